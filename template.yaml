@@ -1,0 +1,351 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: sursa-inbox receives Sursa's webhooks and gives each to your consumers once, in order.
+
+Parameters:
+  Architecture:
+    Type: String
+    Default: arm64
+    AllowedValues: [arm64, x86_64]
+  RetentionDays:
+    Type: Number
+    Default: 90
+    MinValue: 35
+    Description: How long a closed event is kept. Ids must outlive Sursa's feed, which keeps 30 days.
+  LogRetentionDays:
+    Type: Number
+    Default: 30
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1827, 3653]
+  ProcessorConcurrency:
+    Type: Number
+    Default: 5
+    MinValue: 2
+    MaxValue: 1000
+    Description: Processors at once. A new account may run 10 functions in all, and the receiver needs some.
+  RequestsPerSecond:
+    Type: Number
+    Default: 100
+    MinValue: 1
+    Description: The API's throttle. Sursa sends one delivery at a time, so this only bounds a flood.
+
+Globals:
+  Function:
+    Runtime: python3.13
+    Architectures: [!Ref Architecture]
+    MemorySize: 512
+    Layers: [!Ref InboxLayer]
+    Environment:
+      Variables:
+        INBOX_STACK: !Ref AWS::StackName
+        INBOX_TABLE: !Ref Table
+        INBOX_QUEUE: !Ref Queue
+        INBOX_BUCKET: !Ref Bodies
+        INBOX_SIGNING_SECRET: !Ref SigningSecret
+        INBOX_RETENTION_DAYS: !Ref RetentionDays
+
+Resources:
+  # ---------------------------------------------------------------- your consumers' permissions
+
+  # What your consumers may do in AWS. Add your own statements to this list.
+  ConsumerPermissions:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: ConsumerSecrets  # for sursa_inbox.secret("NAME")
+            Effect: Allow
+            Action: secretsmanager:GetSecretValue
+            Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/consumers/*
+
+  # ---------------------------------------------------------------- data, which outlives the stack
+
+  Table:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+      TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
+      AttributeDefinitions:
+        - {AttributeName: pk, AttributeType: S}
+        - {AttributeName: sk, AttributeType: S}
+        - {AttributeName: open_key, AttributeType: S}
+        - {AttributeName: agenda, AttributeType: S}
+        - {AttributeName: due_at, AttributeType: S}
+        - {AttributeName: id, AttributeType: S}
+        - {AttributeName: timeline, AttributeType: S}
+        - {AttributeName: received_at, AttributeType: S}
+      KeySchema:
+        - {AttributeName: pk, KeyType: HASH}
+        - {AttributeName: sk, KeyType: RANGE}
+      LocalSecondaryIndexes:
+        - IndexName: open-events
+          KeySchema:
+            - {AttributeName: pk, KeyType: HASH}
+            - {AttributeName: open_key, KeyType: RANGE}
+          Projection: {ProjectionType: INCLUDE, NonKeyAttributes: [type, sequence, rank, held, waiting]}
+      GlobalSecondaryIndexes:
+        - IndexName: by-due-time
+          KeySchema:
+            - {AttributeName: agenda, KeyType: HASH}
+            - {AttributeName: due_at, KeyType: RANGE}
+          Projection: {ProjectionType: INCLUDE, NonKeyAttributes: [since, notices]}
+        - IndexName: by-id
+          KeySchema:
+            - {AttributeName: id, KeyType: HASH}
+          Projection: {ProjectionType: KEYS_ONLY}
+        - IndexName: by-time
+          KeySchema:
+            - {AttributeName: timeline, KeyType: HASH}
+            - {AttributeName: received_at, KeyType: RANGE}
+          Projection: {ProjectionType: INCLUDE, NonKeyAttributes: [type, source]}
+
+  # No lifecycle rule: an open event never expires, so the sweeper deletes each body with its row.
+  Bodies:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      PublicAccessBlockConfiguration:
+        BlockPublicAcls: true
+        BlockPublicPolicy: true
+        IgnorePublicAcls: true
+        RestrictPublicBuckets: true
+      BucketEncryption:
+        ServerSideEncryptionConfiguration:
+          - ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}
+
+  # No SecretString: CloudFormation would write it over the real value whenever it changed.
+  SigningSecret:
+    Type: AWS::SecretsManager::Secret
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Description: Sursa's signing secrets (whsec_...), newest first, separated by white space.
+
+  # ---------------------------------------------------------------- shared code and the queue
+
+  InboxLayer:
+    Type: AWS::Serverless::LayerVersion
+    Metadata:
+      BuildMethod: makefile
+    Properties:
+      ContentUri: layers/inbox
+      CompatibleRuntimes: [python3.13]
+      CompatibleArchitectures: [arm64, x86_64]
+      RetentionPolicy: Delete
+
+  Queue:
+    Type: AWS::SQS::Queue
+    Properties:
+      FifoQueue: true
+      DeduplicationScope: messageGroup
+      FifoThroughputLimit: perMessageGroupId
+      VisibilityTimeout: 720  # six times the processor's timeout
+      SqsManagedSseEnabled: true
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 5}
+
+  DeadLetters:
+    Type: AWS::SQS::Queue
+    Properties:
+      FifoQueue: true
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+
+  # ---------------------------------------------------------------- receiver
+
+  Api:
+    Type: AWS::ApiGatewayV2::Api
+    Properties:
+      Name: !Ref AWS::StackName
+      ProtocolType: HTTP
+
+  ApiIntegration:
+    Type: AWS::ApiGatewayV2::Integration
+    Properties:
+      ApiId: !Ref Api
+      IntegrationType: AWS_PROXY
+      IntegrationUri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${Receiver.Arn}/invocations
+      PayloadFormatVersion: "2.0"
+
+  ApiRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties:
+      ApiId: !Ref Api
+      RouteKey: POST /sursa
+      Target: !Sub integrations/${ApiIntegration}
+
+  ApiStage:
+    Type: AWS::ApiGatewayV2::Stage
+    Properties:
+      ApiId: !Ref Api
+      StageName: $default
+      AutoDeploy: true
+      DefaultRouteSettings:
+        ThrottlingRateLimit: !Ref RequestsPerSecond
+        ThrottlingBurstLimit: !Ref RequestsPerSecond
+
+  ApiPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !Ref Receiver
+      Principal: apigateway.amazonaws.com
+      SourceArn: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/*/POST/sursa
+
+  Receiver:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/receiver
+      Handler: receiver.handle
+      Timeout: 9  # Sursa waits 10 s
+      Role: !GetAtt ReceiverRole.Arn
+      LoggingConfig: {LogGroup: !Ref ReceiverLogs}
+
+  ReceiverLogs:
+    Type: AWS::Logs::LogGroup
+    Properties: {RetentionInDays: !Ref LogRetentionDays}
+
+  ReceiverRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      Policies:
+        - PolicyName: receiver
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt ReceiverLogs.Arn
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:UpdateItem]
+                Resource: !GetAtt Table.Arn
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub ${Bodies.Arn}/*
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource: !GetAtt Queue.Arn
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !Ref SigningSecret
+
+  # ---------------------------------------------------------------- processor
+
+  Processor:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/processor
+      Handler: processor.handle
+      Timeout: 120
+      Role: !GetAtt ProcessorRole.Arn
+      LoggingConfig: {LogGroup: !Ref ProcessorLogs}
+      Events:
+        Notices:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt Queue.Arn
+            BatchSize: 10
+            ScalingConfig: {MaximumConcurrency: !Ref ProcessorConcurrency}
+
+  ProcessorLogs:
+    Type: AWS::Logs::LogGroup
+    Properties: {RetentionInDays: !Ref LogRetentionDays}
+
+  ProcessorRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns: [!Ref ConsumerPermissions]
+      Policies:
+        - PolicyName: processor
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt ProcessorLogs.Arn
+              - Effect: Allow
+                Action: [dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:UpdateItem]
+                Resource: !GetAtt Table.Arn
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/open-events"]
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub ${Bodies.Arn}/*
+              - Effect: Allow
+                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                Resource: !GetAtt Queue.Arn
+
+  # ---------------------------------------------------------------- sweeper
+
+  Sweeper:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/sweeper
+      Handler: sweeper.handle
+      Timeout: 60
+      MemorySize: 256
+      Role: !GetAtt SweeperRole.Arn
+      LoggingConfig: {LogGroup: !Ref SweeperLogs}
+      Events:
+        EveryMinute:
+          Type: Schedule
+          Properties: {Schedule: rate(1 minute)}
+
+  SweeperLogs:
+    Type: AWS::Logs::LogGroup
+    Properties: {RetentionInDays: !Ref LogRetentionDays}
+
+  SweeperRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      Policies:
+        - PolicyName: sweeper
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt SweeperLogs.Arn
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource: !Sub ${Table.Arn}/index/by-due-time
+              - Effect: Allow
+                Action: [dynamodb:UpdateItem, dynamodb:DeleteItem]
+                Resource: !GetAtt Table.Arn
+              - Effect: Allow
+                Action: s3:DeleteObject
+                Resource: !Sub ${Bodies.Arn}/*
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource: !GetAtt Queue.Arn
+
+Outputs:
+  WebhookUrl:
+    Description: The address to register at Sursa.
+    Value: !Sub ${Api.ApiEndpoint}/sursa
+  SigningSecret:
+    Description: Holds the secret that Sursa shows when the endpoint is registered.
+    Value: !Ref SigningSecret
+  Table:
+    Value: !Ref Table
+  Queue:
+    Value: !Ref Queue
+  Bucket:
+    Value: !Ref Bodies
+  RetentionDays:
+    Value: !Ref RetentionDays
+  Processor:
+    Value: !Ref Processor
