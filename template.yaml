@@ -85,7 +85,7 @@ Resources:
           KeySchema:
             - {AttributeName: pk, KeyType: HASH}
             - {AttributeName: open_key, KeyType: RANGE}
-          Projection: {ProjectionType: INCLUDE, NonKeyAttributes: [type, sequence, rank, held, waiting]}
+          Projection: {ProjectionType: INCLUDE, NonKeyAttributes: [type, sequence, rank, state, waiting]}
       GlobalSecondaryIndexes:
         - IndexName: by-due-time
           KeySchema:

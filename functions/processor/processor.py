@@ -1,0 +1,31 @@
+"""The queue calls this with a batch of notices. Your own code goes in consumers/."""
+
+from datetime import timedelta
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from sursa_inbox import clock
+from sursa_inbox.aws.inbox import Inbox
+from sursa_inbox.aws.queue import read_notice
+from sursa_inbox.consuming.calls import Handlers
+from sursa_inbox.consuming.worker import Worker
+from sursa_inbox.process import process
+
+
+@cache
+def inbox() -> Inbox:
+    return Inbox.from_environment()
+
+
+@cache
+def handlers() -> Handlers:
+    return Worker(Path(__file__).parent / "consumers")
+
+
+def handle(batch: dict[str, Any], context: LambdaContext) -> None:
+    deadline = clock.now() + timedelta(milliseconds=context.get_remaining_time_in_millis())
+    partitions = filter(None, (read_notice(record["body"]) for record in batch["Records"]))
+    process(inbox(), handlers(), partitions, deadline)

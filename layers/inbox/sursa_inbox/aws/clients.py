@@ -1,0 +1,35 @@
+"""boto3 clients, each made on first use."""
+
+from threading import Lock
+from typing import Any
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+AWS_ERRORS = (BotoCoreError, ClientError)
+
+# botocore's defaults wait a minute a try. Sursa waits 10 s for the receiver's whole answer.
+HURRIED = Config(connect_timeout=1, read_timeout=1.5, retries={"mode": "standard", "total_max_attempts": 2})
+PATIENT = Config(connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": 4})
+
+
+class Clients:
+    def __init__(self, *, hurried: bool = False, endpoint_url: str | None = None, **session: Any) -> None:
+        self.session = boto3.Session(**session)
+        self._config = HURRIED if hurried else PATIENT
+        self._endpoint_url = endpoint_url
+        self._made: dict[str, Any] = {}
+        self._lock = Lock()  # a session is not safe between threads; its clients are
+
+    def __getitem__(self, service: Any) -> Any:
+        with self._lock:
+            if service not in self._made:
+                self._made[service] = self.session.client(
+                    service, config=self._config, endpoint_url=self._endpoint_url
+                )
+            return self._made[service]
+
+
+def error_code(error: ClientError) -> str:
+    return error.response.get("Error", {}).get("Code", "")

@@ -1,0 +1,147 @@
+"""Reading and writing events: their rows, and the bodies that are too large for a row."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from sursa_inbox import clock
+from sursa_inbox.aws import event_rows as rows
+from sursa_inbox.aws.clients import Clients
+from sursa_inbox.aws.table import ABSENT, UNCHANGED_SINCE_READ, ConditionFailed, Item, Key, Table, new_version
+from sursa_inbox.rules.keys import digest, stamp
+from sursa_inbox.rules.order import Place
+from sursa_inbox.rules.record import Record, State
+
+# Every update of a row is charged by its whole size, so past this S3 is cheaper.
+LARGEST_INLINE_BODY = 64 * 1024
+
+OPEN_RANGE = "#pk = :partition AND #open_key BETWEEN :first AND :last"
+STILL_NEW = "#state = :new"
+AWAITS_DELIVERY = "#state <> :withheld AND attribute_exists(#pk) AND attribute_not_exists(#delivered)"
+STILL_EXPIRED = "#due_at = :due AND #agenda = :shelf"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An open event as its object's index lists it."""
+
+    place: Place
+    type: str
+    rank: int
+    state: State
+    waiting: frozenset[str]
+
+
+class Events:
+    def __init__(self, table: Table, clients: Clients, bucket: str, retention: timedelta) -> None:
+        self._table = table
+        self._clients = clients
+        self._bucket = bucket
+        self._retention = retention
+
+    def get(self, key: Key) -> Record | None:
+        item = self._table.get(key)
+        return rows.from_item(item) if item else None
+
+    def add(self, record: Record, window: int = 0) -> Record | None:
+        """Store an event unless its id is there. Returns the row that was there, if any."""
+        # A large body goes to S3 before its row. Look first, or a duplicate would bring back an erased one.
+        if _large(record) and (found := self.get((record.partition, record.sort))):
+            return found
+        try:
+            self._table.put(rows.to_item(self._prepared(record), self._retention, window), ABSENT)
+        except ConditionFailed as failure:
+            assert failure.found is not None
+            return rows.from_item(failure.found)
+        return None
+
+    def complete(self, withheld: Record, whole: Record, window: int = 0) -> None:
+        """Put the whole event in the place of a withheld one."""
+        item = rows.to_item(self._prepared(whole), self._retention, window)
+        self._table.put(item, UNCHANGED_SINCE_READ, read=withheld.version, version=item["version"])
+
+    def add_sequence(self, delivered: Record) -> None:
+        """A delivery has come for a row from the feed. The processor must look at it again."""
+        changes = rows.filing(delivered, delivered.received_at, self._retention)
+        changes |= {"sequence": delivered.sequence, "delivered": True, "version": new_version()}
+        key = (delivered.partition, delivered.sort)
+        self._table.update(key, changes, AWAITS_DELIVERY, withheld=State.WITHHELD)
+
+    def save(self, read: Record, changed: Record) -> Record:
+        """Write the consumers' progress and the state, on condition that the row is still as read."""
+        version = new_version()
+        changes = rows.progress(changed) | {"version": version}
+        if changed.state is not read.state:
+            changes |= rows.filing(changed, clock.now(), self._retention)
+        key = (read.partition, read.sort)
+        return rows.from_item(
+            self._table.update(key, changes, UNCHANGED_SINCE_READ, read=read.version, version=version)
+        )
+
+    def change(self, record: Record, step: Callable[[Record], Record]) -> Record | None:
+        """Save `step` of the row, taking it again if another writer came first. None if the row is gone."""
+        while (changed := step(record)) != record:
+            try:
+                return self.save(record, changed)
+            except ConditionFailed as failure:
+                if failure.found is None:
+                    return None
+                record = rows.from_item(failure.found)
+        return record
+
+    def make_due(self, key: Key) -> None:
+        with suppress(ConditionFailed):
+            self._table.update(key, {"due_at": stamp(clock.now()), "notices": None}, STILL_NEW, new=State.NEW)
+
+    def open(
+        self, partition: str, state: State, start: datetime | None = None, *, newest_first: bool = False
+    ) -> Iterator[Entry]:
+        """An object's waiting events, or its new and held ones, by `created_at`. Reads are consistent."""
+        first = rows.open_key(state, start) if start else f"{state}#"
+        items = self._table.query(
+            OPEN_RANGE,
+            index="open-events",
+            newest_first=newest_first,
+            partition=partition,
+            first=first,
+            last=f"{state}#~",
+        )
+        return map(_entry, items)
+
+    def body(self, record: Record) -> bytes | None:
+        if record.erased or not record.in_s3:
+            return record.body
+        reply = self._clients["s3"].get_object(
+            Bucket=self._bucket, Key=_s3_key((record.partition, record.sort))
+        )
+        return bytes(reply["Body"].read())
+
+    def expire(self, key: Key, shelf: str, due: str) -> None:
+        """Remove a row past its retention, with its body. After a crash the row is still listed, and goes next time."""
+        with suppress(ConditionFailed):
+            changes = {"erased": True, "version": new_version()}
+            if self._table.update(key, changes, STILL_EXPIRED, shelf=shelf, due=due).get("in_s3"):
+                self._clients["s3"].delete_object(Bucket=self._bucket, Key=_s3_key(key))
+            self._table.delete(key, STILL_EXPIRED, shelf=shelf, due=due)
+
+    def _prepared(self, record: Record) -> Record:
+        if _large(record):
+            key = _s3_key((record.partition, record.sort))
+            self._clients["s3"].put_object(Bucket=self._bucket, Key=key, Body=record.body)
+        return replace(record, in_s3=_large(record), version=new_version())
+
+
+def _large(record: Record) -> bool:
+    return len(record.body or b"") > LARGEST_INLINE_BODY
+
+
+def _s3_key(key: Key) -> str:
+    return f"bodies/{digest(' '.join(key))}"
+
+
+def _entry(item: Item) -> Entry:
+    created_at = datetime.fromisoformat(item["open_key"].partition("#")[2])
+    place = Place(item["sk"].partition("#")[2], created_at, item.get("sequence"))
+    waiting = frozenset(item.get("waiting", ()))
+    return Entry(place, item["type"], item.get("rank", 0), State(item["state"]), waiting)

@@ -1,0 +1,67 @@
+"""One stack's resources, as the use cases see them."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from datetime import timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from sursa_inbox.aws.agenda import Agenda
+from sursa_inbox.aws.clients import Clients
+from sursa_inbox.aws.controls import Controls
+from sursa_inbox.aws.events import Events
+from sursa_inbox.aws.queue import Queue
+from sursa_inbox.aws.secrets import CachedSecret, Secret
+from sursa_inbox.aws.table import Table
+from sursa_inbox.errors import InboxError
+from sursa_inbox.telemetry import measure
+
+if TYPE_CHECKING:
+    from sursa_inbox.aws.lanes import Lanes
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Names that CloudFormation fills in. Not a pydantic model, which would slow the receiver's cold start."""
+
+    stack: str
+    table: str
+    queue: str
+    bucket: str
+    signing_secret: str
+    retention_days: str
+
+    @classmethod
+    def from_variables(cls, variables: Mapping[str, str]) -> Self:
+        try:
+            return cls(*(variables[f"INBOX_{field.name.upper()}"] for field in fields(cls)))
+        except KeyError as missing:
+            raise InboxError(f"The variable {missing} is not set. See Globals in template.yaml.") from None
+
+
+class Inbox:
+    def __init__(self, resources: Resources, clients: Clients) -> None:
+        self.resources = resources
+        self.clients = clients
+        self.retention = timedelta(days=float(resources.retention_days))
+        self.table = Table(clients, resources.table)
+        self.events = Events(self.table, clients, resources.bucket, self.retention)
+        self.agenda = Agenda(self.table)
+        self.controls = Controls(self.table)
+        self.queue = Queue(clients, resources.queue)
+        self.signing_secret = Secret(clients, resources.signing_secret)
+        self.cached_signing_secret = CachedSecret(self.signing_secret)
+
+    @classmethod
+    def from_environment(cls, *, hurried: bool = False) -> Self:
+        return cls(Resources.from_variables(os.environ), Clients(hurried=hurried))
+
+    @cached_property
+    def lanes(self) -> "Lanes":
+        from sursa_inbox.aws.lanes import Lanes  # needs pydantic, which the receiver does without
+
+        return Lanes(self.table)
+
+    def measure(self, **values: float) -> None:
+        measure(self.resources.stack, **values)

@@ -1,0 +1,63 @@
+"""Reading and writing lanes. A lane is one JSON document, beside the attributes that the indexes need."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+
+from pydantic import TypeAdapter
+
+from sursa_inbox import clock
+from sursa_inbox.aws.event_rows import Shelf
+from sursa_inbox.aws.table import (
+    ABSENT_OR_OWN,
+    UNCHANGED_SINCE_READ,
+    ConditionFailed,
+    Item,
+    Table,
+    new_version,
+)
+from sursa_inbox.rules.keys import stamp
+from sursa_inbox.rules.lane import Lane
+
+PREFIX = "lane#"
+
+_DOCUMENT = TypeAdapter(Lane)
+
+
+class Lanes:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def of(self, partition: str) -> dict[str, Lane]:
+        items = self._table.query("#pk = :pk AND begins_with(#sk, :prefix)", pk=partition, prefix=PREFIX)
+        return {lane.consumer: lane for lane in map(_from_item, items)}
+
+    def change(self, lane: Lane, step: Callable[[Lane], Lane], *, force: bool = False) -> Lane:
+        """Write `step` of the lane with its due time, taking the step again if another writer came first."""
+        while (changed := step(lane)) != lane or force:
+            now = clock.now()
+            changed = replace(changed, version=new_version(), due_at=changed.due(now))
+            condition = UNCHANGED_SINCE_READ if lane.version else ABSENT_OR_OWN
+            try:
+                self._table.put(_to_item(changed, now), condition, read=lane.version, version=changed.version)
+            except ConditionFailed as failure:
+                lane = _from_item(failure.found) if failure.found else Lane(lane.partition, lane.consumer)
+            else:
+                return changed
+        return lane
+
+
+def _to_item(lane: Lane, now: datetime) -> Item:
+    document = _DOCUMENT.dump_json(lane, exclude={"version", "due_at"}, exclude_defaults=True).decode()
+    item = {"pk": lane.partition, "sk": PREFIX + lane.consumer, "version": lane.version, "lane": document}
+    since = stamp(lane.stuck_since or now)
+    if lane.due_at:
+        return item | {"agenda": Shelf.LANES, "due_at": stamp(lane.due_at), "since": since}
+    if lane.block:
+        return item | {"agenda": Shelf.PARKED, "due_at": since, "since": since}
+    return item
+
+
+def _from_item(item: Item) -> Lane:
+    due_at = datetime.fromisoformat(item["due_at"]) if item.get("agenda") == Shelf.LANES else None
+    return replace(_DOCUMENT.validate_json(item["lane"]), version=item["version"], due_at=due_at)

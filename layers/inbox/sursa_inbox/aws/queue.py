@@ -1,0 +1,56 @@
+"""Notices. Each says only "look at this object"; the table says what to do there."""
+
+import json
+from collections.abc import Iterable
+from uuid import uuid4
+
+from sursa_inbox import clock
+from sursa_inbox.aws.clients import Clients
+from sursa_inbox.errors import InboxError
+from sursa_inbox.rules.keys import digest
+
+LONGEST_GROUP_ID = 128
+BATCH_TRIES = 4
+
+
+class Queue:
+    def __init__(self, clients: Clients, url: str) -> None:
+        self._clients = clients
+        self._url = url
+
+    def notify(self, partition: str) -> None:
+        self._clients["sqs"].send_message(QueueUrl=self._url, **_message(partition))
+
+    def notify_all(self, partitions: Iterable[str]) -> None:
+        unique = list(dict.fromkeys(partitions))
+        for start in range(0, len(unique), 10):
+            entries = [{"Id": str(n), **_message(p)} for n, p in enumerate(unique[start : start + 10])]
+            for attempt in range(BATCH_TRIES):
+                reply = self._clients["sqs"].send_message_batch(QueueUrl=self._url, Entries=entries)
+                failed = {entry["Id"] for entry in reply.get("Failed", ())}
+                if not (entries := [entry for entry in entries if entry["Id"] in failed]):
+                    break
+                clock.sleep(0.05 * 2**attempt)
+            else:
+                raise InboxError("SQS keeps refusing some notices. The sweeper will send them again.")
+
+
+def notice(partition: str) -> str:
+    return json.dumps({"v": 1, "object": partition}, separators=(",", ":"))
+
+
+def read_notice(body: str) -> str | None:
+    try:
+        partition = json.loads(body)["object"]
+    except (ValueError, KeyError, TypeError):
+        return None
+    return partition if isinstance(partition, str) else None
+
+
+def _message(partition: str) -> dict[str, str]:
+    return {
+        "MessageBody": notice(partition),
+        "MessageGroupId": partition if len(partition) <= LONGEST_GROUP_ID else digest(partition),
+        # Always fresh: SQS remembers a deduplication id for 5 minutes, even after the delete.
+        "MessageDeduplicationId": uuid4().hex,
+    }

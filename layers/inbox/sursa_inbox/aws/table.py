@@ -1,0 +1,171 @@
+"""DynamoDB calls on plain dictionaries. In an expression, `#name` is an attribute and `:name` a keyword argument."""
+
+import re
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+from boto3.dynamodb.types import Binary, TypeDeserializer, TypeSerializer
+from botocore.exceptions import ClientError
+
+from sursa_inbox import clock
+from sursa_inbox.aws.clients import Clients, error_code
+from sursa_inbox.errors import InboxError
+
+Item = dict[str, Any]
+Key = tuple[str, str]
+
+FORMAT = 1
+BATCH_TRIES = 6
+
+ABSENT = "attribute_not_exists(#pk)"
+PRESENT = "attribute_exists(#pk)"
+# botocore may repeat a write that succeeded, and then finds its own version there.
+UNCHANGED_SINCE_READ = "(#version = :read OR #version = :version)"
+ABSENT_OR_OWN = f"({ABSENT} OR #version = :version)"
+
+
+class ConditionFailed(InboxError):
+    def __init__(self, found: Item | None) -> None:
+        super().__init__("Another writer changed the row first.")
+        self.found = found
+
+
+def new_version() -> str:
+    return secrets.token_hex(6)
+
+
+class Table:
+    def __init__(self, clients: Clients, name: str) -> None:
+        self._clients = clients
+        self._name = name
+
+    def get(self, key: Key) -> Item | None:
+        reply = self._clients["dynamodb"].get_item(TableName=self._name, Key=_key(key), ConsistentRead=True)
+        return _decode(reply["Item"]) if "Item" in reply else None
+
+    def get_many(self, keys: Sequence[Key], attributes: str | None = None) -> dict[Key, Item]:
+        found: dict[Key, Item] = {}
+        unique = list(dict.fromkeys(keys))
+        options = _expressions({}, ProjectionExpression=attributes) | {"ConsistentRead": True}
+        for start in range(0, len(unique), 100):
+            request = {self._name: options | {"Keys": [_key(key) for key in unique[start : start + 100]]}}
+            for attempt in range(BATCH_TRIES):
+                reply = self._clients["dynamodb"].batch_get_item(RequestItems=request)
+                items = map(_decode, reply["Responses"].get(self._name, []))
+                found |= {(item["pk"], item["sk"]): item for item in items}
+                if not (request := reply.get("UnprocessedKeys")):
+                    break
+                clock.sleep(0.05 * 2**attempt)
+            else:
+                raise InboxError("DynamoDB keeps throttling a batch read. Try again in a moment.")
+        return found
+
+    def put(self, item: Item, condition: str | None = None, /, **values: Any) -> None:
+        """Write a whole row. Attributes that are None or an empty set are left out."""
+        row = {name: value for name, value in item.items() if not _empty(value)} | {"format": FORMAT}
+        self._write("put_item", Item=_encode(row), **_expressions(values, ConditionExpression=condition))
+
+    def update(
+        self,
+        key: Key,
+        changes: Item,
+        condition: str | None = None,
+        /,
+        *,
+        add: Item | None = None,
+        discard: Item | None = None,
+        **values: Any,
+    ) -> Item:
+        """Set attributes, remove those that are None or empty, add to and discard from sets. Returns the row."""
+        names: dict[str, str] = {}
+        clauses: dict[str, list[str]] = {}
+        for verb, group in (("SET", changes), ("ADD", add or {}), ("DELETE", discard or {})):
+            for attribute, value in group.items():
+                alias = f"a{len(names)}"
+                names[f"#{alias}"], values[alias] = attribute, value
+                if _empty(value):
+                    clauses.setdefault("REMOVE", []).append(f"#{alias}")
+                else:
+                    clauses.setdefault(verb, []).append(f"#{alias} {'= ' if verb == 'SET' else ''}:{alias}")
+        expression = " ".join(f"{verb} {', '.join(parts)}" for verb, parts in clauses.items())
+        request = _expressions(values, UpdateExpression=expression, ConditionExpression=condition)
+        request["ExpressionAttributeNames"] |= names
+        return _decode(
+            self._write("update_item", Key=_key(key), ReturnValues="ALL_NEW", **request)["Attributes"]
+        )
+
+    def delete(self, key: Key, condition: str | None = None, /, **values: Any) -> None:
+        self._write("delete_item", Key=_key(key), **_expressions(values, ConditionExpression=condition))
+
+    def query(
+        self,
+        condition: str,
+        /,
+        *,
+        index: str | None = None,
+        only: str | None = None,
+        page: int = 100,
+        newest_first: bool = False,
+        consistent: bool = True,
+        **values: Any,
+    ) -> Iterator[Item]:
+        """Rows in key order, read a page at a time as they are asked for."""
+        request = _expressions(values, KeyConditionExpression=condition, FilterExpression=only)
+        request |= {"Limit": page, "ScanIndexForward": not newest_first, "ConsistentRead": consistent}
+        request |= {"IndexName": index} if index else {}
+        while True:
+            reply = self._clients["dynamodb"].query(TableName=self._name, **request)
+            yield from map(_decode, reply["Items"])
+            if "LastEvaluatedKey" not in reply:
+                return
+            request["ExclusiveStartKey"] = reply["LastEvaluatedKey"]
+
+    def _write(self, operation: str, **request: Any) -> Any:
+        if "ConditionExpression" in request:
+            request["ReturnValuesOnConditionCheckFailure"] = "ALL_OLD"
+        try:
+            return getattr(self._clients["dynamodb"], operation)(TableName=self._name, **request)
+        except ClientError as error:
+            if error_code(error) != "ConditionalCheckFailedException":
+                raise
+            found: Any = error.response.get("Item")
+            raise ConditionFailed(_decode(found) if found else None) from None
+
+
+def _empty(value: Any) -> bool:
+    return value is None or (isinstance(value, set | frozenset) and not value)
+
+
+def _expressions(values: Mapping[str, Any], **expressions: str | None) -> dict[str, Any]:
+    request: dict[str, Any] = {name: text for name, text in expressions.items() if text}
+    text = " ".join(request.values())
+    if names := {f"#{name}": name for name in re.findall(r"#(\w+)", text)}:
+        request["ExpressionAttributeNames"] = names
+    if used := {f":{name}": values[name] for name in re.findall(r":(\w+)", text)}:
+        request["ExpressionAttributeValues"] = _encode(used)
+    return request
+
+
+def _key(key: Key) -> Item:
+    return {"pk": {"S": key[0]}, "sk": {"S": key[1]}}
+
+
+def _encode(item: Item) -> Item:
+    serializer = TypeSerializer()
+    return {name: serializer.serialize(value) for name, value in item.items()}
+
+
+def _decode(raw: Item) -> Item:
+    deserializer = TypeDeserializer()
+    item = {name: _plain(deserializer.deserialize(value)) for name, value in raw.items()}
+    if item.get("format", FORMAT) > FORMAT:
+        raise InboxError("A newer sursa-inbox wrote this table. Upgrade to the version that is deployed.")
+    return item
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Binary):
+        return bytes(value)
+    return int(value) if isinstance(value, Decimal) else value

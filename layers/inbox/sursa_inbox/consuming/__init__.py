@@ -1,0 +1,1 @@
+"""The user's consumers: declaring, loading and calling them."""

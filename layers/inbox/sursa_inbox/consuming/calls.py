@@ -1,0 +1,76 @@
+"""What the processor and the user's code say to each other."""
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Protocol
+
+from sursa_inbox.consuming.context import Context
+from sursa_inbox.rules.keys import digest
+from sursa_inbox.rules.lane import Late
+from sursa_inbox.rules.masks import best_mask
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A consumer without its code."""
+
+    name: str
+    late: Late
+    masks: tuple[str, ...]
+    timeout: float
+    retry_for: timedelta
+
+    def takes(self, event_type: str) -> bool:
+        return best_mask(self.masks, event_type) is not None
+
+
+@dataclass(frozen=True)
+class Failed:
+    cause: str  # safe to log
+    message: str  # may quote the event or a secret
+    timed_out: bool = False
+
+
+@dataclass(frozen=True)
+class Catalog:
+    specs: dict[str, Spec] = field(default_factory=dict)
+    broken: dict[str, Failed] = field(default_factory=dict)  # the modules that failed to import
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(repr(sorted((name, spec.masks) for name, spec in self.specs.items())))[:16]
+
+
+@dataclass(frozen=True)
+class Call:
+    consumer: str
+    body: bytes = field(repr=False)
+    sequence: int | None
+    context: Context
+    timeout: float
+
+
+@dataclass(frozen=True)
+class Done:
+    pass
+
+
+@dataclass(frozen=True)
+class Later:
+    seconds: float
+
+
+@dataclass(frozen=True)
+class GaveUp:
+    reason: str
+
+
+Reply = Done | Failed | Later | GaveUp
+
+
+class Handlers(Protocol):
+    def catalog(self) -> Catalog:
+        """Load the consumers if need be."""
+
+    def call(self, call: Call) -> Reply:
+        """Run one handler. When this returns, it is no longer running."""

@@ -1,0 +1,21 @@
+"""How one invocation of the processor shares out its time."""
+
+from collections import Counter
+from datetime import datetime, timedelta
+
+from sursa_inbox import clock
+from sursa_inbox.consuming.calls import Spec
+
+RESERVE = timedelta(seconds=10)  # for the writes after the last handler
+TIMEOUTS_PER_BATCH = 2
+
+
+class Budget:
+    def __init__(self, deadline: datetime) -> None:
+        self.ends = deadline - RESERVE
+        self.timeouts: Counter[str] = Counter()
+
+    def allows(self, spec: Spec) -> bool:
+        """A handler starts only if all of its timeout remains, and a hanging one leaves time for the others."""
+        fits = clock.now() + timedelta(seconds=spec.timeout) <= self.ends
+        return fits and self.timeouts[spec.name] < TIMEOUTS_PER_BATCH

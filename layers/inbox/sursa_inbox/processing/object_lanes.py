@@ -1,0 +1,42 @@
+"""One object's lanes during a visit."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from sursa_inbox import clock
+from sursa_inbox.aws.lanes import Lanes
+from sursa_inbox.rules.lane import Block, Lane
+from sursa_inbox.rules.record import Record
+
+Step = Callable[[Lane], Lane]
+
+
+class ObjectLanes:
+    def __init__(self, store: Lanes, partition: str) -> None:
+        self._store = store
+        self._partition = partition
+        self.stored = store.of(partition)
+        self.draining: set[str] = set()  # the lanes that are working through their backlog
+
+    def __getitem__(self, consumer: str) -> Lane:
+        return self.stored.get(consumer) or Lane(self._partition, consumer)
+
+    def change(self, consumer: str, step: Step, *, force: bool = False) -> None:
+        self.stored[consumer] = self._store.change(self[consumer], step, force=force)
+
+    def change_at(self, event: Record, consumer: str, step: Step) -> None:
+        """Take `step` at an event whose turn has come, which shows that no older one still waits."""
+        if consumer in self.draining:
+            self.change(consumer, lambda lane: step(lane.drained_to(event)))
+        else:
+            self.change(consumer, step)
+
+    def block(self, event: Record, consumer: str, block: Block, step: Step = lambda lane: lane) -> None:
+        self.change_at(event, consumer, lambda lane: step(lane).blocked(event, block, clock.now()))
+        self.draining.discard(consumer)
+
+    def holds_back(self, event: Record, consumer: str) -> bool:
+        return consumer not in self.draining and self[consumer].holds_back(event)
+
+    def oldest_draining(self) -> datetime | None:
+        return min(filter(None, (self[name].backlog_from for name in self.draining)), default=None)

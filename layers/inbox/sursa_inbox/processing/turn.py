@@ -1,0 +1,158 @@
+"""One consumer's turn at one event."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from random import random
+
+from sursa_inbox import clock
+from sursa_inbox.aws.controls import Switches
+from sursa_inbox.aws.inbox import Inbox
+from sursa_inbox.consuming.calls import Call, Done, Failed, GaveUp, Handlers, Later, Spec
+from sursa_inbox.consuming.context import Context
+from sursa_inbox.processing.budget import Budget
+from sursa_inbox.processing.object_lanes import ObjectLanes
+from sursa_inbox.rules import retry
+from sursa_inbox.rules.keys import object_name
+from sursa_inbox.rules.lane import Block, Trial, Why
+from sursa_inbox.rules.order import Order
+from sursa_inbox.rules.record import CORRECTION, Failure, Outcome, Record, Result
+from sursa_inbox.telemetry import logger
+
+LONGEST_MESSAGE = 1000
+DIED = "The processor died, or lost its connection to the table, during this attempt."
+
+
+@dataclass
+class Turn:
+    inbox: Inbox
+    handlers: Handlers
+    budget: Budget
+    lanes: ObjectLanes
+    switches: Switches
+    event: Record
+    spec: Spec
+
+    def take(self, before_running: Callable[[], None]) -> Result | None:
+        """The consumer's result for the event, or None if the event has to wait."""
+        name, lane = self.spec.name, self.lanes[self.spec.name]
+        if lane.finished and lane.finished.turn == self.event.turn(name):
+            return lane.finished.result
+        if self.lanes.holds_back(self.event, name):
+            return None
+        if self.event.erased:
+            return self._pass(Outcome.SKIPPED, "the event was erased")
+        if not self.spec.takes(self.event.type):
+            return self._pass(Outcome.SKIPPED, "the consumer no longer takes this type")
+        verdict = lane.judge(self.event, self.spec.late, self.inbox.retention)
+        if isinstance(verdict, Outcome):
+            return self._pass(verdict)
+        if block := self._obstacle():
+            self.lanes.block(self.event, name, block)
+            return None
+        before_running()
+        return self._attempt(verdict)
+
+    @property
+    def _trial(self) -> Trial | None:
+        return self.lanes[self.spec.name].trials.get(self.event.id)
+
+    def _obstacle(self) -> Block | None:
+        now, trial = clock.now(), self._trial
+        if trial and (trial.retry_at is None or trial.retry_at > now):
+            return trial.block(self.event.id)
+        if (rest_ends := self.switches.rest_ends(self.spec.name)) and rest_ends > now:
+            waited = now - (self.lanes[self.spec.name].stuck_since or now)
+            return Block(Why.RESTING, self.event.id, retry.after_rest(rest_ends, waited, random()))
+        if self.budget.allows(self.spec):
+            self.handlers.catalog()  # after a timeout the consumers are imported again, which takes time too
+        return None if self.budget.allows(self.spec) else Block(Why.POSTPONED, self.event.id, now)
+
+    def _attempt(self, order: Order) -> Result | None:
+        event, name = self.event, self.spec.name
+        body = self.inbox.events.body(event)
+        assert body is not None
+        before = self._trial or Trial()
+        # Recorded as a failure first, so that a crash counts as one.
+        presumed = self._failed(before, DIED)
+        self.lanes.change_at(event, name, lambda lane: lane.with_trial(event.id, presumed))
+        rerun = event.reruns.get(name)
+        context = Context(
+            order=order,
+            source=event.source,
+            attempt=presumed.attempts,
+            replay=rerun if rerun and not rerun.startswith(CORRECTION) else None,
+            idempotency_key=f"{name}:{event.id}",
+        )
+        match self.handlers.call(Call(name, body, event.sequence, context, self.spec.timeout)):
+            case Done():
+                return self._succeed(order, replace(before, attempts=presumed.attempts))
+            case Later(seconds):
+                self._wait(
+                    replace(before, retry_at=clock.now() + timedelta(seconds=seconds)), "handler_waits"
+                )
+            case GaveUp(reason):
+                self._wait(replace(self._failed(before, f"GiveUp: {reason}"), retry_at=None), cause="GiveUp")
+            case Failed(cause, message, timed_out):
+                self.budget.timeouts[name] += timed_out
+                self._wait(self._failed(before, message), cause=cause)
+                self._count_failure(timed_out)
+        return None
+
+    def _succeed(self, order: Order, trial: Trial) -> Result:
+        event, name = self.event, self.spec.name
+        result = replace(self._result(Outcome.DONE, trial), order=order)
+        self.lanes.change(name, lambda lane: lane.ran(event, order, self.spec.late).finish(event, result))
+        self._log(result)
+        if self.switches.failing(name) or self.switches.rest_ends(name):
+            self.inbox.controls.set_rest(name, None)
+        return result
+
+    def _pass(self, outcome: Outcome, note: str | None = None) -> Result:
+        event, name = self.event, self.spec.name
+        result = replace(self._result(outcome, self._trial or Trial()), note=note)
+        if self._trial or name in event.reruns:
+            self.lanes.change_at(event, name, lambda lane: lane.passed(event.id).finish(event, result))
+        self._log(result)
+        return result
+
+    def _wait(self, trial: Trial, line: str = "handler_failed", cause: str | None = None) -> None:
+        event, block = self.event, trial.block(self.event.id)
+        self.lanes.block(event, self.spec.name, block, lambda lane: lane.with_trial(event.id, trial))
+        log = logger.warning if cause else logger.info
+        wait = block.until and round((block.until - clock.now()).total_seconds())
+        log(
+            line if block.until else "lane_parked",
+            extra=self._about(),
+            attempt=trial.attempts,
+            cause=cause,
+            retry_in=wait,
+        )
+        if cause:
+            self.inbox.measure(HandlerFailures=1)
+
+    def _count_failure(self, timed_out: bool) -> None:
+        name = self.spec.name
+        switches = self.inbox.controls.note_failure(name, self.event.partition)
+        still_hangs = timed_out and switches.rest_ends(name) is not None
+        if still_hangs or switches.failing(name) >= retry.FAILING_OBJECTS_TO_REST:
+            self.inbox.controls.set_rest(name, clock.now() + retry.REST)
+            logger.warning("consumer_rested", consumer=name, seconds=retry.REST.seconds)
+
+    def _failed(self, trial: Trial, message: str) -> Trial:
+        text = message.encode(errors="backslashreplace").decode()[:LONGEST_MESSAGE]
+        retry_at = retry.after_failure(trial.used + 1, self.spec.retry_for, clock.now(), random())
+        return trial.failed(Failure(clock.now(), text), retry_at)
+
+    def _result(self, outcome: Outcome, trial: Trial) -> Result:
+        rerun = self.event.reruns.get(self.spec.name)
+        return Result(outcome, clock.now(), trial.attempts, rerun=rerun, failures=trial.failures)
+
+    def _log(self, result: Result) -> None:
+        details = {"outcome": result.outcome, "order": result.order, "attempt": result.attempts or None}
+        logger.info("event_handled", extra=self._about() | details, rerun=result.rerun, note=result.note)
+
+    def _about(self) -> dict[str, object]:
+        event = self.event
+        subject = object_name(event.partition)
+        return {"consumer": self.spec.name, "event_id": event.id, "type": event.type, "object": subject}

@@ -1,0 +1,153 @@
+"""A visit: take one object's open events, oldest first, and give each to the consumers that need it.
+
+There is no transaction. A crash between any two writes is safe because of their order:
+- a lane knows of its backlog before an event is left waiting for it, and is cleared after the last has gone;
+- a result is on the lane, with the position, before it is on the event.
+"""
+
+from dataclasses import replace
+from datetime import datetime
+from uuid import uuid4
+
+from sursa_inbox import clock
+from sursa_inbox.aws import event_rows
+from sursa_inbox.aws.controls import Switches
+from sursa_inbox.aws.events import Entry
+from sursa_inbox.aws.inbox import Inbox
+from sursa_inbox.aws.table import ConditionFailed
+from sursa_inbox.consuming.calls import Catalog, Handlers
+from sursa_inbox.processing.backlog import portions
+from sursa_inbox.processing.budget import Budget
+from sursa_inbox.processing.object_lanes import ObjectLanes
+from sursa_inbox.processing.turn import Turn
+from sursa_inbox.rules.keys import object_name
+from sursa_inbox.rules.lane import Block, Lane, Why
+from sursa_inbox.rules.record import CORRECTION, OPEN, UNLOADED, Record, Result, State, event_sort
+from sursa_inbox.telemetry import logger
+
+
+class Visit:
+    def __init__(
+        self, inbox: Inbox, handlers: Handlers, catalog: Catalog, budget: Budget, partition: str
+    ) -> None:
+        self._inbox = inbox
+        self._handlers = handlers
+        self._catalog = catalog
+        self._budget = budget
+        self._partition = partition
+        self._lanes = ObjectLanes(inbox.lanes, partition)
+
+    def run(self, until: datetime) -> None:
+        lanes = self._lanes
+        lanes.draining = {name for name, lane in lanes.stored.items() if self._can_drain(lane)}
+        while self._walk(until):
+            self._clear_drained()
+            lanes.draining = {name for name in list(lanes.stored) if self._reopen_tie(name)}
+            if not lanes.draining:
+                break
+        for name, lane in list(lanes.stored.items()):
+            # Work left over is due at once. And a notice may come a moment early, if two clocks differ.
+            retry_at = lane.block and lane.block.until
+            early = retry_at and retry_at > clock.now() and lane.due_at != lane.due(clock.now())
+            if name in lanes.draining or early:
+                lanes.change(name, lambda lane: lane, force=True)
+
+    def _can_drain(self, lane: Lane) -> bool:
+        if lane.consumer == UNLOADED:
+            changed = not self._catalog.broken or lane.catalog != self._catalog.fingerprint
+            return lane.backlog_from is not None and changed
+        return lane.consumer in self._catalog.specs and lane.can_drain(clock.now())
+
+    def _walk(self, until: datetime) -> bool:
+        """Whether it reached the end in time."""
+        for portion in portions(self._inbox.events, self._partition, self._lanes.oldest_draining):
+            for index, entry in enumerate(portion):
+                if entry.state is State.WAIT and not entry.waiting & self._lanes.draining:
+                    continue
+                if clock.now() >= until:
+                    self._leave_due(portion[index:])
+                    return False
+                event, switches = self._inbox.controls.read_with(self._key(entry))
+                while event and event.state in OPEN:
+                    event = self._offer(event, switches)
+        return True
+
+    def _leave_due(self, entries: list[Entry]) -> None:
+        if first := next((entry for entry in entries if entry.state is State.NEW), None):
+            self._inbox.events.make_due(self._key(first))
+
+    def _key(self, entry: Entry) -> tuple[str, str]:
+        return self._partition, event_sort(entry.place.id)
+
+    def _offer(self, event: Record, switches: Switches) -> Record | None:
+        """Give each consumer its turn, then file the event. Returns the row if it changed meanwhile."""
+        results: dict[str, Result] = {}
+        waiting = set(event.waiting)
+
+        def record_results() -> None:
+            nonlocal event
+            event = self._inbox.events.change(event, lambda row: row.with_results(results)) or event
+
+        for name, spec in self._catalog.specs.items():
+            if name in event.waiting or not (
+                event.offered or name in event.results or not spec.takes(event.type)
+            ):
+                turn = Turn(self._inbox, self._handlers, self._budget, self._lanes, switches, event, spec)
+                if result := turn.take(before_running=record_results):
+                    results[name] = result
+                else:
+                    waiting.add(name)
+        for name in list(self._lanes.stored):
+            self._lanes.change(name, lambda lane: lane.with_sequence(event))
+
+        offered = event.offered or not self._catalog.broken
+        waiting -= {UNLOADED, *results}
+        if not offered:
+            self._keep_for_unloaded(event)
+            waiting.add(UNLOADED)
+        state = State.WAIT if waiting else State.CLOSED
+        filed = replace(event.with_results(results), offered=offered, waiting=frozenset(waiting), state=state)
+        try:
+            if filed != event:
+                self._inbox.events.save(event, filed)
+        except ConditionFailed as failure:
+            # A delivery has added its sequence, say, which the lanes must learn before the event closes.
+            found = failure.found and event_rows.from_item(failure.found)
+            return self._inbox.events.change(found, lambda row: row.with_results(results)) if found else None
+        if state is State.CLOSED and not filed.results and not event.offered:
+            logger.info(
+                "event_unwanted", event_id=event.id, type=event.type, object=object_name(event.partition)
+            )
+        return None
+
+    def _keep_for_unloaded(self, event: Record) -> None:
+        """While a module fails to import, no event closes: all wait on a lane that stands for its consumers."""
+        fingerprint = self._catalog.fingerprint
+
+        def keep(lane: Lane) -> Lane:
+            seen_by = fingerprint if lane.backlog_from is None or lane.catalog == fingerprint else None
+            block = lane.block or Block(Why.NOT_LOADED, event.id)
+            return replace(lane.blocked(event, block, clock.now()), catalog=seen_by)
+
+        self._lanes.change(UNLOADED, keep)
+
+    def _clear_drained(self) -> None:
+        for name in sorted(self._lanes.draining):
+            if name == UNLOADED and self._catalog.broken:
+                self._lanes.change(name, lambda lane: replace(lane, catalog=self._catalog.fingerprint))
+            else:
+                self._lanes.change(name, Lane.cleared)
+
+    def _reopen_tie(self, name: str) -> bool:
+        """If a tie ended on the wrong event, make the true newest wait for the lane again."""
+        newest, spec = self._lanes[name].correction(), self._catalog.specs.get(name)
+        if newest is None or spec is None:
+            return False
+        event, _ = self._inbox.controls.read_with((self._partition, event_sort(newest)))
+        if event is None or spec.late != "skip":
+            self._lanes.change(name, lambda lane: lane.passed(newest))
+            return False
+        self._lanes.change(name, lambda lane: lane.with_backlog(event.created_at, clock.now()))
+        rerun = CORRECTION + uuid4().hex[:8]
+        self._inbox.events.change(event, lambda row: row.reopened(name, rerun))
+        return True

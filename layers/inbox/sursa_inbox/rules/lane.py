@@ -1,0 +1,146 @@
+"""A lane: one consumer's progress on one object. Each method returns the lane after a step."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import Literal, Self
+
+from sursa_inbox.rules.order import Order, Position, advance, compare
+from sursa_inbox.rules.record import CORRECTION, Failure, Outcome, Record, Result
+
+Late = Literal["skip", "deliver"]
+
+# These keep a lane within DynamoDB's item size.
+REMEMBERED_TRIALS = 8
+REMEMBERED_FAILURES = 3
+
+
+class Why(StrEnum):
+    RETRYING = "retrying"
+    PARKED = "parked"
+    RESTING = "resting"
+    POSTPONED = "postponed"  # the processor had no time left
+    NOT_LOADED = "not-loaded"
+
+
+@dataclass(frozen=True)
+class Block:
+    """Why the lane does not move, at which event, and until when (None: until someone acts)."""
+
+    why: Why
+    event: str
+    until: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The attempts at an event that has not succeeded yet. Without a retry time, it is parked."""
+
+    attempts: int = 0
+    used: int = 0  # the attempts that count towards parking
+    retry_at: datetime | None = None
+    failures: tuple[Failure, ...] = ()
+
+    def failed(self, failure: Failure, retry_at: datetime | None) -> "Trial":
+        failures = (*self.failures, failure)[-REMEMBERED_FAILURES:]
+        return Trial(self.attempts + 1, self.used + 1, retry_at, failures)
+
+    def block(self, event: str) -> Block:
+        return Block(Why.RETRYING if self.retry_at else Why.PARKED, event, self.retry_at)
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The last result. It is written here first, so a crash before it reaches the event repeats nothing."""
+
+    turn: str
+    result: Result
+
+
+@dataclass(frozen=True)
+class Lane:
+    partition: str
+    consumer: str
+    late: Late | None = None
+    position: Position | None = None
+    finished: Finished | None = None
+    trials: dict[str, Trial] = field(default_factory=dict)
+    backlog_from: datetime | None = None  # no event older than this waits for the lane; None: none waits
+    stuck_since: datetime | None = None
+    block: Block | None = None
+    catalog: str | None = None  # on the lane of unloaded modules: the consumers that have seen its backlog
+    version: str = field(default="", compare=False)
+    due_at: datetime | None = field(default=None, compare=False)  # as stored, where the sweeper moves it
+
+    def can_drain(self, now: datetime) -> bool:
+        if self.backlog_from is None:
+            return False
+        return self.block is None or (self.block.until is not None and self.block.until <= now)
+
+    def holds_back(self, event: Record) -> bool:
+        return self.backlog_from is not None and self.backlog_from <= event.created_at
+
+    def correction(self) -> str | None:
+        """The event to run again, if a tie ended on the wrong one and nothing newer is on its way."""
+        if self.late != "skip" or self.position is None or self.backlog_from is not None:
+            return None
+        return self.position.true_newest()
+
+    def due(self, now: datetime) -> datetime | None:
+        """When the processor should next look at this lane."""
+        if self.correction():
+            return now
+        if self.backlog_from is None:
+            return None
+        return now if self.block is None or self.block.why is Why.NOT_LOADED else self.block.until
+
+    def judge(self, event: Record, late: Late, retention: timedelta) -> Order | Outcome:
+        """The order in which to hand the event over, or its outcome if it is not to run."""
+        order = compare(event.place, self.position)
+        if rerun := event.reruns.get(self.consumer):
+            in_order = late == "skip" or rerun.startswith(CORRECTION)
+            return Order.NEXT if in_order else order
+        may_be_forgotten = event.received_at - event.created_at > retention
+        if self.position and event.id in self.position.handled:
+            return Outcome.EXPIRED if may_be_forgotten else Outcome.DONE
+        if order is Order.LATE and may_be_forgotten:
+            return Outcome.EXPIRED
+        return Outcome.LATE if order is Order.LATE and late == "skip" else order
+
+    def with_backlog(self, start: datetime, now: datetime) -> Self:
+        oldest = min(start, self.backlog_from or start)
+        return replace(self, backlog_from=oldest, stuck_since=self.stuck_since or now)
+
+    def drained_to(self, event: Record) -> Self:
+        """Every older event of the backlog has its outcome."""
+        newest = max(event.created_at, self.backlog_from or event.created_at)
+        return replace(self, backlog_from=newest, block=None)
+
+    def blocked(self, event: Record, block: Block, now: datetime) -> Self:
+        return replace(self.with_backlog(event.created_at, now), block=block)
+
+    def cleared(self) -> Self:
+        return replace(self, backlog_from=None, stuck_since=None, block=None, trials={}, catalog=None)
+
+    def with_trial(self, event: str, trial: Trial | None) -> Self:
+        others = [pair for pair in self.trials.items() if pair[0] != event][1 - REMEMBERED_TRIALS :]
+        return replace(self, trials=dict(others) | ({event: trial} if trial else {}))
+
+    def with_sequence(self, event: Record) -> Self:
+        return replace(self, position=self.position.with_sequence(event.place)) if self.position else self
+
+    def ran(self, event: Record, order: Order, late: Late) -> Self:
+        older = self.position and event.created_at < self.position.at and self.consumer in event.reruns
+        return replace(
+            self, late=late, position=advance(self.position, event.place, Order.LATE if older else order)
+        )
+
+    def passed(self, event: str) -> Self:
+        """`event` will not run. If a tie was to end on it, the tie stays as it is."""
+        if self.position and self.position.true_newest() == event:
+            return replace(self, position=replace(self.position, last=event))
+        return self
+
+    def finish(self, event: Record, result: Result) -> Self:
+        finished = Finished(event.turn(self.consumer), result)
+        return replace(self.with_trial(event.id, None), finished=finished)

@@ -1,0 +1,110 @@
+"""Sursa's two signature formats, and the secrets that they use."""
+
+import re
+from base64 import b64encode, urlsafe_b64decode
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from cryptography.hazmat.primitives import constant_time, hashes, hmac
+
+from sursa_inbox.errors import SecretError
+
+TOLERANCE_SECONDS = 300
+SHORTEST_KEY_BYTES = 16
+QUOTES = "\"'`\u2018\u2019\u201c\u201d\ufeff\u200b"  # and the invisible marks that come along in a paste
+FIX = "Paste the value that Sursa showed when the endpoint was registered."
+
+
+@dataclass(frozen=True)
+class SigningSecret:
+    text: str = field(repr=False)
+    key: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: str
+
+
+NO_SIGNATURE = Refusal("no signature")
+NO_MATCH = Refusal("no secret matched")
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What one format's headers assert: that `prefix` and the body were signed at `timestamp`."""
+
+    standard: bool
+    timestamp: int
+    prefix: bytes
+    signatures: list[bytes]
+
+    def expected(self, secret: SigningSecret, body: bytes) -> bytes:
+        mac = hmac.HMAC(secret.key if self.standard else secret.text.encode(), hashes.SHA256())
+        mac.update(self.prefix)
+        mac.update(body)
+        return b64encode(mac.finalize()) if self.standard else mac.finalize().hex().encode()
+
+
+def read_secrets(value: str) -> list[SigningSecret]:
+    """The secrets in a stored or pasted value: `whsec_…` strings between white space, newest first."""
+    words = [word for part in value.split() if (word := part.strip(QUOTES))]
+    if not words:
+        raise SecretError(f"The signing secret is not set. {FIX}")
+    return [_read_secret(word) for word in words]
+
+
+def _read_secret(word: str) -> SigningSecret:
+    if not word.startswith("whsec_"):
+        raise SecretError(f"The signing secret does not start with `whsec_`. {FIX}")
+    encoded = word.removeprefix("whsec_").rstrip("=")
+    if not re.fullmatch(r"[A-Za-z0-9_+/-]*", encoded) or len(encoded) % 4 == 1:
+        raise SecretError(f"The signing secret is not base64 after `whsec_`. {FIX}")
+    key = urlsafe_b64decode(encoded + "==")
+    if len(key) < SHORTEST_KEY_BYTES:
+        raise SecretError(f"The signing secret is too short to be whole. {FIX}")
+    return SigningSecret(word, key)
+
+
+def verify(
+    headers: Mapping[str, str], body: bytes, secrets: Sequence[SigningSecret], now: datetime
+) -> Refusal | None:
+    """None if either format carries a fresh signature by one of `secrets`."""
+    claims = _claims({name.lower(): value for name, value in headers.items()})
+    refusal = NO_MATCH if claims else NO_SIGNATURE
+    for claim in claims:
+        expected = [claim.expected(secret, body) for secret in secrets]
+        if not any(constant_time.bytes_eq(ours, theirs) for ours in expected for theirs in claim.signatures):
+            continue
+        age = int(now.timestamp()) - claim.timestamp
+        if abs(age) <= TOLERANCE_SECONDS:
+            return None
+        refusal = Refusal(f"outdated by {age} s" if age > 0 else f"dated {-age} s ahead")
+    return refusal
+
+
+def _claims(headers: Mapping[str, str]) -> list[Claim]:
+    earlier = [part.strip() for part in headers.get("x-kb-signature", "").split(",")]
+    claims = [
+        _claim(
+            True,
+            f"{headers.get('webhook-id', '')}.",
+            headers.get("webhook-timestamp", ""),
+            _after("v1,", headers.get("webhook-signature", "").split()),
+        ),
+        _claim(False, "", next(iter(_after("t=", earlier)), ""), _after("v1=", earlier)),
+    ]
+    return [claim for claim in claims if claim]
+
+
+def _claim(standard: bool, lead: str, timestamp: str, signatures: list[str]) -> Claim | None:
+    if not signatures or not re.fullmatch(r"[0-9]{1,15}", timestamp):
+        return None
+    # API Gateway joins a repeated header with commas, which leaves one at the end of a signature.
+    given = [signature.rstrip(",").encode(errors="replace") for signature in signatures]
+    return Claim(standard, int(timestamp), f"{lead}{timestamp}.".encode(errors="replace"), given)
+
+
+def _after(label: str, parts: list[str]) -> list[str]:
+    return [part.removeprefix(label) for part in parts if part.startswith(label)]

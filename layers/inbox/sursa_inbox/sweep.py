@@ -1,0 +1,40 @@
+"""Send a notice for whatever is due, so that no work depends on any one notice."""
+
+from datetime import datetime
+from itertools import islice
+
+from sursa_inbox import clock
+from sursa_inbox.aws.event_rows import Shelf
+from sursa_inbox.aws.inbox import Inbox
+from sursa_inbox.rules.keys import stamp
+from sursa_inbox.rules.retry import next_reminder
+from sursa_inbox.telemetry import logger
+
+# Per shelf and run. A large backlog then reaches the queue in portions, and live events pass between them.
+MOST_NOTICES = 1000
+MOST_EXPIRIES = 100
+
+
+def sweep(inbox: Inbox) -> int:
+    """Returns the number of objects for which a notice was sent."""
+    now = clock.now()
+    sent = sum(_remind(inbox, shelf, now) for shelf in (Shelf.EVENTS, Shelf.LANES))
+    for shelf in (Shelf.LARGE, Shelf.UNREADABLE):
+        for listed in islice(inbox.agenda.list(shelf, last=stamp(now)), MOST_EXPIRIES):
+            inbox.events.expire(listed.key, shelf, listed.due)
+    if sent:
+        logger.info("notices_sent", objects=sent)
+    return sent
+
+
+def _remind(inbox: Inbox, shelf: Shelf, now: datetime) -> int:
+    told: set[str] = set()
+    due = islice(inbox.agenda.list(shelf, last=stamp(now)), MOST_NOTICES)
+    while batch := list(islice(due, 10)):
+        # The write comes first, because it is what proves that the index is not out of date.
+        moved = [
+            item.key[0] for item in batch if inbox.agenda.postpone(item, next_reminder(item.notices, now))
+        ]
+        inbox.queue.notify_all(partition for partition in moved if partition not in told)
+        told.update(moved)
+    return len(told)
