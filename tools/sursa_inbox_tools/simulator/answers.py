@@ -1,0 +1,43 @@
+"""HTTP answers, in both directions."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Status 0 stands for no answer at all."""
+
+    status: int
+    headers: dict[str, str] = field(default_factory=dict)
+    body: bytes = b""
+
+
+NO_ANSWER = 0
+
+
+def encode(document: Json) -> bytes:
+    return json.dumps(document, separators=(",", ":"), ensure_ascii=False).encode()
+
+
+def reply(document: Json, status: int = 200) -> Answer:
+    return Answer(status, {"content-type": "application/json"}, encode(document))
+
+
+class Refusal(Exception):
+    """Ends an API call with an answer in Sursa's error format."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.answer = reply({"error": {"code": code, "message": message}}, status)
+
+
+def invalid(message: str) -> Refusal:
+    return Refusal(400, "request.invalid", message)
+
+
+def not_found(what: str) -> Refusal:
+    return Refusal(404, "resource.not_found", f"There is no such {what}.")

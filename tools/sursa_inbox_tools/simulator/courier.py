@@ -1,0 +1,92 @@
+"""Makes delivery attempts. The lock is never held during one, as the receiver may call the API."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from .answers import NO_ANSWER, Answer, Json, encode
+from .endpoints import Endpoint
+from .organization import Organization
+from .signing import sign
+from .transport import NotLoopback
+
+Send = Callable[[str, dict[str, str], bytes], Answer]
+
+
+class Courier:
+    def __init__(self, org: Organization, send: Send) -> None:
+        self.answers_to_lose = 0
+        self._org = org
+        self._send = send
+        self._being_served: set[str] = set()
+
+    def deliver(self) -> int:
+        with self._org.lock:
+            endpoints = list(self._org.endpoints.values())
+        return sum(self._serve(endpoint) for endpoint in endpoints)
+
+    def next_attempt_at(self) -> datetime | None:
+        with self._org.lock:
+            heads = [endpoint.next_delivery() for endpoint in self._org.endpoints.values()]
+            return min((head.due_at for head in heads if head), default=None)
+
+    def send_test(self, endpoint: Endpoint) -> Answer:
+        """A test goes past the line, is tried once, and leaves no trace in the feed."""
+        org = self._org
+        with org.lock:
+            data = {"webhook": {"id": endpoint.id}}
+            event = org.new_event("webhook.test", "webhook", endpoint.id, data, org.now())
+            body = endpoint.body_for(event, next(org.sequences), test=True)
+            request = self._signed(endpoint, body, next(org.delivery_ids), attempt=1)
+        return self._post(*request)
+
+    def _serve(self, endpoint: Endpoint) -> int:
+        with self._org.lock:
+            if endpoint.id in self._being_served:
+                return 0
+            self._being_served.add(endpoint.id)
+        try:
+            attempts = 0
+            while self._attempt(endpoint):
+                attempts += 1
+            return attempts
+        finally:
+            with self._org.lock:
+                self._being_served.remove(endpoint.id)
+
+    def _attempt(self, endpoint: Endpoint) -> bool:
+        org = self._org
+        with org.lock:
+            delivery = endpoint.next_delivery()
+            if delivery is None or delivery.due_at > org.now() or endpoint.id not in org.endpoints:
+                return False
+            body = endpoint.body_for(org.feed.by_id[delivery.event_id].event, delivery.sequence)
+            request = self._signed(endpoint, body, delivery.id, delivery.attempts + 1)
+        answer = self._post(*request)
+        with org.lock:
+            if self.answers_to_lose:
+                self.answers_to_lose -= 1
+                answer = Answer(NO_ANSWER)
+            endpoint.settle(answer, org.now(), org.rng)
+        return True
+
+    def _signed(
+        self, endpoint: Endpoint, event: Json, delivery_id: int, attempt: int
+    ) -> tuple[str, dict[str, str], bytes]:
+        now, body = self._org.now(), encode(event)
+        headers = {
+            "content-type": "application/json",
+            **sign(endpoint.valid_secrets(now), event["id"], int(now.timestamp()), body),
+            "x-kb-event-id": event["id"],
+            "x-kb-event": event["type"],
+            "x-kb-delivery": str(delivery_id),
+            "x-kb-attempt": str(attempt),
+            "x-kb-sequence": str(event["sequence"]),
+        }
+        return endpoint.url, headers, body
+
+    def _post(self, url: str, headers: dict[str, str], body: bytes) -> Answer:
+        try:
+            return self._send(url, headers, body)
+        except NotLoopback:
+            # One refused address must not stop the other endpoints' deliveries.
+            return Answer(NO_ANSWER)

@@ -1,0 +1,195 @@
+"""What one organization holds in Sursa: keys, endpoints, objects and events."""
+
+from collections.abc import Callable, Iterable
+from copy import deepcopy
+from datetime import UTC, datetime
+from itertools import count
+from random import Random
+from threading import RLock
+from typing import Any
+
+from .access import MANAGE_SCOPE, Key, Place
+from .answers import Json
+from .endpoints import Delivery, Endpoint
+from .feed import Entry, Feed
+from .signing import new_secret
+
+CARD_CHANGES: dict[str, Json] = {
+    "card.created": {"status": "draft"},
+    "card.published": {"status": "published"},
+    "card.updated": {},
+    "card.verified": {"verified": True},
+    "card.archived": {"status": "archived"},
+    "card.deleted": {},
+}
+# Only a start: the catalog also lists every type that was emitted.
+KNOWN_TYPES = (*CARD_CHANGES, "announcement.read", "question.unanswered", "person.updated", "webhook.test")
+
+
+class Organization:
+    def __init__(self, now: Callable[[], datetime], seed: int | None) -> None:
+        self.now = now
+        self.rng = Random(seed)
+        self.lock = RLock()
+        self.keys: dict[str, Key] = {}
+        self.endpoints: dict[str, Endpoint] = {}
+        self.objects: dict[tuple[str, str], Json] = {}
+        self.events: list[Json] = []
+        self.feed = Feed()
+        self.event_types = set(KNOWN_TYPES)
+        self.object_types = {name.partition(".")[0] for name in KNOWN_TYPES}
+        # One count for the organization, so an endpoint with a narrow scope sees gaps.
+        self.sequences = count(1)
+        self.delivery_ids = count(1)
+        self._hidden_from: dict[tuple[str, str], tuple[str, ...]] = {}
+        self._deleted_versions: dict[tuple[str, str], int] = {}
+        self.admin_key = self.issue_key("admin", [MANAGE_SCOPE])
+
+        self.webhooks_enabled = True
+        self.feed_order = "oldest"
+        self.tie_order = "true"
+        self.page_size = 200
+        self.extra_feed_items: list[Any] = []
+
+    def issue_key(
+        self,
+        role: str = "reader",
+        scopes: Iterable[str] = (),
+        collections: Iterable[str] | None = None,
+        data_profile: str | None = None,
+    ) -> str:
+        with self.lock:
+            key = self._new_id("key")
+            self.keys[key] = Key(role, frozenset(scopes), frozenset(collections or ()), data_profile)
+            return key
+
+    def revoke_key(self, key: str) -> None:
+        with self.lock:
+            self.keys.pop(key, None)
+
+    def register(
+        self,
+        url: str,
+        events: Iterable[str] = ("*",),
+        collections: Iterable[str] | None = None,
+        tags: Iterable[str] | None = None,
+        role: str = "reader",
+        data_profile: str | None = None,
+        payload: str = "full",
+        secret: str | None = None,
+    ) -> Endpoint:
+        with self.lock:
+            endpoint = Endpoint(
+                id=self._new_id("wh"),
+                url=url,
+                secret=secret or new_secret(self.rng),
+                events=list(events),
+                collections=None if collections is None else list(collections),
+                tags=None if tags is None else list(tags),
+                role=role,
+                data_profile=data_profile,
+                payload=payload,
+            )
+            self.endpoints[endpoint.id] = endpoint
+            return endpoint
+
+    def emit(
+        self,
+        type: str,
+        object_id: str = "c1",
+        *,
+        object_type: str | None = None,
+        data: Json | None = None,
+        collection: str | None = "support",
+        tags: Iterable[str] = (),
+        created_at: datetime | str | None = None,
+        deliver: bool = True,
+        **fields: Any,
+    ) -> Json:
+        """Change an object, record the event, and queue it for each endpoint that may see it."""
+        object_type = object_type or type.partition(".")[0]
+        if isinstance(created_at, str):
+            created_at = datetime.fromisoformat(created_at)
+        with self.lock:
+            moment = created_at or self.now()
+            changes = {"collection": collection, "tags": list(tags), **fields}
+            state = self._change(type, object_type, object_id, changes)
+            data = deepcopy({object_type: state} if data is None else data)
+            event = self.new_event(type, object_type, object_id, data, moment)
+            place = self.place_of(object_type, object_id, state)
+            audience = {each.id: each.wants(type, place) for each in self.endpoints.values()}
+            lot = self.rng.getrandbits(48)
+            entry = Entry(event, next(self.sequences), int(moment.timestamp()), lot, place, audience)
+            self.feed.add(entry)
+            self.events.append(event)
+            self.event_types.add(type)
+            self.object_types.add(object_type)
+            for endpoint in self.endpoints.values():
+                if deliver and audience[endpoint.id] and endpoint.status != "disabled":
+                    self._queue(endpoint, entry)
+            return event
+
+    def hide(self, data_profile: str, object_type: str, object_id: str) -> None:
+        with self.lock:
+            name = (object_type, object_id)
+            self._hidden_from[name] = (*self._hidden_from.get(name, ()), data_profile)
+
+    def could_receive(self, endpoint: Endpoint, event: Json) -> bool:
+        """Whether the event was in scope when it happened. A younger endpoint is judged as it is now."""
+        with self.lock:
+            entry = self.feed.by_id[event["id"]]
+            return entry.audience.get(endpoint.id, endpoint.wants(entry.event["type"], entry.place))
+
+    def redeliver(self, endpoint: Endpoint, event_id: str) -> None:
+        """Queue an event again, behind the deliveries that already wait."""
+        with self.lock:
+            entry = self.feed.by_id[event_id]
+            if not self.could_receive(endpoint, entry.event):
+                raise ValueError(f"{event_id} is outside the endpoint's scope. Check with could_receive().")
+            if earlier := next((d for d in reversed(endpoint.deliveries) if d.event_id == event_id), None):
+                endpoint.requeue(earlier, self.now())
+            else:
+                self._queue(endpoint, entry)
+
+    def resume(self, endpoint: Endpoint) -> None:
+        with self.lock:
+            endpoint.resume(self.now())
+
+    def place_of(self, object_type: str, object_id: str, state: Json) -> Place:
+        hidden_from = self._hidden_from.get((object_type, object_id), ())
+        return Place(object_type, state.get("collection"), tuple(state.get("tags") or ()), hidden_from)
+
+    def new_event(self, type: str, object_type: str, object_id: str, data: Json, moment: datetime) -> Json:
+        return {
+            "id": self._new_id("evt"),
+            "type": type,
+            "created_at": moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "org_id": 1,
+            "api_version": "1.60.0",
+            "object": {"type": object_type, "id": object_id},
+            "data": data,
+        }
+
+    def _change(self, event_type: str, object_type: str, object_id: str, changes: Json) -> Json:
+        name = (object_type, object_id)
+        if name not in self.objects:
+            self.objects[name] = {
+                "id": object_id,
+                "title": f"{object_type.capitalize()} {object_id}",
+                "version": self._deleted_versions.pop(name, 0),
+                **({"status": "published", "verified": False} if object_type == "card" else {}),
+            }
+        state = self.objects[name]
+        state["version"] = state.get("version", 0) + 1
+        state.update(CARD_CHANGES.get(event_type, {}) | changes)
+        if event_type.endswith(".deleted"):
+            self._deleted_versions[name] = self.objects.pop(name)["version"]
+        return state
+
+    def _queue(self, endpoint: Endpoint, entry: Entry) -> None:
+        delivery = Delivery(next(self.delivery_ids), entry.event["id"], entry.sequence, self.now())
+        endpoint.deliveries.append(delivery)
+        endpoint.line.append(delivery)
+
+    def _new_id(self, prefix: str) -> str:
+        return f"{prefix}_{self.rng.getrandbits(128):032x}"

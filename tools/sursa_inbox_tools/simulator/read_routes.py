@@ -1,0 +1,64 @@
+"""The API's reading side: the event feed and objects."""
+
+from datetime import datetime, timedelta
+
+from .access import Key
+from .answers import Answer, invalid, not_found, reply
+from .calls import Call
+from .organization import Organization
+
+RETENTION = timedelta(days=30)
+
+
+def list_events(org: Organization, call: Call) -> Answer:
+    events, after = org.feed.page(
+        call.query.get("type", "*"),
+        max(_oldest_kept(org), _created_since(call)),
+        tuple(call.after) if call.after else None,
+        call.page_size(org.page_size),
+        newest_first={"oldest": False, "newest": True}[org.feed_order],
+        ties=org.tie_order,
+    )
+    return call.page(events if call.after else [*org.extra_feed_items, *events], after)
+
+
+def get_event(org: Organization, event_id: str) -> Answer:
+    entry = org.feed.by_id.get(event_id)
+    if entry is None or entry.second < _oldest_kept(org):
+        raise not_found("event")
+    return reply(entry.event)
+
+
+def list_objects(org: Organization, key: Key, object_type: str, call: Call) -> Answer:
+    ids = [object_id for kind, object_id in list(org.objects) if kind == object_type]
+    if not ids and object_type not in org.object_types:
+        raise not_found("path")
+    visible = (object_id for object_id in ids if _visible(org, key, object_type, object_id))
+    return call.page_by_id(visible, lambda object_id: org.objects[object_type, object_id], org.page_size)
+
+
+def get_object(org: Organization, key: Key, object_type: str, object_id: str) -> Answer:
+    if not _visible(org, key, object_type, object_id):
+        raise not_found("object")
+    return reply(org.objects[object_type, object_id])
+
+
+def _visible(org: Organization, key: Key, object_type: str, object_id: str) -> bool:
+    state = org.objects.get((object_type, object_id))
+    if state is None:
+        return False
+    return org.place_of(object_type, object_id, state).visible_to(key.role, key.collections, key.data_profile)
+
+
+def _oldest_kept(org: Organization) -> float:
+    return (org.now() - RETENTION).timestamp()
+
+
+def _created_since(call: Call) -> float:
+    try:
+        moment = datetime.fromisoformat(call.query.get("created_since", "1970-01-01T00:00:00Z"))
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None:
+        raise invalid("created_since must be a time with a zone, such as 2030-01-31T12:00:00Z.")
+    return moment.timestamp()

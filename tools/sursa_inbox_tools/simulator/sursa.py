@@ -1,0 +1,60 @@
+"""The simulated Sursa: an organization, its deliveries and its API, with failures on demand."""
+
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+
+from .answers import NO_ANSWER, Answer
+from .api import Api
+from .courier import Courier, Send
+from .faults import Faults
+from .organization import Organization
+from .transport import post
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Sursa(Organization):
+    """Nothing runs in the background: queued events go out when `deliver` is called."""
+
+    def __init__(
+        self, now: Callable[[], datetime] = utc_now, send: Send = post, seed: int | None = None
+    ) -> None:
+        super().__init__(now, seed)
+        self.requests: list[tuple[str, str]] = []
+        self._courier = Courier(self, send)
+        self._api = Api(self, self._courier)
+        self._failures = Faults()
+        self._lost_replies = Faults()
+
+    def deliver(self) -> int:
+        """Make every attempt that is due and count them. An endpoint already being served is passed over."""
+        return self._courier.deliver()
+
+    def next_attempt_at(self) -> datetime | None:
+        return self._courier.next_attempt_at()
+
+    def lose_answers(self, count: int = 1) -> None:
+        """The next attempts reach the receiver, yet count as failed."""
+        with self.lock:
+            self._courier.answers_to_lose += count
+
+    def api(self, method: str, target: str, headers: Mapping[str, str], body: bytes = b"") -> Answer:
+        with self.lock:
+            self.requests.append((method, target))
+            if failure := self._failures.take(target):
+                return failure
+            lost = self._lost_replies.take(target)
+        answer = self._api.answer(method, target, headers, body)
+        return lost or answer
+
+    def fail(self, path_part: str, answer: Answer, *, after: int = 0, times: int = 1) -> None:
+        """Let `after` matching requests through, then give `answer` to `times` more, to no effect."""
+        with self.lock:
+            self._failures.plan(path_part, answer, after, times)
+
+    def lose_reply(self, path_part: str, times: int = 1) -> None:
+        """The next matching requests take effect, but the caller hears nothing."""
+        with self.lock:
+            self._lost_replies.plan(path_part, Answer(NO_ANSWER), 0, times)

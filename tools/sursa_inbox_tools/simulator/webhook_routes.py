@@ -1,0 +1,107 @@
+"""The API under /v1/webhooks."""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+from .answers import Answer, Json, Refusal, invalid, not_found, reply
+from .calls import Call
+from .courier import Courier
+from .endpoints import Delivery, Endpoint
+from .organization import Organization
+from .signing import new_secret
+from .transport import is_loopback
+
+# Work that reaches the receiver, and so must run after the lock is released.
+Later = Callable[[], Answer]
+
+MOST_ENDPOINTS = 20
+LONGEST_OVERLAP_HOURS = 168
+TEXT_FIELDS = ("url", "description", "role", "data_profile", "payload")
+LIST_FIELDS = ("events", "collections", "tags")
+
+
+def route(org: Organization, courier: Courier, call: Call) -> Answer | Later:
+    match call.method, call.path[2:]:
+        case "POST", []:
+            return _create(org, call.fields())
+        case "GET", []:
+            return call.page_by_id(org.endpoints, lambda each: _show(org.endpoints[each]), org.page_size)
+        case "GET", ["catalog"]:
+            return call.page([{"type": name} for name in sorted(org.event_types)], None)
+        case _, [endpoint_id, *_] if endpoint_id in org.endpoints:
+            return _route_endpoint(org, courier, org.endpoints[endpoint_id], call)
+    raise not_found("endpoint")
+
+
+def _route_endpoint(org: Organization, courier: Courier, endpoint: Endpoint, call: Call) -> Answer | Later:
+    match call.method, call.path[3:]:
+        case "GET", []:
+            return reply(_show(endpoint))
+        case "DELETE", []:
+            del org.endpoints[endpoint.id]
+            return Answer(204)
+        case "POST", ["test"]:
+            return lambda: reply({"status_code": courier.send_test(endpoint).status})
+        case "POST", ["resume"]:
+            org.resume(endpoint)
+            return reply(_show(endpoint))
+        case "POST", ["rotate-secret"]:
+            overlap = _overlap(call.fields())
+            endpoint.rotate(new_secret(org.rng), overlap, org.now())
+            return reply({"secret": endpoint.secret})
+        case "POST", ["revoke-previous-secret"]:
+            endpoint.previous_secret = None
+            return reply(_show(endpoint))
+        case "GET", ["deliveries"]:
+            by_id = {delivery.id: delivery for delivery in endpoint.deliveries}
+            return call.page_by_id(by_id, lambda each: _show_delivery(by_id[each]), org.page_size)
+        case "POST", ["deliveries", delivery_id, "redeliver"]:
+            delivery = next((each for each in endpoint.deliveries if str(each.id) == delivery_id), None)
+            if delivery is None:
+                raise not_found("delivery")
+            endpoint.requeue(delivery, org.now())
+            return reply(_show_delivery(delivery))
+    raise not_found("path")
+
+
+def _create(org: Organization, fields: Json) -> Answer:
+    given = {name: value for name, value in fields.items() if value is not None}
+    for name, value in given.items():
+        _check_field(name, value)
+    url = given.get("url", "")
+    if not (url.startswith("https://") or (url.startswith("http://") and is_loopback(url))):
+        raise invalid("url must be an https address, or an http address on loopback.")
+    if given.get("payload", "full") not in ("full", "thin"):
+        raise invalid("payload must be full or thin.")
+    if len(org.endpoints) >= MOST_ENDPOINTS:
+        raise Refusal(409, "webhooks.limit_reached", f"All {MOST_ENDPOINTS} endpoints are used. Delete one.")
+    description = given.pop("description", "")
+    endpoint = org.register(**given)
+    endpoint.description = description
+    return reply({**_show(endpoint), "secret": endpoint.secret}, 201)
+
+
+def _check_field(name: str, value: object) -> None:
+    if name in TEXT_FIELDS:
+        if not isinstance(value, str):
+            raise invalid(f"{name} must be a string.")
+    elif name in LIST_FIELDS:
+        if not (isinstance(value, list) and all(isinstance(item, str) for item in value)):
+            raise invalid(f"{name} must be a list of strings.")
+    else:
+        raise invalid(f"An endpoint has no field {name}. Use {', '.join(TEXT_FIELDS + LIST_FIELDS)}.")
+
+
+def _overlap(fields: Json) -> timedelta:
+    hours = fields.get("overlap_hours", 24)
+    if type(hours) not in (int, float) or not 0 <= hours <= LONGEST_OVERLAP_HOURS:
+        raise invalid(f"overlap_hours must be a number from 0 to {LONGEST_OVERLAP_HOURS}.")
+    return timedelta(hours=hours)
+
+
+def _show(endpoint: Endpoint) -> Json:
+    return {name: getattr(endpoint, name) for name in ("id", "status", *TEXT_FIELDS, *LIST_FIELDS)}
+
+
+def _show_delivery(delivery: Delivery) -> Json:
+    return {name: getattr(delivery, name) for name in ("id", "event_id", "sequence", "status", "answers")}
