@@ -14,7 +14,7 @@ logger = Logger(service="sursa-inbox", location=None, utc=True)
 def measure(stack: str, **values: float) -> None:
     """Emit metrics as one log line, which costs no AWS call."""
     metrics = EphemeralMetrics(namespace=NAMESPACE)
-    metrics.provider.service = None  # the alarms know one dimension, whatever POWERTOOLS_SERVICE_NAME says
+    metrics.service = ""  # the alarms know one dimension, whatever POWERTOOLS_SERVICE_NAME says
     metrics.add_dimension("Stack", stack)
     for name, value in values.items():
         metrics.add_metric(name, MetricUnit.Seconds if name.endswith("Age") else MetricUnit.Count, value)

@@ -1,7 +1,7 @@
 """The stored form of an event."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
@@ -120,5 +120,5 @@ def _result(fields: dict[str, Any]) -> Result:
     failures = tuple(
         Failure(datetime.fromisoformat(f["at"]), f["message"]) for f in fields.get("failures", ())
     )
-    read = {"outcome": Outcome(fields["outcome"]), "at": datetime.fromisoformat(fields["at"])}
-    return Result(**fields | read | {"failures": failures})
+    read: dict[str, Any] = {"outcome": Outcome(fields["outcome"]), "at": datetime.fromisoformat(fields["at"])}
+    return replace(Result(**fields | read), failures=failures)

@@ -118,7 +118,7 @@ class Events:
         return bytes(reply["Body"].read())
 
     def expire(self, key: Key, shelf: str, due: str) -> None:
-        """Remove a row past its retention, with its body. After a crash the row is still listed, and goes next time."""
+        """Remove a row past its retention, with its body. After a crash it is still listed."""
         with suppress(ConditionFailed):
             changes = {"erased": True, "version": new_version()}
             if self._table.update(key, changes, STILL_EXPIRED, shelf=shelf, due=due).get("in_s3"):

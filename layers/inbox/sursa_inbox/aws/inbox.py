@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Resources:
-    """Names that CloudFormation fills in. Not a pydantic model, which would slow the receiver's cold start."""
+    """Names that CloudFormation fills in. pydantic would slow the receiver's cold start."""
 
     stack: str
     table: str

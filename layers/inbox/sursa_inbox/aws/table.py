@@ -1,4 +1,7 @@
-"""DynamoDB calls on plain dictionaries. In an expression, `#name` is an attribute and `:name` a keyword argument."""
+"""DynamoDB calls on plain dictionaries.
+
+In an expression, `#name` is the attribute of that name, and `:name` is the keyword argument.
+"""
 
 import re
 import secrets
@@ -78,7 +81,7 @@ class Table:
         discard: Item | None = None,
         **values: Any,
     ) -> Item:
-        """Set attributes, remove those that are None or empty, add to and discard from sets. Returns the row."""
+        """Set attributes, remove None or empty ones, add to and discard from sets. Returns the row."""
         names: dict[str, str] = {}
         clauses: dict[str, list[str]] = {}
         for verb, group in (("SET", changes), ("ADD", add or {}), ("DELETE", discard or {})):
@@ -167,5 +170,5 @@ def _decode(raw: Item) -> Item:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Binary):
-        return bytes(value)
+        return vars(value)["value"]
     return int(value) if isinstance(value, Decimal) else value

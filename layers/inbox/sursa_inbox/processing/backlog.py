@@ -16,7 +16,7 @@ def portions(
     """The new events, merged with the waiting ones from `waiting_from()` on, if that is not None."""
     start: datetime | None = None
     while True:
-        # Waiting events are read first: a delivery can make one new again, and it must not slip between the reads.
+        # Waiting events first: a delivery can make one new again, and it must not slip between the reads.
         pages = []
         if oldest := waiting_from():
             pages.append(_whole_instants(events.open(partition, State.WAIT, max(oldest, start or oldest))))

@@ -16,6 +16,6 @@ class Budget:
         self.timeouts: Counter[str] = Counter()
 
     def allows(self, spec: Spec) -> bool:
-        """A handler starts only if all of its timeout remains, and a hanging one leaves time for the others."""
+        """A handler starts only if all its timeout remains, and a hanging one leaves time for others."""
         fits = clock.now() + timedelta(seconds=spec.timeout) <= self.ends
         return fits and self.timeouts[spec.name] < TIMEOUTS_PER_BATCH

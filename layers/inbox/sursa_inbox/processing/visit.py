@@ -121,7 +121,7 @@ class Visit:
         return None
 
     def _keep_for_unloaded(self, event: Record) -> None:
-        """While a module fails to import, no event closes: all wait on a lane that stands for its consumers."""
+        """While a module fails to import, no event closes: all wait on a lane that stands in for it."""
         fingerprint = self._catalog.fingerprint
 
         def keep(lane: Lane) -> Lane:

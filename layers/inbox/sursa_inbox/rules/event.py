@@ -2,7 +2,7 @@
 
 import json
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from pydantic import BaseModel, ConfigDict
 
@@ -16,7 +16,8 @@ class _Open(BaseModel):
     @classmethod
     def _unchecked(cls, fields: dict[str, Any]) -> Self:
         # Validation refuses text that JSON allows, such as a lone surrogate, and an authentic event must run.
-        model = cls.model_construct(**{name: fields[name] for name in cls.model_fields if name in fields})
+        known = {name: fields[name] for name in cls.model_fields if name in fields}
+        model = cast(Self, cls.model_construct(**known))
         assert model.model_extra is not None
         model.model_extra.update({name: fields[name] for name in fields if name not in cls.model_fields})
         return model

@@ -79,6 +79,6 @@ def advance(position: Position | None, event: Place, order: Order) -> Position:
 
 
 def sort_key(event: Place, rank: int) -> tuple[datetime, bool, int, str]:
-    """Oldest first. Within an instant: by sequence, then those from the feed by their `rank` in its listing."""
+    """Oldest first. Within an instant: by sequence, then those from the feed by `rank` in its listing."""
     unsequenced = event.sequence is None
     return event.created_at, unsequenced, rank if event.sequence is None else event.sequence, event.id

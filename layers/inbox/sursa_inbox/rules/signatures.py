@@ -91,7 +91,8 @@ def _claims(headers: Mapping[str, str]) -> list[Claim]:
             True,
             f"{headers.get('webhook-id', '')}.",
             headers.get("webhook-timestamp", ""),
-            _after("v1,", headers.get("webhook-signature", "").split()),
+            # Between spaces, or between commas where API Gateway has joined a repeated header.
+            re.findall(r"(?:^|[ ,])v1,([^ ,]+)", headers.get("webhook-signature", "")),
         ),
         _claim(False, "", next(iter(_after("t=", earlier)), ""), _after("v1=", earlier)),
     ]
@@ -101,8 +102,7 @@ def _claims(headers: Mapping[str, str]) -> list[Claim]:
 def _claim(standard: bool, lead: str, timestamp: str, signatures: list[str]) -> Claim | None:
     if not signatures or not re.fullmatch(r"[0-9]{1,15}", timestamp):
         return None
-    # API Gateway joins a repeated header with commas, which leaves one at the end of a signature.
-    given = [signature.rstrip(",").encode(errors="replace") for signature in signatures]
+    given = [signature.encode(errors="replace") for signature in signatures]
     return Claim(standard, int(timestamp), f"{lead}{timestamp}.".encode(errors="replace"), given)
 
 

@@ -1,0 +1,1 @@
+"""The `sursa-inbox` command."""

@@ -1,0 +1,42 @@
+"""The list of commands, and how their errors reach the terminal."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from sursa_inbox.aws.clients import AWS_ERRORS
+from sursa_inbox.errors import InboxError
+from sursa_inbox_tools.terminal import plain_lines
+
+# Each command's module. They are imported on use, because `dev` brings in moto, which takes a second.
+COMMANDS = {
+    "demo": "demo",
+    "dev": "dev",
+    "trigger": "trigger",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if (name := cmd_name.lower()) not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"{__package__}.{COMMANDS[name]}"), name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (InboxError, OSError, *AWS_ERRORS) as error:
+            raise click.ClickException(plain_lines(str(error))) from None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="sursa-inbox")
+def main() -> None:
+    """Receive Sursa's webhooks in your own AWS account: none lost, repeated or reordered."""

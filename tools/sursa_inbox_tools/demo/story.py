@@ -1,0 +1,130 @@
+"""The scenes, and the check of what the handlers saw against what Sursa sent."""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
+
+from sursa_inbox import clock
+from sursa_inbox.errors import InboxError
+from sursa_inbox.rules.keys import object_key
+from sursa_inbox.rules.record import Record, Result, State, event_sort
+from sursa_inbox_tools.local.stack import LocalStack
+from sursa_inbox_tools.project import SHIPPED
+from sursa_inbox_tools.simulator import new_secret, post, sign
+
+PATIENCE_SECONDS = 15
+
+Sent = dict[str, Any]
+
+
+def play(say: Callable[[str], None]) -> None:
+    say("The real receiver and processor, on moto, with a simulated Sursa and two consumers:")
+    say('`search` (late="skip") and `audit` (late="deliver").\n')
+    with TemporaryDirectory() as folder, patch.dict(os.environ, DEMO_JOURNAL=f"{folder}/journal"):
+        journal = Path(os.environ["DEMO_JOURNAL"])
+        journal.touch()
+        stack = LocalStack(SHIPPED / "template.yaml", Path(__file__).parent / "consumers", lambda _: None)
+        with stack.running():
+            story = Story(stack, say)
+            story.duplicate()
+            story.forgery()
+            story.late_event()
+            story.failure()
+            story.report()
+        story.check([tuple(line.split()) for line in journal.read_text().splitlines()])
+
+
+class Story:
+    def __init__(self, stack: LocalStack, say: Callable[[str], None]) -> None:
+        self._stack = stack
+        self._sursa = stack.sursa
+        self._say = say
+        self._late: list[Sent] = []
+
+    def duplicate(self) -> None:
+        self._say("1. Card c1 is published, and Sursa delivers the event three times.")
+        event = self._sursa.emit("card.published", "c1")
+        for _ in range(3):
+            self._sursa.redeliver(self._stack.endpoint, event["id"])
+            self._sursa.deliver()
+        self._say(f"   Answers: {', '.join(map(str, self._stack.endpoint.deliveries[0].answers))}")
+
+    def forgery(self) -> None:
+        self._say("2. Someone without the secret says that c1 is deleted.")
+        forged = self._sursa.events[0] | {"id": "evt_forged", "type": "card.deleted"}
+        body = json.dumps(forged).encode()
+        status = post(
+            self._stack.url, sign([new_secret()], "evt_forged", int(time.time()), body), body
+        ).status
+        self._say(f"   Answer: {status}")
+        if status != 400 or self._row(forged):
+            raise InboxError("The forged delivery got in.")
+
+    def late_event(self) -> None:
+        self._say("3. Card c2 is updated and then archived, but the update is delivered last.")
+        update = self._sursa.emit(
+            "card.updated", "c2", created_at=clock.now() - timedelta(minutes=1), deliver=False
+        )
+        archive = self._sursa.emit("card.archived", "c2")
+        self._sursa.deliver()
+        self._closed(archive)
+        self._sursa.redeliver(self._stack.endpoint, update["id"])
+        self._sursa.deliver()
+        self._late.append(update)
+
+    def failure(self) -> None:
+        self._say(
+            "4. Card c3 is verified and then updated. `search` fails on the first, so the second waits."
+        )
+        self._sursa.emit("card.verified", "c3")
+        self._sursa.emit("card.updated", "c3")
+        self._sursa.deliver()
+
+    def report(self) -> None:
+        rows = [(event, self._closed(event)) for event in self._sursa.events]
+        self._say(f"\n{'Card':<6}{'Event':<16}{'Came by':<10}{'search':<20}audit")
+        for event, row in rows:
+            search, audit = (_outcome(row.results[name]) for name in ("search", "audit"))
+            self._say(f"{event['object']['id']:<6}{event['type']:<16}{row.source:<10}{search:<20}{audit}")
+
+    def check(self, journal: list[tuple[str, ...]]) -> None:
+        sent = self._sursa.events
+        on_time = [event for event in sent if event not in self._late]
+        cards = {event["id"]: event["object"]["id"] for event in sent}
+        for consumer, events in {"search": on_time, "audit": on_time + self._late}.items():
+            saw = [event_id for name, event_id in journal if name == consumer]
+            expected = [event["id"] for event in events]
+            # A stable sort keeps the order within each card, which is the order that is promised.
+            if sorted(saw, key=lambda i: cards.get(i, "")) != sorted(expected, key=cards.__getitem__):
+                raise InboxError(f"`{consumer}` saw {saw}, but should have seen {expected}.")
+        self._say(
+            f"\nChecked against the {len(sent)} events that Sursa recorded: none lost, repeated or reordered."
+        )
+
+    def _row(self, event: Sent) -> Record | None:
+        partition = object_key(event["object"]["type"], event["object"]["id"])
+        return self._stack.inbox.events.get((partition, event_sort(event["id"])))
+
+    def _closed(self, event: Sent) -> Record:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            if (row := self._row(event)) and row.state is State.CLOSED:
+                return row
+            time.sleep(0.1)
+        raise InboxError(
+            f"{event['type']} on {event['object']['id']} was not handled in {PATIENCE_SECONDS} s."
+        )
+
+
+def _outcome(result: Result) -> str:
+    if result.outcome == "late":
+        return "skipped as late"
+    if result.order == "late":
+        return "done, flagged late"
+    return f"done on attempt {result.attempts}" if result.attempts > 1 else result.outcome

@@ -1,0 +1,1 @@
+"""The real functions on moto, in one process."""

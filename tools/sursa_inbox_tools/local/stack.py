@@ -1,0 +1,110 @@
+"""The whole stack on this machine: the real handlers, moto, and threads in the place of AWS's triggers."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from threading import Event, RLock, Thread
+from typing import Any
+from unittest.mock import patch
+
+from sursa_inbox.aws.clients import Clients
+from sursa_inbox.aws.event_rows import Shelf
+from sursa_inbox.aws.inbox import Inbox
+from sursa_inbox.rules.signatures import read_secrets
+from sursa_inbox_tools.local import servers
+from sursa_inbox_tools.local.consumers import WatchedWorker
+from sursa_inbox_tools.local.functions import Functions, queue_batch
+from sursa_inbox_tools.local.narrator import Fields, line, listening, narrate
+from sursa_inbox_tools.local.template import Template
+from sursa_inbox_tools.local.triggers import Triggers
+from sursa_inbox_tools.reach import FAKE_AWS
+from sursa_inbox_tools.simulator import Sursa, new_secret
+
+
+class LocalStack:
+    def __init__(self, template: Path, consumers: Path, say: Callable[[str], None]) -> None:
+        self.sursa = Sursa()
+        self.log: Callable[[str, Fields], None] = self._narrate
+        self._say = say
+        self._template = Template(template)
+        self._functions = Functions(self._template)
+        self._worker = WatchedWorker(consumers, say)
+        self._functions.modules["Processor"].handlers = lambda: self._worker
+        self._processor = RLock()  # one invocation at a time, as in one Lambda instance
+        self._triggers = Triggers(self.sursa)
+        self._notice, self._stopping = Event(), Event()
+
+    @contextmanager
+    def running(self, port: int = 0, secret: str | None = None) -> Iterator[None]:
+        secrets = [each.text for each in read_secrets(secret)] if secret else []
+        with ExitStack() as stack:
+            self._aws_url = stack.enter_context(servers.serving(servers.aws(self.invoke, self._notice.set)))
+            # Nothing in this process or in a consumer can reach a real account.
+            kept = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+            local = {"AWS_ENDPOINT_URL": self._aws_url, "POWERTOOLS_METRICS_DISABLED": "true"}
+            local["no_proxy"] = local["NO_PROXY"] = f"{servers.HOST},{os.environ.get('no_proxy', '')}"
+            stack.enter_context(patch.dict(os.environ, kept | FAKE_AWS | local, clear=True))
+            stack.enter_context(listening(lambda name, fields: self.log(name, fields)))
+
+            self._template.create(Clients())
+            os.environ.update(self._template.variables())
+            self.inbox = Inbox.from_environment()
+            self.inbox.signing_secret.write(" ".join(secrets := secrets or [new_secret()]))
+            # moto shares one core with everything else, so the receiver's short timeouts do not fit here.
+            self._functions.modules["Receiver"].inbox = lambda: self.inbox
+            stack.callback(self._worker.stop)
+            self._worker.reload_if_changed()
+
+            gateway = servers.gateway(self.invoke, self._describe)
+            self.url = stack.enter_context(servers.serving(gateway, port)) + "/sursa"
+            self.endpoint = self.sursa.register(self.url, secret=secrets[0])
+            stack.callback(self._stopping.set)
+            for job in (self._work, self._sweep):
+                Thread(target=self._repeat, args=(job,), daemon=True).start()
+            yield
+
+    def invoke(self, name: str, payload: Any) -> Any:
+        if name == "Trigger":
+            return self._triggers.make(**payload)
+        if name == "Processor":
+            with self._processor:
+                return self._functions.invoke(name, payload)
+        return self._functions.invoke(name, payload)
+
+    def _describe(self) -> dict[str, Any]:
+        outputs = self._template.outputs() | {"WebhookUrl": self.url}
+        return {"aws": self._aws_url, "stack": self.inbox.resources.stack, "outputs": outputs}
+
+    def _repeat(self, job: Callable[[], None]) -> None:
+        while not self._stopping.is_set():
+            try:
+                job()
+            except Exception as error:
+                if not self._stopping.wait(1):
+                    self._say(line("error", f"{type(error).__name__}: {error}"))
+
+    def _work(self) -> None:
+        """Lambda's poller."""
+        self._notice.wait(0.5)
+        self._notice.clear()
+        with self._processor:
+            if not self._stopping.is_set() and self._worker.reload_if_changed():
+                self.inbox.queue.notify_all(listed.key[0] for listed in self.inbox.agenda.list(Shelf.LANES))
+        sqs, queue = self.inbox.clients["sqs"], self.inbox.resources.queue
+        if messages := sqs.receive_message(QueueUrl=queue, MaxNumberOfMessages=10).get("Messages"):
+            self._notice.set()
+            try:
+                self.invoke("Processor", queue_batch([message["Body"] for message in messages]))
+            finally:
+                receipts = [{"Id": m["MessageId"], "ReceiptHandle": m["ReceiptHandle"]} for m in messages]
+                sqs.delete_message_batch(QueueUrl=queue, Entries=receipts)
+
+    def _sweep(self) -> None:
+        self.invoke("Sweeper", {})
+        self._stopping.wait(1)
+
+    def _narrate(self, name: str, fields: Fields) -> None:
+        if text := narrate(name, fields):
+            failed = name in ("handler_failed", "lane_parked") and self._worker.last_error
+            self._say(f"{text}\n{failed}" if failed else text)

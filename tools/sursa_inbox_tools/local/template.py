@@ -1,0 +1,67 @@
+"""Builds the stack's stores from template.yaml, which is their only description."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sursa_inbox.aws.clients import Clients
+
+STACK = "sursa-inbox-local"
+
+
+class _Loader(yaml.SafeLoader):
+    pass
+
+
+def _intrinsic(loader: yaml.SafeLoader, name: str, node: yaml.Node) -> dict[str, Any]:
+    if isinstance(node, yaml.SequenceNode):
+        return {name: loader.construct_sequence(node, deep=True)}
+    return {name: node.value}
+
+
+_Loader.add_multi_constructor("!", _intrinsic)
+
+
+class Template:
+    def __init__(self, path: Path) -> None:
+        self.document: dict[str, Any] = yaml.load(path.read_text(encoding="utf-8"), _Loader)
+        self.refs = {name: str(spec.get("Default", "")) for name, spec in self.document["Parameters"].items()}
+        self.refs["AWS::StackName"] = STACK
+
+    def resources(self, kind: str) -> dict[str, dict[str, Any]]:
+        everything = self.document["Resources"].items()
+        return {
+            name: spec.get("Properties", {}) for name, spec in everything if spec["Type"] == f"AWS::{kind}"
+        }
+
+    def create(self, clients: Clients) -> None:
+        """Make the table, queue, bucket and secrets, and remember what a `!Ref` to each gives."""
+        table = self.resources("DynamoDB::Table")["Table"]
+        shape = {name: value for name, value in table.items() if not name.endswith("Specification")}
+        clients["dynamodb"].create_table(TableName=STACK, **shape)
+        clients["s3"].create_bucket(Bucket=STACK)
+        queue = self.resources("SQS::Queue")["Queue"]
+        attributes = {name: str(queue[name]).lower() for name in ("FifoQueue", "VisibilityTimeout")}
+        url = clients["sqs"].create_queue(QueueName=f"{STACK}.fifo", Attributes=attributes)["QueueUrl"]
+        self.refs |= {"Table": STACK, "Bodies": STACK, "Queue": url}
+        self.refs |= {name: name for name in self.resources("Serverless::Function")}
+        for name in self.resources("SecretsManager::Secret"):
+            self.refs[name] = clients["secretsmanager"].create_secret(Name=f"{STACK}-{name}")["ARN"]
+
+    def variables(self) -> dict[str, str]:
+        """The environment of all functions together."""
+        holders = [self.document["Globals"]["Function"], *self.resources("Serverless::Function").values()]
+        environments = (holder.get("Environment", {}).get("Variables", {}) for holder in holders)
+        return self._resolve({name: value for each in environments for name, value in each.items()})
+
+    def outputs(self) -> dict[str, str]:
+        return self._resolve({name: spec["Value"] for name, spec in self.document["Outputs"].items()})
+
+    def _resolve(self, values: dict[str, Any]) -> dict[str, str]:
+        """Plain values and `!Ref`s. What only CloudFormation can work out is left out."""
+        resolved = {
+            name: self.refs.get(value.get("Ref", "")) if isinstance(value, dict) else str(value)
+            for name, value in values.items()
+        }
+        return {name: value for name, value in resolved.items() if value is not None}

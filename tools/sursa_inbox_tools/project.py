@@ -1,0 +1,15 @@
+"""Where the template and the entry points are."""
+
+from pathlib import Path
+
+CONSUMERS = Path("functions/processor/consumers")
+
+_HERE = Path(__file__).parent
+# A wheel carries a copy of the project; a checkout is the project.
+SHIPPED = _HERE / "shipped" if (_HERE / "shipped").is_dir() else _HERE.parent.parent
+
+
+def find_project() -> Path | None:
+    """The user's project: this folder, or the nearest above it that is one."""
+    folders = (Path.cwd(), *Path.cwd().parents)
+    return next((f for f in folders if (f / "template.yaml").is_file() and (f / CONSUMERS).is_dir()), None)
