@@ -233,7 +233,7 @@ Resources:
                 Resource: !GetAtt Queue.Arn
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
-                Resource: !Ref SigningSecret
+                Resource: !GetAtt SigningSecret.Id  # its ARN. MiniStack gives the name for !Ref.
 
   # ---------------------------------------------------------------- processor
 
@@ -329,7 +329,7 @@ Resources:
                 Action: s3:DeleteObject
                 Resource: !Sub ${Bodies.Arn}/*
               - Effect: Allow
-                Action: sqs:SendMessage
+                Action: sqs:SendMessage*  # one action in AWS; MiniStack has a second for batches
                 Resource: !GetAtt Queue.Arn
 
 Outputs:
