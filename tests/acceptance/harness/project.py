@@ -54,7 +54,7 @@ class Project:
         settings = self.scratch / "sam"
         settings.mkdir(exist_ok=True)
         (settings / "metadata.json").write_text(json.dumps({"lastVersionCheck": time.time()}))
-        env = environment(self.scratch, **{"__SAM_CLI_APP_DIR": str(settings)}, **variables)
+        env = environment(self.scratch, **{"__SAM_CLI_APP_DIR": str(settings)} | variables)
         return run([tool("bin/sam"), *arguments], cwd=self.directory, env=env)
 
     def cli(self, *arguments: str, check: bool = True, **variables: str) -> subprocess.CompletedProcess[str]:

@@ -86,7 +86,8 @@ class Worker:
         try:
             message = self._exchange(self._fatal, IMPORT_SECONDS)
             while isinstance(message, str):
-                module, message = message, self._exchange(None, IMPORT_SECONDS)
+                module = message
+                message = self._exchange(None, IMPORT_SECONDS)
             self._catalog = message
         except _Lost as lost:
             if module is None:

@@ -1,0 +1,24 @@
+import os
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import settings
+
+from sursa_inbox import clock
+from sursa_inbox_tools.reach import FAKE_AWS
+from tests.support.time import VirtualClock
+
+for name in [name for name in os.environ if name.startswith(("AWS_", "SURSA_")) and name != "AWS_CA_BUNDLE"]:
+    del os.environ[name]
+os.environ.update(FAKE_AWS, SAM_CLI_TELEMETRY="0")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def time(monkeypatch):
+    virtual = VirtualClock(datetime(2026, 12, 31, 10, tzinfo=UTC))
+    monkeypatch.setattr(clock, "now", virtual.now)
+    monkeypatch.setattr(clock, "sleep", virtual.advance)
+    return virtual

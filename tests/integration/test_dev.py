@@ -1,0 +1,84 @@
+"""`dev`, `trigger` and `demo`, as a person runs them."""
+
+import json
+import socket
+import time
+from unittest.mock import Mock
+
+import pytest
+import urllib3
+
+from sursa_inbox.errors import InboxError
+from sursa_inbox_tools.demo.story import Story
+from sursa_inbox_tools.simulator import Sursa, new_secret, post, sign
+from tests.support.command import dev, run
+
+CONSUMER = """
+from sursa_inbox import Consumer, secret
+app = Consumer("app", late="skip")
+@app.on("card.*")
+def handle(event, context):
+    print("{version} saw", event.data, secret("TOKEN"))
+    if event.type == "card.verified":
+        raise ValueError("\\x1b[2Jbad card")
+"""
+
+
+def test_a_developers_round(tmp_path):
+    secret, module = new_secret(), tmp_path / "app.py"
+    module.write_text(CONSUMER.format(version="one"))
+    with dev("--consumers", tmp_path, env={"SURSA_WEBHOOK_SECRET": f'"{secret}"\n', "TOKEN": "t0"}) as stack:
+        assert "in memory" in stack.seen[-1]
+        body = json.dumps(Sursa().emit("card.updated", "own", data={"n": 1})).encode()
+        assert post(stack.url, sign([secret], "evt_1", int(time.time()), body), body).status == 204
+        stack.expect("one saw {'n': 1} t0")
+
+        assert stack.run("trigger", "Card.Updated", "--duplicate", "--thin").stdout.count("204") == 2
+        stack.expect("one saw None")
+        stack.run("trigger", "card.updated", "--late")
+        stack.expect(r"skipped +card.updated card:c1 evt_\w+ in app, late")
+        stack.run("trigger", "card.verified", "--object", "card:c2")
+        stack.expect(r"failed +card.verified card:c2 .* attempt 1: ValueError at app.py:8")
+        stack.expect(r"ValueError: \\x1b\[2Jbad card")
+
+        module.write_text("def broken(")
+        stack.expect("broken +consumers.app does not import")
+        stack.run("trigger", "card.updated", "--object", "c3", "--data", '{"n": 3}')
+        module.write_text(CONSUMER.format(version="two"))
+        stack.expect("two saw {'n': 3}")
+
+        aws = urllib3.request("GET", stack.url.replace("/sursa", "/stack")).json()["aws"]
+        assert urllib3.request("GET", aws, headers={"Origin": "http://127.0.0.1:1"}).status == 403
+    assert sum("one saw None" in line for line in stack.seen) == 1
+    assert secret[6:] not in "".join(stack.seen)
+
+
+def test_mistakes_get_a_message_and_no_traceback():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        results = {"Choose another with --port": run("dev", "--port", port)}
+    results["Start one"] = run("trigger", "card.updated", "--local", port)
+    results["not an event type"] = run("trigger", "card.*", "--local", port)
+    results["not base64"] = run("dev", "--port", 0, env={"SURSA_WEBHOOK_SECRET": "whsec_abc!"})
+    for message, result in results.items():
+        assert (result.returncode != 0, message in result.stderr, "Traceback" in result.stderr) == (
+            True,
+            True,
+            False,
+        )
+
+
+def test_the_demo_plays_to_its_end():
+    result = run("demo")
+    assert result.returncode == 0, result.stderr
+    for outcome in ("skipped as late", "done, flagged late", "done on attempt 2", "none lost"):
+        assert outcome in result.stdout
+
+
+@pytest.mark.parametrize("seen", [[0], [0, 1, 1], [1, 0]], ids=["lost", "repeated", "reordered"])
+def test_the_demos_check_can_fail(seen):
+    sursa = Sursa()
+    sent = [sursa.emit("card.updated")["id"] for _ in range(2)]
+    journal = [("audit", each) for each in sent] + [("search", sent[n]) for n in seen]
+    with pytest.raises(InboxError, match="`search` saw"):
+        Story(Mock(sursa=sursa), print).check(journal)

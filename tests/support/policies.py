@@ -1,0 +1,40 @@
+"""What template.yaml lets each role do, as (action, resource) pairs that a call can be checked against."""
+
+import re
+
+ACTIONS = {"sqs:SendMessageBatch": "sqs:SendMessage"}
+# Lambda itself makes these calls, with the function's role.
+USED_BY_LAMBDA = ("logs:", "sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes")
+
+
+def listed(value):
+    return value if isinstance(value, list) else [value]
+
+
+def grants(statements):
+    return {
+        (action.removesuffix("*"), _resource(resource))
+        for statement in statements
+        for action in listed(statement["Action"])
+        for resource in listed(statement["Resource"])
+    }
+
+
+def role_grants(template, function):
+    [policy] = template.resources("IAM::Role")[f"{function}Role"]["Policies"]
+    return grants(policy["PolicyDocument"]["Statement"])
+
+
+def needed(service, operation, params):
+    action = f"{service}:{operation}"
+    resource = {"dynamodb": "Table", "s3": "Bodies/*", "sqs": "Queue"}.get(service)
+    if "IndexName" in params:
+        resource += f"/index/{params['IndexName']}"
+    if service == "secretsmanager":
+        resource = params["SecretId"].split("-")[-2]
+    return ACTIONS.get(action, action), resource
+
+
+def _resource(value):
+    [text] = value.values() if isinstance(value, dict) else [value]
+    return re.sub(r"\$\{|\}|\.Arn|\.Id", "", text)

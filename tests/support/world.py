@@ -1,0 +1,293 @@
+"""The real handlers and real boto3 calls on a virtual clock, with a simulated Sursa and faults on demand.
+
+Every call that a function makes is checked against its role in template.yaml.
+"""
+
+import json
+import threading
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import cache
+
+from botocore.exceptions import ClientError
+
+from sursa_inbox import Consumer
+from sursa_inbox.aws.clients import Clients
+from sursa_inbox.aws.event_rows import from_item
+from sursa_inbox.aws.inbox import Inbox, Resources
+from sursa_inbox.consuming.calls import Failed
+from sursa_inbox.consuming.registry import Registry
+from sursa_inbox.rules.keys import object_key
+from sursa_inbox_tools.local.functions import Functions, api_request, queue_batch
+from sursa_inbox_tools.local.template import Template
+from sursa_inbox_tools.project import SHIPPED
+from sursa_inbox_tools.simulator import Answer, Sursa, sign
+from tests.support import policies
+
+URL = "https://inbox.example/sursa"
+
+
+class Killed(BaseException):
+    """The function's process ends here."""
+
+
+class Hang(Exception):
+    """Raised by a handler that would never return."""
+
+
+def aws_error(operation="Call"):
+    return ClientError({"Error": {"Code": "InternalServerError"}}, operation)
+
+
+@dataclass
+class AwsCall:
+    function: str | None
+    operation: str
+    params: dict
+    needs: tuple
+    reply: dict | None = None
+
+    @property
+    def sort_key(self):
+        return (self.params.get("Item") or self.params.get("Key") or {}).get("sk", {}).get("S", "")
+
+    def writes(self, prefix):
+        return self.operation in ("PutItem", "UpdateItem") and self.sort_key.startswith(prefix)
+
+
+@dataclass
+class Recorder:
+    """A consumer that notes each call, then does what `script` says for that event, or else `always`."""
+
+    consumer: Consumer
+    calls: list = field(default_factory=list)
+    done: list = field(default_factory=list)
+    script: dict = field(default_factory=lambda: defaultdict(list))
+    always: object = None
+
+    def __call__(self, event, context):
+        self.calls.append((event, context))
+        action = self.script[event.id].pop(0) if self.script[event.id] else self.always
+        if isinstance(action, BaseException):
+            raise action
+        if action:
+            action()
+        self.done.append(event.id)
+
+    def on(self, event, *actions):
+        self.script[event["id"]] += actions
+
+    @property
+    def tried(self):
+        return [event.id for event, _ in self.calls]
+
+    @property
+    def orders(self):
+        return [context.order for _, context in self.calls]
+
+
+def ids(*events):
+    return [event["id"] for event in events]
+
+
+class InProcess:
+    """The consumers without their child process, so that a hang costs only virtual time."""
+
+    def __init__(self, world):
+        self.world = world
+
+    def catalog(self):
+        return Registry(self.world.consumers.values(), self.world.broken).catalog()
+
+    def call(self, call):
+        reply = Registry(self.world.consumers.values()).call(call)
+        if isinstance(reply, Failed) and reply.cause.startswith("Killed"):
+            raise Killed
+        if isinstance(reply, Failed) and reply.cause.startswith("Hang"):
+            self.world.time.advance(call.timeout)
+            return Failed("stopped", "It was stopped.", timed_out=True)
+        return reply
+
+
+class WatchedClients(Clients):
+    """Made once, since a client takes longer to make than most tests take to run."""
+
+    def __init__(self):
+        super().__init__()
+        self.world = None
+        self.session.events.register("before-parameter-build", self._before)
+        self.session.events.register("after-call", self._after)
+
+    def _before(self, params, model, context, **_):
+        context["call"] = self.world.before_call(model.service_model.service_name, model.name, dict(params))
+
+    def _after(self, parsed, context, **_):
+        self.world.after_call(context["call"], parsed)
+
+
+@cache
+def shared():
+    template = Template(SHIPPED / "template.yaml")
+    functions = Functions(template)
+    return template, functions, {name: policies.role_grants(template, name) for name in functions.modules}
+
+
+class World:
+    def __init__(self, time, clients, seed=1):
+        self.time, self.clients, clients.world = time, clients, self
+        self.template, self.functions, self.grants = shared()
+        self.calls, self.logs, self.denied = [], [], []
+        self.consumers, self.broken = {}, {}
+        self._faults, self._running = [], threading.local()
+        self.template.create(clients)
+        self.resources = Resources.from_variables(self.template.variables())
+        self.inbox = Inbox(self.resources, clients)
+        self.cold_start()
+        self.functions.modules["Processor"].handlers = lambda: InProcess(self)
+        self.sursa = Sursa(time.now, lambda _url, headers, body: self.request(headers, body), seed)
+        self.endpoint = self.sursa.register(URL)
+        self.inbox.signing_secret.write(self.endpoint.secret)
+
+    def cold_start(self):
+        for module in self.functions.modules.values():
+            module.inbox = cache(lambda: Inbox(self.resources, self.clients))
+
+    # Faults
+
+    def before(self, matches, action, skip=0):
+        """Raise `action`, or call it, just before a function makes a matching call (after `skip` such)."""
+        self._faults.append({"when": "before", "matches": matches, "action": action, "skip": skip})
+
+    def after(self, matches, action, skip=0):
+        self._faults.append({"when": "after", "matches": matches, "action": action, "skip": skip})
+
+    def before_call(self, service, operation, params):
+        function = getattr(self._running, "name", None)
+        call = AwsCall(function, operation, params, function and policies.needed(service, operation, params))
+        if function:
+            if call.needs not in self.grants[function]:
+                self.denied.append((function, call.needs))
+            self.calls.append(call)
+            self.strike("before", call)
+        return call
+
+    def after_call(self, call, reply):
+        call.reply = reply
+        if call.function:
+            self.strike("after", call)
+
+    def strike(self, when, call):
+        for fault in list(self._faults):
+            if fault["when"] == when and fault["matches"](call):
+                fault["skip"] -= 1
+                if fault["skip"] < 0:
+                    self._faults.remove(fault)
+                    if isinstance(fault["action"], BaseException):
+                        raise fault["action"]
+                    self.as_function(None, fault["action"])
+
+    @property
+    def unused_faults(self):
+        return list(self._faults)
+
+    def forget_faults(self):
+        self._faults.clear()
+
+    # Functions
+
+    def as_function(self, name, action):
+        outer, self._running.name = getattr(self._running, "name", None), name
+        try:
+            return action()
+        finally:
+            self._running.name = outer
+
+    def invoke(self, name, payload):
+        """None if the function was killed."""
+        try:
+            return self.as_function(name, lambda: self.functions.invoke(name, payload))
+        except Killed:
+            return None
+
+    def request(self, headers, body):
+        reply = self.invoke("Receiver", api_request(headers, body)) or {"statusCode": 500}
+        return Answer(reply["statusCode"], reply.get("headers", {}), reply.get("body", "").encode())
+
+    def take_notices(self):
+        sqs, queue, bodies = self.clients["sqs"], self.resources.queue, []
+        while messages := sqs.receive_message(QueueUrl=queue, MaxNumberOfMessages=10).get("Messages"):
+            receipts = [{"Id": m["MessageId"], "ReceiptHandle": m["ReceiptHandle"]} for m in messages]
+            sqs.delete_message_batch(QueueUrl=queue, Entries=receipts)
+            bodies += [message["Body"] for message in messages]
+        return bodies
+
+    def process(self):
+        bodies = self.take_notices()
+        for start in range(0, len(bodies), 10):
+            self.invoke("Processor", queue_batch(bodies[start : start + 10]))
+
+    def sweep(self):
+        return self.invoke("Sweeper", {})
+
+    def wait(self, step=None, **span):
+        """Let time pass, with the sweeper and the processor at work after each `step`."""
+        end = self.time.now() + timedelta(**span)
+        while self.time.now() < end:
+            self.time.moment = min(end, self.time.now() + (step or timedelta(**span)))
+            self.sweep()
+            self.process()
+
+    # Events and consumers
+
+    def consumer(self, name="app", *masks, late="skip", **options):
+        recorder = Recorder(Consumer(name, late=late, **options))
+        recorder.consumer.on(*masks or ["*"])(recorder)
+        self.consumers[name] = recorder.consumer
+        return recorder
+
+    def event(self, type="card.updated", object_id="c1", *, gap=1, **fields):
+        """An event `gap` seconds after the last, which is in Sursa's feed and not yet delivered."""
+        self.time.advance(gap)
+        event = self.sursa.emit(type, object_id, deliver=False, **fields)
+        return event | {"sequence": self.sursa.feed.by_id[event["id"]].sequence}
+
+    def signed(self, body):
+        return sign([self.endpoint.secret], "evt_header", int(self.time.now().timestamp()), body)
+
+    def post(self, event):
+        body = event if isinstance(event, bytes) else json.dumps(event).encode()
+        return self.request(self.signed(body), body).status
+
+    def deliver(self, *events):
+        """Deliver them all, and then let the processor run."""
+        assert [self.post(event) for event in events] == [204] * len(events)
+        self.process()
+
+    # Looking
+
+    def items(self):
+        pages = self.clients["dynamodb"].get_paginator("scan").paginate(TableName=self.resources.table)
+        keys = [(item["pk"]["S"], item["sk"]["S"]) for page in pages for item in page["Items"]]
+        return list(self.inbox.table.get_many(keys).values())
+
+    def rows(self):
+        return [from_item(item) for item in self.items() if "state" in item]
+
+    def row(self, event):
+        return next((row for row in self.rows() if row.id == event["id"]), None)
+
+    def outcome(self, event, consumer="app"):
+        result = self.row(event).results.get(consumer)
+        return result and result.outcome
+
+    def lane(self, consumer="app", object_id="c1"):
+        return self.inbox.lanes.of(object_key("card", object_id)).get(consumer)
+
+    def logged(self, name):
+        return [fields for line, fields in self.logs if line == name]
+
+    def unfinished(self):
+        return [
+            item for item in self.items() if "open_key" in item or item.get("agenda") in ("lanes", "parked")
+        ]

@@ -1,0 +1,103 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sursa_inbox.aws.queue import _message
+from sursa_inbox.rules import retry
+from sursa_inbox.rules.keys import object_key, stamp
+from sursa_inbox.rules.masks import best_mask
+from sursa_inbox.rules.order import Order, Place, Position, advance, compare
+
+T = datetime(2026, 12, 31, 10, tzinfo=UTC)
+
+
+def place(name, seconds, sequence=None):
+    return Place(name, T + timedelta(seconds=seconds), sequence)
+
+
+@pytest.mark.parametrize(
+    ("handled", "seconds", "sequence", "expected"),
+    [
+        (50, 301, 1, "next"),
+        (50, -301, 99, "late"),
+        (50, 0, 51, "next"),
+        (50, -10, 51, "next"),
+        (50, 0, 49, "late"),
+        (50, -10, 49, "late"),
+        (50, 300, 1, "unsure"),
+        (50, 1, None, "next"),
+        (50, -1, None, "late"),
+        (50, 0, None, "unsure"),
+        (None, 0, 7, "unsure"),
+        (None, 1, 7, "next"),
+        (None, -1, 7, "late"),
+    ],
+)
+def test_order_follows_the_evidence(handled, seconds, sequence, expected):
+    assert compare(place("b", seconds, sequence), Position(T, {"a": handled}, "a")) == expected
+
+
+def test_an_event_is_not_late_against_itself():
+    assert compare(place("a", 0, 5), Position(T, {"a": 5}, "a")) is Order.NEXT
+
+
+def test_the_rest_of_an_unsure_instant_stays_unsure():
+    position = advance(Position(T, {"a": 900}, "a"), place("b", 1, 1), Order.UNSURE)
+    assert compare(place("c", 1, 2), position) is Order.UNSURE
+    assert compare(place("d", 2, 3), position) is Order.NEXT
+
+
+@given(st.lists(st.tuples(st.integers(-400, 400), st.none() | st.integers(0, 9)), max_size=12))
+def test_a_position_only_moves_forward(arrivals):
+    position = Position(T, {"start": None}, "start")
+    for number, (seconds, sequence) in enumerate(arrivals):
+        event, before = place(str(number), seconds, sequence), position
+        position = advance(position, event, compare(event, position))
+        assert position.at >= before.at
+        assert position.last in position.handled
+
+
+def test_a_tie_is_corrected_only_once_every_sequence_is_known():
+    position = Position(T, {"e3": None, "e2": 2, "e1": 1}, "e1")
+    assert position.true_newest() is None
+    assert position.with_sequence(place("e3", 0, 3)).true_newest() == "e3"
+
+
+def test_pauses_add_up_to_retry_for_and_then_the_lane_parks():
+    now, failures = T, 1
+    while retry_at := retry.after_failure(failures, timedelta(days=3), now, luck=0.5):
+        now, failures = retry_at, failures + 1
+    assert (now - T, failures) == (timedelta(days=3), 14)
+
+
+def test_pauses_vary_by_a_fifth():
+    pauses = [retry.after_failure(2, timedelta(days=3), T, luck) - T for luck in (0, 1)]
+    assert pauses == [timedelta(seconds=16), timedelta(seconds=24)]
+
+
+def test_the_most_specific_mask_wins():
+    masks = ["*", "card.*", "card.tag.*", "card.tag.a"]
+    types = ["cards.x", "card.updated", "card.tag.b", "card.tag.a"]
+    assert [best_mask(masks, each) for each in types] == masks
+
+
+ANY_TEXT = st.text(st.characters(), max_size=20) | st.text("é #:", min_size=150, max_size=400)
+
+
+@given(ANY_TEXT, ANY_TEXT, ANY_TEXT, ANY_TEXT)
+def test_every_object_has_its_own_key_and_a_group_id_that_sqs_accepts(a, b, c, d):
+    assert (object_key(a, b) == object_key(c, d)) == ((a, b) == (c, d))
+    message = _message(object_key(a, b))
+    assert len(message["MessageGroupId"]) <= 128
+    assert all("!" <= character <= "~" for character in message["MessageGroupId"] + message["MessageBody"])
+
+
+def test_two_notices_never_share_a_deduplication_id():
+    assert _message("x")["MessageDeduplicationId"] != _message("x")["MessageDeduplicationId"]
+
+
+@given(*[st.datetimes(timezones=st.just(UTC))] * 2)
+def test_stamps_sort_as_their_times_do(a, b):
+    assert (stamp(a) < stamp(b)) == (a < b)
