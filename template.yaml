@@ -42,6 +42,7 @@ Globals:
         INBOX_BUCKET: !Ref Bodies
         INBOX_SIGNING_SECRET: !Ref SigningSecret
         INBOX_RETENTION_DAYS: !Ref RetentionDays
+        INBOX_AWS_ENDPOINT: ""  # for `sam local invoke`, which sets only the variables named here
 
 Resources:
   # ---------------------------------------------------------------- your consumers' permissions

@@ -7,7 +7,8 @@ from pathlib import Path
 import boto3
 import pytest
 
-from tests.acceptance.harness.processes import REGION, SURSA_INBOX, environment, free_ports, serving
+from sursa_inbox_tools.local.template import Template
+from tests.acceptance.harness.processes import REGION, ROOT, SURSA_INBOX, environment, free_ports, serving
 from tests.acceptance.harness.project import Project
 from tests.acceptance.harness.runtime import emulated
 
@@ -34,10 +35,14 @@ def events(built: Project, dev_port: int) -> Path:
 def variables(events: Path) -> dict[str, str]:
     """env.json, but with a queue that `dev` does not read: its processor would take the event first."""
     written = json.loads((events / "env.json").read_text())["Parameters"]
+    assert set(written) <= set(
+        Template(ROOT / "template.yaml").document["Globals"]["Function"]["Environment"]["Variables"]
+    ), "SAM drops the rest"
+    moto = written["INBOX_AWS_ENDPOINT"].replace("host.docker.internal", "127.0.0.1")
     session = boto3.Session("test", "test", region_name=REGION)
-    sqs = session.client("sqs", endpoint_url=written["AWS_ENDPOINT_URL"])
+    sqs = session.client("sqs", endpoint_url=moto)
     unread = sqs.create_queue(QueueName="unread.fifo", Attributes={"FifoQueue": "true"})
-    return {**written, "INBOX_QUEUE": unread["QueueUrl"]}
+    return {**written, "INBOX_QUEUE": unread["QueueUrl"], "INBOX_AWS_ENDPOINT": moto}
 
 
 def test_committed_delivery_is_refused_as_outdated(

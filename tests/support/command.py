@@ -48,5 +48,8 @@ def dev(*arguments, env=None):
             yield Dev(process)
         finally:
             process.terminate()
-            code = process.wait(30)
+            try:
+                code = process.wait(30)
+            finally:
+                process.kill()
     assert code == 0

@@ -99,12 +99,14 @@ def _data(text: str | None) -> Any:
 
 def _write(folder: Path, stack: Stack, delivery: dict[str, Any], partition: str) -> None:
     names = {f"INBOX_{name.upper()}": value for name, value in vars(stack.inbox.resources).items()}
+    moto = str(stack.local_aws).replace("127.0.0.1", "host.docker.internal")
     files = {
         "delivery.fresh.json": delivery,
         "notice.fresh.json": queue_batch([notice(partition)]),
-        "env.json": {"Parameters": names | {"AWS_ENDPOINT_URL": stack.local_aws}},
+        "env.json": {"Parameters": names | {"INBOX_AWS_ENDPOINT": moto}},
     }
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content, indent=2) + "\n")
     click.echo(f"Wrote {', '.join(files)} in {folder}. The signature is good for 5 minutes.")
+    click.echo(f"A container looks for moto at {moto}.")

@@ -1,5 +1,6 @@
 """boto3 clients, each made on first use."""
 
+import os
 from threading import Lock
 from typing import Any
 
@@ -18,7 +19,7 @@ class Clients:
     def __init__(self, *, hurried: bool = False, endpoint_url: str | None = None, **session: Any) -> None:
         self.session = boto3.Session(**session)
         self._config = HURRIED if hurried else PATIENT
-        self._endpoint_url = endpoint_url
+        self._endpoint_url = endpoint_url or os.environ.get("INBOX_AWS_ENDPOINT") or None
         self._made: dict[str, Any] = {}
         self._lock = Lock()  # a session is not safe between threads; its clients are
 
