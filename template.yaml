@@ -27,6 +27,14 @@ Parameters:
     Default: 100
     MinValue: 1
     Description: The API's throttle. Sursa sends one delivery at a time, so this only bounds a flood.
+  SursaApiUrl:
+    Type: String
+    Default: https://api.sursa.com
+    AllowedPattern: (https://.+|http://127\.0\.0\.1:\d+)
+  ReconcileSchedule:
+    Type: String
+    Default: rate(15 minutes)
+    Description: How often to read Sursa's feed. At least hourly, or its alarm rings.
 
 Globals:
   Function:
@@ -42,6 +50,9 @@ Globals:
         INBOX_BUCKET: !Ref Bodies
         INBOX_SIGNING_SECRET: !Ref SigningSecret
         INBOX_RETENTION_DAYS: !Ref RetentionDays
+        INBOX_ADMIN_KEY: !Ref AdminKey
+        INBOX_READER_KEY: !Ref ReaderKey
+        INBOX_SURSA_URL: !Ref SursaApiUrl
         INBOX_AWS_ENDPOINT: ""  # for `sam local invoke`, which sets only the variables named here
 
 Resources:
@@ -125,6 +136,20 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       Description: Sursa's signing secrets (whsec_...), newest first, separated by white space.
+
+  AdminKey:
+    Type: AWS::SecretsManager::Secret
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Description: A Sursa key with the admin role and webhooks:manage, for the feed and the endpoint.
+
+  ReaderKey:
+    Type: AWS::SecretsManager::Secret
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Description: A Sursa key with the endpoint's role, data profile and collections, for reading objects.
 
   # ---------------------------------------------------------------- shared code and the queue
 
@@ -274,8 +299,16 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt ProcessorLogs.Arn
               - Effect: Allow
-                Action: [dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:UpdateItem]
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:UpdateItem]
                 Resource: !GetAtt Table.Arn
+              - Effect: Deny  # consumers run with this role, and must not widen the scope
+                Action: [dynamodb:PutItem, dynamodb:UpdateItem]
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAnyValue:StringEquals: {dynamodb:LeadingKeys: [setup]}
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !GetAtt ReaderKey.Id
               - Effect: Allow
                 Action: dynamodb:Query
                 Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/open-events"]
@@ -293,7 +326,7 @@ Resources:
     Properties:
       CodeUri: functions/sweeper
       Handler: sweeper.handle
-      Timeout: 60
+      Timeout: 90
       MemorySize: 256
       Role: !GetAtt SweeperRole.Arn
       LoggingConfig: {LogGroup: !Ref SweeperLogs}
@@ -322,16 +355,66 @@ Resources:
                 Resource: !GetAtt SweeperLogs.Arn
               - Effect: Allow
                 Action: dynamodb:Query
-                Resource: !Sub ${Table.Arn}/index/by-due-time
+                Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/by-due-time"]
               - Effect: Allow
-                Action: [dynamodb:UpdateItem, dynamodb:DeleteItem]
+                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
                 Action: s3:DeleteObject
                 Resource: !Sub ${Bodies.Arn}/*
               - Effect: Allow
-                Action: sqs:SendMessage*  # one action in AWS; MiniStack has a second for batches
+                # SendMessage* is one action in AWS; MiniStack has a second for batches.
+                Action: [sqs:SendMessage*, sqs:GetQueueAttributes]
                 Resource: !GetAtt Queue.Arn
+
+  # ---------------------------------------------------------------- reconciler
+
+  Reconciler:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/reconciler
+      Handler: reconciler.handle
+      Timeout: 840
+      Role: !GetAtt ReconcilerRole.Arn
+      LoggingConfig: {LogGroup: !Ref ReconcilerLogs}
+      Events:
+        Scheduled:
+          Type: Schedule
+          Properties: {Schedule: !Ref ReconcileSchedule}
+
+  ReconcilerLogs:
+    Type: AWS::Logs::LogGroup
+    Properties: {RetentionInDays: !Ref LogRetentionDays}
+
+  ReconcilerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      Policies:
+        - PolicyName: reconciler
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt ReconcilerLogs.Arn
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:UpdateItem]
+                Resource: !GetAtt Table.Arn
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource: !Sub ${Table.Arn}/index/by-due-time
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub ${Bodies.Arn}/*
+              - Effect: Allow
+                Action: sqs:SendMessage*
+                Resource: !GetAtt Queue.Arn
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: [!GetAtt AdminKey.Id, !GetAtt ReaderKey.Id]
 
 Outputs:
   WebhookUrl:
@@ -350,3 +433,11 @@ Outputs:
     Value: !Ref RetentionDays
   Processor:
     Value: !Ref Processor
+  Reconciler:
+    Value: !Ref Reconciler
+  AdminKey:
+    Value: !Ref AdminKey
+  ReaderKey:
+    Value: !Ref ReaderKey
+  SursaApiUrl:
+    Value: !Ref SursaApiUrl

@@ -1,9 +1,14 @@
 """A schedule calls this every minute."""
 
+from datetime import timedelta
 from functools import cache
+from typing import Any
 
+from sursa_inbox import clock
 from sursa_inbox.aws.inbox import Inbox
 from sursa_inbox.sweep import sweep
+
+JOB_SECONDS = 57  # while a job runs, each sweep paces it until about the next
 
 
 @cache
@@ -11,5 +16,6 @@ def inbox() -> Inbox:
     return Inbox.from_environment()
 
 
-def handle(_schedule: object, _context: object) -> dict[str, int]:
-    return {"notices": sweep(inbox())}
+def handle(schedule: dict[str, Any], _context: object) -> dict[str, int]:
+    until = clock.now() + timedelta(seconds=schedule.get("job_seconds", JOB_SECONDS))
+    return {"notices": sweep(inbox(), until)}

@@ -3,6 +3,7 @@
 import json
 import socket
 import time
+from datetime import UTC, datetime, timedelta
 from unittest.mock import Mock
 
 import pytest
@@ -10,7 +11,7 @@ import urllib3
 
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.demo.story import Story
-from sursa_inbox_tools.simulator import Sursa, new_secret, post, sign
+from sursa_inbox_tools.simulator import Sursa, new_secret, post, serve, sign
 from tests.support.command import dev, run
 
 CONSUMER = """
@@ -71,7 +72,13 @@ def test_mistakes_get_a_message_and_no_traceback():
 def test_the_demo_plays_to_its_end():
     result = run("demo")
     assert result.returncode == 0, result.stderr
-    for outcome in ("skipped as late", "done, flagged late", "done on attempt 2", "none lost"):
+    for outcome in (
+        "skipped as late",
+        "done, flagged late",
+        "done on attempt 2",
+        "recovers 2 events",
+        "none lost",
+    ):
         assert outcome in result.stdout
 
 
@@ -82,3 +89,22 @@ def test_the_demos_check_can_fail(seen):
     journal = [("audit", each) for each in sent] + [("search", sent[n]) for n in seen]
     with pytest.raises(InboxError, match="`search` saw"):
         Story(Mock(sursa=sursa), print).check(journal)
+
+
+def test_dev_recovers_from_the_sursa_that_its_environment_names(tmp_path):
+    (tmp_path / "app.py").write_text(CONSUMER.format(version="it"))
+    sursa, long_ago = Sursa(), datetime.now(UTC) - timedelta(hours=1)
+    endpoint = sursa.register("https://tunnel.example/sursa", collections=["support"])
+    for collection in ("support", "finance"):
+        sursa.emit("card.updated", collection, collection=collection, created_at=long_ago, deliver=False)
+    with serve(sursa) as url:
+        env = {
+            "SURSA_API_URL": url,
+            "SURSA_WEBHOOK_ID": endpoint.id,
+            "SURSA_ADMIN_KEY": sursa.admin_key,
+            "TOKEN": "t",
+        }
+        assert "repeat the endpoint's settings" in run("dev", env=env).stderr
+        with dev("--consumers", tmp_path, "--events", "*", "--collection", "support", env=env) as stack:
+            assert "1 recovered, 1 out of scope" in stack.run("reconcile", "--since", "2h").stdout
+            stack.expect("it saw .*'collection': 'support'")

@@ -306,7 +306,7 @@ def test_while_a_module_does_not_import_the_others_run_and_nothing_is_lost_to_it
 
     b = world.consumer("b")
     world.broken = {}
-    world.wait(minutes=1)
+    world.wait(minutes=5)
     assert healthy.done == a.done == b.done == ids(e1, e2, e3)
     assert world.unfinished() == []
 
@@ -341,3 +341,34 @@ def test_a_duplicate_that_outlived_its_row_does_not_run(world):
         world.inbox.table.delete((row.partition, row.sort))
     world.deliver(*events)
     assert (app.tried, {world.outcome(event) for event in events}) == (ids(*events), {"expired"})
+
+
+def test_a_mended_module_gets_its_events_within_minutes_however_long_it_was_broken(world):
+    world.broken = {"consumers.a": Failed("SyntaxError", "")}
+    world.deliver(event := world.event())
+    world.wait(5 * MINUTE, minutes=85)
+    app, world.broken = world.consumer(), {}
+    world.wait(minutes=5)
+    assert app.done == ids(event)
+
+
+def test_a_result_that_has_not_reached_its_event_survives_the_run_of_an_older_one(world):
+    app, (e0, e1, e2) = world.consumer(late="deliver"), (world.event() for _ in range(3))
+    world.deliver(e2)
+    world.before(lambda call: call.function == "Processor" and call.writes("event#"), aws_error())
+    world.deliver(e1)
+    world.deliver(e0)
+    assert (app.tried, world.unfinished()) == (ids(e2, e1, e0), [])
+
+
+def test_the_sweeper_does_not_move_a_due_time_that_changed_since_it_looked(world):
+    app, event = world.consumer(), world.event()
+    app.on(event, RetryLater(10), RetryLater(20))
+    world.deliver(event)
+    world.time.advance(10)
+    world.before(
+        lambda call: call.function == "Sweeper" and call.writes("lane#"),
+        lambda: world.deliver(event, world.event(gap=0)),
+    )
+    world.sweep()
+    assert world.lane().due_at == world.time.now() + timedelta(seconds=20)

@@ -5,12 +5,13 @@ from textwrap import dedent
 
 import pytest
 
-from sursa_inbox.consuming import worker as worker_module
 from sursa_inbox.consuming.calls import Call, Done, Failed, GaveUp, Later
 from sursa_inbox.consuming.context import Context
 from sursa_inbox.consuming.worker import Worker
 
-BODY = b'{"id": "e1", "type": "card.updated", "created_at": "2026-01-01T00:00:00Z"}'
+BODY = (
+    b'{"id": "e1", "type": "card.updated", "created_at": "2026-01-01", "object": {"type": "card", "id": 7}}'
+)
 CONTEXT = Context(order="next", source="delivery", attempt=1, replay=None, idempotency_key="k")
 
 
@@ -33,8 +34,8 @@ def start(tmp_path):
     worker.stop()
 
 
-def call(worker, name, timeout=30):
-    return worker.call(Call(name, BODY, None, CONTEXT, timeout))
+def call(worker, name, timeout=30, ask=None):
+    return worker.call(Call(name, BODY, None, CONTEXT, timeout), ask)
 
 
 def test_what_a_handler_raises_becomes_its_reply(start):
@@ -85,21 +86,36 @@ def test_a_module_that_does_not_import_leaves_the_others_running(start, text, ca
     assert "hunter2" not in catalog.broken["consumers.a"].cause
 
 
-def test_an_import_that_hangs_is_stopped(start, monkeypatch):
-    worker = start(a="import threading; threading.Event().wait()", b=module("b"))
-    exchange = Worker._exchange
-    heard = []
+def test_imports_that_hang_are_stopped_and_get_less_and_less_time(start, monkeypatch):
+    hanging = dict.fromkeys("abc", "import threading; threading.Event().wait()")
+    worker, exchange, heard, waits = start(**hanging, d=module("d")), Worker._exchange, [], []
 
-    def impatient_with_a(self, message, seconds):
-        assert seconds == worker_module.IMPORT_SECONDS
-        heard.append(
-            exchange(self, message, 0.1 if heard[-1:] == ["consumers.a"] and message is None else seconds)
-        )
+    def impatient(self, message, seconds):
+        if hangs := message is None and str(heard[-1]).removeprefix("consumers.") in hanging:
+            waits.append(seconds)
+        heard.append(exchange(self, message, 0.05 if hangs else seconds))
         return heard[-1]
 
-    monkeypatch.setattr(Worker, "_exchange", impatient_with_a)
+    monkeypatch.setattr(Worker, "_exchange", impatient)
     catalog = worker.catalog()
-    assert (list(catalog.specs), catalog.broken["consumers.a"].timed_out) == (["b"], True)
+    assert (list(catalog.specs), len(catalog.broken), waits) == (["d"], 3, [20, 10, 5])
+
+
+def test_current_is_answered_by_the_processor(start):
+    worker = start(a=module("a", "raise GiveUp([context.current(), context.current()])"))
+    answers = [None, {"id": 7}]
+    assert call(worker, "a", ask=lambda question: answers.pop()) == GaveUp("[{'id': 7}, None]")
+    assert call(worker, "a", ask=lambda question: Later(int(question.object_id))) == Later(7)
+    assert call(worker, "a", ask=lambda question: Failed("", "No key.")).cause == "No key."
+
+
+def test_a_closed_worker_starts_no_other_process(start):
+    worker = start(a=module("a"))
+    worker.catalog()
+    worker.close()
+    assert "ended with code -9" in call(worker, "a").cause
+    with pytest.raises(RuntimeError, match="closed"):
+        worker.catalog()
 
 
 def test_a_repeated_name_stops_both_and_names_both_modules(start):

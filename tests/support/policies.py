@@ -15,6 +15,7 @@ def grants(statements):
     return {
         (action.removesuffix("*"), _resource(resource))
         for statement in statements
+        if statement["Effect"] == "Allow"
         for action in listed(statement["Action"])
         for resource in listed(statement["Resource"])
     }

@@ -6,26 +6,37 @@ Every call that a function makes is checked against its role in template.yaml.
 import json
 import threading
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cache
+from unittest.mock import patch
 
 from botocore.exceptions import ClientError
+from click.testing import CliRunner
 
-from sursa_inbox import Consumer
+from sursa_inbox import Consumer, Mirror
 from sursa_inbox.aws.clients import Clients
 from sursa_inbox.aws.event_rows import from_item
 from sursa_inbox.aws.inbox import Inbox, Resources
 from sursa_inbox.consuming.calls import Failed
 from sursa_inbox.consuming.registry import Registry
+from sursa_inbox.errors import SursaUnavailable
 from sursa_inbox.rules.keys import object_key
+from sursa_inbox.rules.scope import Scope
+from sursa_inbox.sursa import transport
+from sursa_inbox_tools import reach
+from sursa_inbox_tools.cli.main import main
 from sursa_inbox_tools.local.functions import Functions, api_request, queue_batch
+from sursa_inbox_tools.local.link import Link
 from sursa_inbox_tools.local.template import Template
 from sursa_inbox_tools.project import SHIPPED
+from sursa_inbox_tools.reach import Stack
+from sursa_inbox_tools.samconfig import SamConfig
 from sursa_inbox_tools.simulator import Answer, Sursa, sign
 from tests.support import policies
 
 URL = "https://inbox.example/sursa"
+API = "https://sursa.example"
 
 
 class Killed(BaseException):
@@ -100,8 +111,8 @@ class InProcess:
     def catalog(self):
         return Registry(self.world.consumers.values(), self.world.broken).catalog()
 
-    def call(self, call):
-        reply = Registry(self.world.consumers.values()).call(call)
+    def call(self, call, ask):
+        reply = Registry(self.world.consumers.values()).call(call, ask)
         if isinstance(reply, Failed) and reply.cause.startswith("Killed"):
             raise Killed
         if isinstance(reply, Failed) and reply.cause.startswith("Hang"):
@@ -141,6 +152,7 @@ class World:
         self.consumers, self.broken = {}, {}
         self._faults, self._running = [], threading.local()
         self.template.create(clients)
+        self.template.refs["SursaApiUrl"] = API
         self.resources = Resources.from_variables(self.template.variables())
         self.inbox = Inbox(self.resources, clients)
         self.cold_start()
@@ -148,6 +160,27 @@ class World:
         self.sursa = Sursa(time.now, lambda _url, headers, body: self.request(headers, body), seed)
         self.endpoint = self.sursa.register(URL)
         self.inbox.signing_secret.write(self.endpoint.secret)
+
+    def connect(self, reader=True, **settings):
+        """Register anew with this scope, and store what `connect` would."""
+        scope = Scope(**{"events": ("*",), "collections": ()} | settings)
+        del self.sursa.endpoints[self.endpoint.id]
+        link, self.endpoint = Link.simulated(self.sursa, API, URL, self.endpoint.secret, scope)
+        replace(link, reader_key=link.reader_key if reader else "").store(self.inbox)
+        self.inbox.setup.connection.update(lambda found: replace(found, url=URL))
+        self.reader_key = link.reader_key
+
+    def send(self, method, url, headers, body, seconds):
+        """In the place of the inbox's HTTP requests."""
+        if url == URL:
+            answer = self.request(headers, body)
+        else:
+            assert url.startswith(API)
+            answer = self.sursa.api(method, url.removeprefix(API), headers, body or b"")
+        if not answer.status:
+            raise SursaUnavailable("No answer.")
+        wait = {name.lower(): value for name, value in answer.headers.items()}.get("retry-after")
+        return transport.Response(answer.status, transport.retry_after(wait), answer.body)
 
     def cold_start(self):
         for module in self.functions.modules.values():
@@ -166,8 +199,13 @@ class World:
         function = getattr(self._running, "name", None)
         call = AwsCall(function, operation, params, function and policies.needed(service, operation, params))
         if function:
-            if call.needs not in self.grants[function]:
+            if function in self.grants and call.needs not in self.grants[function]:
                 self.denied.append((function, call.needs))
+            on_global_index = params.get("IndexName", "").startswith("by-")
+            if operation in ("GetItem", "Query") and params["ConsistentRead"] == on_global_index:
+                self.denied.append((function, "a read that may lag", params))
+            if operation == "BatchGetItem" and function == "Processor":
+                assert all(request["ConsistentRead"] for request in params["RequestItems"].values())
             self.calls.append(call)
             self.strike("before", call)
         return call
@@ -228,7 +266,33 @@ class World:
             self.invoke("Processor", queue_batch(bodies[start : start + 10]))
 
     def sweep(self):
-        return self.invoke("Sweeper", {})
+        return self.invoke("Sweeper", {"job_seconds": 0})
+
+    def reconcile(self, minutes=16):
+        """The schedule's run, that much later, and then the processor's."""
+        self.time.advance(minutes=minutes)
+        report = self.invoke("Reconciler", {})
+        self.process()
+        return report
+
+    def cli(self, *arguments, code=0, **options):
+        """The command's output. It finds this world as its deployed stack."""
+        stack = Stack(self.resources.stack, self.template.outputs() | {"WebhookUrl": URL}, self.clients)
+        stack.invoke = lambda function, payload: json.loads(json.dumps(self.invoke(function, payload)))
+
+        def find(environment, *_):
+            stack.config = SamConfig(environment)
+            return stack
+
+        with patch.object(reach, "deployed_stack", find):
+            result = self.as_function(
+                "Operator",
+                lambda: CliRunner().invoke(
+                    main, list(map(str, arguments)), catch_exceptions=False, **options
+                ),
+            )
+        assert result.exit_code == code, result.output
+        return result.output
 
     def wait(self, step=None, **span):
         """Let time pass, with the sweeper and the processor at work after each `step`."""
@@ -239,6 +303,14 @@ class World:
             self.process()
 
     # Events and consumers
+
+    def mirror(self, name="mirror", object_type="card"):
+        """Returns the list of its calls."""
+        self.consumers[name], calls = Mirror(name, object_type), []
+        self.consumers[name].sync(
+            lambda object_id, current: calls.append((object_id, current and current["version"]))
+        )
+        return calls
 
     def consumer(self, name="app", *masks, late="skip", **options):
         recorder = Recorder(Consumer(name, late=late, **options))

@@ -1,5 +1,14 @@
 """Text for a terminal."""
 
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from shutil import get_terminal_size
+
+import click
+
 
 def plain(text: object) -> str:
     """One line in which nothing acts on the terminal: control and direction characters show as escapes."""
@@ -12,3 +21,40 @@ def plain_lines(text: str, indent: str = "") -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def moment(when: datetime) -> str:
+    return f"{when.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def span(length: timedelta) -> str:
+    seconds = abs(length.total_seconds())
+    for unit, size, most in (("s", 1, 120), ("min", 60, 7200), ("h", 3600, 172800)):
+        if seconds < most:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{seconds // 86400:.0f} days"
+
+
+def say(text: str = "", *, err: bool = False) -> None:
+    click.echo(plain_lines(text), err=err)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """Yields a call that shows how far the work is: in place on a terminal, else as a line now and then."""
+    live, shown_at = sys.stderr.isatty(), float("-inf")
+
+    def show(text: str) -> None:
+        nonlocal shown_at
+        if time.monotonic() - shown_at >= (0.1 if live else 5):
+            shown_at = time.monotonic()
+            text = plain(text)
+            click.echo(
+                f"\r\x1b[K{text[: get_terminal_size().columns - 1]}" if live else text, err=True, nl=not live
+            )
+
+    try:
+        yield show
+    finally:
+        if live:
+            click.echo("\r\x1b[K", err=True, nl=False)

@@ -7,10 +7,11 @@ if TYPE_CHECKING:
     from sursa_inbox.consumer_secrets import secret
     from sursa_inbox.consuming.consumer import Consumer
     from sursa_inbox.consuming.context import Context
+    from sursa_inbox.consuming.mirror import Mirror
     from sursa_inbox.errors import GiveUp, RetryLater
     from sursa_inbox.rules.event import Event
 
-__all__ = ["Consumer", "Context", "Event", "GiveUp", "RetryLater", "secret"]
+__all__ = ["Consumer", "Context", "Event", "GiveUp", "Mirror", "RetryLater", "secret"]
 
 # Imported on first use: the receiver needs none of them, and pydantic would add a third to its cold start.
 _HOMES = {
@@ -18,6 +19,7 @@ _HOMES = {
     "Context": "consuming.context",
     "Event": "rules.event",
     "GiveUp": "errors",
+    "Mirror": "consuming.mirror",
     "RetryLater": "errors",
     "secret": "consumer_secrets",
 }

@@ -33,3 +33,37 @@ class GiveUp(InboxError):
     def __init__(self, reason: str) -> None:
         self.reason = str(reason)
         super().__init__(self.reason)
+
+
+class SursaError(InboxError):
+    """A call to Sursa's API failed."""
+
+
+class SursaUnavailable(SursaError):
+    """The same call may work later."""
+
+    def __init__(self, message: str, status: int | None = None, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+
+class SursaRefused(SursaError):
+    """The same call will fail again. `code` is None unless the answer was in Sursa's error format."""
+
+    def __init__(self, message: str, status: int | None = None, code: str | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+
+    @property
+    def not_found(self) -> bool:
+        return self.status == 404 and self.code is not None
+
+
+class AssumptionError(SursaError):
+    """A reply does not have the shape that the inbox assumes."""
+
+
+class Busy(InboxError):
+    """Another run holds the lease."""

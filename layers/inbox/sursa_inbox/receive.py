@@ -13,7 +13,7 @@ from sursa_inbox.rules.envelope import read_body
 from sursa_inbox.rules.keys import object_name
 from sursa_inbox.rules.record import Record, Source, State, record_of
 from sursa_inbox.rules.signatures import NO_MATCH, Refusal, read_secrets, verify
-from sursa_inbox.telemetry import cause, logger
+from sursa_inbox.telemetry import cause, explain, logger
 
 
 class Answer(Enum):
@@ -32,9 +32,7 @@ def receive(inbox: Inbox, headers: Mapping[str, str], body: bytes) -> Answer:
         record = record_of(read_body(body, clock.now()), body, Source.DELIVERY, clock.now())
         first, needs_notice = _store(inbox, record)
     except (InboxError, *AWS_ERRORS) as error:
-        logger.error(
-            "receiver_unavailable", reason=str(error) if isinstance(error, InboxError) else cause(error)
-        )
+        logger.error("receiver_unavailable", reason=explain(error))
         inbox.measure(Unavailable=1)
         return Answer.UNAVAILABLE
 
@@ -82,7 +80,7 @@ def _store(inbox: Inbox, record: Record) -> tuple[bool, bool]:
             return False, found.state is State.NEW
         try:
             if withheld:
-                inbox.events.complete(found, record)
+                inbox.events.complete(found.version, record)
             else:
                 inbox.events.add_sequence(record)
             return withheld, True

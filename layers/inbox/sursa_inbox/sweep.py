@@ -6,6 +6,8 @@ from itertools import islice
 from sursa_inbox import clock
 from sursa_inbox.aws.event_rows import Shelf
 from sursa_inbox.aws.inbox import Inbox
+from sursa_inbox.operating.pacing import advance_jobs
+from sursa_inbox.reconciling.release import release
 from sursa_inbox.rules.keys import stamp
 from sursa_inbox.rules.retry import next_reminder
 from sursa_inbox.telemetry import logger
@@ -15,16 +17,25 @@ MOST_NOTICES = 1000
 MOST_EXPIRIES = 100
 
 
-def sweep(inbox: Inbox) -> int:
-    """Returns the number of objects for which a notice was sent."""
+def sweep(inbox: Inbox, until: datetime) -> int:
+    """Returns the number of objects for which a notice was sent. Jobs are advanced until `until`."""
     now = clock.now()
     sent = sum(_remind(inbox, shelf, now) for shelf in (Shelf.EVENTS, Shelf.LANES))
     for shelf in (Shelf.LARGE, Shelf.UNREADABLE):
         for listed in islice(inbox.agenda.list(shelf, last=stamp(now)), MOST_EXPIRIES):
             inbox.events.expire(listed.key, shelf, listed.due)
+    _release_stragglers(inbox)
     if sent:
         logger.info("notices_sent", objects=sent)
+    advance_jobs(inbox, until)
     return sent
+
+
+def _release_stragglers(inbox: Inbox) -> None:
+    """The index lags, so the reconciler may not have seen the events that it stored last."""
+    held = next(inbox.agenda.list(Shelf.HELD), None)
+    if held and (progress := inbox.setup.progress.read()) and progress.finished:
+        sum(islice(release(inbox, progress.finished.number), 10))
 
 
 def _remind(inbox: Inbox, shelf: Shelf, now: datetime) -> int:

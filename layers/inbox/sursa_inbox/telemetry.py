@@ -1,24 +1,42 @@
 """Logs and metrics. A line has a fixed name and fields: never a body, a secret or a handler's message."""
 
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
+from sursa_inbox.errors import InboxError
+
 NAMESPACE = "SursaInbox"
+SILENT = 100  # above every log level
 
 logger = Logger(service="sursa-inbox", location=None, utc=True)
 
 
 def measure(stack: str, **values: float) -> None:
     """Emit metrics as one log line, which costs no AWS call."""
+    if logger.registered_handler.level == SILENT:
+        return
     metrics = EphemeralMetrics(namespace=NAMESPACE)
     metrics.service = ""  # the alarms know one dimension, whatever POWERTOOLS_SERVICE_NAME says
     metrics.add_dimension("Stack", stack)
     for name, value in values.items():
         metrics.add_metric(name, MetricUnit.Seconds if name.endswith("Age") else MetricUnit.Count, value)
     metrics.flush_metrics()
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """For a use case that runs in a person's terminal, where these lines would be noise."""
+    handler, level = logger.registered_handler, logger.registered_handler.level
+    handler.setLevel(SILENT)
+    try:
+        yield
+    finally:
+        handler.setLevel(level)
 
 
 def cause(error: BaseException) -> str:
@@ -28,3 +46,8 @@ def cause(error: BaseException) -> str:
     if operation := getattr(error, "operation_name", None):
         return f"{getattr(error, 'response', {}).get('Error', {}).get('Code')} from {operation}"
     return type(error).__name__ + where
+
+
+def explain(error: BaseException) -> str:
+    """The message of one of the inbox's own errors, which is safe to log, and the cause of any other."""
+    return str(error) if isinstance(error, InboxError) else cause(error)

@@ -1,17 +1,19 @@
 """Test a consumer with no AWS: `run(consumer, [make_event("card.updated")])`."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import count
 from typing import Any
 from uuid import uuid4
 
 from sursa_inbox.consuming.consumer import Consumer
 from sursa_inbox.consuming.context import Context
+from sursa_inbox.errors import InboxError
 from sursa_inbox.rules.event import Event
-from sursa_inbox.rules.keys import key
+from sursa_inbox.rules.keys import key, object_key
 from sursa_inbox.rules.order import Order, Place, Position, advance, compare
 from sursa_inbox.rules.record import Source
 
@@ -52,9 +54,11 @@ def run(
     source: str = "delivery",
     attempt: int = 1,
     replay: str | None = None,
+    objects: Mapping[str, dict[str, Any]] | None = None,
 ) -> list[Ran]:
     """Hand over the events as if they arrived in this order, by the inbox's rules on duplicates and lateness.
 
+    `objects` are the current states by id, for a `Mirror` or `context.current()`; any other id is gone.
     What a handler raises, `RetryLater` and `GiveUp` too, is raised here.
     """
     spec = consumer.spec
@@ -62,12 +66,12 @@ def run(
     ran: list[Ran] = []
     seen: set[str] = set()
     for event in events:
-        subject = (event.object.type, event.object.id) if event.object else event.id
+        subject = object_key(event.object.type or "", event.object.id) if event.object else event.id
         place = Place(event.id, event.created_at, event.sequence)
         order = compare(place, positions.get(subject))
         if event.id in seen:
             ran.append(Ran(event, "duplicate"))
-        elif not spec.takes(event.type):
+        elif not spec.takes(event.type, subject):
             ran.append(Ran(event, "unwanted"))
         elif order is Order.LATE and spec.late == "skip":
             ran.append(Ran(event, "late", order))
@@ -78,9 +82,18 @@ def run(
                 attempt=attempt,
                 replay=replay,
                 idempotency_key=f"{spec.name}:{key(event.id)}",
+                _read=partial(_current, objects, event),
             )
             consumer.handle(event, context)
             positions[subject] = advance(positions.get(subject), place, order)
             ran.append(Ran(event, "done", order))
         seen.add(event.id)
     return ran
+
+
+def _current(objects: Mapping[str, dict[str, Any]] | None, event: Event) -> dict[str, Any] | None:
+    if objects is None or event.object is None:
+        raise InboxError(
+            'To read current state, give the event an object and `run` the states: objects={"c1": {...}}.'
+        )
+    return objects.get(event.object.id)

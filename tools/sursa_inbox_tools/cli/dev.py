@@ -8,7 +8,8 @@ from threading import Event
 
 import click
 
-from sursa_inbox_tools.cli.options import DEFAULT_PORT
+from sursa_inbox.rules.scope import Scope
+from sursa_inbox_tools.cli.options import DEFAULT_PORT, with_scope
 from sursa_inbox_tools.project import CONSUMERS, SHIPPED, find_project
 
 
@@ -21,24 +22,35 @@ from sursa_inbox_tools.project import CONSUMERS, SHIPPED, find_project
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help=f"The consumers' folder.  [default: {CONSUMERS}]",
 )
-def dev(port: int, consumers: Path | None) -> None:
+@with_scope
+def dev(port: int, consumers: Path | None, scope: Scope | None) -> None:
     """Run the real handlers on moto, and reload your consumers when they change.
 
     Deliveries go to POST http://127.0.0.1:PORT/sursa. They are checked against SURSA_WEBHOOK_SECRET, or
     without it against a secret that is made up for this run.
 
+    It talks to a simulated Sursa, unless SURSA_API_URL is set. Then it also reads SURSA_WEBHOOK_ID,
+    SURSA_ADMIN_KEY and SURSA_READER_KEY, and the scope flags must repeat that endpoint's settings.
+
     \b
     Examples:
       sursa-inbox dev
       sursa-inbox dev --port 9000 --consumers my/consumers
+      sursa-inbox dev --events "card.*" --collection support --thin
     """
+    from sursa_inbox_tools.local.link import Link
     from sursa_inbox_tools.local.stack import LocalStack
 
+    link = Link.from_variables(os.environ, scope)
     project = find_project() or SHIPPED
     stack = LocalStack(project / "template.yaml", consumers or project / CONSUMERS, click.echo)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), stack.running(port, os.environ.get("SURSA_WEBHOOK_SECRET")):
+    with (
+        suppress(KeyboardInterrupt),
+        stack.running(port, os.environ.get("SURSA_WEBHOOK_SECRET"), scope, link),
+    ):
         local = "" if port == DEFAULT_PORT else f" --local {stack.url.split(':')[2].partition('/')[0]}"
+        click.echo(f"Sursa is at {link.api_url}." if link else "Sursa is simulated.")
         click.echo(f"Ready on {stack.url}. Its data is in memory, and is gone when you stop it (Ctrl-C).")
         click.echo(f"Send an event from another terminal: sursa-inbox trigger card.updated{local}")
         Event().wait()

@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
-from sursa_inbox.aws.clients import AWS_ERRORS
+from sursa_inbox.aws.clients import AWS_ERRORS, advice
 from sursa_inbox.errors import InboxError
+from sursa_inbox.telemetry import muted
 from sursa_inbox_tools.terminal import plain_lines
 
 # Each command's module. They are imported on use, because `dev` brings in moto, which takes a second.
@@ -14,6 +15,9 @@ COMMANDS = {
     "demo": "demo",
     "dev": "dev",
     "trigger": "trigger",
+    "reconcile": "reconcile",
+    "sync": "sync",
+    "cancel": "jobs",
 }
 
 
@@ -29,11 +33,12 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with muted():
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise
         except (InboxError, OSError, *AWS_ERRORS) as error:
-            raise click.ClickException(plain_lines(str(error))) from None
+            raise click.ClickException(plain_lines(f"{error}\n{advice(error)}".strip())) from None
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

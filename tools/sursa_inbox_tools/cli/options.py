@@ -1,6 +1,137 @@
 """Options that several commands share."""
 
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
 import click
+
+from sursa_inbox import clock
+from sursa_inbox_tools import reach, typed
+from sursa_inbox_tools.terminal import plain_lines
 
 DEFAULT_PORT = 8787
 PORT = click.IntRange(1, 65535)
+
+Command = Callable[..., None]
+
+
+class Typed(click.ParamType[Any]):
+    """A value that one of the readers in `typed` makes."""
+
+    def __init__(self, name: str, read: Callable[[str], Any]) -> None:
+        self.name = name
+        self._read = read
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._read(value) if isinstance(value, str) else value
+        except ValueError as error:
+            self.fail(plain_lines(str(error)), param, ctx)
+
+
+def _rate(text: str) -> float:
+    rate = float(text.strip().lower().removesuffix("/s"))
+    if not 0.01 <= rate <= 50:
+        raise ValueError("give from 0.01 to 50 events a second")
+    return rate
+
+
+WHEN = Typed("when", lambda text: typed.read_moment(text, clock.now()))
+OBJECT = Typed("type:id", typed.read_object)
+NAME = Typed("name", typed.bare)
+
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Say what it would do, and change nothing.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
+rate_option = click.option(
+    "--rate", type=Typed("n", _rate), default=5.0, help="Events a second.  [default: 5]"
+)
+detach_option = click.option("--detach", is_flag=True, help="Do not wait; the work goes on in AWS.")
+
+
+def stacked(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+stack_options = stacked(
+    click.option("--local", type=PORT, metavar="PORT", help="Use the `dev` that runs on this port."),
+    click.option(
+        "--config-env", default="default", metavar="NAME", help="The environment in samconfig.toml."
+    ),
+    click.option("--stack-name", metavar="NAME", help="In place of the one in samconfig.toml."),
+    click.option("--profile", metavar="NAME", help="The AWS profile."),
+    click.option("--region", metavar="NAME", help="The AWS region."),
+)
+
+
+def take_stack(options: dict[str, Any]) -> Callable[[], reach.Stack]:
+    """Remove the stack's options from `options`. The result reaches the stack."""
+    local, environment, *rest = (
+        options.pop(n) for n in ("local", "config_env", "stack_name", "profile", "region")
+    )
+    if local and (any(rest) or environment != "default"):
+        raise click.UsageError(
+            "--local names a stack on this machine, so it goes with none of AWS's options."
+        )
+    return lambda: reach.local_stack(local) if local else reach.deployed_stack(environment, *rest)
+
+
+def with_stack(command: Command) -> Command:
+    """Give the command its `stack`."""
+
+    @wraps(command)
+    def call(**options: Any) -> None:
+        command(stack=take_stack(options)(), **options)
+
+    return stack_options(call)
+
+
+def with_scope(command: Command) -> Command:
+    """Give the command the `scope` that its flags spell out, or None if there are none."""
+
+    @wraps(command)
+    def call(**options: Any) -> None:
+        names = ("events", "collections", "all_collections", "tags", "admin", "data_profile", "thin")
+        flags = {name: value for name in names if (value := options.pop(name)) not in (None, False, ())}
+        try:
+            scope = typed.make_scope(flags) if flags else None
+        except ValueError as error:
+            raise click.UsageError(plain_lines(str(error))) from None
+        command(scope=scope, **options)
+
+    return stacked(
+        click.option(
+            "--events", multiple=True, metavar="MASK", help='Types to receive, as in "card.*". Repeatable.'
+        ),
+        click.option("--collection", "collections", multiple=True, metavar="NAME", help="Repeatable."),
+        click.option("--all-collections", is_flag=True, help="In place of --collection."),
+        click.option(
+            "--tag", "tags", multiple=True, metavar="NAME", help="Only cards with this tag. Repeatable."
+        ),
+        click.option("--admin", is_flag=True, help="The endpoint has the admin role."),
+        click.option("--data-profile", metavar="NAME", help="The endpoint's data profile."),
+        click.option("--thin", is_flag=True, help="Events come without `data`."),
+    )(call)
+
+
+def agreed(plan: str, *, yes: bool, dry_run: bool = False) -> bool:
+    """Say what is about to happen. False on a dry run; exits if the person says no."""
+    click.echo(plain_lines(plan))
+    if dry_run:
+        click.echo("Dry run: nothing was changed.")
+        return False
+    try:
+        if yes or click.confirm("Go on?", err=True):
+            return True
+    except click.Abort:
+        click.echo(err=True)
+    raise click.ClickException(
+        "Nothing was changed." + ("" if sys.stdin.isatty() else " Give --yes to go on unasked.")
+    )

@@ -26,6 +26,7 @@ from sursa_inbox_tools.terminal import plain
 @click.option("--duplicate", is_flag=True, help="Deliver it twice.")
 @click.option("--late", is_flag=True, help="Date it 10 minutes back, behind the object's newest event.")
 @click.option("--thin", is_flag=True, help="Leave `data` out, as a thin endpoint does.")
+@click.option("--missed", is_flag=True, help="Deliver nothing; put it in the feed, 16 minutes back.")
 @click.option("--local", type=PORT, default=DEFAULT_PORT, show_default=True, metavar="PORT")
 @click.option(
     "--write",
@@ -39,6 +40,7 @@ def trigger(
     duplicate: bool,
     late: bool,
     thin: bool,
+    missed: bool,
     local: int,
     write: Path | None,
 ) -> None:
@@ -56,11 +58,18 @@ def trigger(
     if not object_id.strip():
         raise click.BadParameter("give an id, as in c7 or card:c7", param_hint="--object")
     named = [object_type.strip().lower() or event_type.partition(".")[0], object_id.strip()]
-    request = {"type": event_type, "subject": named, "late": late, "data": _data(data)}
+    request = {"type": event_type, "subject": named, "late": late, "missed": missed, "data": _data(data)}
 
     stack = local_stack(local)
     secret = read_secrets(stack.inbox.signing_secret.read())[0].text
     events = stack.invoke("Trigger", request)
+    if missed:
+        if not stack.simulated:
+            raise InboxError("--missed needs the simulated Sursa. Start `dev` without SURSA_API_URL.")
+        click.echo(
+            f"{events[0]['id']} is in the feed. Recover it: sursa-inbox reconcile --since 1h{stack.flags}"
+        )
+        return
     for event in [*events, events[-1]] if duplicate else events:
         if thin:
             event = {name: value for name, value in event.items() if name != "data"} | {"payload": "thin"}

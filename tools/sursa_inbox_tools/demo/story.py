@@ -14,6 +14,7 @@ from sursa_inbox import clock
 from sursa_inbox.errors import InboxError
 from sursa_inbox.rules.keys import object_key
 from sursa_inbox.rules.record import Record, Result, State, event_sort
+from sursa_inbox.rules.window import Progress
 from sursa_inbox_tools.local.stack import LocalStack
 from sursa_inbox_tools.project import SHIPPED
 from sursa_inbox_tools.simulator import new_secret, post, sign
@@ -24,7 +25,7 @@ Sent = dict[str, Any]
 
 
 def play(say: Callable[[str], None]) -> None:
-    say("The real receiver and processor, on moto, with a simulated Sursa and two consumers:")
+    say("The real functions, on moto, with a simulated Sursa and two consumers:")
     say('`search` (late="skip") and `audit` (late="deliver").\n')
     with TemporaryDirectory() as folder, patch.dict(os.environ, DEMO_JOURNAL=f"{folder}/journal"):
         journal = Path(os.environ["DEMO_JOURNAL"])
@@ -36,6 +37,7 @@ def play(say: Callable[[str], None]) -> None:
             story.forgery()
             story.late_event()
             story.failure()
+            story.outage()
             story.report()
         story.check([tuple(line.split()) for line in journal.read_text().splitlines()])
 
@@ -85,6 +87,27 @@ class Story:
         self._sursa.emit("card.verified", "c3")
         self._sursa.emit("card.updated", "c3")
         self._sursa.deliver()
+
+    def outage(self) -> None:
+        self._say("5. Four days ago the endpoint was down, and card c4 was published and updated.")
+        endpoint, simulated_now = self._stack.endpoint, clock.now() - timedelta(days=4)
+        self._stack.inbox.setup.progress.change(lambda _: Progress(simulated_now, simulated_now))
+        with (
+            patch.object(self._sursa, "now", lambda: simulated_now),
+            patch.object(endpoint, "url", f"{endpoint.url}/down"),
+        ):
+            for event_type in ("card.published", "card.updated"):
+                self._sursa.emit(event_type, "c4")
+                simulated_now += timedelta(minutes=1)
+            while attempt_at := self._sursa.next_attempt_at():
+                simulated_now = max(simulated_now, attempt_at)
+                self._sursa.deliver()
+        lost = endpoint.deliveries[-2]
+        self._say(
+            f"   After {len(lost.answers)} attempts the first is {lost.status}, and the endpoint is {endpoint.status}."
+        )
+        counts = self._stack.invoke("Reconciler", {})["window"]["counts"]
+        self._say(f"   The reconciler reads the feed, and recovers {counts.get('recovered', 0)} events.")
 
     def report(self) -> None:
         rows = [(event, self._closed(event)) for event in self._sursa.events]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from sursa_inbox.consuming.calls import Call, Failed, GaveUp, Reply
+from sursa_inbox.consuming.calls import Ask, Call, Failed, GaveUp, Reply
 from sursa_inbox.consuming.worker import Worker
 from sursa_inbox_tools.local.narrator import line
 from sursa_inbox_tools.terminal import plain_lines
@@ -19,8 +19,8 @@ class WatchedWorker(Worker):
         self._files: object = None
         self.last_error: str | None = None
 
-    def call(self, call: Call) -> Reply:
-        reply = super().call(call)
+    def call(self, call: Call, ask: Ask) -> Reply:
+        reply = super().call(call, ask)
         message = (
             reply.message if isinstance(reply, Failed) else reply.reason if isinstance(reply, GaveUp) else ""
         )

@@ -25,6 +25,10 @@ LINES = {
     "handler_waits": ("waits", ABOUT + " in {consumer}; again in {retry_in} s"),
     "lane_parked": ("parked", ABOUT + " in {consumer}, attempt {attempt}: {cause}"),
     "consumer_rested": ("resting", "{consumer} keeps failing; left alone for {seconds} s"),
+    "event_recovered": ("recovered", ABOUT + ", from the feed"),
+    "event_withheld": ("withheld", ABOUT + ", with no proof that the endpoint may see it"),
+    "reconcile_failed": ("error", "reading the feed: {reason}"),
+    "feed_gap": ("gap", "the feed no longer has the events from {start} to {end}"),
     "visit_failed": ("error", "{object}: {cause}"),
 }
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from threading import Event, RLock, Thread
 from typing import Any
@@ -11,15 +11,21 @@ from unittest.mock import patch
 from sursa_inbox.aws.clients import Clients
 from sursa_inbox.aws.event_rows import Shelf
 from sursa_inbox.aws.inbox import Inbox
+from sursa_inbox.errors import InboxError
+from sursa_inbox.rules.scope import Scope
 from sursa_inbox.rules.signatures import read_secrets
+from sursa_inbox.telemetry import muted
 from sursa_inbox_tools.local import servers
 from sursa_inbox_tools.local.consumers import WatchedWorker
 from sursa_inbox_tools.local.functions import Functions, queue_batch
+from sursa_inbox_tools.local.link import EVERYTHING, Link
 from sursa_inbox_tools.local.narrator import Fields, line, listening, narrate
 from sursa_inbox_tools.local.template import Template
 from sursa_inbox_tools.local.triggers import Triggers
 from sursa_inbox_tools.reach import FAKE_AWS
-from sursa_inbox_tools.simulator import Sursa, new_secret
+from sursa_inbox_tools.simulator import Sursa, new_secret, serve
+
+OWN = ("SURSA_ADMIN_KEY", "SURSA_WEBHOOK_SECRET")  # consumers do not get these in AWS either
 
 
 class LocalStack:
@@ -32,22 +38,28 @@ class LocalStack:
         self._worker = WatchedWorker(consumers, say)
         self._functions.modules["Processor"].handlers = lambda: self._worker
         self._processor = RLock()  # one invocation at a time, as in one Lambda instance
-        self._triggers = Triggers(self.sursa)
         self._notice, self._stopping = Event(), Event()
 
     @contextmanager
-    def running(self, port: int = 0, secret: str | None = None) -> Iterator[None]:
+    def running(
+        self, port: int = 0, secret: str | None = None, scope: Scope | None = None, link: Link | None = None
+    ) -> Iterator[None]:
+        """Without a `link`, it talks to the simulated Sursa."""
+        self._simulated = link is None
         secrets = [each.text for each in read_secrets(secret)] if secret else []
         with ExitStack() as stack:
             self._aws_url = stack.enter_context(servers.serving(servers.aws(self.invoke, self._notice.set)))
             # Nothing in this process or in a consumer can reach a real account.
-            kept = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
-            local = {"AWS_ENDPOINT_URL": self._aws_url, "POWERTOOLS_METRICS_DISABLED": "true"}
+            kept = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", *OWN))}
+            local = {"AWS_ENDPOINT_URL": self._aws_url, "INBOX_AWS_ENDPOINT": ""}
             local["no_proxy"] = local["NO_PROXY"] = f"{servers.HOST},{os.environ.get('no_proxy', '')}"
             stack.enter_context(patch.dict(os.environ, kept | FAKE_AWS | local, clear=True))
+            stack.enter_context(muted())
             stack.enter_context(listening(lambda name, fields: self.log(name, fields)))
 
             self._template.create(Clients())
+            api_url = link.api_url if link else stack.enter_context(serve(self.sursa))
+            self._template.refs["SursaApiUrl"] = api_url
             os.environ.update(self._template.variables())
             self.inbox = Inbox.from_environment()
             self.inbox.signing_secret.write(" ".join(secrets := secrets or [new_secret()]))
@@ -58,11 +70,26 @@ class LocalStack:
 
             gateway = servers.gateway(self.invoke, self._describe)
             self.url = stack.enter_context(servers.serving(gateway, port)) + "/sursa"
-            self.endpoint = self.sursa.register(self.url, secret=secrets[0])
-            stack.callback(self._stopping.set)
-            for job in (self._work, self._sweep):
-                Thread(target=self._repeat, args=(job,), daemon=True).start()
+            if link is None:
+                link, self.endpoint = Link.simulated(
+                    self.sursa, api_url, self.url, secrets[0], scope or EVERYTHING
+                )
+            link.store(self.inbox)
+            self._triggers = Triggers(self.sursa, scope or EVERYTHING)
+            jobs = (self._work, self._sweep, self._reconcile)
+            threads = [Thread(target=self._repeat, args=(job,), daemon=True) for job in jobs]
+            for thread in threads:
+                thread.start()
+            stack.callback(self._stop, threads)
             yield
+
+    def _stop(self, threads: list[Thread]) -> None:
+        """The threads end before the environment has the user's own AWS settings again."""
+        self._stopping.set()
+        self._notice.set()
+        self._worker.close()
+        for thread in threads:
+            thread.join(5)
 
     def invoke(self, name: str, payload: Any) -> Any:
         if name == "Trigger":
@@ -74,7 +101,12 @@ class LocalStack:
 
     def _describe(self) -> dict[str, Any]:
         outputs = self._template.outputs() | {"WebhookUrl": self.url}
-        return {"aws": self._aws_url, "stack": self.inbox.resources.stack, "outputs": outputs}
+        return {
+            "aws": self._aws_url,
+            "stack": self.inbox.resources.stack,
+            "outputs": outputs,
+            "simulated": self._simulated,
+        }
 
     def _repeat(self, job: Callable[[], None]) -> None:
         while not self._stopping.is_set():
@@ -101,10 +133,15 @@ class LocalStack:
                 sqs.delete_message_batch(QueueUrl=queue, Entries=receipts)
 
     def _sweep(self) -> None:
-        self.invoke("Sweeper", {})
+        self.invoke("Sweeper", {"job_seconds": 0})
         self._stopping.wait(1)
 
+    def _reconcile(self) -> None:
+        if not self._stopping.wait(60):
+            with suppress(InboxError):  # it has logged why
+                self.invoke("Reconciler", {})
+
     def _narrate(self, name: str, fields: Fields) -> None:
-        if text := narrate(name, fields):
+        if not self._stopping.is_set() and (text := narrate(name, fields)):
             failed = name in ("handler_failed", "lane_parked") and self._worker.last_error
             self._say(f"{text}\n{failed}" if failed else text)

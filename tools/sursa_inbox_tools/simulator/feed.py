@@ -49,10 +49,9 @@ class Feed:
             end = bisect_left(positions, after)
         elif after:
             start = max(start, bisect_right(positions, after))
-        if newest_first:
-            chosen = positions[max(start, end - size) : end][::-1]
-        else:
-            chosen = positions[start : start + size]
+        chosen = (
+            positions[max(start, end - size) : end][::-1] if newest_first else positions[start : start + size]
+        )
         events = [self._entries[index].event for _, _, index in chosen]
         return events, chosen[-1] if end - start > size else None
 

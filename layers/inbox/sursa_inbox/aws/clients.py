@@ -1,6 +1,7 @@
 """boto3 clients, each made on first use."""
 
 import os
+import re
 from threading import Lock
 from typing import Any
 
@@ -13,6 +14,8 @@ AWS_ERRORS = (BotoCoreError, ClientError)
 # botocore's defaults wait a minute a try. Sursa waits 10 s for the receiver's whole answer.
 HURRIED = Config(connect_timeout=1, read_timeout=1.5, retries={"mode": "standard", "total_max_attempts": 2})
 PATIENT = Config(connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": 4})
+# An invoked function may take minutes, and must not be started twice.
+INVOKING = Config(connect_timeout=5, read_timeout=900, retries={"mode": "standard", "total_max_attempts": 1})
 
 
 class Clients:
@@ -27,9 +30,23 @@ class Clients:
         with self._lock:
             if service not in self._made:
                 self._made[service] = self.session.client(
-                    service, config=self._config, endpoint_url=self._endpoint_url
+                    service,
+                    config=INVOKING if service == "lambda" else self._config,
+                    endpoint_url=self._endpoint_url,
                 )
             return self._made[service]
+
+
+def advice(error: Exception) -> str:
+    """What a person can do about an error from AWS."""
+    code = error_code(error) if isinstance(error, ClientError) else type(error).__name__
+    if "AccessDenied" in code:
+        return (
+            "Your AWS role needs the stack's OperatorPolicy, and SetupPolicy for the commands that set it up."
+        )
+    if re.search("Credential|Token|UnrecognizedClient|Profile", code):
+        return "Sign in to AWS, name a profile with --profile, or use --local PORT for a running `dev`."
+    return ""
 
 
 def error_code(error: ClientError) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from sursa_inbox import clock
 from sursa_inbox.aws import event_rows
 from sursa_inbox.aws.table import FORMAT, Item, Key, Table
 from sursa_inbox.rules.keys import digest, stamp
@@ -21,8 +22,23 @@ class Switches:
 
     def rest_ends(self, consumer: str) -> datetime | None:
         """The end of its last rest, if it has not succeeded since."""
-        moment = self.item.get(f"rest:{consumer}")
-        return datetime.fromisoformat(moment) if moment else None
+        return self._time(f"rest:{consumer}")
+
+    def has_worked(self, path: str) -> bool:
+        return path in self.item.get("paths", ())
+
+    def absences(self, consumer: str) -> int:
+        """How many objects were gone of late, with no event to explain it."""
+        return len(self.item.get(f"absent:{consumer}", ()))
+
+    def is_absent(self, consumer: str, partition: str) -> bool:
+        return _mark(partition) in self.item.get(f"absent:{consumer}", ())
+
+    def last_absence(self, consumer: str) -> datetime | None:
+        return self._time(f"absent-at:{consumer}")
+
+    def _time(self, attribute: str) -> datetime | None:
+        return datetime.fromisoformat(self.item[attribute]) if attribute in self.item else None
 
 
 class Controls:
@@ -35,11 +51,30 @@ class Controls:
         return event_rows.from_item(items[event]) if event in items else None, Switches(items.get(KEY, {}))
 
     def note_failure(self, consumer: str, partition: str) -> Switches:
-        return self._update({}, add={f"failing:{consumer}": {digest(partition)[:12]}})
+        return self._update({}, add={f"failing:{consumer}": {_mark(partition)}})
 
     def set_rest(self, consumer: str, ends: datetime | None) -> Switches:
         """Start a rest, or with None forget the consumer's failures."""
         return self._update({f"failing:{consumer}": None, f"rest:{consumer}": ends and stamp(ends)})
 
+    def note_working(self, path: str) -> Switches:
+        return self._update({}, add={"paths": {path}})
+
+    def note_absence(self, consumer: str, partition: str, most: int) -> Switches:
+        """The row is read with every event, so it keeps no more objects than `most`."""
+        mark = {f"absent:{consumer}": {_mark(partition)}}
+        switches = self._update({f"absent-at:{consumer}": stamp(clock.now())}, add=mark)
+        return self._update({}, discard=mark) if switches.absences(consumer) > most else switches
+
+    def explain_absence(self, consumer: str, partition: str) -> Switches:
+        return self._update({}, discard={f"absent:{consumer}": {_mark(partition)}})
+
+    def forget_absences(self, consumer: str) -> Switches:
+        return self._update({f"absent:{consumer}": None, f"absent-at:{consumer}": None})
+
     def _update(self, changes: Item, add: Item | None = None, discard: Item | None = None) -> Switches:
         return Switches(self._table.update(KEY, changes | {"format": FORMAT}, add=add, discard=discard))
+
+
+def _mark(partition: str) -> str:
+    return digest(partition)[:12]

@@ -20,7 +20,7 @@ class Shelf(StrEnum):
     EVENTS = "events"  # new events, by due time
     LANES = "lanes"  # lanes with work, by due time
     PARKED = "parked"  # lanes that wait for a person, by the time since when
-    HELD = "held"  # events from the feed, by the number of their window
+    HELD = "held"  # events from the feed, by the number of their window, then oldest first
     WITHHELD = "withheld"  # the next three, by the time at which they expire
     UNREADABLE = "unreadable"
     LARGE = "large"  # closed events with a body in S3
@@ -39,7 +39,7 @@ def to_item(record: Record, retention: timedelta, window: int = 0) -> Item:
         "type": record.type,
         "created_at": stamp(record.created_at),
         "received_at": stamp(record.received_at),
-        "timeline": TIMELINE,
+        "timeline": None if record.source is Source.SYNC else TIMELINE,
         "source": record.source,
         "body": None if record.in_s3 else record.body,
         "in_s3": record.in_s3 or None,
@@ -73,10 +73,10 @@ def filing(record: Record, now: datetime, retention: timedelta, window: int = 0)
     expiry = now + retention
     match record.state:
         case State.NEW:
-            due = {"agenda": Shelf.EVENTS, "due_at": stamp(now + NOTICE_GRACE), "since": stamp(now)}
-            return item | listed | due
+            return item | listed | as_new(now)
         case State.HELD:
-            return item | listed | {"agenda": Shelf.HELD, "due_at": window_key(window)}
+            turn = f"{window_key(window)}#{stamp(record.created_at)}#{record.rank + 10**11:012}"
+            return item | listed | {"agenda": Shelf.HELD, "due_at": turn}
         case State.WAIT:
             return item | listed
         case State.WITHHELD | State.UNREADABLE:
@@ -85,6 +85,15 @@ def filing(record: Record, now: datetime, retention: timedelta, window: int = 0)
             item |= {"agenda": Shelf.LARGE, "due_at": stamp(expiry)}
     # DynamoDB's own expiry would leave a body in S3 behind, so the sweeper removes such a row.
     return item if record.in_s3 else item | {"expires_at": int(expiry.timestamp()) + 1}
+
+
+def as_new(now: datetime) -> Item:
+    return {
+        "state": State.NEW,
+        "agenda": Shelf.EVENTS,
+        "due_at": stamp(now + NOTICE_GRACE),
+        "since": stamp(now),
+    }
 
 
 def window_key(window: int) -> str:

@@ -17,7 +17,7 @@ from sursa_inbox.rules.record import Record, State
 LARGEST_INLINE_BODY = 64 * 1024
 
 OPEN_RANGE = "#pk = :partition AND #open_key BETWEEN :first AND :last"
-STILL_NEW = "#state = :new"
+STILL_IN_STATE = "#state = :state"
 AWAITS_DELIVERY = "#state <> :withheld AND attribute_exists(#pk) AND attribute_not_exists(#delivered)"
 STILL_EXPIRED = "#due_at = :due AND #agenda = :shelf"
 
@@ -33,6 +33,12 @@ class Entry:
     waiting: frozenset[str]
 
 
+@dataclass(frozen=True)
+class Glance:
+    completable: bool  # it is withheld, and may be replaced by the whole event
+    version: str
+
+
 class Events:
     def __init__(self, table: Table, clients: Clients, bucket: str, retention: timedelta) -> None:
         self._table = table
@@ -44,10 +50,18 @@ class Events:
         item = self._table.get(key)
         return rows.from_item(item) if item else None
 
+    def glance(self, keys: list[Key]) -> dict[Key, Glance]:
+        """Which of these are stored. The read may lag, at half the price: what follows is conditional."""
+        items = self._table.get_many(keys, "#pk, #sk, #state, #erased, #version", consistent=False)
+        return {
+            key: Glance(item["state"] == State.WITHHELD and "erased" not in item, item["version"])
+            for key, item in items.items()
+        }
+
     def add(self, record: Record, window: int = 0) -> Record | None:
         """Store an event unless its id is there. Returns the row that was there, if any."""
         # A large body goes to S3 before its row. Look first, or a duplicate would bring back an erased one.
-        if _large(record) and (found := self.get((record.partition, record.sort))):
+        if _large(record) and (found := self.get(record.key)):
             return found
         try:
             self._table.put(rows.to_item(self._prepared(record), self._retention, window), ABSENT)
@@ -56,17 +70,16 @@ class Events:
             return rows.from_item(failure.found)
         return None
 
-    def complete(self, withheld: Record, whole: Record, window: int = 0) -> None:
+    def complete(self, withheld_version: str, whole: Record, window: int = 0) -> None:
         """Put the whole event in the place of a withheld one."""
         item = rows.to_item(self._prepared(whole), self._retention, window)
-        self._table.put(item, UNCHANGED_SINCE_READ, read=withheld.version, version=item["version"])
+        self._table.put(item, UNCHANGED_SINCE_READ, read=withheld_version, version=item["version"])
 
     def add_sequence(self, delivered: Record) -> None:
         """A delivery has come for a row from the feed. The processor must look at it again."""
         changes = rows.filing(delivered, delivered.received_at, self._retention)
         changes |= {"sequence": delivered.sequence, "delivered": True, "version": new_version()}
-        key = (delivered.partition, delivered.sort)
-        self._table.update(key, changes, AWAITS_DELIVERY, withheld=State.WITHHELD)
+        self._table.update(delivered.key, changes, AWAITS_DELIVERY, withheld=State.WITHHELD)
 
     def save(self, read: Record, changed: Record) -> Record:
         """Write the consumers' progress and the state, on condition that the row is still as read."""
@@ -74,9 +87,8 @@ class Events:
         changes = rows.progress(changed) | {"version": version}
         if changed.state is not read.state:
             changes |= rows.filing(changed, clock.now(), self._retention)
-        key = (read.partition, read.sort)
         return rows.from_item(
-            self._table.update(key, changes, UNCHANGED_SINCE_READ, read=read.version, version=version)
+            self._table.update(read.key, changes, UNCHANGED_SINCE_READ, read=read.version, version=version)
         )
 
     def change(self, record: Record, step: Callable[[Record], Record]) -> Record | None:
@@ -90,9 +102,20 @@ class Events:
                 record = rows.from_item(failure.found)
         return record
 
+    def release(self, key: Key) -> bool:
+        """Make a held event new. False if it is no longer held."""
+        changes = rows.as_new(clock.now()) | {"version": new_version()}
+        try:
+            self._table.update(key, changes, STILL_IN_STATE, state=State.HELD)
+        except ConditionFailed:
+            return False
+        return True
+
     def make_due(self, key: Key) -> None:
         with suppress(ConditionFailed):
-            self._table.update(key, {"due_at": stamp(clock.now()), "notices": None}, STILL_NEW, new=State.NEW)
+            self._table.update(
+                key, {"due_at": stamp(clock.now()), "notices": None}, STILL_IN_STATE, state=State.NEW
+            )
 
     def open(
         self, partition: str, state: State, start: datetime | None = None, *, newest_first: bool = False
@@ -112,9 +135,7 @@ class Events:
     def body(self, record: Record) -> bytes | None:
         if record.erased or not record.in_s3:
             return record.body
-        reply = self._clients["s3"].get_object(
-            Bucket=self._bucket, Key=_s3_key((record.partition, record.sort))
-        )
+        reply = self._clients["s3"].get_object(Bucket=self._bucket, Key=_s3_key(record.key))
         return bytes(reply["Body"].read())
 
     def expire(self, key: Key, shelf: str, due: str) -> None:
@@ -127,7 +148,7 @@ class Events:
 
     def _prepared(self, record: Record) -> Record:
         if _large(record):
-            key = _s3_key((record.partition, record.sort))
+            key = _s3_key(record.key)
             self._clients["s3"].put_object(Bucket=self._bucket, Key=key, Body=record.body)
         return replace(record, in_s3=_large(record), version=new_version())
 

@@ -18,7 +18,9 @@ from sursa_inbox.errors import InboxError
 from sursa_inbox.telemetry import measure
 
 if TYPE_CHECKING:
+    from sursa_inbox.aws.jobs import Jobs
     from sursa_inbox.aws.lanes import Lanes
+    from sursa_inbox.aws.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,9 @@ class Resources:
     bucket: str
     signing_secret: str
     retention_days: str
+    admin_key: str
+    reader_key: str
+    sursa_url: str
 
     @classmethod
     def from_variables(cls, variables: Mapping[str, str]) -> Self:
@@ -52,14 +57,31 @@ class Inbox:
         self.queue = Queue(clients, resources.queue)
         self.signing_secret = Secret(clients, resources.signing_secret)
         self.cached_signing_secret = CachedSecret(self.signing_secret)
+        self.admin_key = Secret(clients, resources.admin_key)
+        self.reader_key = Secret(clients, resources.reader_key)
+        self.cached_reader_key = CachedSecret(self.reader_key)
 
     @classmethod
     def from_environment(cls, *, hurried: bool = False) -> Self:
         return cls(Resources.from_variables(os.environ), Clients(hurried=hurried))
 
+    # These need pydantic, which the receiver does without.
+
+    @cached_property
+    def setup(self) -> "Setup":
+        from sursa_inbox.aws.setup import Setup
+
+        return Setup(self.table)
+
+    @cached_property
+    def jobs(self) -> "Jobs":
+        from sursa_inbox.aws.jobs import Jobs
+
+        return Jobs(self.table)
+
     @cached_property
     def lanes(self) -> "Lanes":
-        from sursa_inbox.aws.lanes import Lanes  # needs pydantic, which the receiver does without
+        from sursa_inbox.aws.lanes import Lanes
 
         return Lanes(self.table)
 

@@ -1,6 +1,6 @@
 """Reading and writing lanes. A lane is one JSON document, beside the attributes that the indexes need."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import datetime
 
@@ -20,6 +20,7 @@ from sursa_inbox.rules.keys import stamp
 from sursa_inbox.rules.lane import Lane
 
 PREFIX = "lane#"
+MIRRORED = "mirror#"  # lists a mirror's objects in the index by id. No event's id has a "#".
 
 _DOCUMENT = TypeAdapter(Lane)
 
@@ -31,6 +32,13 @@ class Lanes:
     def of(self, partition: str) -> dict[str, Lane]:
         items = self._table.query("#pk = :pk AND begins_with(#sk, :prefix)", pk=partition, prefix=PREFIX)
         return {lane.consumer: lane for lane in map(_from_item, items)}
+
+    def mirrored(self, mirror: str) -> Iterator[str]:
+        """The partitions of the objects that a mirror has been called for."""
+        items = self._table.query(
+            "#id = :id", index="by-id", consistent=False, page=1000, id=MIRRORED + mirror
+        )
+        return (item["pk"] for item in items)
 
     def change(self, lane: Lane, step: Callable[[Lane], Lane], *, force: bool = False) -> Lane:
         """Write `step` of the lane with its due time, taking the step again if another writer came first."""
@@ -50,6 +58,7 @@ class Lanes:
 def _to_item(lane: Lane, now: datetime) -> Item:
     document = _DOCUMENT.dump_json(lane, exclude={"version", "due_at"}, exclude_defaults=True).decode()
     item = {"pk": lane.partition, "sk": PREFIX + lane.consumer, "version": lane.version, "lane": document}
+    item |= {"id": MIRRORED + lane.consumer} if lane.mirror else {}
     since = stamp(lane.stuck_since or now)
     if lane.due_at:
         return item | {"agenda": Shelf.LANES, "due_at": stamp(lane.due_at), "since": since}

@@ -21,6 +21,12 @@ class Queue:
     def notify(self, partition: str) -> None:
         self._clients["sqs"].send_message(QueueUrl=self._url, **_message(partition))
 
+    def length(self) -> int:
+        """About how many notices no processor has taken yet."""
+        name = "ApproximateNumberOfMessages"
+        reply = self._clients["sqs"].get_queue_attributes(QueueUrl=self._url, AttributeNames=[name])
+        return int(reply["Attributes"][name])
+
     def notify_all(self, partitions: Iterable[str]) -> None:
         unique = list(dict.fromkeys(partitions))
         for start in range(0, len(unique), 10):

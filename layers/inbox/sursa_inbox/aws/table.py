@@ -48,10 +48,12 @@ class Table:
         reply = self._clients["dynamodb"].get_item(TableName=self._name, Key=_key(key), ConsistentRead=True)
         return _decode(reply["Item"]) if "Item" in reply else None
 
-    def get_many(self, keys: Sequence[Key], attributes: str | None = None) -> dict[Key, Item]:
+    def get_many(
+        self, keys: Sequence[Key], attributes: str | None = None, *, consistent: bool = True
+    ) -> dict[Key, Item]:
         found: dict[Key, Item] = {}
         unique = list(dict.fromkeys(keys))
-        options = _expressions({}, ProjectionExpression=attributes) | {"ConsistentRead": True}
+        options = _expressions({}, ProjectionExpression=attributes) | {"ConsistentRead": consistent}
         for start in range(0, len(unique), 100):
             request = {self._name: options | {"Keys": [_key(key) for key in unique[start : start + 100]]}}
             for attempt in range(BATCH_TRIES):

@@ -1,11 +1,12 @@
 """What the processor and the user's code say to each other."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Protocol
+from typing import Any, Protocol
 
 from sursa_inbox.consuming.context import Context
-from sursa_inbox.rules.keys import digest
+from sursa_inbox.rules.keys import digest, object_key
 from sursa_inbox.rules.lane import Late
 from sursa_inbox.rules.masks import best_mask
 
@@ -19,8 +20,11 @@ class Spec:
     masks: tuple[str, ...]
     timeout: float
     retry_for: timedelta
+    mirrors: str | None = None  # a mirror's object type
 
-    def takes(self, event_type: str) -> bool:
+    def takes(self, event_type: str, partition: str) -> bool:
+        if self.mirrors:
+            return partition.startswith(object_key(self.mirrors, ""))
         return best_mask(self.masks, event_type) is not None
 
 
@@ -35,6 +39,10 @@ class Failed:
 class Catalog:
     specs: dict[str, Spec] = field(default_factory=dict)
     broken: dict[str, Failed] = field(default_factory=dict)  # the modules that failed to import
+
+    def printable(self) -> "Catalog":
+        """Without the import errors' messages, which may quote a secret."""
+        return Catalog(self.specs, {name: Failed(each.cause, "") for name, each in self.broken.items()})
 
     @property
     def fingerprint(self) -> str:
@@ -68,9 +76,21 @@ class GaveUp:
 Reply = Done | Failed | Later | GaveUp
 
 
+@dataclass(frozen=True)
+class Question:
+    """A handler has called `context.current()`. The processor answers, and counts what is gone."""
+
+    object_type: str
+    object_id: str
+
+
+Answer = dict[str, Any] | Failed | Later | GaveUp | None
+Ask = Callable[[Question], Answer]
+
+
 class Handlers(Protocol):
     def catalog(self) -> Catalog:
         """Load the consumers if need be."""
 
-    def call(self, call: Call) -> Reply:
+    def call(self, call: Call, ask: Ask) -> Reply:
         """Run one handler. When this returns, it is no longer running."""

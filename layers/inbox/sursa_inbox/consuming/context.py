@@ -1,6 +1,8 @@
 """What a handler is told beside the event."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
 
 from sursa_inbox.rules.order import Order
 from sursa_inbox.rules.record import Source
@@ -18,3 +20,9 @@ class Context:
     """The id of the replay that asked for this run."""
     idempotency_key: str
     """The same for this consumer and event, across retries and replays."""
+    _read: Callable[[], dict[str, Any] | None] | None = field(default=None, repr=False, compare=False)
+
+    def current(self) -> dict[str, Any] | None:
+        """The event's object as it is now, read with the reader key. None if it is gone or out of scope."""
+        assert self._read is not None
+        return self._read()

@@ -3,15 +3,16 @@
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from sursa_inbox.consuming.calls import Call, Catalog, Done, Failed, GaveUp, Later, Reply
+from sursa_inbox.consuming.calls import Ask, Call, Catalog, Done, Failed, GaveUp, Later, Question, Reply
 from sursa_inbox.consuming.consumer import Consumer, declared
-from sursa_inbox.errors import ConsumerError, GiveUp, InboxError, RetryLater
+from sursa_inbox.errors import ConsumerError, GiveUp, InboxError, RetryLater, SursaError
 from sursa_inbox.rules.event import Event
 from sursa_inbox.telemetry import cause
 
@@ -47,18 +48,36 @@ class Registry:
     def catalog(self) -> Catalog:
         return Catalog({name: self._consumers[name].spec for name in sorted(self._consumers)}, self._broken)
 
-    def call(self, call: Call) -> Reply:
+    def call(self, call: Call, ask: Ask) -> Reply:
         if call.consumer not in self._consumers:
             return Later(60)  # its module imported before this process was restarted, and now does not
         try:
-            self._consumers[call.consumer].handle(Event.from_body(call.body, call.sequence), call.context)
+            event = Event.from_body(call.body, call.sequence)
+            context = replace(call.context, _read=lambda: _current(event, ask))
+            self._consumers[call.consumer].handle(event, context)
         except RetryLater as wait:
             return Later(wait.seconds)
         except GiveUp as end:
             return GaveUp(end.reason)
+        except SursaError as error:
+            return Failed(str(error), _describe(error))
         except BaseException as error:  # sys.exit() in a handler is a failure like any other
             return Failed(cause(error), _describe(error))
         return Done()
+
+
+def _current(event: Event, ask: Ask) -> dict[str, Any] | None:
+    if event.object is None or event.object.type is None:
+        raise GiveUp("The event has no object, so `context.current()` has nothing to read.")
+    match answer := ask(Question(event.object.type, event.object.id)):
+        case Later(seconds):
+            raise RetryLater(seconds)
+        case GaveUp(reason):
+            raise GiveUp(reason)
+        case Failed(_, message):
+            raise SursaError(message)
+        case _:
+            return answer
 
 
 def _modules(folder: Path) -> list[str]:

@@ -1,7 +1,7 @@
 """One object's lanes during a visit."""
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sursa_inbox import clock
 from sursa_inbox.aws.lanes import Lanes
@@ -10,6 +10,8 @@ from sursa_inbox.rules.record import Record
 
 Step = Callable[[Lane], Lane]
 
+CLOCK_SKEW = timedelta(seconds=2)  # between two functions
+
 
 class ObjectLanes:
     def __init__(self, store: Lanes, partition: str) -> None:
@@ -17,6 +19,8 @@ class ObjectLanes:
         self._partition = partition
         self.stored = store.of(partition)
         self.draining: set[str] = set()  # the lanes that are working through their backlog
+        self._synced: dict[str, tuple[datetime, int]] = {}  # per mirror: when it read, and in which listing
+        self._listings = 0
 
     def __getitem__(self, consumer: str) -> Lane:
         return self.stored.get(consumer) or Lane(self._partition, consumer)
@@ -37,6 +41,20 @@ class ObjectLanes:
 
     def holds_back(self, event: Record, consumer: str) -> bool:
         return consumer not in self.draining and self[consumer].holds_back(event)
+
+    def note_listing(self) -> None:
+        self._listings += 1
+
+    def note_sync(self, mirror: str, started: datetime) -> None:
+        self._synced[mirror] = started, self._listings
+
+    def already_synced(self, event: Record, mirror: str) -> bool:
+        """Whether the mirror has read the object since this event was stored."""
+        if mirror not in self._synced:
+            return False
+        started, listing = self._synced[mirror]
+        long_before = event.received_at + CLOCK_SKEW < started and mirror not in event.reruns
+        return listing == self._listings or long_before
 
     def oldest_draining(self) -> datetime | None:
         return min(filter(None, (self[name].backlog_from for name in self.draining)), default=None)

@@ -11,12 +11,14 @@ from sursa_inbox.aws.inbox import Inbox
 from sursa_inbox.consuming.calls import Call, Done, Failed, GaveUp, Handlers, Later, Spec
 from sursa_inbox.consuming.context import Context
 from sursa_inbox.processing.budget import Budget
+from sursa_inbox.processing.current import Lookup
 from sursa_inbox.processing.object_lanes import ObjectLanes
 from sursa_inbox.rules import retry
 from sursa_inbox.rules.keys import object_name
-from sursa_inbox.rules.lane import Block, Trial, Why
+from sursa_inbox.rules.lane import Block, Lane, Trial, Why
 from sursa_inbox.rules.order import Order
 from sursa_inbox.rules.record import CORRECTION, Failure, Outcome, Record, Result
+from sursa_inbox.sursa.replies import explains_absence
 from sursa_inbox.telemetry import logger
 
 LONGEST_MESSAGE = 1000
@@ -36,15 +38,21 @@ class Turn:
     def take(self, before_running: Callable[[], None]) -> Result | None:
         """The consumer's result for the event, or None if the event has to wait."""
         name, lane = self.spec.name, self.lanes[self.spec.name]
-        if lane.finished and lane.finished.turn == self.event.turn(name):
-            return lane.finished.result
+        if result := lane.result_of(self.event):
+            return result
         if self.lanes.holds_back(self.event, name):
             return None
         if self.event.erased:
             return self._pass(Outcome.SKIPPED, "the event was erased")
-        if not self.spec.takes(self.event.type):
+        if not self.spec.takes(self.event.type, self.event.partition):
             return self._pass(Outcome.SKIPPED, "the consumer no longer takes this type")
-        verdict = lane.judge(self.event, self.spec.late, self.inbox.retention)
+        if self.switches.is_absent(name, self.event.partition) and explains_absence(self.event.type):
+            self.inbox.controls.explain_absence(name, self.event.partition)
+        if self.lanes.already_synced(self.event, name):
+            return self._pass(Outcome.DONE, "merged into one call with an earlier event")
+        verdict = (
+            Order.NEXT if self.spec.mirrors else lane.judge(self.event, self.spec.late, self.inbox.retention)
+        )
         if isinstance(verdict, Outcome):
             return self._pass(verdict)
         if block := self._obstacle():
@@ -84,25 +92,35 @@ class Turn:
             replay=rerun if rerun and not rerun.startswith(CORRECTION) else None,
             idempotency_key=f"{name}:{event.id}",
         )
-        match self.handlers.call(Call(name, body, event.sequence, context, self.spec.timeout)):
+        started = clock.now()
+        lookup = Lookup(self.inbox, self.switches, name, event, self.lanes[name].gone or before.doubted)
+        match self.handlers.call(Call(name, body, event.sequence, context, self.spec.timeout), lookup.answer):
             case Done():
-                return self._succeed(order, replace(before, attempts=presumed.attempts))
+                if self.spec.mirrors:
+                    self.lanes.note_sync(name, started)
+                return self._succeed(order, replace(before, attempts=presumed.attempts), lookup.gone)
             case Later(seconds):
                 self._wait(
                     replace(before, retry_at=clock.now() + timedelta(seconds=seconds)), "handler_waits"
                 )
             case GaveUp(reason):
-                self._wait(replace(self._failed(before, f"GiveUp: {reason}"), retry_at=None), cause="GiveUp")
+                failed = self._failed(before, f"GiveUp: {reason}")
+                self._wait(replace(failed, retry_at=None, doubted=lookup.doubted), cause="GiveUp")
             case Failed(cause, message, timed_out):
                 self.budget.timeouts[name] += timed_out
                 self._wait(self._failed(before, message), cause=cause)
                 self._count_failure(timed_out)
         return None
 
-    def _succeed(self, order: Order, trial: Trial) -> Result:
+    def _succeed(self, order: Order, trial: Trial, gone: bool | None) -> Result:
         event, name = self.event, self.spec.name
         result = replace(self._result(Outcome.DONE, trial), order=order)
-        self.lanes.change(name, lambda lane: lane.ran(event, order, self.spec.late).finish(event, result))
+
+        def step(lane: Lane) -> Lane:
+            lane = replace(lane, mirror=bool(self.spec.mirrors), gone=lane.gone if gone is None else gone)
+            return lane.ran(event, order, self.spec.late).finish(event, result)
+
+        self.lanes.change(name, step)
         self._log(result)
         if self.switches.failing(name) or self.switches.rest_ends(name):
             self.inbox.controls.set_rest(name, None)

@@ -49,7 +49,8 @@ class Visit:
             # Work left over is due at once. And a notice may come a moment early, if two clocks differ.
             retry_at = lane.block and lane.block.until
             early = retry_at and retry_at > clock.now() and lane.due_at != lane.due(clock.now())
-            if name in lanes.draining or early:
+            # Without a write, the sweeper would come less and less often to see if a module is mended.
+            if name in lanes.draining or early or (name == UNLOADED and lane.block):
                 lanes.change(name, lambda lane: lane, force=True)
 
     def _can_drain(self, lane: Lane) -> bool:
@@ -61,6 +62,7 @@ class Visit:
     def _walk(self, until: datetime) -> bool:
         """Whether it reached the end in time."""
         for portion in portions(self._inbox.events, self._partition, self._lanes.oldest_draining):
+            self._lanes.note_listing()
             for index, entry in enumerate(portion):
                 if entry.state is State.WAIT and not entry.waiting & self._lanes.draining:
                     continue
@@ -89,9 +91,7 @@ class Visit:
             event = self._inbox.events.change(event, lambda row: row.with_results(results)) or event
 
         for name, spec in self._catalog.specs.items():
-            if name in event.waiting or not (
-                event.offered or name in event.results or not spec.takes(event.type)
-            ):
+            if event.awaits(name) and (name in event.waiting or spec.takes(event.type, event.partition)):
                 turn = Turn(self._inbox, self._handlers, self._budget, self._lanes, switches, event, spec)
                 if result := turn.take(before_running=record_results):
                     results[name] = result
@@ -99,6 +99,8 @@ class Visit:
                     waiting.add(name)
         for name in list(self._lanes.stored):
             self._lanes.change(name, lambda lane: lane.with_sequence(event))
+        for name in event.waiting - {UNLOADED, *self._catalog.specs}:
+            self._lanes.change(name, lambda lane: lane.with_backlog(event.created_at, clock.now()))
 
         offered = event.offered or not self._catalog.broken
         waiting -= {UNLOADED, *results}

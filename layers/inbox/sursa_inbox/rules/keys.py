@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from hashlib import sha256
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 LONGEST = 200
 
@@ -19,6 +19,14 @@ def key(text: str) -> str:
 
 def object_key(object_type: str, object_id: str) -> str:
     return f"object#{key(object_type)}:{key(object_id)}"
+
+
+def object_of(partition: str) -> tuple[str, str] | None:
+    """The type and id, unless there is no object or its key was cut short."""
+    if not partition.startswith("object#") or "+" in partition:
+        return None
+    object_type, _, object_id = partition.removeprefix("object#").partition(":")
+    return unquote(object_type, errors="surrogatepass"), unquote(object_id, errors="surrogatepass")
 
 
 def object_name(partition: str) -> str:

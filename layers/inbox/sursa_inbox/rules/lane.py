@@ -13,6 +13,9 @@ Late = Literal["skip", "deliver"]
 # These keep a lane within DynamoDB's item size.
 REMEMBERED_TRIALS = 8
 REMEMBERED_FAILURES = 3
+REMEMBERED_RESULTS = 8
+
+LOOK_FOR_A_FIX = timedelta(minutes=5)  # while a module does not import
 
 
 class Why(StrEnum):
@@ -40,10 +43,11 @@ class Trial:
     used: int = 0  # the attempts that count towards parking
     retry_at: datetime | None = None
     failures: tuple[Failure, ...] = ()
+    doubted: bool = False  # parked because the object was gone; a retry accepts that
 
     def failed(self, failure: Failure, retry_at: datetime | None) -> "Trial":
         failures = (*self.failures, failure)[-REMEMBERED_FAILURES:]
-        return Trial(self.attempts + 1, self.used + 1, retry_at, failures)
+        return Trial(self.attempts + 1, self.used + 1, retry_at, failures, self.doubted)
 
     def block(self, event: str) -> Block:
         return Block(Why.RETRYING if self.retry_at else Why.PARKED, event, self.retry_at)
@@ -51,9 +55,10 @@ class Trial:
 
 @dataclass(frozen=True)
 class Finished:
-    """The last result. It is written here first, so a crash before it reaches the event repeats nothing."""
+    """A result. It is written here first, so a crash before it reaches the event repeats nothing."""
 
     turn: str
+    created_at: datetime
     result: Result
 
 
@@ -63,12 +68,14 @@ class Lane:
     consumer: str
     late: Late | None = None
     position: Position | None = None
-    finished: Finished | None = None
+    finished: tuple[Finished, ...] = ()
     trials: dict[str, Trial] = field(default_factory=dict)
     backlog_from: datetime | None = None  # no event older than this waits for the lane; None: none waits
     stuck_since: datetime | None = None
     block: Block | None = None
     catalog: str | None = None  # on the lane of unloaded modules: the consumers that have seen its backlog
+    mirror: bool = False
+    gone: bool = False  # the consumer was last told that the object is gone
     version: str = field(default="", compare=False)
     due_at: datetime | None = field(default=None, compare=False)  # as stored, where the sweeper moves it
 
@@ -92,7 +99,9 @@ class Lane:
             return now
         if self.backlog_from is None:
             return None
-        return now if self.block is None or self.block.why is Why.NOT_LOADED else self.block.until
+        if self.block is None:
+            return now
+        return now + LOOK_FOR_A_FIX if self.block.why is Why.NOT_LOADED else self.block.until
 
     def judge(self, event: Record, late: Late, retention: timedelta) -> Order | Outcome:
         """The order in which to hand the event over, or its outcome if it is not to run."""
@@ -142,5 +151,10 @@ class Lane:
         return self
 
     def finish(self, event: Record, result: Result) -> Self:
-        finished = Finished(event.turn(self.consumer), result)
-        return replace(self.with_trial(event.id, None), finished=finished)
+        # Events go oldest first, so the result of an older one is on its row. A newer one's may not be.
+        unsettled = [each for each in self.finished if each.created_at >= event.created_at]
+        finished = (*unsettled, Finished(event.turn(self.consumer), event.created_at, result))
+        return replace(self.with_trial(event.id, None), finished=finished[-REMEMBERED_RESULTS:])
+
+    def result_of(self, event: Record) -> Result | None:
+        return next((each.result for each in self.finished if each.turn == event.turn(self.consumer)), None)

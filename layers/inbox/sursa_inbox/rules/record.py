@@ -17,6 +17,7 @@ CORRECTION = "tie-"  # starts the id of a rerun that corrects a tie
 class Source(StrEnum):
     DELIVERY = "delivery"
     FEED = "feed"
+    SYNC = "sync"  # no event, but an operator's request that a mirror look at an object
 
 
 class State(StrEnum):
@@ -82,8 +83,16 @@ class Record:
     version: str = ""
 
     @property
+    def key(self) -> tuple[str, str]:
+        return self.partition, self.sort
+
+    @property
     def place(self) -> Place:
         return Place(self.id, self.created_at, self.sequence)
+
+    def awaits(self, consumer: str) -> bool:
+        """Whether the consumer has yet to have its turn, or its first look."""
+        return consumer in self.waiting or not (self.offered or consumer in self.results)
 
     def turn(self, consumer: str) -> str:
         """Names one handing-over of this event: the same across retries, another for each rerun."""

@@ -1,0 +1,33 @@
+"""An example: keep a help center in step with the cards that are verified. Edit it, or delete it.
+
+It prints what it would do until the variable HELP_CENTER_URL is set. It needs the reader key.
+"""
+
+import os
+from typing import Any
+from urllib.parse import quote
+
+import urllib3
+
+from sursa_inbox import Mirror, secret
+
+help_center = Mirror("help-center", "card")
+
+
+@help_center.sync
+def sync(card_id: str, card: dict[str, Any] | None) -> None:
+    if card and card.get("verified") and card.get("status") != "archived":
+        send("PUT", card_id, {"title": card.get("title"), "body": card.get("body")})
+    else:
+        send("DELETE", card_id)
+
+
+def send(method: str, card_id: str, article: dict[str, Any] | None = None) -> None:
+    path = f"/articles/sursa-{quote(card_id, safe='')}"
+    if not (url := os.environ.get("HELP_CENTER_URL")):
+        print(f"help center: would {method} {path}")
+        return
+    headers = {"Authorization": f"Bearer {secret('HELP_CENTER_TOKEN')}"}
+    reply = urllib3.request(method, url + path, json=article, headers=headers, timeout=10, retries=False)
+    if reply.status >= 300 and (method, reply.status) != ("DELETE", 404):
+        raise ConnectionError(f"The help center answered {reply.status}.")  # so the inbox tries again

@@ -1,0 +1,38 @@
+"""Planning a job, and starting one of its tasks."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from secrets import token_hex
+
+from sursa_inbox import clock
+from sursa_inbox.aws.inbox import Inbox
+from sursa_inbox.rules.envelope import read_body
+from sursa_inbox.rules.job import Action, Job, Task
+from sursa_inbox.rules.keys import digest, object_of, stamp
+from sursa_inbox.rules.record import Source, State, record_of
+
+
+def submit(inbox: Inbox, action: Action, consumer: str, tasks: Sequence[Task], rate: float) -> Job:
+    """Store a job, unless the same one is running."""
+    fingerprint = digest(repr((action, consumer, list(tasks))))[:16]
+    if same := next((job for job in inbox.jobs.running() if job.fingerprint == fingerprint), None):
+        return same
+    job = Job(f"{action}-{token_hex(4)}", action, consumer, rate, len(tasks), fingerprint, clock.now())
+    inbox.jobs.add(job, tasks)
+    return job
+
+
+def start(inbox: Inbox, job: Job, number: int, task: Task) -> None:
+    """Write the task where the processor will find it. The caller sends the notice."""
+    _request_sync(inbox, f"{job.id}-{number}", job.consumer, task.partition)
+
+
+def _request_sync(inbox: Inbox, name: str, mirror: str, partition: str) -> None:
+    """A row that waits for this mirror alone, and so gets the retries and the outcome of any event."""
+    subject, now = object_of(partition), clock.now()
+    assert subject is not None
+    fields = {"id": name, "type": f"{subject[0]}.sync", "created_at": stamp(now)}
+    body = json.dumps(fields | {"object": {"type": subject[0], "id": subject[1]}}).encode()
+    record = record_of(read_body(body, now), body, Source.SYNC, now)
+    inbox.events.add(replace(record, state=State.NEW, offered=True, waiting=frozenset({mirror})))

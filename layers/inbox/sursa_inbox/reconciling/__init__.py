@@ -1,0 +1,1 @@
+"""The parts of a reconciler's run."""

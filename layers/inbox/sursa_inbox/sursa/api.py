@@ -1,0 +1,83 @@
+"""The calls that the inbox makes: those with the admin key, and those with the reader key."""
+
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Any
+from uuid import uuid4
+
+from sursa_inbox.rules.connection import Endpoint
+from sursa_inbox.rules.scope import Scope
+from sursa_inbox.sursa import replies
+from sursa_inbox.sursa.client import Client
+
+PAGE_SIZE = 200
+
+
+class Admin:
+    def __init__(self, url: str, key: str) -> None:
+        self._client = Client(url, key, "admin")
+
+    def feed(self, since: datetime, cursor: str | None, limit: int = PAGE_SIZE) -> replies.Page:
+        start = f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        body = self._client.get("/v1/webhook-events", created_since=start, limit=limit, cursor=cursor)
+        return replies.page(body, cursor)
+
+    def catalog(self) -> list[str]:
+        return [replies.catalog_type(item) for item in _listed(self._client, "/v1/webhooks/catalog")]
+
+    def endpoints(self) -> list[Endpoint]:
+        return [replies.listed_endpoint(item) for item in _listed(self._client, "/v1/webhooks")]
+
+    def endpoint(self, endpoint_id: str) -> Endpoint:
+        return replies.endpoint(self._client.get(_path(endpoint_id)))
+
+    def register(self, url: str, description: str, scope: Scope, once: str) -> tuple[str, str]:
+        """The new endpoint's id and secret."""
+        request = replies.registration(url, description, scope)
+        return replies.registered(self._client.call("POST", "/v1/webhooks", body=request, once=once))
+
+    def remove(self, endpoint_id: str) -> None:
+        self._client.call("DELETE", _path(endpoint_id))
+
+    def send_test(self, endpoint_id: str) -> int | None:
+        """What the receiver answered."""
+        return replies.test_status(self._client.call("POST", f"{_path(endpoint_id)}/test", once=uuid4().hex))
+
+    def resume(self, endpoint_id: str) -> None:
+        self._client.call("POST", f"{_path(endpoint_id)}/resume", once=uuid4().hex)
+
+    def rotate(self, endpoint_id: str, overlap_hours: int, once: str) -> str:
+        path = f"{_path(endpoint_id)}/rotate-secret"
+        return replies.secret(
+            self._client.call("POST", path, body={"overlap_hours": overlap_hours}, once=once)
+        )
+
+
+class Reader:
+    def __init__(self, url: str, key: str, paths: Mapping[str, str], *, hurried: bool = False) -> None:
+        self._client = (
+            Client(url, key, "reader", tries=1, seconds=8) if hurried else Client(url, key, "reader")
+        )
+        self._paths = paths
+
+    def path(self, object_type: str) -> str:
+        return replies.objects_path(object_type, self._paths)
+
+    def read(self, object_type: str, object_id: str) -> dict[str, Any]:
+        return replies.one_object(self._client.get(f"{self.path(object_type)}/{replies.segment(object_id)}"))
+
+    def list(self, object_type: str) -> Iterator[Any]:
+        return _listed(self._client, self.path(object_type), PAGE_SIZE)
+
+
+def _path(endpoint_id: str) -> str:
+    return f"/v1/webhooks/{replies.segment(endpoint_id)}"
+
+
+def _listed(client: Client, path: str, limit: int | None = None) -> Iterator[Any]:
+    cursor = None
+    while True:
+        page = replies.page(client.get(path, limit=limit, cursor=cursor), cursor)
+        yield from page.items
+        if (cursor := page.next_cursor) is None:
+            return
