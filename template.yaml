@@ -35,6 +35,11 @@ Parameters:
     Type: String
     Default: rate(15 minutes)
     Description: How often to read Sursa's feed. At least hourly, or its alarm rings.
+  RotationDays:
+    Type: Number
+    Default: 90
+    MinValue: 0
+    Description: The signing secret is rotated at this age. 0 means never.
 
 Globals:
   Function:
@@ -414,7 +419,61 @@ Resources:
                 Resource: !GetAtt Queue.Arn
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
-                Resource: [!GetAtt AdminKey.Id, !GetAtt ReaderKey.Id]
+                Resource: [!GetAtt AdminKey.Id, !GetAtt ReaderKey.Id, !GetAtt SigningSecret.Id]
+
+  # ---------------------------------------------------------------- rotation
+
+  Rotation:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      DefinitionUri: statemachines/rotation.asl.json
+      DefinitionSubstitutions: {Rotator: !GetAtt Rotator.Arn}
+      Policies:
+        - Statement: [{Effect: Allow, Action: lambda:InvokeFunction, Resource: !GetAtt Rotator.Arn}]
+      Events:
+        Daily:  # it goes by the secret's age, since a 90-day rate would start over at each change
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 day)
+            Input: !Sub '{"every_days": ${RotationDays}}'
+
+  Rotator:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/rotator
+      Handler: rotator.handle
+      Timeout: 80  # less than its lock
+      MemorySize: 256
+      Role: !GetAtt RotatorRole.Arn
+      LoggingConfig: {LogGroup: !Ref RotatorLogs}
+
+  RotatorLogs:
+    Type: AWS::Logs::LogGroup
+    Properties: {RetentionInDays: !Ref LogRetentionDays}
+
+  RotatorRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      Policies:
+        - PolicyName: rotator
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt RotatorLogs.Arn
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:PutItem]
+                Resource: !GetAtt Table.Arn
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: [!GetAtt AdminKey.Id, !GetAtt SigningSecret.Id]
+              - Effect: Allow
+                Action: secretsmanager:PutSecretValue
+                Resource: !GetAtt SigningSecret.Id
 
 Outputs:
   WebhookUrl:
@@ -441,3 +500,5 @@ Outputs:
     Value: !Ref ReaderKey
   SursaApiUrl:
     Value: !Ref SursaApiUrl
+  Rotation:
+    Value: !Ref Rotation

@@ -108,3 +108,14 @@ def test_dev_recovers_from_the_sursa_that_its_environment_names(tmp_path):
         with dev("--consumers", tmp_path, "--events", "*", "--collection", "support", env=env) as stack:
             assert "1 recovered, 1 out of scope" in stack.run("reconcile", "--since", "2h").stdout
             stack.expect("it saw .*'collection': 'support'")
+
+
+def test_under_dev_a_leaked_secret_is_refused_at_once(tmp_path):
+    secret = new_secret()
+    with dev("--consumers", tmp_path, env={"SURSA_WEBHOOK_SECRET": secret}) as stack:
+        answers = []
+        for flags in (["--overlap", "2d"], ["--now"]):
+            assert "Rotated" in stack.run("rotate", "--yes", *flags).stdout
+            answers.append(post(stack.url, sign([secret], "e", int(time.time()), b"{}"), b"{}").status)
+        assert answers == [204, 400]
+        assert stack.run("trigger", "card.updated").returncode == stack.run("doctor").returncode == 0

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from sursa_inbox.aws.inbox import Inbox
-from sursa_inbox.errors import SecretError
+from sursa_inbox.errors import SecretError, SursaRefused
 from sursa_inbox.rules.connection import Connection
-from sursa_inbox.sursa.api import Admin, Reader
-from sursa_inbox.sursa.client import read_key
+from sursa_inbox.sursa.api import FEED, Admin, Reader
+from sursa_inbox.sursa.client import Client, read_key
 
 NOT_CONNECTED = "The stack is not connected to Sursa. Run `sursa-inbox connect`."
 NO_ADMIN_KEY = (
@@ -16,6 +16,10 @@ NO_ADMIN_KEY = (
 NO_READER_KEY = (
     "There is no reader key. In Sursa, make a key with the endpoint's role, data profile and collections, "
     "set SURSA_READER_KEY to it, and run `sursa-inbox connect`."
+)
+READER_TOO_STRONG = (
+    "The reader key is an admin key that manages webhooks. Consumers can read it, and it decides what the feed "
+    "may bring in: make one with just the endpoint's role, data profile and collections."
 )
 
 
@@ -41,7 +45,14 @@ class Access:
 
     def check_keys_differ(self) -> None:
         if self.reader_key() and self.reader_key() == self.admin_key():
-            raise SecretError(
-                "The reader key is the admin key. Consumers can read the reader key, and it decides what the "
-                "feed may bring in: make one with just the endpoint's role, data profile and collections."
-            )
+            raise SecretError(READER_TOO_STRONG)
+
+    def check_reader_key(self) -> None:
+        """It must be one that Sursa knows, and must not open the feed."""
+        try:
+            Client(self.inbox.resources.sursa_url, self.reader_key(), "reader").get(FEED, limit=1)
+        except SursaRefused as refusal:
+            if refusal.status != 403:
+                raise
+        else:
+            raise SecretError(READER_TOO_STRONG)

@@ -12,7 +12,7 @@ from sursa_inbox.errors import InboxError
 from sursa_inbox.rules.envelope import read_body
 from sursa_inbox.rules.keys import object_name
 from sursa_inbox.rules.record import Record, Source, State, record_of
-from sursa_inbox.rules.signatures import NO_MATCH, Refusal, read_secrets, verify
+from sursa_inbox.rules.signatures import NO_MATCH, NO_SIGNATURE, Refusal, read_secrets, verify
 from sursa_inbox.telemetry import cause, explain, logger
 
 
@@ -26,7 +26,8 @@ def receive(inbox: Inbox, headers: Mapping[str, str], body: bytes) -> Answer:
     try:
         if refusal := _check(inbox, headers, body):
             logger.warning("delivery_refused", reason=refusal.reason)
-            inbox.measure(Refused=1)
+            if refusal != NO_SIGNATURE:  # a passing scanner is no cause for an alarm
+                inbox.measure(Refused=1)
             return Answer.REFUSED
         # The id comes from the body: the earlier format does not sign the id header.
         record = record_of(read_body(body, clock.now()), body, Source.DELIVERY, clock.now())

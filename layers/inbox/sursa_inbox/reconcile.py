@@ -11,6 +11,7 @@ from sursa_inbox import clock
 from sursa_inbox.access import NO_ADMIN_KEY, NOT_CONNECTED, Access
 from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.errors import Busy, InboxError, SursaRefused, SursaUnavailable
+from sursa_inbox.reconciling import health
 from sursa_inbox.reconciling.intake import Intake
 from sursa_inbox.reconciling.release import release
 from sursa_inbox.rules.connection import Connection
@@ -41,20 +42,29 @@ def reconcile(access: Access, until: datetime, request: Request | None = None) -
     """Work until about `until`. Without a request, this is the schedule's run."""
     inbox = access.inbox
     connection, progress, admin = inbox.setup.connection.read(), inbox.setup.progress.read(), access.admin()
-    if not (connection and progress and admin):
-        reason = NO_ADMIN_KEY if connection and progress else NOT_CONNECTED
+    if not (connection and connection.live and progress and admin):
+        reason = NO_ADMIN_KEY if connection and connection.live and progress else NOT_CONNECTED
         logger.info("recovery_off", reason=reason)
-        inbox.measure(Reconciled=1)  # a choice, and no cause for an alarm
+        # Doing without is a choice, and no cause for an alarm. A key that has gone missing is one.
+        inbox.measure(Reconciled=not (connection and connection.live and connection.admin_key_in_aws))
         return Report("off", reason=reason)
     if not request and progress.not_before and progress.not_before > clock.now():
         return Report("busy", reason="Sursa has asked for a wait.")
-    run = _Run(access, admin, connection, until)
+
+    connection = health.look(admin, connection)
     if request and request.dry_run:
-        return run.preview(progress, request)
+        return _Run(access, admin, connection, until).preview(progress, request)
+    health.remember(inbox, connection)
+    report = None
     try:
-        return run.lease_and_work(request)
+        report = _Run(access, admin, connection, until).lease_and_work(request)
     except Busy as busy:
-        return Report("busy", request.window if request else None, reason=str(busy))
+        report = Report("busy", request.window if request else None, reason=str(busy))
+    finally:
+        # After the feed, or the deliveries that have waited would overtake older events that Sursa gave up on.
+        if not request and (report is None or report.status == "done"):
+            health.heal(inbox, admin, connection)
+    return report
 
 
 class _Run:

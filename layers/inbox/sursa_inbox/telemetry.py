@@ -24,7 +24,9 @@ def measure(stack: str, **values: float) -> None:
     metrics.service = ""  # the alarms know one dimension, whatever POWERTOOLS_SERVICE_NAME says
     metrics.add_dimension("Stack", stack)
     for name, value in values.items():
-        metrics.add_metric(name, MetricUnit.Seconds if name.endswith("Age") else MetricUnit.Count, value)
+        metrics.add_metric(
+            name, MetricUnit.Seconds if name.endswith("Age") else MetricUnit.Count, float(value)
+        )
     metrics.flush_metrics()
 
 

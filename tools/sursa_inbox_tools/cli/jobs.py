@@ -9,7 +9,8 @@ from sursa_inbox import clock
 from sursa_inbox.errors import InboxError
 from sursa_inbox.operating.pacing import advance_jobs
 from sursa_inbox.operating.tasks import submit
-from sursa_inbox.rules.job import Action, Task
+from sursa_inbox.rules.command import Action
+from sursa_inbox.rules.job import Task
 from sursa_inbox_tools.cli.options import NAME, agreed, dry_run_option, with_stack, yes_option
 from sursa_inbox_tools.reach import Stack
 from sursa_inbox_tools.terminal import count, progress, say

@@ -7,7 +7,8 @@ import click
 
 from sursa_inbox.access import NO_READER_KEY, NOT_CONNECTED
 from sursa_inbox.errors import InboxError
-from sursa_inbox.rules.job import Action, Task
+from sursa_inbox.rules.command import Action
+from sursa_inbox.rules.job import Task
 from sursa_inbox.rules.keys import object_key, object_of
 from sursa_inbox.sursa import replies
 from sursa_inbox_tools.cli import options

@@ -108,6 +108,8 @@ class Story:
         )
         counts = self._stack.invoke("Reconciler", {})["window"]["counts"]
         self._say(f"   The reconciler reads the feed, and recovers {counts.get('recovered', 0)} events.")
+        self._say(f"   It finds that the receiver works, so the endpoint is {endpoint.status} again.")
+        self._sursa.deliver()
 
     def report(self) -> None:
         rows = [(event, self._closed(event)) for event in self._sursa.events]

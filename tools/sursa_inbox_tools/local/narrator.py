@@ -28,6 +28,9 @@ LINES = {
     "event_recovered": ("recovered", ABOUT + ", from the feed"),
     "event_withheld": ("withheld", ABOUT + ", with no proof that the endpoint may see it"),
     "reconcile_failed": ("error", "reading the feed: {reason}"),
+    "endpoint_resumed": ("resumed", "the endpoint was paused, and the receiver works"),
+    "endpoint_trouble": ("endpoint", "{reason}"),
+    "secret_rotated": ("rotated", "the signing secret, with an overlap of {overlap_hours} h"),
     "feed_gap": ("gap", "the feed no longer has the events from {start} to {end}"),
     "visit_failed": ("error", "{object}: {cause}"),
 }

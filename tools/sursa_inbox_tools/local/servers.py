@@ -57,8 +57,8 @@ def gateway(invoke: Invoke, describe: Callable[[], dict[str, Any]]) -> App:
     return app
 
 
-def aws(invoke: Invoke, on_notice: Callable[[], None]) -> App:
-    """moto, and Lambda's Invoke call, for which moto would need Docker."""
+def aws(invoke: Invoke, after: Callable[[str], None]) -> App:
+    """moto, and Lambda's Invoke call, for which moto would need Docker. `after` is told of each call."""
     moto = DomainDispatcherApplication(create_backend_app)
     one_at_a_time = Lock()  # moto's conditional writes are not atomic between threads
 
@@ -73,8 +73,7 @@ def aws(invoke: Invoke, on_notice: Callable[[], None]) -> App:
                 return Response(json.dumps(failure), headers={"X-Amz-Function-Error": "Unhandled"})
         with one_at_a_time:
             response = Response.from_app(moto, request.environ, buffered=True)
-        if "SendMessage" in request.headers.get("X-Amz-Target", ""):
-            on_notice()
+        after(request.headers.get("X-Amz-Target", ""))
         return response
 
     return app

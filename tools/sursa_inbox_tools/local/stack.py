@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from threading import Event, RLock, Thread
+from threading import Event, RLock, Thread, Timer
 from typing import Any
 from unittest.mock import patch
 
@@ -48,7 +48,7 @@ class LocalStack:
         self._simulated = link is None
         secrets = [each.text for each in read_secrets(secret)] if secret else []
         with ExitStack() as stack:
-            self._aws_url = stack.enter_context(servers.serving(servers.aws(self.invoke, self._notice.set)))
+            self._aws_url = stack.enter_context(servers.serving(servers.aws(self.invoke, self._after_call)))
             # Nothing in this process or in a consumer can reach a real account.
             kept = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", *OWN))}
             local = {"AWS_ENDPOINT_URL": self._aws_url, "INBOX_AWS_ENDPOINT": ""}
@@ -94,10 +94,27 @@ class LocalStack:
     def invoke(self, name: str, payload: Any) -> Any:
         if name == "Trigger":
             return self._triggers.make(**payload)
+        if name == "Rotation":
+            return self._rotate(payload)
         if name == "Processor":
             with self._processor:
                 return self._functions.invoke(name, payload)
         return self._functions.invoke(name, payload)
+
+    def _after_call(self, target: str) -> None:
+        if "SendMessage" in target:
+            self._notice.set()
+        elif "PutSecretValue" in target:  # so that a retired secret is refused at once
+            self.inbox.cached_signing_secret.forget()
+
+    def _rotate(self, execution: dict[str, Any]) -> None:
+        """The state machine."""
+        retirement = self.invoke("Rotator", execution | {"step": "rotate"})
+        timer = Timer(
+            retirement["wait_seconds"], self.invoke, ("Rotator", {"step": "retire", "request": retirement})
+        )
+        timer.daemon = True
+        timer.start()
 
     def _describe(self) -> dict[str, Any]:
         outputs = self._template.outputs() | {"WebhookUrl": self.url}

@@ -38,6 +38,9 @@ class Agenda:
             since = datetime.fromisoformat(item["since"]) if "since" in item else None
             yield Listed((item["pk"], item["sk"]), shelf, item["due_at"], since, item.get("notices", 0))
 
+    def count(self, shelf: Shelf) -> int:
+        return self._table.count("#agenda = :shelf", index="by-due-time", consistent=False, shelf=shelf)
+
     def postpone(self, listed: Listed, until: datetime) -> bool:
         """Move only the due time, and only if it is as listed."""
         changes = {"due_at": stamp(until), "notices": listed.notices + 1}

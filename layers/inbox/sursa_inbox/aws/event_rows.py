@@ -20,6 +20,7 @@ class Shelf(StrEnum):
     EVENTS = "events"  # new events, by due time
     LANES = "lanes"  # lanes with work, by due time
     PARKED = "parked"  # lanes that wait for a person, by the time since when
+    PAUSED = "paused"  # lanes of a paused consumer, by its name
     HELD = "held"  # events from the feed, by the number of their window, then oldest first
     WITHHELD = "withheld"  # the next three, by the time at which they expire
     UNREADABLE = "unreadable"

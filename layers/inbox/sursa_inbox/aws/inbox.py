@@ -11,6 +11,7 @@ from sursa_inbox.aws.agenda import Agenda
 from sursa_inbox.aws.clients import Clients
 from sursa_inbox.aws.controls import Controls
 from sursa_inbox.aws.events import Events
+from sursa_inbox.aws.history import History
 from sursa_inbox.aws.queue import Queue
 from sursa_inbox.aws.secrets import CachedSecret, Secret
 from sursa_inbox.aws.table import Table
@@ -52,6 +53,7 @@ class Inbox:
         self.retention = timedelta(days=float(resources.retention_days))
         self.table = Table(clients, resources.table)
         self.events = Events(self.table, clients, resources.bucket, self.retention)
+        self.history = History(self.table)
         self.agenda = Agenda(self.table)
         self.controls = Controls(self.table)
         self.queue = Queue(clients, resources.queue)

@@ -13,6 +13,7 @@ from sursa_inbox.aws.table import (
     UNCHANGED_SINCE_READ,
     ConditionFailed,
     Item,
+    Key,
     Table,
     new_version,
 )
@@ -32,6 +33,10 @@ class Lanes:
     def of(self, partition: str) -> dict[str, Lane]:
         items = self._table.query("#pk = :pk AND begins_with(#sk, :prefix)", pk=partition, prefix=PREFIX)
         return {lane.consumer: lane for lane in map(_from_item, items)}
+
+    def get_many(self, keys: list[Key]) -> list[Lane]:
+        items = self._table.get_many(keys)
+        return [_from_item(items[key]) for key in keys if key in items]
 
     def mirrored(self, mirror: str) -> Iterator[str]:
         """The partitions of the objects that a mirror has been called for."""

@@ -11,9 +11,7 @@ from sursa_inbox.errors import SecretError
 from sursa_inbox.telemetry import cause
 
 MAX_AGE = timedelta(seconds=30)
-LONGEST_USE = timedelta(
-    seconds=60
-)  # when rereads fail. A leaked secret is refused after this, whatever happens.
+LONGEST_USE = timedelta(seconds=60)  # even if rereads fail, a leaked secret is refused after this
 BETWEEN_READS = timedelta(seconds=3)
 
 
@@ -46,6 +44,10 @@ class CachedSecret:
         self._failure = ""
         self._read_at: datetime | None = None
         self._tried_at: datetime | None = None
+
+    def forget(self) -> None:
+        with self._lock:
+            self._read_at = self._tried_at = None
 
     def read(self, *, doubted: bool = False) -> str:
         """`doubted` says that the cached value did not work, so that a newer one is worth a look."""

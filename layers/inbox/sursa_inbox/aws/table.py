@@ -119,10 +119,27 @@ class Table:
         """Rows in key order, read a page at a time as they are asked for."""
         request = _expressions(values, KeyConditionExpression=condition, FilterExpression=only)
         request |= {"Limit": page, "ScanIndexForward": not newest_first, "ConsistentRead": consistent}
+        for reply in self._pages(request, index):
+            yield from map(_decode, reply["Items"])
+
+    def count(
+        self,
+        condition: str,
+        /,
+        *,
+        index: str,
+        only: str | None = None,
+        consistent: bool = True,
+        **values: Any,
+    ) -> int:
+        request = _expressions(values, KeyConditionExpression=condition, FilterExpression=only)
+        request |= {"Select": "COUNT", "ConsistentRead": consistent}
+        return sum(reply["Count"] for reply in self._pages(request, index))
+
+    def _pages(self, request: dict[str, Any], index: str | None) -> Iterator[Any]:
         request |= {"IndexName": index} if index else {}
         while True:
-            reply = self._clients["dynamodb"].query(TableName=self._name, **request)
-            yield from map(_decode, reply["Items"])
+            yield (reply := self._clients["dynamodb"].query(TableName=self._name, **request))
             if "LastEvaluatedKey" not in reply:
                 return
             request["ExclusiveStartKey"] = reply["LastEvaluatedKey"]

@@ -7,8 +7,9 @@ from secrets import token_hex
 
 from sursa_inbox import clock
 from sursa_inbox.aws.inbox import Inbox
+from sursa_inbox.rules.command import Action
 from sursa_inbox.rules.envelope import read_body
-from sursa_inbox.rules.job import Action, Job, Task
+from sursa_inbox.rules.job import Job, Task
 from sursa_inbox.rules.keys import digest, object_of, stamp
 from sursa_inbox.rules.record import Source, State, record_of
 

@@ -27,6 +27,13 @@ class Connection:
     admin_key_in_aws: bool = True
     tested: bool = False
     seen: Endpoint | None = None  # at the last check
+    trouble: str | None = None  # what that check found
+    pending: str | None = None  # names a registration whose reply has not been stored yet
+    ended: bool = False  # by `disconnect`. The scope stays, for work that is unfinished.
+
+    @property
+    def live(self) -> bool:
+        return not (self.pending or self.ended)
 
     @property
     def scopes(self) -> list[Scope]:

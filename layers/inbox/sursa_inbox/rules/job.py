@@ -2,14 +2,11 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from enum import StrEnum
 from typing import Self
 
+from sursa_inbox.rules.command import Action
+
 CREDIT = timedelta(seconds=2)  # after a lull, no more than this much work goes at once
-
-
-class Action(StrEnum):
-    SYNC = "sync"
 
 
 @dataclass(frozen=True)

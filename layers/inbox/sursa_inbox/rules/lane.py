@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Literal, Self
 
+from sursa_inbox.rules.command import Command
 from sursa_inbox.rules.order import Order, Position, advance, compare
 from sursa_inbox.rules.record import CORRECTION, Failure, Outcome, Record, Result
 
@@ -74,6 +75,7 @@ class Lane:
     stuck_since: datetime | None = None
     block: Block | None = None
     catalog: str | None = None  # on the lane of unloaded modules: the consumers that have seen its backlog
+    commands: tuple[Command, ...] = ()
     mirror: bool = False
     gone: bool = False  # the consumer was last told that the object is gone
     version: str = field(default="", compare=False)

@@ -84,6 +84,17 @@ def verify(
     return refusal
 
 
+def signed_headers(secret: SigningSecret, event_id: str, body: bytes, now: datetime) -> dict[str, str]:
+    timestamp = int(now.timestamp())
+    signature = Claim(True, timestamp, f"{event_id}.{timestamp}.".encode(), []).expected(secret, body)
+    return {
+        "content-type": "application/json",
+        "webhook-id": event_id,
+        "webhook-timestamp": str(timestamp),
+        "webhook-signature": f"v1,{signature.decode()}",
+    }
+
+
 def _claims(headers: Mapping[str, str]) -> list[Claim]:
     earlier = [part.strip() for part in headers.get("x-kb-signature", "").split(",")]
     claims = [

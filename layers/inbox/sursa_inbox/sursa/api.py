@@ -10,6 +10,7 @@ from sursa_inbox.rules.scope import Scope
 from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.client import Client
 
+FEED = "/v1/webhook-events"
 PAGE_SIZE = 200
 
 
@@ -19,7 +20,7 @@ class Admin:
 
     def feed(self, since: datetime, cursor: str | None, limit: int = PAGE_SIZE) -> replies.Page:
         start = f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-        body = self._client.get("/v1/webhook-events", created_since=start, limit=limit, cursor=cursor)
+        body = self._client.get(FEED, created_since=start, limit=limit, cursor=cursor)
         return replies.page(body, cursor)
 
     def catalog(self) -> list[str]:
@@ -30,6 +31,9 @@ class Admin:
 
     def endpoint(self, endpoint_id: str) -> Endpoint:
         return replies.endpoint(self._client.get(_path(endpoint_id)))
+
+    def delivery_statuses(self, endpoint_id: str) -> Iterator[str]:
+        return map(replies.delivery_status, _listed(self._client, f"{_path(endpoint_id)}/deliveries"))
 
     def register(self, url: str, description: str, scope: Scope, once: str) -> tuple[str, str]:
         """The new endpoint's id and secret."""

@@ -59,6 +59,12 @@ class _Test(_Reply):
     status_code: int | None
 
 
+class _Delivery(_Reply):
+    id: str
+    event_id: str
+    status: Literal["pending", "succeeded", "exhausted"]
+
+
 class _CatalogEntry(_Reply):
     type: str
 
@@ -125,6 +131,10 @@ def secret(body: bytes, assumption: str = "Rotation") -> str:
 
 def test_status(body: bytes) -> int | None:
     return _fit(_Test, "Test event", _json(body, "Test event")).status_code
+
+
+def delivery_status(item: Any) -> str:
+    return _fit(_Delivery, "Delivery", item).status
 
 
 def catalog_type(item: Any) -> str:

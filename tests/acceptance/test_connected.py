@@ -1,0 +1,111 @@
+"""One stack on MiniStack with IAM enforced, from `connect` to `disconnect`. The tests run in this order."""
+
+import json
+import subprocess
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from sursa_inbox_tools.simulator import Endpoint, Sursa, serve
+from tests.acceptance.harness.ministack import MiniStack, Stack
+from tests.acceptance.harness.processes import eventually
+from tests.acceptance.harness.project import Project
+
+
+@dataclass
+class Connected:
+    stack: Stack
+    sursa: Sursa
+    api_url: str
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return next(iter(self.sursa.endpoints.values()))
+
+    def cli(self, *arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
+        return self.stack.cli(*arguments, **variables)
+
+    def secrets(self) -> list[str]:
+        client = self.stack.aws.client("secretsmanager")
+        return client.get_secret_value(SecretId=self.stack.outputs["SigningSecret"])["SecretString"].split()
+
+
+@pytest.fixture(scope="module")
+def it(ministack: MiniStack, built: Project) -> Iterator[Connected]:
+    sursa = Sursa()
+    with serve(sursa) as url:
+        it = Connected(ministack.deploy(built, "connected", SursaApiUrl=url), sursa, url)
+        flags = ("--events", "*", "--collection", "support", "--url", it.stack.webhook_url, "--yes")
+        reader_key = sursa.issue_key(collections=["support"])
+        it.cli("connect", *flags, SURSA_ADMIN_KEY=sursa.admin_key, SURSA_READER_KEY=reader_key)
+        yield it
+
+
+def test_the_reconciler_recovers_what_was_never_delivered_and_resumes_the_endpoint(it: Connected) -> None:
+    start = datetime.now(UTC) - timedelta(hours=1)
+    missed = [
+        it.sursa.emit(
+            "card.updated", "missed", created_at=start + timedelta(seconds=n), deliver=False, text="x" * size
+        )
+        for n, size in enumerate((1, 100_000, 1))
+    ]
+    it.sursa.emit("card.updated", "hidden", collection="finance", created_at=start)
+    it.sursa.feed_order, it.sursa.page_size = "newest", 2
+
+    assert "3 recovered, 1 out of scope" in it.cli("reconcile", "--since", "2h").stdout
+
+    runs = it.stack.project.wait_for_runs(3, consumer="recorder", object="missed")
+    assert [(run["id"], run["source"]) for run in runs] == [(event["id"], "feed") for event in missed]
+    eventually(lambda: ("GET", "/v1/cards/missed") in it.sursa.requests, "the mirror to read the card")
+    it.endpoint.status = "paused"
+    it.stack.invoke("Reconciler", {})
+    assert it.endpoint.status == "active"
+
+
+def test_the_state_machine_rotates_while_deliveries_flow_and_none_is_refused(it: Connected) -> None:
+    old = it.endpoint.secret
+    with ThreadPoolExecutor() as pool:
+        rotation = pool.submit(it.cli, "rotate", "--yes")
+        while not rotation.done():
+            it.sursa.emit("card.updated", "flowing")
+            it.sursa.deliver()
+    rotation.result()
+    it.sursa.emit("card.updated", "flowing")
+    it.sursa.deliver()
+
+    assert {answer for delivery in it.endpoint.deliveries for answer in delivery.answers} == {204}
+    assert it.secrets() == [it.endpoint.secret, old]
+
+    machine = it.stack.aws.client("stepfunctions")
+    [waiting] = machine.list_executions(stateMachineArn=it.stack.outputs["Rotation"])["executions"]
+    history = machine.get_execution_history(executionArn=waiting["executionArn"])["events"]
+    assert not any(secret[6:] in repr(history) for secret in it.secrets())
+    # The same state again, with the overlap over.
+    [state] = [
+        json.loads(event["stateEnteredEventDetails"]["input"])
+        for event in history
+        if event["type"] == "WaitStateEntered"
+    ]
+    assert state["wait_seconds"] > 24 * 3600
+    machine.start_execution(
+        stateMachineArn=it.stack.outputs["Rotation"], input=json.dumps(state | {"wait_seconds": 0})
+    )
+    eventually(lambda: it.secrets() == [it.endpoint.secret], "the old secret to be removed")
+
+
+def test_a_second_deploy_undoes_nothing(it: Connected) -> None:
+    it.stack.aws.deploy(it.stack.project, "connected", SursaApiUrl=it.api_url, RetentionDays=60)
+
+    assert "Nothing was changed" in it.cli("connect").stdout
+    assert "3 known, 0 recovered" in it.cli("reconcile", "--since", "2h").stdout
+    event = it.sursa.emit("card.updated", "redeployed")
+    it.sursa.deliver()
+    it.stack.project.wait_for_runs(1, consumer="recorder", id=event["id"])
+
+
+def test_disconnect_removes_the_endpoint(it: Connected) -> None:
+    assert it.stack.outputs["Table"] in it.cli("disconnect", "--yes").stdout
+    assert it.sursa.endpoints == {}

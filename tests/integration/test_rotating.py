@@ -1,0 +1,125 @@
+"""The rotation's steps, as the state machine calls them."""
+
+import pytest
+
+from sursa_inbox.errors import Busy, SursaRefused, SursaUnavailable
+from sursa_inbox_tools.simulator import Answer, new_secret, sign
+from tests.support.world import Killed
+
+
+@pytest.fixture(autouse=True)
+def connected(world):
+    world.connect()
+
+
+def rotate(world, execution="one", **request):
+    return world.invoke("Rotator", {"step": "rotate", "execution": execution, "request": request})
+
+
+def wake(world, retirement):
+    world.time.advance(retirement["wait_seconds"])
+    world.invoke("Rotator", {"step": "retire", "request": retirement})
+
+
+def stored(world):
+    return world.inbox.signing_secret.read().split()
+
+
+def delivered(world):
+    world.sursa.emit("card.updated")
+    world.sursa.deliver()
+    return world.endpoint.deliveries[-1].answers
+
+
+def test_no_delivery_is_refused_at_any_point_of_a_rotation(world):
+    old, answers = world.endpoint.secret, []
+    for nth in range(12):
+        world.before(
+            lambda call: call.function == "Rotator", lambda: answers.extend(delivered(world)), skip=nth
+        )
+    retirement = rotate(world)
+    assert stored(world) == [world.endpoint.secret, old]
+    assert old[6:] not in repr((retirement, world.items(), world.logs))
+    wake(world, retirement)
+    assert (stored(world), answers + delivered(world)) == ([world.endpoint.secret], [204] * 13)
+
+
+def test_a_rotation_that_wakes_after_one_for_a_leak_leaves_the_newest_alone(world):
+    first = rotate(world)
+    leaked = world.endpoint.secret
+    assert delivered(world) == [204]
+    wake(world, rotate(world, "two", overlap_hours=0))
+    world.time.advance(30)
+    assert world.request(sign([leaked], "e", int(world.time.now().timestamp()), b"{}"), b"{}").status == 400
+    wake(world, first)
+    assert stored(world) == [world.endpoint.secret] != [leaked]
+
+
+@pytest.mark.parametrize(
+    "finisher", [{}, {"execution": "two"}, {"execution": "daily", "every_days": 90}], ids=str
+)
+def test_a_lost_reply_is_one_rotation(world, finisher):
+    world.sursa.lose_reply("rotate-secret", times=4)
+    with pytest.raises(SursaUnavailable):
+        rotate(world)
+    wake(world, rotate(world, **finisher))
+    assert (world.endpoint.rotations, stored(world)) == (1, [world.endpoint.secret])
+
+
+@pytest.mark.parametrize("meanwhile", ["a leak", "a paste"])
+def test_a_lost_reply_does_not_come_back_over_a_newer_secret(world, meanwhile):
+    world.sursa.lose_reply("rotate-secret", times=4)
+    with pytest.raises(SursaUnavailable):
+        rotate(world)
+    lost = world.endpoint.secret
+    if meanwhile == "a leak":
+        rotate(world, "two", overlap_hours=0)
+    else:
+        world.endpoint.secret = new_secret()
+        world.inbox.signing_secret.write(world.endpoint.secret)
+    wake(world, rotate(world))
+    assert stored(world) == [world.endpoint.secret] != [lost]
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("nth", range(8))
+def test_a_step_that_dies_is_repeated_and_makes_one_rotation(world, when, nth):
+    getattr(world, when)(
+        lambda call: call.function == "Rotator" and call.operation.startswith("Put"), Killed(), skip=nth
+    )
+    retirement = rotate(world)
+    assert delivered(world) == [204]
+    world.time.advance(90)
+    retirement = retirement or rotate(world)
+    for _ in range(2):
+        wake(world, retirement)
+    assert (world.endpoint.rotations, stored(world)) == (1, [world.endpoint.secret])
+
+
+def test_two_rotations_do_not_write_at_once(world):
+    def second():
+        with pytest.raises(Busy):
+            rotate(world, "two", overlap_hours=0)
+
+    world.before(lambda call: call.operation == "PutSecretValue", second)
+    rotate(world)
+    assert world.endpoint.rotations == 1
+
+
+def test_the_schedule_rotates_by_age_and_not_at_all_without_a_key(world):
+    rotations = []
+    for day, every in ((89, 90), (1, 0), (0, 90), (89, 90), (1, 90)):
+        world.time.advance(days=day)
+        rotate(world, f"run {len(rotations)}", every_days=every)
+        rotations.append(world.endpoint.rotations)
+    assert rotations == [0, 0, 1, 1, 2]
+    world.inbox.admin_key.write(" ")
+    world.time.advance(days=99)
+    assert rotate(world, every_days=90) == {"fingerprints": (), "wait_seconds": 0}
+
+
+def test_a_refused_rotation_is_not_left_pending(world):
+    world.sursa.fail("rotate-secret", Answer(403))
+    with pytest.raises(SursaRefused):
+        rotate(world)
+    assert world.inbox.setup.rotation.read().attempt is None

@@ -1,0 +1,1 @@
+"""The checks of `sursa-inbox doctor`. None changes anything."""

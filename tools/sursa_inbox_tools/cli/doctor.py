@@ -1,0 +1,82 @@
+"""`sursa-inbox doctor`."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sursa_inbox.aws.clients import AWS_ERRORS, advice
+from sursa_inbox.consuming.worker import Worker
+from sursa_inbox.errors import InboxError
+from sursa_inbox_tools.checkup.consumers import check_consumers
+from sursa_inbox_tools.checkup.findings import Finding
+from sursa_inbox_tools.checkup.stack import check_stack
+from sursa_inbox_tools.cli import options
+from sursa_inbox_tools.project import CONSUMERS, find_project
+from sursa_inbox_tools.reach import Stack
+from sursa_inbox_tools.samconfig import SamConfig
+from sursa_inbox_tools.terminal import count, plain, plain_lines
+
+COLOURS = {"ok": "green", "warn": "yellow", "fail": "red", "skip": None}
+WIDTH = 24
+
+
+@click.command(short_help="Check the stack, the keys, the endpoint and the consumers.")
+@click.option(
+    "--offline", is_flag=True, help="Check only the consumers in this folder, without AWS or Sursa."
+)
+@click.option(
+    "--consumers",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help=f"The folder for --offline.  [default: {CONSUMERS}]",
+)
+@options.json_option
+@options.stack_options
+def doctor(offline: bool, consumers: Path | None, as_json: bool, **where: Any) -> None:
+    """Print a line for each check, with the fix if it fails. It changes nothing, and fails if a check does.
+
+    \b
+    Examples:
+      sursa-inbox doctor
+      sursa-inbox doctor --offline
+    """
+    if consumers and not offline:
+        raise click.UsageError(
+            "--consumers goes with --offline. Otherwise the stack's own consumers are checked."
+        )
+    failures = 0
+    for finding in (
+        _offline(consumers, where["config_env"]) if offline else _online(options.take_stack(where))
+    ):
+        failures += finding.status == "fail"
+        status = click.style(f"{finding.status:<5}", fg=COLOURS[finding.status])
+        text = plain_lines(finding.text, " " * (WIDTH + 7)).lstrip()
+        click.echo(
+            json.dumps(asdict(finding)) if as_json else f"{status} {plain(finding.check):<{WIDTH}} {text}"
+        )
+    if failures:
+        raise InboxError(f"{count(failures, 'check')} failed.")
+
+
+def _online(reach: Callable[[], Stack]) -> Iterator[Finding]:
+    try:
+        yield from check_stack(reach())
+    except (InboxError, *AWS_ERRORS) as error:
+        yield Finding("fail", "stack", f"{error} {advice(error)}".strip())
+
+
+def _offline(folder: Path | None, environment: str) -> Iterator[Finding]:
+    if folder is None:
+        if (project := find_project()) is None:
+            raise InboxError("There is no project here. Run this in its folder, or give --consumers DIR.")
+        folder = project / CONSUMERS
+    worker, scope = Worker(folder), SamConfig(environment).scope()
+    try:
+        yield from check_consumers(worker.catalog(), scope)
+    finally:
+        worker.stop()
+    if scope is None:
+        yield Finding("skip", "scope", "samconfig.toml has none until `connect` writes it")

@@ -1,0 +1,224 @@
+"""What `connect` does. It plans only the steps that are missing, so a second run finishes a first one."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from secrets import token_hex
+
+from sursa_inbox import clock
+from sursa_inbox.access import Access
+from sursa_inbox.aws.secrets import BETWEEN_READS, Secret
+from sursa_inbox.errors import InboxError, SecretError, SursaRefused
+from sursa_inbox.reconciling.health import probe
+from sursa_inbox.rules.connection import Connection, Endpoint
+from sursa_inbox.rules.keys import digest
+from sursa_inbox.rules.scope import Scope
+from sursa_inbox.rules.signatures import read_secrets
+from sursa_inbox.rules.window import Progress
+from sursa_inbox.sursa.api import Admin
+from sursa_inbox_tools.reach import Stack
+
+BLANK = " "  # Secrets Manager takes no empty value
+TEST_TRIES = 3
+NEEDS_ADMIN_KEY = (
+    "Registering needs a Sursa key with the admin role and webhooks:manage: set SURSA_ADMIN_KEY. Or make the "
+    "endpoint in Sursa's admin interface, and run `sursa-inbox connect --adopt ID`."
+)
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What the person asked for. None: as it is."""
+
+    scope: Scope | None
+    url: str | None
+    paths: dict[str, str]
+    store_admin_key: bool | None
+    adopt: str | None
+    secret: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Step:
+    words: str
+    run: Callable[[], object]
+
+
+class Connector:
+    def __init__(self, stack: Stack, access: Access, wish: Wish) -> None:
+        self._stack, self._inbox, self._access, self._wish = stack, stack.inbox, access, wish
+        self._admin = access.admin()
+        self._stored = self._inbox.setup.connection.read()
+        self._secret_before: str | None = None
+        if self._admin:
+            self._admin.feed(clock.now(), None, limit=1)  # a key that does not work changes nothing
+        if access.own_reader_key:
+            access.check_reader_key()
+        self._endpoint_id = wish.adopt or (
+            self._stored.endpoint_id if self._stored and self._stored.live else ""
+        )
+        self._endpoint = self._read_endpoint()
+        self.connection = self._wanted()
+
+    def plan(self) -> list[Step]:
+        wanted, stored, config = self.connection, self._stored, self._stack.config
+        steps = []
+        if self._inbox.setup.progress.read() is None:
+            first = Progress(clock.now(), clock.now())
+            step = self._inbox.setup.progress.change
+            steps.append(
+                Step("Set the feed's first checkpoint to now", lambda: step(lambda found: found or first))
+            )
+        admin_key = self._access.admin_key() if wanted.admin_key_in_aws else ""
+        steps += self._key_step(self._inbox.admin_key, "admin", admin_key)
+        steps += self._key_step(self._inbox.reader_key, "reader", self._access.reader_key())
+        if not wanted.endpoint_id:
+            self._check_address_is_free()
+            steps.append(Step(f"Register {wanted.url} at Sursa, and store its secret", self._register))
+        elif self._wish.adopt and self._secret_is_new():
+            self.connection = replace(wanted, tested=False)
+            steps.append(Step(f"Adopt {wanted.endpoint_id}, and store its secret", self._adopt))
+        elif wanted != stored:
+            steps.append(Step("Store the endpoint's settings in AWS", self._save))
+        if config and config.path and config.scope() != wanted.scope:
+            steps.append(
+                Step(f"Write the scope to {config.path.name}", lambda: config.save_scope(wanted.scope))
+            )
+        if not self.connection.tested:
+            words = "Have Sursa send a test event" if self._admin else "Send the receiver a signed probe"
+            steps.append(Step(words, self._test))
+        return steps
+
+    def _read_endpoint(self) -> Endpoint | None:
+        if not (self._admin and self._endpoint_id):
+            return None
+        try:
+            return self._admin.endpoint(self._endpoint_id)
+        except SursaRefused as refusal:
+            if not refusal.not_found:
+                raise
+            if self._wish.adopt:
+                raise InboxError(f"Sursa has no endpoint {self._wish.adopt}. Copy its id again.") from None
+            self._endpoint_id = ""  # someone has deleted it
+            return None
+
+    def _wanted(self) -> Connection:
+        wish, stored, endpoint = self._wish, self._stored, self._endpoint
+        if not (self._endpoint_id or self._admin):
+            raise SecretError(NEEDS_ADMIN_KEY)
+        same = (
+            stored
+            if stored and stored.live and self._endpoint_id in filter(None, [stored.endpoint_id])
+            else None
+        )
+        scope = wish.scope or (same.scope if same else endpoint.scope if endpoint else None)
+        if scope is None:
+            raise InboxError(
+                'The scope has no default. Say what to receive, as in: --events "card.*" --collection support '
+                "(or --all-collections)."
+            )
+        url = wish.url or (stored.url if stored and stored.url else self._stack.outputs["WebhookUrl"])
+        keep_key = wish.store_admin_key
+        if keep_key is None:  # a key that was kept out stays out
+            keep_key = stored is None or stored.admin_key_in_aws
+        wanted = replace(
+            same or Connection(self._endpoint_id, url, scope, clock.now()),
+            url=url,
+            scope=scope,
+            paths=(stored.paths if stored else {}) | wish.paths,
+            admin_key_in_aws=keep_key and self._admin is not None,
+        )
+        if endpoint and (drift := wanted.drift(endpoint)):
+            raise InboxError(
+                f"At Sursa, {endpoint.id} has {'; '.join(drift)}. Give flags that match it, or change it in Sursa's "
+                "admin interface, or run `sursa-inbox disconnect` and connect anew."
+            )
+        changed = same and (same.scope, same.url) != (scope, url)
+        return replace(wanted, seen=endpoint, trouble=None) if changed else wanted
+
+    def _key_step(self, secret: Secret, role: str, key: str) -> list[Step]:
+        if secret.read().strip() == key:
+            return []
+        words = f"Store the {role} key in" if key else f"Remove the {role} key from"
+        return [Step(f"{words} Secrets Manager", lambda: secret.write(key or BLANK))]
+
+    def _secret_is_new(self) -> bool:
+        if not self._wish.secret:
+            if self._stored and self._stored.live and self._stored.endpoint_id == self._wish.adopt:
+                return False
+            raise SecretError("Adopting needs the endpoint's secret: set SURSA_WEBHOOK_SECRET.")
+        pasted = read_secrets(self._wish.secret)
+        with suppress(SecretError):
+            return read_secrets(self._inbox.signing_secret.read())[0] != pasted[0]
+        return True
+
+    def _at_our_address(self, admin: Admin) -> list[Endpoint]:
+        try:
+            return [each for each in admin.endpoints() if each.url == self.connection.url]
+        except SursaRefused as refusal:
+            if refusal.status not in (404, 405):  # Sursa's guides promise no such list
+                raise
+            return []
+
+    def _check_address_is_free(self) -> None:
+        assert self._admin is not None
+        pending = self._stored.pending if self._stored else None
+        for other in self._at_our_address(self._admin):
+            if not (pending and pending in other.description):
+                raise InboxError(
+                    f"Sursa's endpoint {other.id} has this address already. Run `sursa-inbox connect --adopt "
+                    f"{other.id}`, or delete it in Sursa."
+                )
+
+    def _register(self) -> None:
+        assert self._admin is not None
+        wanted, secret = self.connection, self._inbox.signing_secret
+        secret.write(
+            secret.read() or BLANK
+        )  # Sursa shows the secret once, so first see that it can be stored
+        token = (self._stored.pending if self._stored else None) or token_hex(8)
+        self._inbox.setup.connection.change(lambda _: replace(wanted, pending=token))
+        description = f"sursa-inbox, stack {self._stack.name} ({token})"
+        once = digest(repr((token, wanted.url, wanted.scope)))[:32]
+        endpoint_id, value = self._admin.register(wanted.url, description, wanted.scope, once)
+        secret.write(value)
+        for other in self._at_our_address(self._admin):  # from a run with other flags that was cut short
+            if other.id != endpoint_id and token in other.description:
+                self._admin.remove(other.id)
+        self.connection = replace(wanted, endpoint_id=endpoint_id)
+        self._save()
+        if drift := wanted.drift(self._admin.endpoint(endpoint_id)):
+            raise InboxError(
+                f"Sursa made {endpoint_id} with {'; '.join(drift)}. Correct it in Sursa's admin interface, and run "
+                "`sursa-inbox connect` again."
+            )
+
+    def _adopt(self) -> None:
+        self._secret_before = self._inbox.signing_secret.read()
+        self._save()
+        self._inbox.signing_secret.write(" ".join(each.text for each in read_secrets(self._wish.secret)))
+
+    def _test(self) -> None:
+        for attempt in range(TEST_TRIES):
+            clock.sleep(
+                BETWEEN_READS.total_seconds() if attempt else 0
+            )  # until the receiver rereads its secret
+            connection = self.connection
+            status = (
+                self._admin.send_test(connection.endpoint_id)
+                if self._admin
+                else probe(self._inbox, connection.url)
+            )
+            if status == 204:
+                self.connection = replace(connection, tested=True)
+                return self._save()
+        if status == 400 and self._secret_before is not None:
+            self._inbox.signing_secret.write(self._secret_before or BLANK)
+            self._inbox.setup.connection.change(lambda _: self._stored or replace(connection, ended=True))
+            raise SecretError("The receiver refused Sursa's test event: that is not this endpoint's secret.")
+        raise InboxError(
+            f"The receiver answered {status or 'nothing'} to the test event. Run `sursa-inbox doctor`."
+        )
+
+    def _save(self) -> None:
+        self._inbox.setup.connection.change(lambda _: self.connection)

@@ -1,0 +1,42 @@
+"""What is unfinished, from the indexes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from sursa_inbox.aws.event_rows import Shelf
+from sursa_inbox.aws.inbox import Inbox
+from sursa_inbox.aws.lanes import PREFIX
+from sursa_inbox.rules.lane import Lane
+from sursa_inbox_tools.terminal import count
+
+LANE_SHELVES = (Shelf.PARKED, Shelf.LANES, Shelf.PAUSED)
+
+
+def state_of(lane: Lane) -> str:
+    return lane.block.why.value if lane.block and not lane.commands else "catching-up"
+
+
+@dataclass
+class Survey:
+    inbox: Inbox
+
+    def lanes(self, consumer: str | None = None) -> Iterator[Lane]:
+        """The lanes that have work, parked ones first."""
+        seen = set()  # one may move to a later shelf while these are read
+        for shelf in LANE_SHELVES:
+            keys = (each.key for each in self.inbox.agenda.list(shelf))
+            wanted = (key for key in keys if consumer is None or key[1].lower() == PREFIX + consumer.lower())
+            while portion := list(islice(wanted, 100)):
+                for lane in self.inbox.lanes.get_many([key for key in portion if key not in seen]):
+                    if lane.backlog_from or lane.commands:
+                        yield lane
+                seen.update(portion)
+
+    def in_words(self) -> str:
+        new, held = (self.inbox.agenda.count(shelf) for shelf in (Shelf.EVENTS, Shelf.HELD))
+        states = Counter(map(state_of, self.lanes()))
+        counts = {"new event": new, "held event": held, "job": len(self.inbox.jobs.running())}
+        counts |= {f"{state} lane": number for state, number in states.items()}
+        return ", ".join(count(number, noun) for noun, number in counts.items() if number) or "nothing"
