@@ -40,6 +40,20 @@ Parameters:
     Default: 90
     MinValue: 0
     Description: The signing secret is rotated at this age. 0 means never.
+  AlarmEmail:
+    Type: String
+    Default: ""
+    AllowedPattern: (\S+@\S+)?
+    Description: Where alarms go. AWS sends it a link to confirm.
+  AlarmTopicArn:
+    Type: String
+    Default: ""
+    AllowedPattern: (arn:.+)?
+    Description: An SNS topic of your own for the alarms, in place of a new one.
+
+Conditions:
+  MakesTopic: !Equals [!Ref AlarmTopicArn, ""]
+  HasEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
 
 Globals:
   Function:
@@ -475,6 +489,299 @@ Resources:
                 Action: secretsmanager:PutSecretValue
                 Resource: !GetAtt SigningSecret.Id
 
+  # ---------------------------------------------------------------- operators' permissions
+
+  OperatorPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: For the sursa-inbox commands that look and repair, and for reconcile and rotate.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: cloudformation:DescribeStacks
+            Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*
+          - Effect: Allow
+            Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
+            Resource: !GetAtt Table.Arn
+          - Effect: Allow
+            Action: dynamodb:Query
+            Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/*"]
+          - Effect: Allow
+            Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
+            Resource: !Sub ${Bodies.Arn}/*
+          - Effect: Allow
+            Action: [sqs:SendMessage*, sqs:GetQueueAttributes]
+            Resource: !GetAtt Queue.Arn
+          - Effect: Allow
+            Action: secretsmanager:GetSecretValue
+            Resource: !GetAtt ReaderKey.Id
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: [!GetAtt Processor.Arn, !GetAtt Reconciler.Arn]
+          - Effect: Allow
+            Action: states:StartExecution
+            Resource: !Ref Rotation
+          - Effect: Allow
+            Action: states:DescribeExecution
+            Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${Rotation.Name}:*
+
+  SetupPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: With the operator's policy, for sursa-inbox connect, disconnect and doctor.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [secretsmanager:GetSecretValue, secretsmanager:PutSecretValue]
+            Resource: [!GetAtt SigningSecret.Id, !GetAtt AdminKey.Id, !GetAtt ReaderKey.Id]
+
+  # ---------------------------------------------------------------- alarms. docs/runbook.md covers each.
+
+  AlarmTopic:
+    Type: AWS::SNS::Topic
+    Condition: MakesTopic
+
+  AlarmSubscription:
+    Type: AWS::SNS::Subscription
+    Condition: HasEmail
+    Properties:
+      TopicArn: !If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]
+      Protocol: email
+      Endpoint: !Ref AlarmEmail
+
+  ReceiverFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        The receiver has failed three times within an hour. Sursa keeps trying.
+        Next: sursa-inbox doctor --stack-name ${AWS::StackName}
+      AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
+      Namespace: AWS/ApiGateway
+      MetricName: 5xx
+      Dimensions: [{Name: ApiId, Value: !Ref Api}]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 3
+      TreatMissingData: notBreaching
+
+  SignaturesFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        Signed deliveries are being refused while none is accepted. The stored secret may be wrong.
+        Next: sursa-inbox doctor --stack-name ${AWS::StackName}
+      AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
+      Metrics:
+        - {Id: failing, Expression: "IF(FILL(accepted, 0) == 0, FILL(refused, 0), 0)"}
+        - Id: accepted
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: SursaInbox, MetricName: Accepted, Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]}
+            Stat: Sum
+            Period: 300
+        - Id: refused
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: SursaInbox, MetricName: Refused, Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]}
+            Stat: Sum
+            Period: 300
+      EvaluationPeriods: 12  # Sursa's retries are minutes apart
+      DatapointsToAlarm: 2
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+
+  UnfinishedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        Work has been unfinished for 15 minutes.
+        Next: sursa-inbox status --stack-name ${AWS::StackName}
+      AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
+      Namespace: SursaInbox
+      MetricName: UnfinishedAge
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 900
+      TreatMissingData: notBreaching
+
+  ParkedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        A consumer has given up on an event, and that object's newer events wait.
+        Next: sursa-inbox lanes --stack-name ${AWS::StackName}
+      AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
+      Namespace: SursaInbox
+      MetricName: ParkedLanes
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+
+  ImportFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        A consumer module does not import. Its events are kept.
+        Next: sursa-inbox doctor --stack-name ${AWS::StackName}
+      AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
+      Namespace: SursaInbox
+      MetricName: ImportFailures
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 900
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+
+  UnreadableAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        Something from Sursa could not be read as an event.
+        Next: sursa-inbox events --state unreadable --stack-name ${AWS::StackName}
+      AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
+      Namespace: SursaInbox
+      MetricName: Unreadable
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+
+  DeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        The processor has died five times on one notice. No event is lost.
+        Next: sursa-inbox status --stack-name ${AWS::StackName}
+      AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt DeadLetters.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+
+  SweeperStoppedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        The sweeper has not finished a run for 15 minutes, so retries do not start.
+        Next: sursa-inbox status --stack-name ${AWS::StackName}
+      AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
+      Namespace: SursaInbox
+      MetricName: Sweeps
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+
+  ReconcilerStoppedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        The feed has not been read to its end for two hours, so missed events are not recovered.
+        Next: sursa-inbox reconcile --stack-name ${AWS::StackName}
+      AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
+      Namespace: SursaInbox
+      MetricName: Reconciled
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: 2
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+
+  EndpointAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        The endpoint is not active, or no longer matches the stored address and scope.
+        Next: sursa-inbox doctor --stack-name ${AWS::StackName}
+      AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
+      Namespace: SursaInbox
+      MetricName: EndpointTrouble
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 900
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: ignore
+
+  RotationFailedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        A rotation of the signing secret has failed.
+        Next: sursa-inbox rotate --stack-name ${AWS::StackName}
+      AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
+      Namespace: AWS/States
+      MetricName: ExecutionsFailed
+      Dimensions: [{Name: StateMachineArn, Value: !Ref Rotation}]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Deliveries", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
+              ["SursaInbox", "Accepted", "Stack", "${AWS::StackName}"],
+              ["SursaInbox", "Refused", "Stack", "${AWS::StackName}"],
+              ["SursaInbox", "Unavailable", "Stack", "${AWS::StackName}"],
+              ["SursaInbox", "Unreadable", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Receiver duration (ms)", "region": "${AWS::Region}", "stat": "p95", "period": 300, "metrics": [
+              ["AWS/Lambda", "Duration", "FunctionName", "${Receiver}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Oldest unfinished work (s)", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
+              ["SursaInbox", "UnfinishedAge", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Parked lanes", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
+              ["SursaInbox", "ParkedLanes", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Failures", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
+              ["SursaInbox", "HandlerFailures", "Stack", "${AWS::StackName}"],
+              ["SursaInbox", "ImportFailures", "Stack", "${AWS::StackName}"],
+              ["SursaInbox", "ProcessorErrors", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Recovery", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
+              ["SursaInbox", "Reconciled", "Stack", "${AWS::StackName}"],
+              ["SursaInbox", "Recovered", "Stack", "${AWS::StackName}"],
+              ["SursaInbox", "Withheld", "Stack", "${AWS::StackName}"],
+              ["SursaInbox", "EndpointTrouble", "Stack", "${AWS::StackName}"]]}}
+        ]}
+
 Outputs:
   WebhookUrl:
     Description: The address to register at Sursa.
@@ -502,3 +809,11 @@ Outputs:
     Value: !Ref SursaApiUrl
   Rotation:
     Value: !Ref Rotation
+  AlarmTopic:
+    Value: !If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]
+  OperatorPolicy:
+    Value: !Ref OperatorPolicy
+  SetupPolicy:
+    Value: !Ref SetupPolicy
+  DeadLetters:
+    Value: !Ref DeadLetters

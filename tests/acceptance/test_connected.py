@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 
 import pytest
 
@@ -26,7 +27,13 @@ class Connected:
         return next(iter(self.sursa.endpoints.values()))
 
     def cli(self, *arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
-        return self.stack.cli(*arguments, **variables)
+        """As a role that has the stack's policies and no other, and the one for set-up only if need be."""
+        setup = arguments[0] in ("connect", "disconnect", "doctor")
+        return self.stack.cli(*arguments, **self.credentials[setup], **variables)
+
+    @cached_property
+    def credentials(self) -> list[dict[str, str]]:
+        return [self.stack.role_with("OperatorPolicy"), self.stack.role_with("OperatorPolicy", "SetupPolicy")]
 
     def secrets(self) -> list[str]:
         client = self.stack.aws.client("secretsmanager")
@@ -36,6 +43,7 @@ class Connected:
 @pytest.fixture(scope="module")
 def it(ministack: MiniStack, built: Project) -> Iterator[Connected]:
     sursa = Sursa()
+    sursa.event_types |= {"flaky.updated", "secret.requested"}  # which the test consumers take
     with serve(sursa) as url:
         it = Connected(ministack.deploy(built, "connected", SursaApiUrl=url), sursa, url)
         flags = ("--events", "*", "--collection", "support", "--url", it.stack.webhook_url, "--yes")
@@ -104,6 +112,39 @@ def test_a_second_deploy_undoes_nothing(it: Connected) -> None:
     event = it.sursa.emit("card.updated", "redeployed")
     it.sursa.deliver()
     it.stack.project.wait_for_runs(1, consumer="recorder", id=event["id"])
+
+
+def test_the_operators_policy_is_enough_for_every_command_and_does_not_open_the_admin_key(
+    it: Connected,
+) -> None:
+    failing, large = (
+        it.sursa.emit("broken.updated", "stuck"),
+        it.sursa.emit("card.updated", "big", text="x" * 100_000),
+    )
+    it.sursa.deliver()
+    eventually(lambda: "parked on" in it.cli("lanes").stdout, "the lane to park")
+    commands = {
+        "status": "gives-up",
+        "events --text xxxx --since 10m": large["id"],
+        f"show {failing['id']}": "GiveUp: never",
+        "pause recorder -y": "Paused",
+        f"replay {large['id']} --consumer recorder -y": "Sent",
+        "resume recorder -y": "Resumed",
+        "retry --all --consumer gives-up -y": "has ended",
+        f"skip {failing['id']} --consumer gives-up -y": "Sent",
+        "sync help-center -y": "has ended",
+        "retire removed -y": "Nothing waits",
+        "cancel replay-0 -y": "not running",
+    }
+    for command, words in commands.items():
+        assert words in it.cli(*command.split()).stdout
+    it.stack.project.wait_for_runs(2, consumer="recorder", id=large["id"])
+    assert "Erased 1 event" in it.cli("erase", large["id"], "-y").stdout
+    eventually(lambda: not it.cli("lanes").stdout, "every lane to clear")
+
+    doctor = it.stack.cli("doctor", check=False, **it.credentials[True])
+    assert "fail " not in doctor.stdout, doctor.stdout
+    assert "SetupPolicy" in it.stack.cli("doctor", check=False, **it.credentials[False]).stdout
 
 
 def test_disconnect_removes_the_endpoint(it: Connected) -> None:

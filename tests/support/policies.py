@@ -1,10 +1,9 @@
 """What template.yaml lets each role do, as (action, resource) pairs that a call can be checked against."""
 
 import re
+from fnmatch import fnmatchcase
 
 ACTIONS = {"sqs:SendMessageBatch": "sqs:SendMessage"}
-# Lambda itself makes these calls, with the function's role.
-USED_BY_LAMBDA = ("logs:", "sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes")
 
 
 def listed(value):
@@ -24,6 +23,17 @@ def grants(statements):
 def role_grants(template, function):
     [policy] = template.resources("IAM::Role")[f"{function}Role"]["Policies"]
     return grants(policy["PolicyDocument"]["Statement"])
+
+
+def operator_grants(template):
+    managed = template.resources("IAM::ManagedPolicy")
+    return grants(
+        s for name in ("OperatorPolicy", "SetupPolicy") for s in managed[name]["PolicyDocument"]["Statement"]
+    )
+
+
+def allows(granted, need):
+    return any(action == need[0] and fnmatchcase(need[1], resource) for action, resource in granted)
 
 
 def needed(service, operation, params):

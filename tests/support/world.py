@@ -141,7 +141,8 @@ class WatchedClients(Clients):
 def shared():
     template = Template(SHIPPED / "template.yaml")
     functions = Functions(template)
-    return template, functions, {name: policies.role_grants(template, name) for name in functions.modules}
+    grants = {name: policies.role_grants(template, name) for name in functions.modules}
+    return template, functions, grants | {"Operator": policies.operator_grants(template)}
 
 
 class World:
@@ -199,7 +200,7 @@ class World:
         function = getattr(self._running, "name", None)
         call = AwsCall(function, operation, params, function and policies.needed(service, operation, params))
         if function:
-            if function in self.grants and call.needs not in self.grants[function]:
+            if not policies.allows(self.grants[function], call.needs):
                 self.denied.append((function, call.needs))
             on_global_index = params.get("IndexName", "").startswith("by-")
             if operation in ("GetItem", "Query") and params["ConsistentRead"] == on_global_index:

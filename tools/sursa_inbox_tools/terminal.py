@@ -42,7 +42,8 @@ def say(text: str = "", *, err: bool = False) -> None:
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
     """Yields a call that shows how far the work is: in place on a terminal, else as a line now and then."""
-    live, shown_at = sys.stderr.isatty(), float("-inf")
+    live = sys.stderr.isatty()
+    shown_at = float("-inf") if live else time.monotonic() - 3  # short work needs no line
 
     def show(text: str) -> None:
         nonlocal shown_at

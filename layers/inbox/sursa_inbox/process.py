@@ -1,17 +1,15 @@
 """Work through a batch of notices."""
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from sursa_inbox import clock
 from sursa_inbox.aws.inbox import Inbox
 from sursa_inbox.consuming.calls import Handlers
-from sursa_inbox.processing.budget import Budget
+from sursa_inbox.processing.budget import SHARE, Budget
 from sursa_inbox.processing.visit import Visit
 from sursa_inbox.rules.keys import object_name
 from sursa_inbox.telemetry import cause, logger
-
-SHARE = timedelta(seconds=30)  # of one object's backlog, while others in the batch wait
 
 
 def process(inbox: Inbox, handlers: Handlers, partitions: Iterable[str], deadline: datetime) -> None:

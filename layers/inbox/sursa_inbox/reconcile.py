@@ -46,7 +46,9 @@ def reconcile(access: Access, until: datetime, request: Request | None = None) -
         reason = NO_ADMIN_KEY if connection and connection.live and progress else NOT_CONNECTED
         logger.info("recovery_off", reason=reason)
         # Doing without is a choice, and no cause for an alarm. A key that has gone missing is one.
-        inbox.measure(Reconciled=not (connection and connection.live and connection.admin_key_in_aws))
+        inbox.measure(
+            Reconciled=not (connection and connection.live and connection.admin_key_in_aws), EndpointTrouble=0
+        )
         return Report("off", reason=reason)
     if not request and progress.not_before and progress.not_before > clock.now():
         return Report("busy", reason="Sursa has asked for a wait.")

@@ -7,6 +7,7 @@ from sursa_inbox import clock
 from sursa_inbox.aws.event_rows import Shelf
 from sursa_inbox.aws.inbox import Inbox
 from sursa_inbox.operating.pacing import advance_jobs
+from sursa_inbox.operating.pauses import wake_resumed
 from sursa_inbox.reconciling.release import release
 from sursa_inbox.rules.keys import stamp
 from sursa_inbox.rules.retry import next_reminder
@@ -25,15 +26,30 @@ def sweep(inbox: Inbox, until: datetime) -> int:
         for listed in islice(inbox.agenda.list(shelf, last=stamp(now)), MOST_EXPIRIES):
             inbox.events.expire(listed.key, shelf, listed.due)
     _release_stragglers(inbox)
+    wake_resumed(inbox)
     if sent:
         logger.info("notices_sent", objects=sent)
     advance_jobs(inbox, until)
+    _take_readings(inbox)
     return sent
+
+
+def _take_readings(inbox: Inbox) -> None:
+    """For the alarms. Past MOST_NOTICES rows they are a sample, which is enough to ring them."""
+    shelves = {
+        shelf: list(islice(inbox.agenda.list(shelf), MOST_NOTICES))
+        for shelf in (Shelf.EVENTS, Shelf.LANES, Shelf.PARKED)
+    }
+    now = clock.now()
+    oldest = min((each.since or now for each in shelves[Shelf.EVENTS] + shelves[Shelf.LANES]), default=now)
+    inbox.measure(
+        Sweeps=1, UnfinishedAge=(now - oldest).total_seconds(), ParkedLanes=len(shelves[Shelf.PARKED])
+    )
 
 
 def _release_stragglers(inbox: Inbox) -> None:
     """The index lags, so the reconciler may not have seen the events that it stored last."""
-    held = next(inbox.agenda.list(Shelf.HELD), None)
+    held = next(inbox.agenda.list(Shelf.HELD, page=1), None)
     if held and (progress := inbox.setup.progress.read()) and progress.finished:
         sum(islice(release(inbox, progress.finished.number), 10))
 

@@ -85,6 +85,21 @@ class Stack:
         )
         return str(reply["StackResourceDetail"]["PhysicalResourceId"])
 
+    def role_with(self, *policies: str) -> dict[str, str]:
+        """The environment of someone who has only these of the stack's managed policies."""
+        iam, name = self.aws.client("iam"), "-".join((self.name, *policies))
+        trust = {"Effect": "Allow", "Principal": {"AWS": "*"}, "Action": "sts:AssumeRole"}
+        document = json.dumps({"Version": "2012-10-17", "Statement": [trust]})
+        role = iam.create_role(RoleName=name, AssumeRolePolicyDocument=document)["Role"]["Arn"]
+        for policy in policies:
+            iam.attach_role_policy(RoleName=name, PolicyArn=self.outputs[policy])
+        keys = self.aws.client("sts").assume_role(RoleArn=role, RoleSessionName="operator")["Credentials"]
+        return {
+            "AWS_ACCESS_KEY_ID": keys["AccessKeyId"],
+            "AWS_SECRET_ACCESS_KEY": keys["SecretAccessKey"],
+            "AWS_SESSION_TOKEN": keys["SessionToken"],
+        }
+
     def set_signing_secret(self, secret: str) -> None:
         self.aws.client("secretsmanager").put_secret_value(
             SecretId=self.outputs["SigningSecret"], SecretString=secret

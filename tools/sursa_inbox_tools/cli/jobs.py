@@ -1,19 +1,35 @@
-"""Running a job from the command line, and `sursa-inbox cancel`."""
+"""Handing work to the processor, and `sursa-inbox cancel`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
 
 import click
 
 from sursa_inbox import clock
+from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.errors import InboxError
 from sursa_inbox.operating.pacing import advance_jobs
-from sursa_inbox.operating.tasks import submit
-from sursa_inbox.rules.command import Action
+from sursa_inbox.operating.tasks import leave_command, new_id, submit
+from sursa_inbox.rules.command import Action, Command
 from sursa_inbox.rules.job import Task
 from sursa_inbox_tools.cli.options import NAME, agreed, dry_run_option, with_stack, yes_option
 from sursa_inbox_tools.reach import Stack
 from sursa_inbox_tools.terminal import count, progress, say
+
+
+def send_command(stack: Stack, partition: str, consumer: str, action: Action, events: tuple[str, ...]) -> str:
+    """For one object, which needs no job. Returns the command's id."""
+    command = Command(new_id(action), action, events)
+    leave_command(stack.inbox, partition, consumer, command)
+    with suppress(*AWS_ERRORS):  # the lane is due, so the sweeper makes up for a notice
+        stack.inbox.queue.notify(partition)
+    return command.id
+
+
+def note_if_paused(stack: Stack, consumer: str) -> None:
+    if stack.inbox.controls.read().paused(consumer):
+        say(f"{consumer} is paused, so nothing runs until: sursa-inbox resume {consumer}{stack.flags}")
 
 
 def run_job(

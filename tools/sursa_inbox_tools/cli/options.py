@@ -2,14 +2,17 @@
 
 import sys
 from collections.abc import Callable
+from datetime import datetime
 from functools import wraps
 from typing import Any
 
 import click
 
 from sursa_inbox import clock
+from sursa_inbox.rules.masks import read_mask
 from sursa_inbox_tools import reach, typed
-from sursa_inbox_tools.terminal import plain_lines
+from sursa_inbox_tools.selection import STATES, Selection
+from sursa_inbox_tools.terminal import moment, plain_lines
 
 DEFAULT_PORT = 8787
 PORT = click.IntRange(1, 65535)
@@ -48,6 +51,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON L
 rate_option = click.option(
     "--rate", type=Typed("n", _rate), default=5.0, help="Events a second.  [default: 5]"
 )
+target_option = click.option("--consumer", type=NAME, required=True, help="The consumer's name.")
 detach_option = click.option("--detach", is_flag=True, help="Do not wait; the work goes on in AWS.")
 
 
@@ -119,6 +123,45 @@ def with_scope(command: Command) -> Command:
         click.option("--data-profile", metavar="NAME", help="The endpoint's data profile."),
         click.option("--thin", is_flag=True, help="Events come without `data`."),
     )(call)
+
+
+def with_selection(command: Command) -> Command:
+    """Give the command the `selection` that its filters make."""
+
+    @wraps(command)
+    def call(**options: Any) -> None:
+        names = ("masks", "subject", "since", "until", "source", "state", "text")
+        selection = Selection(**{name: options.pop(name) for name in names})
+        check_span(selection.since, selection.until)
+        command(selection=selection, **options)
+
+    return stacked(
+        click.option(
+            "--type",
+            "masks",
+            multiple=True,
+            type=Typed("mask", read_mask),
+            help='As in "card.*". Repeatable.',
+        ),
+        click.option("--object", "subject", type=OBJECT, help="As in card:c7."),
+        click.option(
+            "--since", type=WHEN, help="Received from this date or time (UTC), or this far back, as in 2h."
+        ),
+        click.option("--until", type=WHEN, help="Received up to then."),
+        click.option("--source", type=click.Choice(["delivery", "feed"], case_sensitive=False)),
+        click.option(
+            "--state",
+            type=click.Choice(STATES, case_sensitive=False),
+            metavar="STATE",
+            help=", ".join(STATES),
+        ),
+        click.option("--text", help="In the body, in any letter case."),
+    )(call)
+
+
+def check_span(first: datetime | None, last: datetime | None) -> None:
+    if first and last and first > last:
+        raise click.UsageError(f"The span starts at {moment(first)}, which is after its end, {moment(last)}.")
 
 
 def agreed(plan: str, *, yes: bool, dry_run: bool = False) -> bool:

@@ -31,6 +31,7 @@ LINES = {
     "endpoint_resumed": ("resumed", "the endpoint was paused, and the receiver works"),
     "endpoint_trouble": ("endpoint", "{reason}"),
     "secret_rotated": ("rotated", "the signing secret, with an overlap of {overlap_hours} h"),
+    "replay_refused": ("refused", "the replay of {object} in {consumer}: {reason}"),
     "feed_gap": ("gap", "the feed no longer has the events from {start} to {end}"),
     "visit_failed": ("error", "{object}: {cause}"),
 }

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
+from sursa_inbox import clock
 from sursa_inbox.aws.event_rows import Shelf
 from sursa_inbox.aws.table import ConditionFailed, Key, Table
 from sursa_inbox.rules.keys import stamp
@@ -24,12 +25,12 @@ class Agenda:
     def __init__(self, table: Table) -> None:
         self._table = table
 
-    def list(self, shelf: Shelf, first: str = "!", last: str = "~") -> Iterator[Listed]:
+    def list(self, shelf: Shelf, first: str = "!", last: str = "~", page: int = 250) -> Iterator[Listed]:
         items = self._table.query(
             "#agenda = :shelf AND #due_at BETWEEN :first AND :last",
             index="by-due-time",
             consistent=False,
-            page=250,
+            page=page,
             shelf=shelf,
             first=first,
             last=last,
@@ -40,6 +41,15 @@ class Agenda:
 
     def count(self, shelf: Shelf) -> int:
         return self._table.count("#agenda = :shelf", index="by-due-time", consistent=False, shelf=shelf)
+
+    def wake(self, paused: Listed, due: datetime) -> bool:
+        """Give a paused lane a due time."""
+        changes = {"agenda": Shelf.LANES, "due_at": stamp(due), "since": stamp(clock.now())}
+        try:
+            self._table.update(paused.key, changes, STILL_DUE, shelf=paused.shelf, due=paused.due)
+        except ConditionFailed:
+            return False
+        return True
 
     def postpone(self, listed: Listed, until: datetime) -> bool:
         """Move only the due time, and only if it is as listed."""

@@ -24,6 +24,13 @@ class Switches:
         """The end of its last rest, if it has not succeeded since."""
         return self._time(f"rest:{consumer}")
 
+    def paused(self, consumer: str) -> bool:
+        return consumer in self.all_paused
+
+    @property
+    def all_paused(self) -> set[str]:
+        return set(self.item.get("paused", ()))
+
     def has_worked(self, path: str) -> bool:
         return path in self.item.get("paths", ())
 
@@ -44,6 +51,17 @@ class Switches:
 class Controls:
     def __init__(self, table: Table) -> None:
         self._table = table
+
+    def read(self) -> Switches:
+        return Switches(self._table.get(KEY) or {})
+
+    def pause(self, consumer: str) -> Switches:
+        return self._update({}, add={"paused": {consumer}})
+
+    def resume(self, consumer: str) -> Switches:
+        return self._update(
+            {f"failing:{consumer}": None, f"rest:{consumer}": None}, discard={"paused": {consumer}}
+        )
 
     def read_with(self, event: Key) -> tuple[Record | None, Switches]:
         """Both in one call, so that the switches are fresh for every event and cost no call of their own."""

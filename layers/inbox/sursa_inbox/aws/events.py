@@ -138,6 +138,21 @@ class Events:
         reply = self._clients["s3"].get_object(Bucket=self._bucket, Key=_s3_key(record.key))
         return bytes(reply["Body"].read())
 
+    def erase(self, record: Record) -> None:
+        """Remove the body and the error messages. The id stays, so that the event cannot come in again."""
+        row: Record | None = record
+        while row and not row.erased:
+            version = new_version()
+            stripped = replace(row, erased=True).with_results({})
+            changes = rows.progress(stripped) | {"erased": True, "body": None, "version": version}
+            try:
+                self._table.update(row.key, changes, UNCHANGED_SINCE_READ, read=row.version, version=version)
+                break
+            except ConditionFailed as failure:
+                row = rows.from_item(failure.found) if failure.found else None
+        if record.in_s3 or (row and row.in_s3):  # again on a repeat, in case the first try ended here
+            self._clients["s3"].delete_object(Bucket=self._bucket, Key=_s3_key(record.key))
+
     def expire(self, key: Key, shelf: str, due: str) -> None:
         """Remove a row past its retention, with its body. After a crash it is still listed."""
         with suppress(ConditionFailed):

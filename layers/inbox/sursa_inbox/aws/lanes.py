@@ -18,7 +18,7 @@ from sursa_inbox.aws.table import (
     new_version,
 )
 from sursa_inbox.rules.keys import stamp
-from sursa_inbox.rules.lane import Lane
+from sursa_inbox.rules.lane import Lane, Why
 
 PREFIX = "lane#"
 MIRRORED = "mirror#"  # lists a mirror's objects in the index by id. No event's id has a "#".
@@ -33,6 +33,10 @@ class Lanes:
     def of(self, partition: str) -> dict[str, Lane]:
         items = self._table.query("#pk = :pk AND begins_with(#sk, :prefix)", pk=partition, prefix=PREFIX)
         return {lane.consumer: lane for lane in map(_from_item, items)}
+
+    def get(self, partition: str, consumer: str) -> Lane:
+        item = self._table.get((partition, PREFIX + consumer))
+        return _from_item(item) if item else Lane(partition, consumer)
 
     def get_many(self, keys: list[Key]) -> list[Lane]:
         items = self._table.get_many(keys)
@@ -67,6 +71,8 @@ def _to_item(lane: Lane, now: datetime) -> Item:
     since = stamp(lane.stuck_since or now)
     if lane.due_at:
         return item | {"agenda": Shelf.LANES, "due_at": stamp(lane.due_at), "since": since}
+    if lane.block and lane.block.why is Why.PAUSED:
+        return item | {"agenda": Shelf.PAUSED, "due_at": lane.consumer, "since": since}
     if lane.block:
         return item | {"agenda": Shelf.PARKED, "due_at": since, "since": since}
     return item

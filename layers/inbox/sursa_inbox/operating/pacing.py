@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from sursa_inbox import clock
 from sursa_inbox.aws.inbox import Inbox
+from sursa_inbox.errors import Busy
 from sursa_inbox.operating.tasks import start
 from sursa_inbox.rules.job import Job, Task
 from sursa_inbox.telemetry import logger
@@ -41,9 +42,13 @@ def _advance(inbox: Inbox, job: Job) -> bool:
     # The time is claimed first, so that two who advance one job do not double its rate.
     if row.change(lambda found: paced if found == job else found) != paced:
         return True
-    for number, task in tasks:
-        start(inbox, job, number, task)
-    inbox.queue.notify_all(task.partition for _, task in tasks)
+    try:
+        for number, task in tasks:
+            start(inbox, job, number, task)
+    except Busy:  # a lane is full of commands; these tasks are tried again
+        return True
+    finally:
+        inbox.queue.notify_all(task.partition for _, task in tasks)
     started = tasks[-1][0] if tasks else job.total
     if started < job.total:
         row.update(lambda found: replace(found, started=max(found.started, started)))

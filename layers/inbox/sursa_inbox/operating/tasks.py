@@ -7,7 +7,7 @@ from secrets import token_hex
 
 from sursa_inbox import clock
 from sursa_inbox.aws.inbox import Inbox
-from sursa_inbox.rules.command import Action
+from sursa_inbox.rules.command import Action, Command
 from sursa_inbox.rules.envelope import read_body
 from sursa_inbox.rules.job import Job, Task
 from sursa_inbox.rules.keys import digest, object_of, stamp
@@ -19,14 +19,28 @@ def submit(inbox: Inbox, action: Action, consumer: str, tasks: Sequence[Task], r
     fingerprint = digest(repr((action, consumer, list(tasks))))[:16]
     if same := next((job for job in inbox.jobs.running() if job.fingerprint == fingerprint), None):
         return same
-    job = Job(f"{action}-{token_hex(4)}", action, consumer, rate, len(tasks), fingerprint, clock.now())
+    job = Job(new_id(action), action, consumer, rate, len(tasks), fingerprint, clock.now())
     inbox.jobs.add(job, tasks)
     return job
 
 
 def start(inbox: Inbox, job: Job, number: int, task: Task) -> None:
     """Write the task where the processor will find it. The caller sends the notice."""
-    _request_sync(inbox, f"{job.id}-{number}", job.consumer, task.partition)
+    if job.action is Action.SYNC:
+        _request_sync(inbox, f"{job.id}-{number}", job.consumer, task.partition)
+    else:
+        leave_command(
+            inbox, task.partition, job.consumer, Command(f"{job.id}/{number}", job.action, task.events)
+        )
+
+
+def leave_command(inbox: Inbox, partition: str, consumer: str, command: Command) -> None:
+    """This makes the lane due, so the command is carried out even if no notice is sent."""
+    inbox.lanes.change(inbox.lanes.get(partition, consumer), lambda lane: lane.commanded(command))
+
+
+def new_id(action: Action) -> str:
+    return f"{action}-{token_hex(4)}"
 
 
 def _request_sync(inbox: Inbox, name: str, mirror: str, partition: str) -> None:

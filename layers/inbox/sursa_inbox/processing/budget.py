@@ -7,6 +7,8 @@ from sursa_inbox import clock
 from sursa_inbox.consuming.calls import Spec
 
 RESERVE = timedelta(seconds=10)  # for the writes after the last handler
+SHARE = timedelta(seconds=30)  # for a backlog, and for one object while others in the batch wait
+AFTER_A_BACKLOG = timedelta(seconds=5)  # for that object's new events
 TIMEOUTS_PER_BATCH = 2
 
 

@@ -42,6 +42,8 @@ class Turn:
             return result
         if self.lanes.holds_back(self.event, name):
             return None
+        if self.event.id in lane.skipped:
+            return self._pass(Outcome.SKIPPED, "an operator skipped it")
         if self.event.erased:
             return self._pass(Outcome.SKIPPED, "the event was erased")
         if not self.spec.takes(self.event.type, self.event.partition):
@@ -69,6 +71,8 @@ class Turn:
         now, trial = clock.now(), self._trial
         if trial and (trial.retry_at is None or trial.retry_at > now):
             return trial.block(self.event.id)
+        if self.switches.paused(self.spec.name):
+            return Block(Why.PAUSED, self.event.id)
         if (rest_ends := self.switches.rest_ends(self.spec.name)) and rest_ends > now:
             waited = now - (self.lanes[self.spec.name].stuck_since or now)
             return Block(Why.RESTING, self.event.id, retry.after_rest(rest_ends, waited, random()))
@@ -164,7 +168,8 @@ class Turn:
 
     def _result(self, outcome: Outcome, trial: Trial) -> Result:
         rerun = self.event.reruns.get(self.spec.name)
-        return Result(outcome, clock.now(), trial.attempts, rerun=rerun, failures=trial.failures)
+        failures = () if self.event.erased else trial.failures
+        return Result(outcome, clock.now(), trial.attempts, rerun=rerun, failures=failures)
 
     def _log(self, result: Result) -> None:
         details = {"outcome": result.outcome, "order": result.order, "attempt": result.attempts or None}

@@ -17,7 +17,8 @@ from sursa_inbox.aws.inbox import Inbox
 from sursa_inbox.aws.table import ConditionFailed
 from sursa_inbox.consuming.calls import Catalog, Handlers
 from sursa_inbox.processing.backlog import portions
-from sursa_inbox.processing.budget import Budget
+from sursa_inbox.processing.budget import AFTER_A_BACKLOG, SHARE, Budget
+from sursa_inbox.processing.commands import Commands, OutOfTime
 from sursa_inbox.processing.object_lanes import ObjectLanes
 from sursa_inbox.processing.turn import Turn
 from sursa_inbox.rules.keys import object_name
@@ -39,25 +40,41 @@ class Visit:
 
     def run(self, until: datetime) -> None:
         lanes = self._lanes
-        lanes.draining = {name for name, lane in lanes.stored.items() if self._can_drain(lane)}
-        while self._walk(until):
+        unfinished = self._carry_out_commands(until)
+        lanes.draining = {name for name, lane in lanes.stored.items() if self._can_drain(lane)} - unfinished
+        drain_until = min(until, clock.now() + SHARE)
+        while self._walk(drain_until if lanes.draining else until):
             self._clear_drained()
             lanes.draining = {name for name in list(lanes.stored) if self._reopen_tie(name)}
             if not lanes.draining:
                 break
+        if lanes.draining:  # one consumer's long backlog must not keep the others from the new events
+            unfinished, lanes.draining = unfinished | lanes.draining, set()
+            self._walk(min(self._budget.ends, clock.now() + AFTER_A_BACKLOG))
         for name, lane in list(lanes.stored.items()):
-            # Work left over is due at once. And a notice may come a moment early, if two clocks differ.
-            retry_at = lane.block and lane.block.until
-            early = retry_at and retry_at > clock.now() and lane.due_at != lane.due(clock.now())
-            # Without a write, the sweeper would come less and less often to see if a module is mended.
-            if name in lanes.draining or early or (name == UNLOADED and lane.block):
+            if name in unfinished or _needs_new_due_time(lane):
                 lanes.change(name, lambda lane: lane, force=True)
+
+    def _carry_out_commands(self, until: datetime) -> set[str]:
+        """Returns the lanes whose commands there was no time to finish."""
+        commands = Commands(self._inbox, self._catalog, self._lanes, self._partition, until)
+        unfinished = set()
+        for name in list(self._lanes.stored):
+            try:
+                commands.carry_out(name)
+            except OutOfTime:
+                unfinished.add(name)
+        return unfinished
 
     def _can_drain(self, lane: Lane) -> bool:
         if lane.consumer == UNLOADED:
             changed = not self._catalog.broken or lane.catalog != self._catalog.fingerprint
             return lane.backlog_from is not None and changed
-        return lane.consumer in self._catalog.specs and lane.can_drain(clock.now())
+        if lane.consumer not in self._catalog.specs:
+            return False
+        if lane.block and lane.block.why is Why.PAUSED:
+            return not self._inbox.controls.read().paused(lane.consumer)
+        return lane.can_drain(clock.now())
 
     def _walk(self, until: datetime) -> bool:
         """Whether it reached the end in time."""
@@ -153,3 +170,14 @@ class Visit:
         rerun = CORRECTION + uuid4().hex[:8]
         self._inbox.events.change(event, lambda row: row.reopened(name, rerun))
         return True
+
+
+def _needs_new_due_time(lane: Lane) -> bool:
+    """The sweeper has moved it on, which is right only if nobody comes, or if nothing here can be done."""
+    if lane.block is None or lane.commands:
+        return False
+    if lane.block.why is Why.NOT_LOADED:  # or it would look less and less often for a mended module
+        return True
+    # A notice may come a moment early, if two clocks differ, or after the consumer was paused again.
+    waits = lane.block.until is None or lane.block.until > clock.now()
+    return waits and lane.due_at != lane.due(clock.now())

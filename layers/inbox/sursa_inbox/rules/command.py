@@ -18,3 +18,8 @@ class Command:
     id: str
     action: Action
     events: tuple[str, ...] = ()  # it names its events, so that it cannot strike another one later
+
+    @property
+    def name(self) -> str:
+        """The same for all the commands of one job."""
+        return self.id.partition("/")[0]

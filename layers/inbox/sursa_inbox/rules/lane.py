@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Literal, Self
 
-from sursa_inbox.rules.command import Command
+from sursa_inbox.errors import Busy
+from sursa_inbox.rules.command import Action, Command
 from sursa_inbox.rules.order import Order, Position, advance, compare
 from sursa_inbox.rules.record import CORRECTION, Failure, Outcome, Record, Result
 
@@ -15,6 +16,8 @@ Late = Literal["skip", "deliver"]
 REMEMBERED_TRIALS = 8
 REMEMBERED_FAILURES = 3
 REMEMBERED_RESULTS = 8
+REMEMBERED_COMMANDS = 16
+REMEMBERED_SKIPS = 100
 
 LOOK_FOR_A_FIX = timedelta(minutes=5)  # while a module does not import
 
@@ -24,6 +27,7 @@ class Why(StrEnum):
     PARKED = "parked"
     RESTING = "resting"
     POSTPONED = "postponed"  # the processor had no time left
+    PAUSED = "paused"
     NOT_LOADED = "not-loaded"
 
 
@@ -62,6 +66,10 @@ class Finished:
     created_at: datetime
     result: Result
 
+    @property
+    def event(self) -> str:
+        return self.turn.partition(" ")[0]
+
 
 @dataclass(frozen=True)
 class Lane:
@@ -76,6 +84,8 @@ class Lane:
     block: Block | None = None
     catalog: str | None = None  # on the lane of unloaded modules: the consumers that have seen its backlog
     commands: tuple[Command, ...] = ()
+    applied: tuple[str, ...] = ()  # the ids of the last commands, so that one sent twice is carried out once
+    skipped: tuple[str, ...] = ()  # the events that an operator has skipped, which may outlive their rows
     mirror: bool = False
     gone: bool = False  # the consumer was last told that the object is gone
     version: str = field(default="", compare=False)
@@ -97,7 +107,7 @@ class Lane:
 
     def due(self, now: datetime) -> datetime | None:
         """When the processor should next look at this lane."""
-        if self.correction():
+        if self.commands or self.correction():
             return now
         if self.backlog_from is None:
             return None
@@ -160,3 +170,43 @@ class Lane:
 
     def result_of(self, event: Record) -> Result | None:
         return next((each.result for each in self.finished if each.turn == event.turn(self.consumer)), None)
+
+    def commanded(self, command: Command) -> Self:
+        if command.id in (*self.applied, *(each.id for each in self.commands)):
+            return self
+        if len(self.commands) >= REMEMBERED_COMMANDS and command.action is not Action.RETIRE:
+            raise Busy(
+                f"{self.consumer} has too many commands waiting on this object. Is the processor running?"
+            )
+        return replace(self, commands=(*self.commands, command))
+
+    def carried_out(self, command: Command) -> Self:
+        others = tuple(each for each in self.commands if each.id != command.id)
+        return replace(self, commands=others, applied=(*self.applied, command.id)[-REMEMBERED_COMMANDS:])
+
+    def retried(self, event: str, now: datetime) -> Self:
+        """The event has all its attempts again, and the first is due now."""
+        trial = self.trials.get(event)
+        return self.with_trial(event, trial and replace(trial, used=0, retry_at=now)).unblocked(event)
+
+    def with_skip(self, event: str) -> Self:
+        others = tuple(each for each in self.skipped if each != event)
+        return replace(self, skipped=(*others, event)[-REMEMBERED_SKIPS:]).unblocked(event)
+
+    def unblocked(self, *events: str) -> Self:
+        return replace(self, block=None) if self.block and self.block.event in events else self
+
+    def mentions(self) -> set[str]:
+        """The events whose error messages may be here, or that block the lane."""
+        finished = (each.event for each in self.finished if each.result.failures)
+        return {*self.trials, *finished, *([self.block.event] if self.block else [])}
+
+    def without_messages(self, *events: str) -> Self:
+        trials = {
+            name: replace(each, failures=()) if name in events else each for name, each in self.trials.items()
+        }
+        finished = tuple(
+            replace(each, result=replace(each.result, failures=())) if each.event in events else each
+            for each in self.finished
+        )
+        return replace(self, trials=trials, finished=finished)

@@ -99,12 +99,11 @@ class Record:
         return f"{self.id} {self.received_at.timestamp()} {self.reruns.get(consumer, '')}"
 
     def with_results(self, results: dict[str, Result]) -> Self:
+        merged = self.results | results
         if self.erased:
-            results = {name: replace(result, failures=()) for name, result in results.items()}
+            merged = {name: replace(result, failures=()) for name, result in merged.items()}
         reruns = {name: rerun for name, rerun in self.reruns.items() if name not in results}
-        return replace(
-            self, results=self.results | results, waiting=self.waiting - set(results), reruns=reruns
-        )
+        return replace(self, results=merged, waiting=self.waiting - set(results), reruns=reruns)
 
     def reopened(self, consumer: str, rerun: str) -> Self:
         return replace(

@@ -1,0 +1,332 @@
+"""`retry`, `skip`, `replay`, `pause`, `resume`, `retire`, `erase` and `cancel`."""
+
+import re
+from datetime import timedelta
+
+import pytest
+
+from sursa_inbox import GiveUp
+from sursa_inbox.consuming.calls import Failed
+from tests.support.world import Killed, ids
+
+SECOND, MINUTE = timedelta(seconds=1), timedelta(minutes=1)
+
+
+def order(world, action, event=None, *flags, consumer="app", **options):
+    return world.cli(action, *ids(*filter(None, [event])), "--consumer", consumer, "--yes", *flags, **options)
+
+
+def parked(world, *, late="skip"):
+    app, events = world.consumer(late=late), [world.event(), world.event()]
+    app.on(events[0], GiveUp("no"))
+    world.deliver(*events)
+    return app, *events
+
+
+def handled(world, count=2, late="skip"):
+    app, events = world.consumer(late=late), [world.event() for _ in range(count)]
+    world.deliver(*events)
+    app.calls.clear()
+    app.done.clear()
+    return app, *events
+
+
+def test_a_second_retry_within_5_minutes_runs(world):
+    app, e1, e2 = parked(world)
+    app.on(e1, GiveUp("still no"))
+    assert "waits behind" in order(world, "retry", e2, code=1)
+    for _ in range(2):
+        assert "with 1 behind it" in order(world, "retry", e1)
+        world.process()
+    assert (app.tried, world.unfinished()) == (ids(e1, e1, e1, e2), [])
+    assert "nothing to retry" in order(world, "retry", e1)
+
+
+def test_a_retry_gives_all_the_attempts_again_and_needs_no_notice(world):
+    app, event = world.consumer(retry_for=5), world.event()
+    app.always = ValueError()
+    world.deliver(event)
+    world.wait(MINUTE, minutes=2)
+    order(world, "retry", event)
+    world.take_notices()
+    world.wait(MINUTE, minutes=3)
+    assert ([context.attempt for _, context in app.calls], world.lane().block.why) == ([1, 2, 3, 4], "parked")
+
+
+def test_a_skip_that_is_applied_twice_does_not_skip_the_next_event(world):
+    app, e1, e2 = parked(world)
+    app.on(e2, GiveUp("no"))
+    world.before(
+        lambda call: call.function == "Operator" and call.writes("lane#"),
+        lambda: (order(world, "skip", e1), world.process()),
+    )
+    order(world, "skip", e1)
+    world.process()
+    assert (world.outcome(e1), world.outcome(e2), world.lane().block.event) == ("skipped", None, e2["id"])
+    assert "nothing to skip" in order(world, "skip", e1)
+
+
+def test_a_skipped_event_stays_skipped_when_its_row_is_gone_and_a_replay_undoes_a_skip(world):
+    app, event = world.consumer(), world.event()
+    app.on(event, GiveUp("no"))
+    world.deliver(event)
+    order(world, "skip", event)
+    world.process()
+    world.inbox.table.delete(world.row(event).key)
+    world.deliver(event)
+    assert app.done == []
+    order(world, "replay", event)
+    world.process()
+    assert app.done == ids(event)
+
+
+def test_a_skip_consumer_is_replayed_through_the_newest_and_a_deliver_one_is_not(world):
+    audit = world.consumer("audit", late="deliver")
+    app, e1, e2 = handled(world)
+    assert "1 chosen, and 1 newer" in order(world, "replay", e1)
+    name = re.search(r"replay-\w+", order(world, "replay", e1, consumer="audit"))[0]
+    world.process()
+    assert (app.done, app.orders, audit.done) == (ids(e1, e2), ["next", "next"], ids(e1, e2, e1))
+    first, again = audit.calls[0][1], audit.calls[-1][1]
+    assert (again.replay, again.order, again.idempotency_key) == (name, "late", first.idempotency_key)
+    assert (world.lane().position.last, world.unfinished()) == (e2["id"], [])
+
+
+@pytest.mark.parametrize("late", ["skip", "deliver"])
+def test_a_repeated_notice_or_write_is_one_replay(world, late):
+    app, event = handled(world, 1, late)
+
+    def first_try_succeeds_and_runs():
+        world.clients["dynamodb"].put_item(**world.calls[-1].params)
+        world.wait(seconds=1)
+
+    world.before(
+        lambda call: call.function == "Operator" and call.writes("lane#"), first_try_succeeds_and_runs
+    )
+    order(world, "replay", event)
+    world.inbox.queue.notify(world.row(event).partition)
+    world.wait(minutes=10)
+    assert app.done == ids(event)
+
+
+def test_a_replay_and_a_pending_skip_are_both_carried_out(world):
+    app, e0 = handled(world, 1)
+    app.on(e1 := world.event(), GiveUp("no"))
+    world.deliver(e1, e2 := world.event())
+    order(world, "skip", e1)
+    order(world, "replay", e0)
+    world.process()
+    assert (app.done, world.outcome(e1), world.unfinished()) == (ids(e0, e2), "skipped", [])
+
+
+@pytest.mark.parametrize("nth", range(6))
+def test_a_replay_asked_for_during_any_write_of_the_lane_is_not_lost(world, nth):
+    app, e0 = handled(world, 1)
+    app.on(e1 := world.event(), GiveUp("no"))
+    world.deliver(e1, e2 := world.event())
+    order(world, "retry", e1)
+    world.before(
+        lambda call: call.function == "Processor" and call.writes("lane#"),
+        lambda: order(world, "replay", e0),
+        skip=nth,
+    )
+    world.process()
+    world.process()
+    assert (app.done[-3:], world.unfinished()) == (ids(e0, e1, e2), [])
+
+
+@pytest.mark.parametrize("nth", range(11))
+def test_a_replay_ends_on_the_newest_wherever_the_processor_dies(world, nth):
+    app, e1, e2 = handled(world)
+    order(world, "replay", e1)
+    world.after(lambda call: call.function == "Processor" and call.writes(""), Killed(), skip=nth)
+    world.process()
+    world.deliver(e3 := world.event())
+    world.wait(MINUTE, minutes=2)
+    assert (app.done, world.unfinished()) == (ids(e1, e2, e3), [])
+
+
+@pytest.mark.parametrize("fate", ["expired", "erased"])
+def test_a_replay_that_would_end_on_an_old_state_is_refused(world, fate):
+    app, e1, e2 = handled(world)
+    order(world, "replay", e1)
+    world.inbox.table.delete(world.row(e2).key) if fate == "expired" else world.cli("erase", e2["id"], "-y")
+    assert re.search(f"newest event, {e2['id']}, .*{fate}", order(world, "replay", e1, code=1))
+    world.process()
+    assert (app.done, len(world.logged("replay_refused")), world.unfinished()) == ([], 1, [])
+
+
+def test_a_bad_deploy_is_replayed_by_the_time_of_handling(world):
+    app, events = world.consumer(late="deliver"), [world.event(object_id=name) for name in "abc"]
+    for event in reversed(events):
+        world.deliver(event)
+        world.time.advance(hours=1)
+    before = world.items()
+    flags = ("--handled-since", "150m", "--handled-until", "90m")
+    assert "Replay 1 event on 1 object" in order(world, "replay", None, *flags, "--dry-run")
+    assert world.items() == before
+    order(world, "replay", None, *flags)
+    world.process()
+    assert app.done[3:] == ids(events[1])
+
+
+@pytest.mark.parametrize("late", ["skip", "deliver"])
+def test_a_replay_gives_a_new_consumer_its_history(world, late):
+    events = [world.event(kind) for kind in ("card.published", "card.verified", "card.updated")]
+    world.deliver(*events)
+    added = world.consumer("added", "card.published", "card.updated", late=late)
+    order(world, "replay", consumer="added")
+    world.process()
+    assert (added.done, added.orders) == (ids(events[0], events[2]), ["next", "next"])
+
+
+def test_a_bulk_retry_goes_on_alone_at_its_rate_lets_live_events_pass_and_can_be_cancelled(world):
+    app = world.consumer()
+    app.always = GiveUp("down")
+    world.deliver(*(world.event(object_id=f"c{n:02}") for n in range(12)))
+    app.always = None
+    job = re.search(r"retry-\w+", order(world, "retry", None, "--all", "--rate", "0.5", "--detach"))[0]
+    world.wait(SECOND, seconds=9)
+    world.deliver(live := world.event(object_id="live", gap=0))
+    assert (len(app.done), app.done[-1]) == (6, live["id"])
+    assert "7 events on 7 objects will not be started" in world.cli("cancel", job, "--yes")
+    world.wait(MINUTE, minutes=2)
+    assert (len(app.done), "not running" in world.cli("cancel", job)) == (6, True)
+    order(world, "retry", None, "--all")
+    world.process()
+    assert (len(app.done), world.unfinished()) == (13, [])
+
+
+def test_a_job_waits_while_the_processors_are_behind(world):
+    app, event = handled(world, 1)
+    order(world, "replay", None, "--detach")
+    world.inbox.queue.notify_all(map(str, range(60)))
+    world.sweep()
+    assert world.lane().commands == ()
+    world.take_notices()
+    world.wait(seconds=1)
+    assert app.done == ids(event)
+
+
+def test_a_long_replay_does_not_keep_other_consumers_from_the_objects_new_events(world):
+    other = world.consumer("other")
+    app, *events = handled(world, 6)
+    app.always = lambda: world.time.advance(16)
+    order(world, "replay", events[0])
+    world.deliver(new := world.event())
+    assert (app.done, other.done[-1]) == (ids(*events[:2]), new["id"])
+    world.wait(MINUTE, minutes=5)
+    assert app.done == ids(*events, new)
+
+
+def test_a_paused_consumers_events_wait_without_attempts_or_notices(world):
+    app, other = world.consumer(retry_for=0), world.consumer("app-2")
+    for name in ("APP", "app-2"):
+        world.cli("pause", name, "-y")
+    events = [world.event(object_id=name) for name in "aab"]
+    world.deliver(*events)
+    world.time.advance(days=5)
+    assert (world.sweep(), world.take_notices(), app.calls) == ({"notices": 0}, [], [])
+    assert "with 3 events waiting" in world.cli("resume", "app", "-y")
+    world.process()
+    assert (app.done, other.calls, "not paused" in world.cli("resume", "app")) == (ids(*events), [], True)
+
+
+def test_a_lane_that_is_paused_just_as_its_consumer_is_resumed_is_woken_by_the_sweeper(world):
+    app, _ = world.consumer(), world.consumer("another")
+    for name in ("another", "app"):
+        world.cli("pause", name, "-y")
+    world.before(lambda call: call.writes("lane#app"), lambda: world.cli("resume", "app", "-y"))
+    world.deliver(event := world.event())
+    world.wait(minutes=1)
+    assert app.done == ids(event)
+
+
+def test_retire_closes_what_waits_for_a_removed_consumer_only(world):
+    other = world.consumer("other")
+    _, e1, e2 = parked(world)
+    other.on(e3 := world.event(), GiveUp("no"))
+    world.deliver(e3)
+    assert "still deployed" in world.cli("retire", "app", "-y", code=1)
+    del world.consumers["app"]
+    world.broken = {"consumers.app": Failed("SyntaxError", "")}
+    assert "does not import" in world.cli("retire", "app", "-y", code=1)
+    world.broken = {}
+    assert "sursa-inbox retire app" in world.cli("status")
+    assert "Close 3 events on 1 object" in world.cli("retire", "App", "-y")
+    world.process()
+    assert [(world.outcome(e), world.row(e).state) for e in (e1, e2, e3)] == [
+        ("skipped", s) for s in ("closed", "closed", "wait")
+    ]
+    assert "Nothing waits" in world.cli("retire", "app")
+
+
+def test_erase_removes_bodies_and_messages_and_nothing_brings_them_back(world):
+    world.connect()
+    app = world.consumer()
+    done, stuck = (world.event(title="Merger plans" + "x" * size) for size in (100_000, 0))
+    app.on(done, ValueError("Merger plans"))
+    app.on(stuck, GiveUp("Merger plans"))
+    world.deliver(done, stuck, kept := world.event(object_id="kept"))
+    world.wait(seconds=7)
+    assert "Erase 2 events" in world.cli("erase", "--object", "Card:c1", "--yes")
+    assert "Merger" not in repr(world.items())
+    world.reconcile()
+    world.deliver(done, stuck)
+    assert ("Merger" in repr(world.items()), world.outcome(stuck), world.unfinished()) == (
+        False,
+        "skipped",
+        [],
+    )
+    assert world.clients["s3"].list_objects_v2(Bucket=world.resources.bucket)["KeyCount"] == 0
+    assert (world.row(kept).body is not None, "was erased" in order(world, "replay", done, code=1)) == (
+        True,
+        True,
+    )
+
+
+def test_the_message_of_an_attempt_that_is_under_way_is_erased_too(world):
+    app, event = world.consumer(), world.event()
+
+    def erased_meanwhile():
+        world.cli("erase", event["id"], "-y")
+        raise GiveUp("Merger plans")
+
+    app.on(event, erased_meanwhile)
+    world.deliver(event)
+    world.process()
+    assert ("Merger" in repr(world.items()), world.unfinished()) == (False, [])
+
+
+def test_a_retry_accepts_an_absence_that_parked_a_mirror(world):
+    world.connect()
+    calls = world.mirror()
+    world.deliver(world.event())
+    for number in range(11):
+        event = world.event(object_id=f"n{number}")
+        del world.sursa.objects["card", f"n{number}"]
+        world.deliver(event)
+    assert len(calls) == 10
+    order(world, "retry", None, "--all", consumer="mirror")
+    world.process()
+    assert (len(calls), world.unfinished()) == (12, [])
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "retry ID --consumer app",
+        "retry --all --consumer app",
+        "skip ID --consumer app",
+        "replay --consumer audit",
+        "pause app",
+        "erase ID",
+    ],
+)
+def test_nothing_changes_on_a_dry_run_or_without_a_yes(world, command):
+    world.consumer("audit")
+    _, event, _ = parked(world)
+    arguments, before = command.replace("ID", event["id"]).split(), world.items()
+    assert re.search(r"\d events?", world.cli(*arguments, "--dry-run"))
+    assert "Nothing was changed" in world.cli(*arguments, input="n\n", code=1)
+    assert (world.items(), world.take_notices()) == (before, [])

@@ -1,0 +1,153 @@
+"""The template against what the functions really do, on a tour of all their work."""
+
+import json
+import re
+
+import pytest
+
+from sursa_inbox import GiveUp
+from sursa_inbox.consuming.calls import Failed
+from sursa_inbox_tools.cli.main import main
+from sursa_inbox_tools.project import SHIPPED
+from tests.support import policies
+from tests.support.world import aws_error
+
+# AWS emits these, so no test can see them. The names and dimensions are those of its documentation.
+FROM_AWS = {
+    ("AWS/ApiGateway", "5xx", "ApiId"),
+    ("AWS/Lambda", "Duration", "FunctionName"),
+    ("AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName"),
+    ("AWS/States", "ExecutionsFailed", "StateMachineArn"),
+}
+
+
+def emitted(capsys):
+    """Each metric's values, by namespace, name and dimension."""
+    values = {}
+    for line in map(json.loads, capsys.readouterr().out.splitlines()):
+        for group in line["_aws"]["CloudWatchMetrics"]:
+            [[dimension]] = group["Dimensions"]
+            for metric in group["Metrics"]:
+                values.setdefault((group["Namespace"], metric["Name"], dimension), []).extend(
+                    line[metric["Name"]]
+                )
+    return values
+
+
+def named(metric):
+    return metric["Namespace"], metric["MetricName"], metric["Dimensions"][0]["Name"]
+
+
+def metrics_of(alarm):
+    return (
+        [named(each["MetricStat"]["Metric"]) for each in alarm["Metrics"] if "MetricStat" in each]
+        if "Metrics" in alarm
+        else [named(alarm)]
+    )
+
+
+@pytest.fixture
+def tour(world):
+    world.connect()
+    app, _ = world.consumer(), world.mirror()
+    large, missed = (world.event(object_id=name, text="x" * 100_000) for name in "ab")
+    app.on(large, GiveUp("no"))
+    world.deliver(large, b"not an event")
+    world.endpoint.status = "paused"
+    world.reconcile()
+    world.before(lambda call: call.operation == "Query", aws_error())
+    world.deliver(missed)
+    world.cli("sync", "mirror", "--yes", "--detach")
+    world.broken = {"consumers.a": Failed("SyntaxError", "")}
+    world.wait(minutes=2)
+    world.broken = {}
+    world.wait(days=1)
+    world.wait(days=91)
+    world.before(lambda call: call.operation == "PutItem", aws_error())
+    assert (world.post(world.event()), world.request(world.signed(b"other"), b"{}").status) == (503, 400)
+    world.invoke("Rotator", {"step": "rotate", "execution": "one", "request": {}})
+    return world
+
+
+def test_each_role_holds_only_what_its_function_uses(tour):
+    for function in tour.functions.modules:
+        used = {call.needs for call in tour.calls if call.function == function}
+        spare = {grant for grant in tour.grants[function] - used if not grant[0].startswith("logs:")}
+        # Lambda's poller makes these calls, with the processor's role.
+        polling = {
+            (f"sqs:{action}", "Queue") for action in ("ReceiveMessage", "DeleteMessage", "GetQueueAttributes")
+        }
+        assert spare == (polling if function == "Processor" else set()), function
+
+
+def test_only_the_reconciler_and_the_rotator_may_read_the_admin_key(world):
+    need = ("secretsmanager:GetSecretValue", "AdminKey")
+    assert {name for name in world.functions.modules if policies.allows(world.grants[name], need)} == {
+        "Reconciler",
+        "Rotator",
+    }
+
+
+def test_every_metric_of_an_alarm_or_the_dashboard_is_emitted(capsys, tour):
+    names = {
+        metric
+        for alarm in tour.template.resources("CloudWatch::Alarm").values()
+        for metric in metrics_of(alarm)
+    }
+    [dashboard] = tour.template.resources("CloudWatch::Dashboard").values()
+    for widget in json.loads(dashboard["DashboardBody"]["Sub"])["widgets"]:
+        names |= {tuple(metric[:3]) for metric in widget["properties"]["metrics"]}
+    assert names == set(emitted(capsys)) | FROM_AWS
+
+
+def ringing(world, values):
+    """The alarms on one of the inbox's own metrics that these values would ring, as one period."""
+    names = set()
+    for name, alarm in world.template.resources("CloudWatch::Alarm").items():
+        if alarm.get("Namespace") != "SursaInbox":
+            continue
+        if seen := values.get(named(alarm)):
+            value = {"Sum": sum, "Maximum": max}[alarm["Statistic"]](seen)
+            rings = (value < alarm["Threshold"]) == (alarm["ComparisonOperator"] == "LessThanThreshold")
+        else:
+            rings = alarm["TreatMissingData"] == "breaching"
+        names |= {name.removesuffix("Alarm")} if rings else set()
+    return names
+
+
+@pytest.mark.parametrize("connected", [False, True])
+def test_a_quiet_weekend_rings_no_alarm(world, capsys, connected):
+    if connected:
+        world.connect()
+    world.request({}, b"a passing scanner")
+    world.reconcile(60 * 48)
+    world.sweep()
+    values = emitted(capsys)
+    assert (ringing(world, values), ("SursaInbox", "Refused", "Stack") in values) == (set(), False)
+    assert ringing(world, {}) == {"SweeperStopped", "ReconcilerStopped"}
+
+
+def test_stuck_work_rings_its_alarms_but_a_pause_rings_none(world, capsys):
+    def after(minutes):
+        world.wait(minutes=minutes)
+        world.reconcile(0)
+        return ringing(world, emitted(capsys))
+
+    app, _ = world.consumer(), world.consumer("paused")
+    world.cli("pause", "paused", "-y")
+    world.deliver(world.event())
+    assert after(60) == set()
+    app.always = ValueError()
+    world.deliver(world.event())
+    assert [after(14), after(1)] == [set(), {"Unfinished"}]
+    app.always = GiveUp("no")
+    after(5)
+    assert after(1) == {"Parked"}
+
+
+def test_each_alarm_names_a_real_command_and_is_in_the_runbook(world):
+    runbook = (SHIPPED / "docs/runbook.md").read_text()
+    for name, alarm in world.template.resources("CloudWatch::Alarm").items():
+        command, *flags = re.search(r"Next: sursa-inbox (.+)", alarm["AlarmDescription"]["Sub"])[1].split()
+        main.get_command(None, command).make_context(command, flags)
+        assert f"| {name.removesuffix('Alarm')} |" in runbook

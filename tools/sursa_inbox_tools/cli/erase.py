@@ -1,0 +1,68 @@
+"""`sursa-inbox erase`."""
+
+from dataclasses import replace
+from operator import methodcaller
+
+import click
+
+from sursa_inbox.errors import InboxError
+from sursa_inbox.rules.command import Action
+from sursa_inbox.rules.keys import object_key
+from sursa_inbox.rules.record import OPEN, UNLOADED, Record
+from sursa_inbox_tools.cli import options
+from sursa_inbox_tools.cli.jobs import send_command
+from sursa_inbox_tools.reach import Stack
+from sursa_inbox_tools.selection import find_event
+from sursa_inbox_tools.terminal import count, progress, say
+
+
+@click.command(short_help="Remove the bodies and error messages of events, for good.")
+@click.argument("event_id", metavar="[ID]", type=options.NAME, required=False)
+@click.option(
+    "--object", "subject", type=options.OBJECT, help="Every stored event of this object, as in card:c7."
+)
+@options.dry_run_option
+@options.yes_option
+@options.with_stack
+def erase(
+    stack: Stack, event_id: str | None, subject: tuple[str, str] | None, dry_run: bool, yes: bool
+) -> None:
+    """Remove bodies, in S3 too, and handlers' error messages. The ids stay, so the feed cannot bring them back.
+
+    An erased event that has yet to run is skipped. The table's backups keep what it held for up to 35 days.
+
+    \b
+    Examples:
+      sursa-inbox erase evt_0123456789abcdef0123456789abcdef
+      sursa-inbox erase --object card:c7 --dry-run
+    """
+    if bool(event_id) == bool(subject):
+        raise click.UsageError("Give an event's ID, or --object TYPE:ID.")
+    found = (
+        stack.inbox.history.of_object(object_key(*subject))
+        if subject
+        else find_event(stack.inbox, event_id or "")
+    )
+    if not (records := [replace(record, body=None) for record in found]):
+        raise InboxError("No event of that object is stored. An id is matched exactly, letter case included.")
+    plan = f"Erase {count(len(records), 'event')}. This cannot be undone."
+    if unfinished := sum(record.state in OPEN and not record.erased for record in records):
+        plan += f" Unfinished, and so to be skipped: {unfinished:,}."
+    if not options.agreed(plan, yes=yes, dry_run=dry_run):
+        return
+    with progress() as show:
+        for number, record in enumerate(records):
+            show(f"Erased {number:,} of {len(records):,}")
+            stack.inbox.events.erase(record)
+    for partition in {record.partition for record in records}:
+        _erase_from_lanes(stack, partition, records)
+    say(f"Erased {count(len(records), 'event')}.")
+
+
+def _erase_from_lanes(stack: Stack, partition: str, records: list[Record]) -> None:
+    erased = {record.id for record in records}
+    for lane in stack.inbox.lanes.of(partition).values():
+        if lane.consumer != UNLOADED and (events := tuple(sorted(lane.mentions() & erased))):
+            stack.inbox.lanes.change(lane, methodcaller("without_messages", *events))
+            # The processor does so again after any attempt that is under way, and lets the lane go on.
+            send_command(stack, partition, lane.consumer, Action.ERASE, events)

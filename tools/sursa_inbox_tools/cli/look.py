@@ -1,0 +1,176 @@
+"""`sursa-inbox events`, `show` and `lanes`."""
+
+import json
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from itertools import islice
+
+import click
+
+from sursa_inbox import clock
+from sursa_inbox.rules.record import UNLOADED
+from sursa_inbox_tools import accounts
+from sursa_inbox_tools.accounts import Account, consumer_name
+from sursa_inbox_tools.cli import options
+from sursa_inbox_tools.reach import Stack
+from sursa_inbox_tools.selection import STUCK, Selection, find_event
+from sursa_inbox_tools.survey import Survey
+from sursa_inbox_tools.terminal import count, plain, plain_lines, say, span
+
+SCREENFUL = 50
+
+consumer_option = click.option("--consumer", type=options.NAME, help="Only this consumer's.")
+
+
+@click.command(short_help="List events.")
+@options.with_selection
+@consumer_option
+@click.option(
+    "--limit",
+    type=click.IntRange(0),
+    metavar="N",
+    help=f"0 for all.  [default: {SCREENFUL} on a terminal, else all]",
+)
+@click.option("--follow", "-f", is_flag=True, help="Print events as they come, until Ctrl-C.")
+@options.json_option
+@options.with_stack
+def events(
+    stack: Stack, selection: Selection, consumer: str | None, limit: int | None, follow: bool, as_json: bool
+) -> None:
+    """List events, newest first, with what each consumer has made of them.
+
+    \b
+    Examples:
+      sursa-inbox events --type "card.*" --since 2h
+      sursa-inbox events --object card:c7 --consumer search-index
+      sursa-inbox events --state withheld --json
+      sursa-inbox events --text "refund policy" --since 7d
+      sursa-inbox events --follow
+    """
+    selection = replace(selection, consumer=consumer)
+    if follow and (selection.until or selection.state in STUCK):
+        raise click.UsageError(
+            "--follow goes with neither --until nor a lane's state. For those, see `lanes`."
+        )
+    if limit is None and sys.stdout.isatty() and not (follow or as_json):
+        limit = SCREENFUL
+    records = selection.follow(stack.inbox) if follow else selection.events(stack.inbox)
+    shown = 0
+    with suppress(*[KeyboardInterrupt] * follow):
+        for shown, record in enumerate(islice(records, limit or None), 1):
+            if shown == 1 and not as_json:
+                say(f"{'RECEIVED':<21}{'ID':<37}{'TYPE':<20}{'OBJECT':<16}{'SOURCE':<9}STATE")
+            account = accounts.of_event(record)
+            click.echo(json.dumps(account) if as_json else _event_line(account))
+    if not shown and not follow:
+        say("No event matches.", err=True)
+    elif shown == limit and not (follow or as_json):
+        say(f"Those are the first {limit}. For all: --limit 0", err=True)
+
+
+def _event_line(event: Account) -> str:
+    remarks = [f"{consumer_name(name)} {outcome}" for name, outcome in event["consumers"].items()]
+    remarks += filter(None, [event["erased"] and "erased", event["reason"]])
+    state = event["state"] + (f" ({', '.join(remarks)})" if remarks else "")
+    return plain("{received_at} {id:<36} {type:<19} {object:<15} {source:<8} ".format_map(event) + state)
+
+
+@click.command(short_help="Show one event, and what each consumer made of it.")
+@click.argument("event_id", metavar="ID", type=options.NAME)
+@options.json_option
+@options.with_stack
+def show(stack: Stack, event_id: str, as_json: bool) -> None:
+    """Show an event's body, where it came from, and each consumer's attempts, errors and outcome.
+
+    \b
+    Examples:
+      sursa-inbox show evt_0123456789abcdef0123456789abcdef
+      sursa-inbox show evt_0123456789abcdef0123456789abcdef --json | jq -r .body
+    """
+    for record in find_event(stack.inbox, event_id):
+        body = stack.inbox.events.body(record)
+        text = None if body is None else body.decode(errors="backslashreplace")
+        turns = accounts.of_turns(record, stack.inbox.lanes.of(record.partition))
+        event = accounts.of_event(record)
+        if as_json:
+            click.echo(json.dumps(event | {"consumers": turns, "body": text}))
+            continue
+        for name, value in event.items():
+            if value is not None and value is not False and name != "consumers":
+                click.echo(plain(f"{name:<12} {'yes' if value is True else value}"))
+        for name, turn in turns.items():
+            _print_turn(name, turn)
+        if not turns and record.state == "closed":
+            say("\nNo consumer took this type when it came.")
+        say("\n" + ("The body is not stored." if text is None else _indented(text)))
+
+
+def _print_turn(name: str, turn: Account) -> None:
+    remarks = [
+        turn["outcome"] + (f" at {turn['at']}" if "at" in turn else ""),
+        turn["attempts"] and count(turn["attempts"], "attempt"),
+        turn.get("order") in ("late", "unsure") and f"flagged {turn['order']}",
+        turn.get("retry_at") and f"again at {turn['retry_at']}",
+        turn["rerun"],
+        turn["note"],
+    ]
+    say(f"\n{consumer_name(name)}: {', '.join(str(each) for each in remarks if each)}")
+    for error in turn["errors"]:
+        click.echo(f"  {error['at']} {plain_lines(error['message'], ' ' * 23).lstrip()}")
+
+
+def _indented(text: str) -> str:
+    with suppress(ValueError, RecursionError):
+        return json.dumps(json.loads(text), indent=2, ensure_ascii=False, allow_nan=False)
+    return text
+
+
+@click.command(short_help="List what is stuck, and why.")
+@consumer_option
+@options.json_option
+@options.with_stack
+def lanes(stack: Stack, consumer: str | None, as_json: bool) -> None:
+    """List the lanes that have work waiting, parked ones first. A lane is one consumer on one object.
+
+    \b
+    Examples:
+      sursa-inbox lanes
+      sursa-inbox lanes --consumer search-index --json
+    """
+    hints: dict[str, None] = {}
+    found = False
+    for lane in Survey(stack.inbox).lanes(consumer):
+        found, account = True, accounts.of_lane(stack.inbox, lane)
+        if as_json:
+            click.echo(json.dumps(account))
+            continue
+        click.echo(plain(_lane_line(account)))
+        if account["error"]:
+            click.echo(plain_lines(account["error"], "    "))
+        if lane.consumer == UNLOADED:
+            hints["To see which module does not import: sursa-inbox doctor"] = None
+        elif account["state"] in STUCK:
+            hints[f"Once the cause is mended: sursa-inbox retry --all --consumer {lane.consumer}"] = None
+        elif account["state"] == "paused":
+            hints[f"To go on: sursa-inbox resume {lane.consumer}"] = None
+    for hint in hints:
+        say(hint + stack.flags, err=True)
+    if not found:
+        say("Nothing is stuck.", err=True)
+
+
+def _lane_line(lane: Account) -> str:
+    def distance(moment: str) -> str:
+        return span(datetime.fromisoformat(moment) - clock.now())
+
+    coming = lane["retry_at"] and datetime.fromisoformat(lane["retry_at"]) > clock.now()
+    parts = [
+        f"{lane['state']}" + (f" on {lane['event']}" if lane["event"] else ""),
+        lane["since"] and f"stuck for {distance(lane['since'])}",
+        lane["attempts"] and count(lane["attempts"], "attempt"),
+        coming and f"again in {distance(lane['retry_at'])}",
+        f"{count(lane['waiting'], 'event')} waiting",
+    ]
+    return f"{consumer_name(lane['consumer'])}  {lane['object']}  {', '.join(str(each) for each in parts if each)}"

@@ -1,0 +1,146 @@
+"""Choosing events. Each filter that has an index is read from it."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import TypeVar
+
+from sursa_inbox import clock
+from sursa_inbox.aws.event_rows import Shelf
+from sursa_inbox.aws.history import Arrival
+from sursa_inbox.aws.inbox import Inbox
+from sursa_inbox.aws.table import Key
+from sursa_inbox.errors import InboxError
+from sursa_inbox.rules.keys import object_key
+from sursa_inbox.rules.masks import covers
+from sursa_inbox.rules.record import Outcome, Record, State, event_sort
+from sursa_inbox_tools.survey import Survey
+
+STUCK = ("retrying", "parked")  # the event at the head of such a lane
+STATES = (*(state.value for state in State), *(outcome.value for outcome in Outcome), *STUCK, "erased")
+SHELVES = {
+    "new": Shelf.EVENTS,
+    "held": Shelf.HELD,
+    "withheld": Shelf.WITHHELD,
+    "unreadable": Shelf.UNREADABLE,
+}
+T = TypeVar("T")
+FOLLOW_BACK = timedelta(seconds=30)  # for the index's lag, and for a state that comes a moment later
+
+
+@dataclass(frozen=True)
+class Selection:
+    masks: tuple[str, ...] = ()
+    subject: tuple[str, str] | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    source: str | None = None
+    state: str | None = None
+    consumer: str | None = None
+    text: str | None = None
+
+    def events(self, inbox: Inbox) -> Iterator[Record]:
+        """Newest first, except from the indexes of a state, which have an order of their own."""
+        records: Iterable[Record]
+        if self.subject and self.state not in STUCK:
+            listed = [
+                (each.received_at, each.key) for each in inbox.history.of_object(object_key(*self.subject))
+            ]
+            records = inbox.history.read(key for _, key in sorted(listed, reverse=True))
+        else:
+            records = inbox.history.read(self._keys(inbox))
+        return (record for record in records if self._matches(inbox, record))
+
+    def follow(self, inbox: Inbox) -> Iterator[Record]:
+        """Oldest first, without end."""
+        start = floor = self.since or clock.now()
+        shown: dict[Key, datetime] = {}
+        while True:
+            looked = clock.now()
+            fresh = (
+                each.key
+                for each in inbox.history.received(start)
+                if each.key not in shown and self._may_match(each)
+            )
+            for record in inbox.history.read(fresh):
+                if self._matches(inbox, record):
+                    shown[record.key] = record.received_at
+                    yield record
+            start = max(floor, looked - FOLLOW_BACK)
+            shown = {key: moment for key, moment in shown.items() if moment >= start}
+            clock.sleep(1)
+
+    def _keys(self, inbox: Inbox) -> Iterator[Key]:
+        if self.state in SHELVES:
+            yield from (listed.key for listed in inbox.agenda.list(SHELVES[self.state]))
+        elif self.state in STUCK:
+            blocked = (lane for lane in Survey(inbox).lanes(self.consumer) if lane.block)
+            heads = (
+                (lane.partition, event_sort(lane.block.event))
+                for lane in blocked
+                if lane.block and lane.block.why == self.state
+            )
+            yield from _once(heads)
+        elif self.state == State.WAIT:
+            for partition in _once(lane.partition for lane in Survey(inbox).lanes(self.consumer)):
+                yield from (
+                    (partition, event_sort(each.place.id))
+                    for each in inbox.events.open(partition, State.WAIT)
+                )
+        else:
+            arrivals = inbox.history.received(self.since, self.until, newest_first=True)
+            yield from (each.key for each in arrivals if self._may_match(each))
+
+    def _may_match(self, event: Arrival | Record) -> bool:
+        """By what the index holds."""
+        return (
+            (not self.masks or any(covers(mask, event.type) for mask in self.masks))
+            and (not self.subject or event.key[0] == object_key(*self.subject))
+            and self.source in (None, event.source)
+            and (self.since is None or event.received_at >= self.since)
+            and (self.until is None or event.received_at <= self.until)
+        )
+
+    def _matches(self, inbox: Inbox, record: Record) -> bool:
+        names = [
+            name
+            for name in {*record.results, *record.waiting}
+            if name.lower() == (self.consumer or name).lower()
+        ]
+        if not self._may_match(record) or (self.consumer and not names):
+            return False
+        waiting = record.waiting.intersection(names)
+        states = {record.state.value, *(record.results[name].outcome.value for name in set(names) - waiting)}
+        states -= set() if waiting else {State.WAIT.value}
+        states |= {"erased"} if record.erased else set()
+        if self.state and self.state not in (*states, *STUCK):
+            return False
+        return self.text is None or _contains(inbox.events.body(record), self.text)
+
+
+def find_event(inbox: Inbox, event_id: str) -> list[Record]:
+    """Nearly always one. The event comes before any unreadable body with its id."""
+    if not (records := inbox.history.with_id(event_id) or inbox.history.with_id(event_id.lower())):
+        raise InboxError(
+            f"There is no event {event_id!r}. It may have expired, or never have come: `sursa-inbox reconcile "
+            "--since 30d --dry-run` tells if Sursa has events that are missing here."
+        )
+    return records
+
+
+def _contains(body: bytes | None, text: str) -> bool:
+    forms = [(body or b"").decode(errors="replace")]
+    with suppress(ValueError, RecursionError):  # JSON may spell a letter as an escape
+        forms.append(json.dumps(json.loads(forms[0]), ensure_ascii=False))
+    sought = {text.casefold(), json.dumps(text, ensure_ascii=False)[1:-1].casefold()}
+    return any(each in form.casefold() for form in forms for each in sought)
+
+
+def _once(things: Iterable[T]) -> Iterator[T]:
+    seen: set[T] = set()
+    for thing in things:
+        if thing not in seen:
+            seen.add(thing)
+            yield thing
