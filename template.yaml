@@ -575,23 +575,14 @@ Resources:
         Signed deliveries are being refused while none is accepted. The stored secret may be wrong.
         Next: sursa-inbox doctor --stack-name ${AWS::StackName}
       AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
-      Metrics:
-        - {Id: failing, Expression: "IF(FILL(accepted, 0) == 0, FILL(refused, 0), 0)"}
-        - Id: accepted
-          ReturnData: false
-          MetricStat:
-            Metric: {Namespace: SursaInbox, MetricName: Accepted, Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]}
-            Stat: Sum
-            Period: 300
-        - Id: refused
-          ReturnData: false
-          MetricStat:
-            Metric: {Namespace: SursaInbox, MetricName: Refused, Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]}
-            Stat: Sum
-            Period: 300
+      Namespace: SursaInbox
+      MetricName: Accepted  # a refusal adds a 0, so a period without any request has no value
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
       EvaluationPeriods: 12  # Sursa's retries are minutes apart
       DatapointsToAlarm: 2
-      ComparisonOperator: GreaterThanOrEqualToThreshold
+      ComparisonOperator: LessThanThreshold
       Threshold: 1
       TreatMissingData: notBreaching
 

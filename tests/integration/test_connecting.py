@@ -140,14 +140,16 @@ def test_an_endpoint_is_adopted_and_the_admin_key_can_stay_out_of_aws(fresh, mon
     assert (fresh.inbox.admin_key.read(), works(fresh)) == ("", True)
 
 
-def test_a_wrong_pasted_secret_does_not_replace_the_right_one(fresh):
+@pytest.mark.parametrize("outage", [False, True])
+def test_a_wrong_pasted_secret_does_not_replace_the_right_one(fresh, outage):
     fresh.cli("connect", *FLAGS, "-y")
     [endpoint_id] = fresh.sursa.endpoints
-    fresh.time.advance(60)
+    fresh.sursa.fail("/test", Answer(503), times=4 * outage)
     output = fresh.cli(
         "connect", "--adopt", endpoint_id, "-y", env={"SURSA_WEBHOOK_SECRET": new_secret()}, code=1
     )
-    assert "not this endpoint's secret" in output
+    assert ("503" if outage else "not this endpoint's secret") in output
+    fresh.time.advance(60)
     assert works(fresh)
 
 
@@ -174,6 +176,7 @@ def test_disconnect_reports_and_removes_and_a_new_connect_recovers_the_time_betw
         {},
     )
     assert "not connected" in fresh.cli("disconnect")
+    assert fresh.inbox.signing_secret.read().strip() == ""
     between = fresh.event()
     assert fresh.reconcile(60)["status"] == "off"
     fresh.cli("connect", "-y")
@@ -255,3 +258,31 @@ def test_a_flood_of_forgeries_writes_nothing_and_rereads_the_secret_every_3_s(wo
     assert {world.request(headers, body).body for headers in ({}, outdated)} == {b""}
     reasons = [line["reason"] for line in world.logged("delivery_refused")]
     assert reasons[-3:] == ["no secret matched", "no signature", "outdated by 410 s"]
+
+
+def test_an_endpoint_whose_secret_is_not_the_stored_one_is_not_resumed(world):
+    world.connect()
+    world.endpoint.status, world.endpoint.secret = "paused", new_secret()
+    world.reconcile()
+    assert (world.endpoint.status, "rotate" in world.inbox.setup.connection.read().trouble) == (
+        "paused",
+        True,
+    )
+
+
+def test_an_address_that_sursa_refuses_is_forgotten(fresh):
+    fresh.before(
+        lambda call: "pending" in repr(call.params), lambda: fresh.sursa.fail("/v1/webhooks", Answer(422))
+    )
+    fresh.cli("connect", *FLAGS, "--url", "https://typo.example", "-y", code=1)
+    assert "not connected" in fresh.cli("disconnect")
+    fresh.cli("connect", *FLAGS, "-y")
+    assert works(fresh)
+
+
+def test_the_scope_is_written_over_however_it_was_spelt(fresh):
+    Path("samconfig.toml").write_text(
+        '[default.sursa-inbox.scope]\nEvents = "*"\nall-collections = true\nTags = ["a"]\n'
+    )
+    fresh.cli("connect", *FLAGS, "-y")
+    assert "Nothing was changed" in fresh.cli("connect")

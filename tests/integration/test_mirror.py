@@ -154,7 +154,7 @@ def test_sync_brings_in_what_exists_and_rechecks_what_is_known_at_a_bounded_rate
 def test_sync_takes_ids_from_a_file(world, calls, tmp_path):
     for name in "abc":
         change(world, object_id=name)
-    (tmp_path / "ids.csv").write_bytes('\ufeffID\r\n"a"\r\n\r\n card:b \r\na,\r\n'.encode())
+    (tmp_path / "ids.csv").write_bytes('\ufeffCard_ID\r\n```\r\n"a"\r\n\r\n card:b \r\na,\r\n'.encode())
     world.cli("sync", "mirror", "--ids-from", "ids.csv", input="y\n")
     world.process()
     assert calls == [("a", 1), ("b", 1)]
@@ -172,3 +172,11 @@ def test_a_sync_for_a_mirror_that_is_missing_for_a_while_is_not_lost(world, call
     world.consumers["mirror"] = mirror
     world.wait(MINUTE, minutes=1)
     assert calls == [("c1", 1)]
+
+
+def test_a_renamed_tag_parks_the_mirror_though_other_cards_are_read_in_between(world, calls):
+    for number in range(12):
+        event = change(world, object_id=f"n{number}")
+        world.sursa.objects["card", f"n{number}"]["tags"] = ["faqs"]
+        world.deliver(event, change(world))
+    assert sum(current is None for _, current in calls) == 9

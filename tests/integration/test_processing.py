@@ -219,7 +219,9 @@ def test_a_closed_row_that_the_due_index_still_lists_gets_no_notice(world, monke
     world.post(world.event())
     stale = list(world.inbox.agenda.list(Shelf.EVENTS))
     world.process()
-    monkeypatch.setattr(Agenda, "list", lambda _, shelf, *a, **k: iter(stale if shelf is Shelf.EVENTS else []))
+    monkeypatch.setattr(
+        Agenda, "list", lambda _, shelf, *a, **k: iter(stale if shelf is Shelf.EVENTS else [])
+    )
     world.time.advance(minutes=2)
     world.sweep()
     assert (len(stale), world.take_notices()) == (1, [])

@@ -60,7 +60,7 @@ def test_a_newest_first_read_that_fails_half_way_does_not_let_the_newer_event_ru
     world.sursa.requests.clear()
     world.reconcile()
     assert app.done == ids(e1, e2)
-    assert ["cursor=" in target for _, target in world.sursa.requests if FEED in target] == [True]
+    assert "cursor=" in next(target for _, target in world.sursa.requests if FEED in target)
 
 
 @pytest.mark.parametrize(
@@ -255,3 +255,29 @@ def test_each_problem_with_the_key_names_its_fix(world, app):
     assert "webhooks:manage" in message(world.sursa.issue_key("admin"))
     world.sursa.webhooks_enabled = False
     assert "plan does not include webhooks" in message(world.sursa.admin_key)
+
+
+def test_an_old_window_is_not_the_end_and_the_endpoint_waits_for_the_newer_events(world, app):
+    world.sursa.fail(FEED, Answer(500), times=4)
+    with pytest.raises(SursaUnavailable):
+        world.reconcile()
+    e1, e2 = world.event(), world.event()
+    world.sursa.redeliver(world.endpoint, e2["id"])
+    world.endpoint.status = "paused"
+    world.reconcile(4 * 24 * 60)
+    world.sursa.deliver()
+    world.process()
+    assert (app.done, world.endpoint.status) == (ids(e1, e2), "active")
+
+
+def test_a_sync_does_not_make_a_held_event_run(world, app):
+    world.mirror()
+    world.sursa.feed_order, world.sursa.page_size = "newest", 1
+    events = [world.event(), world.event()]
+    world.sursa.fail(FEED, Answer(500), after=1, times=4)
+    with pytest.raises(SursaUnavailable):
+        world.reconcile()
+    world.cli("sync", "mirror", "--yes")
+    world.process()
+    world.reconcile()
+    assert app.done == ids(*events)

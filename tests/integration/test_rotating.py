@@ -115,7 +115,7 @@ def test_the_schedule_rotates_by_age_and_not_at_all_without_a_key(world):
     assert rotations == [0, 0, 1, 1, 2]
     world.inbox.admin_key.write(" ")
     world.time.advance(days=99)
-    assert rotate(world, every_days=90) == {"fingerprints": (), "wait_seconds": 0}
+    assert (rotate(world, every_days=90)["wait_seconds"], world.endpoint.rotations) == (0, 2)
 
 
 def test_a_refused_rotation_is_not_left_pending(world):
@@ -123,3 +123,43 @@ def test_a_refused_rotation_is_not_left_pending(world):
     with pytest.raises(SursaRefused):
         rotate(world)
     assert world.inbox.setup.rotation.read().attempt is None
+
+
+@pytest.mark.parametrize("finisher", [{}, {"overlap_hours": 0}, {"every_days": 90}], ids=str)
+def test_whatever_finishes_a_rotation_for_a_leak_makes_a_new_secret_and_keeps_no_old_one(world, finisher):
+    world.sursa.lose_reply("rotate-secret", times=4)
+    with pytest.raises(SursaUnavailable):
+        rotate(world, overlap_hours=0)
+    rotate(world, "two", **finisher)
+    assert (world.endpoint.rotations, stored(world)) == (2, [world.endpoint.secret])
+
+
+def test_a_refusal_after_a_lost_reply_leaves_the_attempt_for_the_daily_run(world):
+    world.sursa.lose_reply("rotate-secret")
+    world.sursa.fail("rotate-secret", Answer(409), after=1)
+    with pytest.raises(SursaRefused):
+        rotate(world)
+    rotate(world, "daily", every_days=90)
+    assert (world.endpoint.rotations, stored(world)[0]) == (1, world.endpoint.secret)
+
+
+def test_each_of_two_overlapping_rotations_removes_its_own_old_secret_after_its_own_overlap(world):
+    first, middle = rotate(world, overlap_hours=1), world.endpoint.secret
+    second = rotate(world, "two")
+    wake(world, first)
+    assert (stored(world), first["wait_seconds"] >= 3600) == ([world.endpoint.secret, middle], True)
+    wake(world, second)
+    assert stored(world) == [world.endpoint.secret]
+
+
+@pytest.mark.parametrize("admin_key", [False, True])
+def test_the_daily_run_removes_an_old_secret_whose_execution_was_stopped(world, admin_key):
+    rotate(world)
+    if not admin_key:
+        world.inbox.admin_key.write(" ")
+    sizes = []
+    for day in range(2):
+        world.time.advance(hours=23)
+        wake(world, rotate(world, f"day {day}", every_days=90))
+        sizes.append(len(stored(world)))
+    assert sizes == [2, 1]

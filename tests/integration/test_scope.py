@@ -4,7 +4,8 @@ from itertools import product
 
 import pytest
 
-from sursa_inbox.errors import SursaRefused
+from sursa_inbox.errors import SursaRefused, SursaUnavailable
+from sursa_inbox_tools.simulator import Answer
 from tests.support.world import ids
 
 SECRET_TEXT = "Merger plans"
@@ -98,3 +99,53 @@ def test_the_feed_brings_only_what_the_endpoint_could_receive_and_lists_all_the_
     admitted = {name for name, state in states.items() if state != "withheld"}
     assert admitted <= receivable <= set(states)
     assert admitted == receivable or not reader
+
+
+def test_a_reader_key_that_sees_too_much_proves_nothing_by_reading(world):
+    world.connect(collections=("support",), tags=("faq",))
+    world.inbox.reader_key.write(world.sursa.issue_key())
+    world.event(object_id="elsewhere", collection="finance", tags=["faq"], data={})
+    world.event(object_id="untagged", data={})
+    del world.sursa.objects["card", "untagged"]["tags"]
+    assert world.reconcile()["window"]["counts"] == {"seen": 2, "withheld": 2}
+
+
+def test_the_operators_own_reader_key_lets_nothing_in(world):
+    world.connect(data_profile="public")
+    world.sursa.hide("public", "card", "c1")
+    world.event()
+    world.time.advance(minutes=16)
+    keys = {"SURSA_ADMIN_KEY": world.sursa.admin_key, "SURSA_READER_KEY": world.sursa.issue_key()}
+    assert "0 recovered, 0 out of scope, 1 withheld" in world.cli("reconcile", env=keys)
+
+
+@pytest.mark.parametrize("answer", [Answer(500), Answer(200, body=b"{}")], ids=str)
+def test_an_object_that_cannot_be_read_does_not_stop_the_recovery_of_others(world, answer):
+    world.connect()
+    app, odd, card = world.consumer(), world.event("comment.created", "m1"), world.event()
+    world.sursa.fail("/v1/comments", answer, times=99)
+    if answer.status == 500:
+        with pytest.raises(SursaUnavailable):
+            world.reconcile()
+    world.reconcile()
+    assert (app.done, world.row(odd).state) == (ids(card), "withheld")
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_a_page_that_a_rate_limit_cuts_short_gets_further_each_time(world, again):
+    world.connect(reader=False, data_profile="public")
+    app = world.consumer()
+    for number in range(5):
+        world.sursa.hide("public", "card", f"h{number}")
+        world.event(object_id=f"h{number}")
+    visible = world.event()
+    world.reconcile() if again else world.time.advance(minutes=16)
+    world.inbox.reader_key.write(world.reader_key)
+    for _ in range(2):
+        world.sursa.fail("/v1/cards", Answer(429, {"Retry-After": "60"}), after=2)
+        with pytest.raises(SursaUnavailable):
+            world.invoke("Reconciler", {"request": {"since": "2026-12-31T00:00Z"}} if again and not _ else {})
+        world.time.advance(60)
+    world.sursa.requests.clear()
+    world.reconcile(0)
+    assert (app.done, sum("/v1/cards" in target for _, target in world.sursa.requests)) == (ids(visible), 2)

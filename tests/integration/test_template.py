@@ -38,14 +38,6 @@ def named(metric):
     return metric["Namespace"], metric["MetricName"], metric["Dimensions"][0]["Name"]
 
 
-def metrics_of(alarm):
-    return (
-        [named(each["MetricStat"]["Metric"]) for each in alarm["Metrics"] if "MetricStat" in each]
-        if "Metrics" in alarm
-        else [named(alarm)]
-    )
-
-
 @pytest.fixture
 def tour(world):
     world.connect()
@@ -89,11 +81,7 @@ def test_only_the_reconciler_and_the_rotator_may_read_the_admin_key(world):
 
 
 def test_every_metric_of_an_alarm_or_the_dashboard_is_emitted(capsys, tour):
-    names = {
-        metric
-        for alarm in tour.template.resources("CloudWatch::Alarm").values()
-        for metric in metrics_of(alarm)
-    }
+    names = set(map(named, tour.template.resources("CloudWatch::Alarm").values()))
     [dashboard] = tour.template.resources("CloudWatch::Dashboard").values()
     for widget in json.loads(dashboard["DashboardBody"]["Sub"])["widgets"]:
         names |= {tuple(metric[:3]) for metric in widget["properties"]["metrics"]}
@@ -123,7 +111,7 @@ def test_a_quiet_weekend_rings_no_alarm(world, capsys, connected):
     world.reconcile(60 * 48)
     world.sweep()
     values = emitted(capsys)
-    assert (ringing(world, values), ("SursaInbox", "Refused", "Stack") in values) == (set(), False)
+    assert ringing(world, values) == set()
     assert ringing(world, {}) == {"SweeperStopped", "ReconcilerStopped"}
 
 
@@ -151,3 +139,10 @@ def test_each_alarm_names_a_real_command_and_is_in_the_runbook(world):
         command, *flags = re.search(r"Next: sursa-inbox (.+)", alarm["AlarmDescription"]["Sub"])[1].split()
         main.get_command(None, command).make_context(command, flags)
         assert f"| {name.removesuffix('Alarm')} |" in runbook
+
+
+def test_refused_signatures_ring_only_while_none_is_accepted(world, capsys):
+    for accepted, rings in ((0, True), (1, False)):
+        world.request(world.signed(b"other"), b"{}")
+        world.deliver(*(world.event() for _ in range(accepted)))
+        assert ("SignaturesFailing" in ringing(world, emitted(capsys))) == rings

@@ -7,7 +7,7 @@ from secrets import token_hex
 
 from sursa_inbox import clock
 from sursa_inbox.access import Access
-from sursa_inbox.aws.secrets import BETWEEN_READS, Secret
+from sursa_inbox.aws.secrets import BETWEEN_READS, MAX_AGE, Secret
 from sursa_inbox.errors import InboxError, SecretError, SursaRefused
 from sursa_inbox.reconciling.health import probe
 from sursa_inbox.rules.connection import Connection, Endpoint
@@ -49,7 +49,6 @@ class Connector:
         self._stack, self._inbox, self._access, self._wish = stack, stack.inbox, access, wish
         self._admin = access.admin()
         self._stored = self._inbox.setup.connection.read()
-        self._secret_before: str | None = None
         if self._admin:
             self._admin.feed(clock.now(), None, limit=1)  # a key that does not work changes nothing
         if access.own_reader_key:
@@ -72,19 +71,25 @@ class Connector:
         admin_key = self._access.admin_key() if wanted.admin_key_in_aws else ""
         steps += self._key_step(self._inbox.admin_key, "admin", admin_key)
         steps += self._key_step(self._inbox.reader_key, "reader", self._access.reader_key())
+        adopts = self._wish.adopt and self._secret_is_new()
         if not wanted.endpoint_id:
             self._check_address_is_free()
             steps.append(Step(f"Register {wanted.url} at Sursa, and store its secret", self._register))
-        elif self._wish.adopt and self._secret_is_new():
+        elif adopts:
             self.connection = replace(wanted, tested=False)
-            steps.append(Step(f"Adopt {wanted.endpoint_id}, and store its secret", self._adopt))
+            steps.append(
+                Step(
+                    f"Adopt {wanted.endpoint_id}, store its secret in place of any other, and test it (up to 40 s)",
+                    self._adopt,
+                )
+            )
         elif wanted != stored:
             steps.append(Step("Store the endpoint's settings in AWS", self._save))
         if config and config.path and config.scope() != wanted.scope:
             steps.append(
                 Step(f"Write the scope to {config.path.name}", lambda: config.save_scope(wanted.scope))
             )
-        if not self.connection.tested:
+        if not (self.connection.tested or adopts):
             words = "Have Sursa send a test event" if self._admin else "Send the receiver a signed probe"
             steps.append(Step(words, self._test))
         return steps
@@ -117,7 +122,9 @@ class Connector:
                 'The scope has no default. Say what to receive, as in: --events "card.*" --collection support '
                 "(or --all-collections)."
             )
-        url = wish.url or (stored.url if stored and stored.url else self._stack.outputs["WebhookUrl"])
+        url = wish.url or (
+            stored.url if stored and stored.url and not stored.pending else self._stack.outputs["WebhookUrl"]
+        )
         keep_key = wish.store_admin_key
         if keep_key is None:  # a key that was kept out stays out
             keep_key = stored is None or stored.admin_key_in_aws
@@ -139,8 +146,13 @@ class Connector:
     def _key_step(self, secret: Secret, role: str, key: str) -> list[Step]:
         if secret.read().strip() == key:
             return []
-        words = f"Store the {role} key in" if key else f"Remove the {role} key from"
-        return [Step(f"{words} Secrets Manager", lambda: secret.write(key or BLANK))]
+        removal = f"Stop using the stored {role} key. Secrets Manager keeps earlier values, so revoke it in Sursa too"
+        return [
+            Step(
+                f"Store the {role} key in Secrets Manager" if key else removal,
+                lambda: secret.write(key or BLANK),
+            )
+        ]
 
     def _secret_is_new(self) -> bool:
         if not self._wish.secret:
@@ -180,7 +192,11 @@ class Connector:
         self._inbox.setup.connection.change(lambda _: replace(wanted, pending=token))
         description = f"sursa-inbox, stack {self._stack.name} ({token})"
         once = digest(repr((token, wanted.url, wanted.scope)))[:32]
-        endpoint_id, value = self._admin.register(wanted.url, description, wanted.scope, once)
+        try:
+            endpoint_id, value = self._admin.register(wanted.url, description, wanted.scope, once)
+        except SursaRefused:
+            self._inbox.setup.connection.change(lambda _: self._stored)
+            raise
         secret.write(value)
         for other in self._at_our_address(self._admin):  # from a run with other flags that was cut short
             if other.id != endpoint_id and token in other.description:
@@ -194,16 +210,26 @@ class Connector:
             )
 
     def _adopt(self) -> None:
-        self._secret_before = self._inbox.signing_secret.read()
-        self._save()
-        self._inbox.signing_secret.write(" ".join(each.text for each in read_secrets(self._wish.secret)))
+        """Store the pasted secret and test it. If that ends in any way but success, the old one comes back."""
+        secret = self._inbox.signing_secret
+        before = secret.read()
+        try:
+            self._save()
+            secret.write(" ".join(each.text for each in read_secrets(self._wish.secret)))
+            if before.strip() and self._admin:  # or the test could pass on the old secret, from the cache
+                clock.sleep(MAX_AGE.total_seconds())
+            self._test()
+        except BaseException:
+            secret.write(before or BLANK)
+            self._inbox.setup.connection.change(lambda _: self._stored)
+            raise
 
     def _test(self) -> None:
+        connection = self.connection
         for attempt in range(TEST_TRIES):
             clock.sleep(
                 BETWEEN_READS.total_seconds() if attempt else 0
             )  # until the receiver rereads its secret
-            connection = self.connection
             status = (
                 self._admin.send_test(connection.endpoint_id)
                 if self._admin
@@ -212,10 +238,11 @@ class Connector:
             if status == 204:
                 self.connection = replace(connection, tested=True)
                 return self._save()
-        if status == 400 and self._secret_before is not None:
-            self._inbox.signing_secret.write(self._secret_before or BLANK)
-            self._inbox.setup.connection.change(lambda _: self._stored or replace(connection, ended=True))
-            raise SecretError("The receiver refused Sursa's test event: that is not this endpoint's secret.")
+        if status == 400:
+            raise SecretError(
+                "The receiver refused the test event, so that is not this endpoint's secret. Paste the right one "
+                "with --adopt, or run `sursa-inbox rotate` for a new one."
+            )
         raise InboxError(
             f"The receiver answered {status or 'nothing'} to the test event. Run `sursa-inbox doctor`."
         )

@@ -55,11 +55,11 @@ class Stack:
 
     @cached_property
     def access(self) -> Access:
-        """A key in the operator's environment comes before the one in AWS."""
-        keys = (
-            "" if self.simulated else os.environ.get(f"SURSA_{role}_KEY", "") for role in ("ADMIN", "READER")
-        )
-        return Access(self.inbox, *(key.strip() for key in keys))
+        """With the operator's own admin key, but never their reader key, which decides what gets in."""
+        return Access(self.inbox, self.own_key("ADMIN"))
+
+    def own_key(self, role: str) -> str:
+        return "" if self.simulated else os.environ.get(f"SURSA_{role}_KEY", "").strip()
 
     @cached_property
     def catalog(self) -> Catalog:

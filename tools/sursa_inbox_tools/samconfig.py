@@ -52,7 +52,9 @@ class SamConfig:
                 table[name] = tomlkit.table(is_super_table=name != "scope")
             table = table[name]
         fields = asdict(scope) | {"all_collections": not scope.collections}
-        for name, value in fields.items():
+        spelt = {name.lower().replace("-", "_"): name for name in table}
+        for field, value in fields.items():
+            name = spelt.get(field, field)
             value = list(value) if isinstance(value, tuple) else value
             if not value:
                 table.pop(name, None)

@@ -54,7 +54,7 @@ def read_object(text: str) -> tuple[str, str]:
 
 
 def read_ids(path: Path, object_type: str) -> list[str]:
-    """One id a line, as ID or TYPE:ID. Blank lines, `#` comments and a first line `id` are passed over."""
+    """One id a line, as ID or TYPE:ID. Blank lines, `#` comments and a heading such as `id` are passed over."""
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError:
@@ -62,12 +62,16 @@ def read_ids(path: Path, object_type: str) -> list[str]:
     ids: list[str] = []
     for number, line in enumerate(lines, 1):
         cells = [cell for cell in map(bare, next(csv.reader([line.strip(" \t;")[:1000]]), [])) if cell]
-        if not cells or cells[0].startswith("#") or (not ids and [c.lower() for c in cells] == ["id"]):
+        if (
+            not cells
+            or line.lstrip().startswith(("#", "```"))
+            or (not ids and re.fullmatch(f"(?i)({object_type}|object)?[ _-]?ids?", ",".join(cells)))
+        ):
             continue
         if (
             len(cells) > 1
             or len(line) > 1000
-            or not re.fullmatch(r"[^\s,;|]+", cells[0])
+            or not re.fullmatch(r"[^\s,;|`=]+", cells[0])
             or not cells[0].isprintable()
         ):
             raise ValueError(

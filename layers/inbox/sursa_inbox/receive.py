@@ -27,7 +27,7 @@ def receive(inbox: Inbox, headers: Mapping[str, str], body: bytes) -> Answer:
         if refusal := _check(inbox, headers, body):
             logger.warning("delivery_refused", reason=refusal.reason)
             if refusal != NO_SIGNATURE:  # a passing scanner is no cause for an alarm
-                inbox.measure(Refused=1)
+                inbox.measure(Accepted=0, Refused=1)
             return Answer.REFUSED
         # The id comes from the body: the earlier format does not sign the id header.
         record = record_of(read_body(body, clock.now()), body, Source.DELIVERY, clock.now())

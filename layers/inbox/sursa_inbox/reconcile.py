@@ -102,7 +102,12 @@ class _Run:
             if gap := progress.missed(now):
                 logger.error("feed_gap", start=gap.start.isoformat(), end=gap.end.isoformat())
             self._save(lambda found: replace(found.with_gap(gap), window=window))
-            return replace(self._work(window), gap=gap)
+            report = self._work(window)
+            if report.status == "done" and not request and window is progress.window:
+                # It may be days old, and the endpoint is resumed only once the feed is read up to now.
+                self._save_window(window := progress.finish(window).next_window(None, clock.now()))
+                report = self._work(window)
+            return replace(report, gap=gap)
         except Busy:
             raise
         except Exception as error:
@@ -118,9 +123,13 @@ class _Run:
                 page = self._admin.feed(window.start, window.cursor)
             except SursaRefused as refusal:
                 if window.cursor and refusal.status not in (401, 403):  # the cursor may have expired
-                    self._save_window(Window(window.number, window.start, window.end))
+                    self._save_window(window.from_the_start())
                 raise
-            self._save_window(window := self._intake.take(page, window))
+            try:
+                window = self._intake.take(page, window)
+            finally:
+                window = replace(window, failed_types=window.failed_types | self._intake.failed_types)
+                self._save_window(window)
             if not window.whole and clock.now() >= self._until:
                 return Report("more", window)
         for _ in release(self._inbox, window.number):

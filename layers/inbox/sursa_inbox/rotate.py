@@ -29,7 +29,7 @@ def rotate(access: Access, execution: str, overlap_hours: int, every: timedelta 
         if every is None:
             raise SecretError(reason)
         logger.info("rotation_off", reason=reason)
-        return Retirement()
+        return (inbox.setup.rotation.read() or Rotation()).overdue(clock.now())
 
     with _locked(inbox) as save:
         state = save(lambda found: found)
@@ -37,8 +37,10 @@ def rotate(access: Access, execution: str, overlap_hours: int, every: timedelta 
             return state.last.retirement
         if every is not None:
             if not state.is_due(every, connection.connected_at, clock.now()):
-                return Retirement()
+                return state.overdue(clock.now())
             overlap_hours = state.attempt.overlap_hours if state.attempt else overlap_hours
+        if state.after_a_leak:
+            overlap_hours = 0
         stored = _stored(inbox)
         newest = fingerprint(stored[0]) if stored else None
 
@@ -46,8 +48,13 @@ def rotate(access: Access, execution: str, overlap_hours: int, every: timedelta 
             save(lambda found: replace(found, attempt=attempt))
             try:
                 return admin.rotate(connection.endpoint_id, overlap_hours, attempt.key)
-            except SursaRefused:
-                save(lambda found: replace(found, attempt=state.attempt))  # this call changed nothing
+            except SursaRefused as refusal:
+                if refusal.status in (
+                    401,
+                    403,
+                    404,
+                ):  # then an earlier try of this call changed nothing either
+                    save(lambda found: replace(found, attempt=state.attempt))
                 raise
 
         secret = None

@@ -88,7 +88,10 @@ def _catalog(admin: Admin) -> str:
 def _deliveries(admin: Admin, endpoint_id: str) -> str:
     if not (statuses := Counter(islice(admin.delivery_statuses(endpoint_id), SAMPLE))):
         raise Skip("there has been no delivery")
-    return "of those listed first, " + ", ".join(f"{number} {status}" for status, number in statuses.items())
+    tally = "Of those listed first, " + ", ".join(f"{number} {status}" for status, number in statuses.items())
+    if set(statuses) != {"succeeded"}:
+        raise Warn(f"{tally}. If the receiver logs `no secret matched`, run `sursa-inbox rotate`.")
+    return tally.lower()
 
 
 def _object(reader: Reader, object_type: str) -> str:

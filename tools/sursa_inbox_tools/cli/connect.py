@@ -13,7 +13,7 @@ from sursa_inbox.rules.scope import Scope
 from sursa_inbox.sursa.transport import checked_url
 from sursa_inbox_tools import survey
 from sursa_inbox_tools.cli import options
-from sursa_inbox_tools.connecting import Connector, Wish
+from sursa_inbox_tools.connecting import BLANK, Connector, Wish
 from sursa_inbox_tools.reach import Stack
 from sursa_inbox_tools.terminal import count, say
 from sursa_inbox_tools.typed import bare
@@ -75,7 +75,8 @@ def connect(
       sursa-inbox connect --events "card.*" --collection support
       sursa-inbox connect --adopt wh_123 --no-store-admin-key --events "*" --all-collections
     """
-    access, stored = stack.access, stack.inbox.setup.connection.read()
+    access = replace(stack.access, own_reader_key=stack.own_key("READER"))
+    stored = stack.inbox.setup.connection.read()
     first = not (stored and stored.live)
     asks = sys.stdin.isatty() and not yes
     if asks and (first or store_admin_key) and not access.admin_key():
@@ -152,6 +153,7 @@ def disconnect(stack: Stack, dry_run: bool, yes: bool) -> None:
             except SursaRefused as refusal:
                 if not refusal.not_found:
                     raise
+            inbox.signing_secret.write(BLANK)  # nobody could rotate it now, should it leak
             inbox.setup.connection.update(lambda found: replace(found, ended=True))
             say("Disconnected. Stored events are still processed until the stack is deleted.")
     else:

@@ -41,8 +41,6 @@ def reconcile(stack: Stack, since: datetime | None, dry_run: bool, as_json: bool
         raise click.BadParameter(f"{moment(since)} is in the future", param_hint="--since")
     if since and since < clock.now() - FEED_KEEPS - timedelta(minutes=1):
         say("Sursa's feed keeps 30 days, so nothing older can be recovered.", err=True)
-    if stack.access.own_admin_key:
-        stack.access.check_keys_differ()
     report = run(stack, Request(since, dry_run))
     assert report.window is not None
     window, gap = report.window, report.gap

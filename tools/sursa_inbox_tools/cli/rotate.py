@@ -52,6 +52,9 @@ def rotate(stack: Stack, overlap: int | None, now: bool, dry_run: bool, yes: boo
     if now and overlap:
         raise click.UsageError("--now means no overlap. Give one or the other.")
     hours = 0 if now else use_case.DEFAULT_OVERLAP_HOURS if overlap is None else overlap
+    if (rotation := stack.inbox.setup.rotation.read()) and rotation.after_a_leak and hours:
+        say("A rotation without overlap is unfinished, so this one has none either.")
+        hours = 0
     connection = stack.inbox.setup.connection.read()
     if not (connection and connection.live):
         raise InboxError(NOT_CONNECTED)

@@ -62,6 +62,7 @@ def sync(
         say(f"There is no {object_type} to sync.")
         return
     known = f" ({len(partitions) - found:,} that Sursa no longer lists)" if len(partitions) > found else ""
+    known = f" ({', '.join(ids[:3])}{', ...' * (len(ids) > 3)})" if ids else known
     plan = f"Sync {count(len(tasks), object_type)}{known} into {spec.name}, {rate:g} a second."
     if options.agreed(plan, yes=yes, dry_run=dry_run):
         run_job(stack, Action.SYNC, spec.name, tasks, rate, detach)

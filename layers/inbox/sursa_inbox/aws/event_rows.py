@@ -48,6 +48,7 @@ def to_item(record: Record, retention: timedelta, window: int = 0) -> Item:
         "rank": record.rank or None,
         "delivered": record.delivered or None,
         "reason": record.reason,
+        "window": window if record.state is State.WITHHELD else None,
         "version": record.version,
     }
     return identity | progress(record) | filing(record, record.received_at, retention, window)

@@ -32,11 +32,16 @@ class Entry:
     state: State
     waiting: frozenset[str]
 
+    @property
+    def is_sync_request(self) -> bool:
+        return self.place.id.startswith("sync-") and self.type.endswith(".sync")
+
 
 @dataclass(frozen=True)
 class Glance:
     completable: bool  # it is withheld, and may be replaced by the whole event
     version: str
+    window: int  # the last in which a withheld event was looked at
 
 
 class Events:
@@ -52,9 +57,13 @@ class Events:
 
     def glance(self, keys: list[Key]) -> dict[Key, Glance]:
         """Which of these are stored. The read may lag, at half the price: what follows is conditional."""
-        items = self._table.get_many(keys, "#pk, #sk, #state, #erased, #version", consistent=False)
+        items = self._table.get_many(keys, "#pk, #sk, #state, #erased, #version, #window", consistent=False)
         return {
-            key: Glance(item["state"] == State.WITHHELD and "erased" not in item, item["version"])
+            key: Glance(
+                item["state"] == State.WITHHELD and "erased" not in item,
+                item["version"],
+                item.get("window", 0),
+            )
             for key, item in items.items()
         }
 
@@ -101,6 +110,10 @@ class Events:
                     return None
                 record = rows.from_item(failure.found)
         return record
+
+    def still_withheld(self, key: Key, window: int) -> None:
+        with suppress(ConditionFailed):
+            self._table.update(key, {"window": window}, STILL_IN_STATE, state=State.WITHHELD)
 
     def release(self, key: Key) -> bool:
         """Make a held event new. False if it is no longer held."""

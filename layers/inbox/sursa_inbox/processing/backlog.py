@@ -52,5 +52,8 @@ def _whole_instants(entries: Iterator[Entry]) -> tuple[list[Entry], datetime | N
 def _newest_released(events: Events, partition: str, waiting_from: datetime | None) -> datetime | None:
     states = (State.WAIT, State.NEW) if waiting_from else (State.NEW,)
     listings = (events.open(partition, state, newest_first=True) for state in states)
-    newest = (next((e for e in listing if e.state is not State.HELD), None) for listing in listings)
+    newest = (
+        next((e for e in listing if e.state is not State.HELD and not e.is_sync_request), None)
+        for listing in listings
+    )
     return max((entry.place.created_at for entry in newest if entry), default=None)

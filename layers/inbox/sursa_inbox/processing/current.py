@@ -1,6 +1,7 @@
 """Answers `context.current()`. "Gone" makes the user's code delete things, so it is not said lightly."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -36,6 +37,7 @@ class Lookup:
     switches: Switches
     consumer: str
     event: Record
+    body: bytes = field(repr=False)
     expected: bool  # the consumer knows that the object is gone, or an operator has accepted it
     gone: bool | None = None
     doubted: bool = False
@@ -82,8 +84,9 @@ class Lookup:
         if not self.switches.has_worked(path):
             self.switches = self.inbox.controls.note_working(path)
         left = connection and connection.scope.excludes(object_type, replies.location(state))
-        # An object that shows where it has gone needs no other explanation.
-        self.expected = self.expected or bool(left)
+        if connection and left:  # the event explains that only if it shows the move itself
+            said = replies.event_location(json.loads(self.body), object_type)
+            self.expected = self.expected or connection.scope.excludes(object_type, said)
         return None if left else state
 
     def _suspicious(self) -> bool:

@@ -97,7 +97,7 @@ class Turn:
             idempotency_key=f"{name}:{event.id}",
         )
         started = clock.now()
-        lookup = Lookup(self.inbox, self.switches, name, event, self.lanes[name].gone or before.doubted)
+        lookup = Lookup(self.inbox, self.switches, name, event, body, self.lanes[name].gone or before.doubted)
         match self.handlers.call(Call(name, body, event.sequence, context, self.spec.timeout), lookup.answer):
             case Done():
                 if self.spec.mirrors:

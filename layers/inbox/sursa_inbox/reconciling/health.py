@@ -1,13 +1,14 @@
 """The endpoint's health: noticing trouble, and resuming it once the receiver works again."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 from uuid import uuid4
 
 from sursa_inbox import clock
 from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.aws.inbox import Inbox
-from sursa_inbox.errors import InboxError, SursaRefused, SursaUnavailable
+from sursa_inbox.errors import InboxError, SursaError, SursaRefused, SursaUnavailable
 from sursa_inbox.rules.connection import Connection
 from sursa_inbox.rules.keys import stamp
 from sursa_inbox.rules.signatures import read_secrets, signed_headers
@@ -61,6 +62,11 @@ def heal(inbox: Inbox, admin: Admin, connection: Connection) -> None:
         try:
             if (status := probe(inbox, connection.url)) != 204:
                 raise InboxError(f"The receiver answers {status} to a signed probe.")
+            with suppress(SursaError):  # a paused endpoint may take no test
+                if admin.send_test(connection.endpoint_id) == 400:
+                    raise InboxError(
+                        "Sursa signs with a secret that is not stored. Run `sursa-inbox rotate`."
+                    )
             admin.resume(connection.endpoint_id)
             logger.info("endpoint_resumed")
             connection = look(admin, connection)

@@ -4,15 +4,15 @@ import json
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sursa_inbox import clock
 from sursa_inbox.aws.inbox import Inbox
 from sursa_inbox.aws.table import ConditionFailed
-from sursa_inbox.errors import SursaRefused
+from sursa_inbox.errors import AssumptionError, SursaRefused, SursaUnavailable
 from sursa_inbox.rules.envelope import Envelope, Unreadable, read_fields
-from sursa_inbox.rules.keys import object_name
+from sursa_inbox.rules.keys import key, object_name
 from sursa_inbox.rules.record import Record, Source, State, record_of
 from sursa_inbox.rules.scope import Location, Scope, Verdict, without_data
 from sursa_inbox.rules.window import Window
@@ -30,6 +30,7 @@ class Intake:
     reader: Reader | None
     dry_run: bool
     keep_lease: Callable[[], None]
+    failed_types: set[str] = field(default_factory=set)
 
     def take(self, page: replies.Page, window: Window) -> Window:
         """The window after this page."""
@@ -47,16 +48,19 @@ class Intake:
                 candidates.append((item, envelope, self._record(item, envelope, window.rank(index))))
 
         stored = self.inbox.events.glance([record.key for _, _, record in candidates])
-        reads: dict[Subject, Location | None] = {}
+        reads: dict[Subject, Location | str] = {}
         for item, envelope, record in candidates:
             found = stored.get(record.key)
             if found and not found.completable:
                 counts["known"] += 1
-                continue
-            self.keep_lease()
-            if isinstance(envelope, Envelope) and not self._proven(item, envelope, reads):
-                record = replace(record, state=State.WITHHELD, body=None, reason=self._why_withheld())
-            counts[self._store(record, found.version if found else None, window.number)] += 1
+            elif found and (not window.rechecks or found.window == window.number):
+                counts["withheld"] += 1  # so a page that a rate limit cuts short gets further each time
+            else:
+                self.keep_lease()
+                if isinstance(envelope, Envelope) and (doubt := self._doubt(item, envelope, reads, window)):
+                    reason = f"the event does not prove that the endpoint may see it, and {doubt}"
+                    record = replace(record, state=State.WITHHELD, body=None, reason=reason)
+                counts[self._store(record, found.version if found else None, window.number)] += 1
         return window.after_page(len(page.items), counts, page.next_cursor)
 
     def _judge(self, item: Any, envelope: Envelope | Unreadable, read: Location | None = None) -> Verdict:
@@ -80,33 +84,50 @@ class Intake:
         )
         return record if isinstance(envelope, Envelope) or may_see_anything else replace(record, body=None)
 
-    def _proven(self, item: Any, envelope: Envelope, reads: dict[Subject, Location | None]) -> bool:
+    def _doubt(
+        self, item: Any, envelope: Envelope, reads: dict[Subject, Location | str], window: Window
+    ) -> str | None:
+        """Why there is no proof that the event is visible, or None if there is."""
         if self._judge(item, envelope) is Verdict.VISIBLE:
-            return True
+            return None
         if envelope.object is None:
-            return False
+            return "it has no object to read"
         if envelope.object not in reads:
-            reads[envelope.object] = self._read(envelope.object)
-        return self._judge(item, envelope, reads[envelope.object]) is Verdict.VISIBLE
+            reads[envelope.object] = self._read(envelope.object, window)
+        if isinstance(read := reads[envelope.object], str):
+            return read
+        return (
+            None
+            if self._judge(item, envelope, read) is Verdict.VISIBLE
+            else "its object is not plainly in scope"
+        )
 
-    def _read(self, subject: Subject) -> Location | None:
+    def _read(self, subject: Subject, window: Window) -> Location | str:
+        """Where the object is, or why it cannot be read. One odd object must not stop all recovery."""
+        if self.reader is None:
+            return "there is no reader key"
         try:
-            return replies.location(self.reader.read(*subject)) if self.reader else None
+            return replies.location(self.reader.read(*subject))
         except SursaRefused as refusal:
             if refusal.status == 401:  # that says nothing about the object
                 raise
-            return None
-
-    def _why_withheld(self) -> str:
-        other_proof = (
-            "the reader key does not show its object in scope" if self.reader else "there is no reader key"
-        )
-        return f"the event does not prove that the endpoint may see it, and {other_proof}"
+            return f"the reader key does not see its object ({refusal.status})"
+        except SursaUnavailable as error:
+            if error.status == 429 or key(subject[0]) not in window.failed_types:
+                self.failed_types.update([key(subject[0])] if error.status != 429 else [])
+                raise
+            return f"reads of its object keep failing. {error}"
+        except AssumptionError as error:
+            logger.error("object_unreadable", reason=str(error))
+            return f"its object cannot be read. {error}"
 
     def _store(self, record: Record, withheld_version: str | None, window: int) -> str:
         """Returns the count that the event adds to."""
         kind = "recovered" if record.state is State.HELD else record.state.value
-        if self.dry_run or (withheld_version and record.state is State.WITHHELD):
+        if self.dry_run:
+            return kind
+        if withheld_version and record.state is State.WITHHELD:
+            self.inbox.events.still_withheld(record.key, window)
             return kind
         if withheld_version:
             with suppress(ConditionFailed):  # a delivery or an erasure came first

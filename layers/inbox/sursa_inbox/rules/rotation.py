@@ -55,6 +55,17 @@ class Rotation:
             raise Busy("Another rotation is changing the secret. Try again in a minute or two.")
         return replace(self, holder=holder, lock_ends=now + LOCK)
 
+    @property
+    def after_a_leak(self) -> bool:
+        """A rotation without overlap is unfinished, so whichever run finishes it must keep no old secret."""
+        return self.attempt is not None and self.attempt.overlap_hours == 0
+
+    def overdue(self, now: datetime) -> Retirement:
+        """The last rotation's retirement once its time has passed, in case its execution was stopped."""
+        if self.last and now > self.last.at + timedelta(seconds=self.last.retirement.wait_seconds):
+            return Retirement(self.last.retirement.fingerprints)
+        return Retirement()
+
     def is_due(self, every: timedelta, connected_at: datetime, now: datetime) -> bool:
         """An attempt that was cut short is always due: Sursa may be signing with a secret that we lack."""
         newest = max(connected_at, self.last.at) if self.last else connected_at

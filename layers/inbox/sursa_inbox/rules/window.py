@@ -24,6 +24,8 @@ class Window:
     listed: int = 0
     last_listed: datetime | None = None
     newest_first: bool = False
+    rechecks: bool = False  # whether events that were withheld before get another look
+    failed_types: frozenset[str] = frozenset()  # a read of such an object has failed an earlier run
 
     def holds(self, moment: datetime) -> bool:
         return self.start <= moment <= self.end
@@ -40,6 +42,9 @@ class Window:
     def rank(self, index: int) -> int:
         """Sorts the page's items oldest first, as far as the listing's order can."""
         return (self.listed + index) * (-1 if self.newest_first else 1)
+
+    def from_the_start(self) -> Self:
+        return replace(self, cursor=None, counts={}, listed=0, last_listed=None)
 
     def after_page(self, size: int, counts: Counter[str], cursor: str | None) -> Self:
         total = dict(Counter(self.counts) + counts)
@@ -81,8 +86,12 @@ class Progress:
         start = max(min(filter(None, starts)), now - FEED_KEEPS).replace(microsecond=0)
         last = self.window or self.finished
         end = max(now - LEFT_TO_DELIVERIES, self.window.end if self.window else start - timedelta(seconds=1))
-        return Window(
+        window = Window(
             last.number + 1 if last else 1, start, end, newest_first=bool(last and last.newest_first)
+        )
+        unfinished = self.window or window
+        return replace(
+            window, rechecks=since is not None or unfinished.rechecks, failed_types=unfinished.failed_types
         )
 
     def missed(self, now: datetime) -> Gap | None:
