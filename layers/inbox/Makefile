@@ -6,6 +6,7 @@ PYTHON313 ?= python3.13
 build-InboxLayer:
 	@"$(PYTHON313)" -c "" 2>/dev/null || { \
 		echo "The layer is built with Python 3.13, and no working $(PYTHON313) is on the PATH." \
-			'Run `make tools`, then `export PATH="$$PWD/.tools/bin:$$PATH"`, or install Python 3.13.' >&2; \
+			'Install Python 3.13 and put it there. In a clone of sursa-inbox itself, you can instead run' \
+			'`make tools`, then `export PATH="$$PWD/.tools/bin:$$PATH"`.' >&2; \
 		exit 1; }
 	"$(PYTHON313)" build.py "$(ARTIFACTS_DIR)"

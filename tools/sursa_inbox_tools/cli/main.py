@@ -12,6 +12,7 @@ from sursa_inbox_tools.terminal import plain_lines
 
 # Each command's module. They are imported on use, because `dev` brings in moto, which takes a second.
 COMMANDS = {
+    "init": "init",
     "demo": "demo",
     "dev": "dev",
     "trigger": "trigger",

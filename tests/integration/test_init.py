@@ -1,0 +1,256 @@
+"""`init` and `init --upgrade`. tests/acceptance/test_package.py builds what they write."""
+
+import json
+import re
+import tomllib
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from sursa_inbox_tools.cli.main import main
+from sursa_inbox_tools.project import SHIPPED
+from sursa_inbox_tools.scaffold.create import stack_name
+from sursa_inbox_tools.scaffold.release import installed_release
+
+NOW = installed_release()
+CHANGED, REMOVED, ADDED = (
+    "layers/inbox/sursa_inbox/clock.py",
+    "docs/local.md",
+    "layers/inbox/sursa_inbox/a/b.py",
+)
+NEXT = replace(
+    NOW,
+    version="10.0",
+    template=NOW.template.replace(b"MemorySize: 512", b"MemorySize: 640"),
+    files={name: data for name, data in NOW.files.items() if name != REMOVED}
+    | {CHANGED: b"2\n", ADDED: b"3\n"},
+)
+PERMISSION = (
+    "          - Sid: Cons",
+    "          - {Effect: Allow, Action: ses:*, Resource: '*'}\n          - Sid: Cons",
+)
+CLASH = ("MemorySize: 512", "MemorySize: 1024")
+
+
+@pytest.fixture
+def init(monkeypatch):
+    def init(*arguments, release=NOW, **options):
+        monkeypatch.setattr("sursa_inbox_tools.cli.init.installed_release", lambda: release)
+        return CliRunner().invoke(main, ["init", *map(str, arguments)], catch_exceptions=False, **options)
+
+    return init
+
+
+@pytest.fixture
+def project(init, tmp_path):
+    assert init(tmp_path / "shop").exit_code == 0
+    return tmp_path / "shop"
+
+
+@pytest.fixture
+def upgrade(init, project):
+    return lambda *flags, release=NEXT: init(project, "--upgrade", "--yes", *flags, release=release)
+
+
+def files(folder):
+    return {p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def cut_short(patch, method, after):
+    real, calls = getattr(Path, method), count()
+
+    def failing(*arguments, **options):
+        if next(calls) == after:
+            raise KeyboardInterrupt
+        return real(*arguments, **options)
+
+    patch.setattr(Path, method, failing)
+
+
+def test_a_checkout_uses_its_own_files_and_not_a_copy():
+    assert Path(__file__).resolve().parents[2] == SHIPPED.resolve()
+
+
+def test_a_new_project_has_its_own_stack_and_all_that_the_template_names(project):
+    config = tomllib.loads((project / "samconfig.toml").read_text())
+    assert config["default"]["global"]["parameters"] == {"stack_name": "shop"}
+    template = (project / "template.yaml").read_text()
+    for name in re.findall(r"(?:Code|Content|Definition)Uri: (\S+)", template):
+        assert (project / name).exists()
+    for link in re.findall(r"\]\((.+?)\)", (project / "README.md").read_text()):
+        assert (project / link).is_file()
+    assert (project / ".gitignore").is_file()
+
+
+def test_the_docs_list_every_parameter():
+    section = NOW.template.decode().partition("\nParameters:\n")[2].partition("\nConditions:")[0]
+    documented = re.findall(r"^\| `([A-Z]\w+)` \|", NOW.files["docs/deploying.md"].decode(), re.MULTILINE)
+    assert sorted(documented) == sorted(re.findall(r"^  (\w+):", section, re.MULTILINE))
+
+
+@pytest.mark.parametrize(
+    ("folder", "stack"),
+    [
+        ("My_Inbox v2.", "my-inbox-v2"),
+        ("2027", "inbox-2027"),
+        ("Bücher", "bucher"),
+        ("受信", "sursa-inbox"),
+        ("a" * 24 + "-and-more", "a" * 24),
+    ],
+)
+def test_any_folder_gives_a_valid_stack_name(folder, stack):
+    assert stack_name(Path(folder)) == stack
+
+
+def test_an_empty_repository_is_taken(init, tmp_path, monkeypatch):
+    (tmp_path / "repo/.git").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "repo")
+    assert "a stack named repo " in init(".").output
+
+
+def test_a_folder_with_files_is_refused_and_left_alone(init, project, tmp_path):
+    (tmp_path / "README.md").write_text("mine")
+    before = files(tmp_path)
+    for folder, message in (
+        (tmp_path, "not empty"),
+        (project, "--upgrade"),
+        (tmp_path / "README.md", "a file"),
+    ):
+        result = init(folder)
+        assert result.exit_code != 0 and message in result.stderr
+    assert "`sursa-inbox init` wrote" in init(tmp_path, "--upgrade").stderr
+    assert files(tmp_path) == before
+
+
+def test_a_dry_or_interrupted_init_leaves_nothing(init, tmp_path, monkeypatch):
+    assert init(tmp_path / "new", "--dry-run").exit_code == 0
+    cut_short(monkeypatch, "mkdir", after=8)
+    assert init(tmp_path / "new").exit_code != 0
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_an_upgrade_replaces_the_inbox_and_keeps_what_is_the_users(project, upgrade):
+    own = ["samconfig.toml", "README.md", "tests/test_search.py", "docs/ours.md"]
+    own += ["functions/processor/requirements.txt", "functions/processor/consumers/search.py"]
+    for name in own:
+        (project / name).write_text("mine")
+    edit(project / "template.yaml", *PERMISSION)
+
+    assert upgrade().exit_code == 0
+
+    after = files(project)
+    assert {after[name] for name in own} == {b"mine"}
+    assert NEXT.files.items() <= after.items() and REMOVED not in after
+    assert after["template.yaml"].decode() == NEXT.template.decode().replace(*PERMISSION)
+    assert "up to date" in upgrade().output
+    assert files(project) == after
+
+
+def test_an_upgrade_changes_nothing_on_a_dry_run_or_a_no(init, project, upgrade):
+    before = files(project)
+    assert f"remove  {REMOVED}" in upgrade("--dry-run").output
+    assert init(project, "--upgrade", release=NEXT, input="n\n").exit_code == 1
+    assert files(project) == before
+
+
+def test_a_downgrade_is_refused(project, upgrade):
+    upgrade()
+    before = files(project)
+    assert "Install 10.0 or later" in upgrade(release=replace(NOW, version="9.0")).stderr
+    assert files(project) == before
+
+
+def test_a_new_commit_with_the_same_version_is_taken(project, upgrade):
+    upgrade(release=replace(NOW, template=NEXT.template))
+    assert (project / "template.yaml").read_bytes() == NEXT.template
+
+
+def test_a_conflict_loses_neither_side_and_stays_an_error_until_resolved(project, upgrade):
+    template = project / "template.yaml"
+    edit(template, *CLASH)
+    mine = template.read_bytes()
+
+    for result in (upgrade(), upgrade()):
+        assert result.exit_code == 1 and "delete the markers" in result.stderr
+    assert list(files(project / ".sursa-inbox/saved").values()) == [mine]
+    assert re.search(r"<<<<<<< yours\n.* 1024\n=======\n.* 640\n>>>>>>> new\n", template.read_text())
+
+    template.write_bytes(mine)
+    assert "up to date" in upgrade().output
+
+
+@pytest.mark.parametrize("name", [CHANGED, REMOVED, ADDED])
+def test_an_edited_inbox_file_goes_only_when_asked_and_a_copy_stays(project, upgrade, name):
+    (project / name).parent.mkdir(exist_ok=True)
+    (project / name).write_text("mine")
+    before = files(project)
+
+    result = upgrade()
+    assert result.exit_code == 1 and name in result.stderr and "--replace-edited" in result.stderr
+    assert files(project) == before
+
+    assert upgrade("--replace-edited").exit_code == 0
+    assert files(project).get(name) == NEXT.files.get(name)
+    assert list(files(project / ".sursa-inbox/saved").values()) == [b"mine"]
+
+
+def test_an_edit_stays_if_the_new_version_leaves_that_file_alone(project, upgrade):
+    (project / "docs/runbook.md").write_text("mine")
+    assert "keep    docs/runbook.md" in upgrade().output
+    assert (project / "docs/runbook.md").read_text() == "mine"
+
+
+def test_other_line_ends_are_no_edit(project, upgrade):
+    edit(project / "template.yaml", *PERMISSION)
+    for name, content in files(project).items():
+        (project / name).write_bytes(content.replace(b"\n", b"\r\n"))
+    assert upgrade().exit_code == 0
+    expected = NEXT.template.decode().replace(*PERMISSION).replace("\n", "\r\n")
+    assert (project / "template.yaml").read_bytes() == expected.encode()
+
+
+@pytest.mark.parametrize("change", [PERMISSION, CLASH], ids=["clean", "conflict"])
+def test_an_upgrade_cut_short_at_any_write_ends_the_same_when_repeated(init, tmp_path, change):
+    ends = []
+    for step in count():
+        project = tmp_path / str(step) / "shop"
+        init(project)
+        template = project / "template.yaml"
+        edit(template, *change)
+        with pytest.MonkeyPatch.context() as patch:
+            cut_short(patch, "replace", after=step)
+            first = init(project, "--upgrade", "--yes", release=NEXT)
+        init(project, "--upgrade", "--yes", release=NEXT)
+        if change == CLASH:
+            assert template.read_text().count("<<<<<<<") == 1
+            template.write_bytes(NOW.template.decode().replace(*CLASH).encode())
+        assert init(project, "--upgrade", "--yes", release=NEXT).exit_code == 0
+        ends.append(files(project))
+        if "Aborted" not in first.stderr:
+            break
+    assert len(ends) > 6
+    assert all(end == ends[-1] for end in ends)
+
+
+def test_without_git_an_edited_template_is_refused_before_any_change(project, upgrade, monkeypatch):
+    edit(project / "template.yaml", *PERMISSION)
+    before = files(project)
+    monkeypatch.setenv("PATH", str(project))
+    assert "needs git" in upgrade().stderr
+    assert files(project) == before
+
+
+@pytest.mark.parametrize(
+    "text", ["{", "[]", json.dumps({"format": 1, "version": "0.1", "files": {"../other": "0"}})]
+)
+def test_a_damaged_manifest_names_the_fix(project, upgrade, text):
+    (project / ".sursa-inbox/manifest.json").write_text(text)
+    assert "Restore it" in upgrade().stderr

@@ -1,0 +1,1 @@
+"""Writes a user's project, and brings it to a newer version."""
