@@ -9,7 +9,7 @@ PACKAGES_runtime := awslambdaric==4.2.3
 # The emulators run the built layer, whose native modules are for Linux.
 EMULATORS := $(if $(filter Linux,$(shell uname -s)),.tools/ministack/.ready .tools/runtime/.ready)
 
-.PHONY: setup tools acceptance demo test quick lint lock
+.PHONY: setup tools acceptance demo test quick soak bench lint lock
 
 setup: .venv/.ready
 
@@ -35,6 +35,13 @@ quick: setup
 acceptance: setup
 	@if $(MAKE) --silent .tools/bin/python3.13; then $(MAKE) --silent tools; fi
 	$(BIN)/pytest -ra tests/acceptance
+
+# Thousands of schedules with faults. SEED=N plays one.
+soak: setup
+	$(BIN)/python -m tests.simulation.soak $(if $(SEED),--first $(SEED) --schedules 1)
+
+bench: setup tools
+	$(BIN)/python -m benchmarks
 
 lint: setup
 	$(BIN)/ruff check .

@@ -625,7 +625,7 @@ Resources:
     Properties:
       AlarmDescription: !Sub >-
         A consumer module does not import. Its events are kept.
-        Next: sursa-inbox doctor --stack-name ${AWS::StackName}
+        Next: sursa-inbox status --stack-name ${AWS::StackName}
       AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
       Namespace: SursaInbox
       MetricName: ImportFailures
@@ -659,7 +659,7 @@ Resources:
     Properties:
       AlarmDescription: !Sub >-
         The processor has died five times on one notice. No event is lost.
-        Next: sursa-inbox status --stack-name ${AWS::StackName}
+        Next: sam logs -n Processor --stack-name ${AWS::StackName}
       AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
       Namespace: AWS/SQS
       MetricName: ApproximateNumberOfMessagesVisible
@@ -676,7 +676,7 @@ Resources:
     Properties:
       AlarmDescription: !Sub >-
         The sweeper has not finished a run for 15 minutes, so retries do not start.
-        Next: sursa-inbox status --stack-name ${AWS::StackName}
+        Next: sam logs -n Sweeper --stack-name ${AWS::StackName}
       AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
       Namespace: SursaInbox
       MetricName: Sweeps
@@ -710,7 +710,7 @@ Resources:
     Properties:
       AlarmDescription: !Sub >-
         The endpoint is not active, or no longer matches the stored address and scope.
-        Next: sursa-inbox doctor --stack-name ${AWS::StackName}
+        Next: sursa-inbox status --stack-name ${AWS::StackName}
       AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
       Namespace: SursaInbox
       MetricName: EndpointTrouble

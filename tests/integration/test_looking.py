@@ -150,3 +150,11 @@ def test_a_stack_that_cannot_be_reached_gives_the_cause_and_no_traceback(tmp_pat
     }.items():
         result = run("status", *flags, cwd=tmp_path)
         assert (result.returncode, words in result.stderr, "Traceback" in result.stderr) == (1, True, False)
+
+
+def test_a_mistyped_consumer_and_a_stopped_sweeper_do_not_pass_for_good_news(world, story):
+    for command in ("lanes", "events"):
+        assert "The stack has: app, audit" in world.cli(command, "--consumer", "ap", code=1)
+    assert "Sweeper" not in world.cli("status")
+    world.time.advance(hours=1)
+    assert "work has been due for 59 min" in world.cli("status")

@@ -330,3 +330,82 @@ def test_nothing_changes_on_a_dry_run_or_without_a_yes(world, command):
     assert re.search(r"\d events?", world.cli(*arguments, "--dry-run"))
     assert "Nothing was changed" in world.cli(*arguments, input="n\n", code=1)
     assert (world.items(), world.take_notices()) == (before, [])
+
+
+def test_a_bulk_replay_that_is_asked_for_again_while_it_runs_is_refused(world):
+    app, event = handled(world, 1, "deliver")
+    order(world, "replay", None, "--detach")
+    assert "sursa-inbox cancel replay-" in order(world, "replay", None, "--since", "1h", code=1)
+    world.wait(seconds=1)
+    assert app.done == ids(event)
+
+
+def test_a_task_that_is_started_again_after_a_crash_is_carried_out_once(world):
+    app, event = handled(world, 1, "deliver")
+    order(world, "replay", None, "--detach")
+    world.before(lambda call: call.operation == "DeleteItem", Killed())
+    world.wait(seconds=1)
+    order(world, "replay", event)
+    world.process()
+    world.wait(minutes=1)
+    assert (app.done, world.inbox.jobs.running()) == (ids(event, event), [])
+
+
+@pytest.mark.parametrize("first_fails", [False, True])
+def test_an_event_that_is_erased_while_one_consumer_runs_does_not_reach_the_next(world, first_fails):
+    first, second, event = world.consumer("a"), world.consumer("b"), world.event()
+
+    def erased_meanwhile():
+        world.cli("erase", event["id"], "-y")
+        assert not first_fails
+
+    first.on(event, erased_meanwhile)
+    world.deliver(event)
+    world.process()
+    assert (second.calls, world.outcome(event, "b"), world.unfinished()) == ([], "skipped", [])
+
+
+def test_the_end_of_a_replay_is_not_skipped_or_erased_unawares(world):
+    app, e1, e2 = handled(world)
+    app.on(e2, GiveUp("no"))
+    order(world, "replay", e1)
+    world.process()
+    assert "older state" in world.cli("erase", e2["id"], "-y", code=1)
+    assert "older state" in order(world, "skip", e2, "--dry-run")
+
+
+def test_a_new_consumer_gets_no_history_that_has_lost_its_end(world):
+    _, _, newest = handled(world)
+    world.inbox.table.delete(world.row(newest).key)
+    world.consumer("added")
+    assert "has expired" in order(world, "replay", consumer="added", code=1)
+
+
+def test_a_replay_through_the_newest_leaves_out_what_was_skipped(world):
+    app, e0 = handled(world, 1)
+    app.on(poison := world.event(), GiveUp("no"))
+    world.deliver(poison, e2 := world.event())
+    for action, event in (("skip", poison), ("replay", e0)):
+        order(world, action, event)
+        world.process()
+    assert app.tried == ids(poison, e2, e0, e2)
+
+
+def test_a_retirement_waits_if_a_module_has_stopped_importing_meanwhile(world):
+    _, e1, _ = parked(world)
+    del world.consumers["app"]
+    world.cli("retire", "app", "-y")
+    world.broken = {"consumers.app": Failed("SyntaxError", "")}
+    world.process()
+    assert world.row(e1).waiting == {"app"}
+
+
+def test_the_lane_of_a_consumer_that_was_paused_removed_and_resumed_is_not_woken_every_minute(world):
+    world.consumer()
+    world.cli("pause", "app", "-y")
+    world.deliver(world.event())
+    del world.consumers["app"]
+    world.cli("resume", "app", "-y")
+    world.calls.clear()
+    world.wait(MINUTE, minutes=25)
+    assert sum(call.operation == "SendMessageBatch" for call in world.calls) <= 4

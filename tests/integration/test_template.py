@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from sursa_inbox import GiveUp
+from sursa_inbox import GiveUp, RetryLater
 from sursa_inbox.consuming.calls import Failed
 from sursa_inbox_tools.cli.main import main
 from sursa_inbox_tools.project import SHIPPED
@@ -136,8 +136,11 @@ def test_stuck_work_rings_its_alarms_but_a_pause_rings_none(world, capsys):
 def test_each_alarm_names_a_real_command_and_is_in_the_runbook(world):
     runbook = (SHIPPED / "docs/runbook.md").read_text()
     for name, alarm in world.template.resources("CloudWatch::Alarm").items():
-        command, *flags = re.search(r"Next: sursa-inbox (.+)", alarm["AlarmDescription"]["Sub"])[1].split()
-        main.get_command(None, command).make_context(command, flags)
+        program, command, *flags = re.search(r"Next: (.+)", alarm["AlarmDescription"]["Sub"])[1].split()
+        if program == "sam":
+            assert (command, flags[1] in world.functions.modules) == ("logs", True)
+        else:
+            main.get_command(None, command).make_context(command, flags)
         assert f"| {name.removesuffix('Alarm')} |" in runbook
 
 
@@ -146,3 +149,14 @@ def test_refused_signatures_ring_only_while_none_is_accepted(world, capsys):
         world.request(world.signed(b"other"), b"{}")
         world.deliver(*(world.event() for _ in range(accepted)))
         assert ("SignaturesFailing" in ringing(world, emitted(capsys))) == rings
+
+
+def test_a_pause_silences_a_lane_that_was_failing_and_a_dead_processor_rings(world, capsys):
+    world.consumer().always = RetryLater(86400)
+    world.deliver(world.event())
+    world.cli("pause", "app", "-y")
+    for rings in (False, True):
+        world.time.advance(minutes=15)
+        world.sweep()
+        assert ("Unfinished" in ringing(world, emitted(capsys))) == rings
+        world.post(world.event())

@@ -54,10 +54,13 @@ def plan_replay(inbox: Inbox, spec: Spec, records: Iterable[Record], show: Calla
 
 def _through_newest(plan: Plan, inbox: Inbox, spec: Spec, partition: str, chosen: list[str]) -> None:
     """The processor works this out again when the task starts, since newer events may have come by then."""
-    lane = inbox.lanes.get(partition, spec.name)
-    named = tuple(dict.fromkeys([chosen[0], *(each for each in chosen if each in lane.skipped)]))
-    rows = (replace(row, body=None) for row in inbox.history.of_object(partition))
-    runs = replay.through_newest(lane, named, rows, lambda row: spec.takes(row.type, row.partition))
+    lanes = inbox.lanes.of(partition)
+    skipped = lanes[spec.name].skipped if spec.name in lanes else ()
+    named = tuple(dict.fromkeys([chosen[0], *(each for each in chosen if each in skipped)]))
+    rows = [replace(row, body=None) for row in inbox.history.of_object(partition)]
+    runs = replay.through_newest(
+        spec.name, lanes, named, rows, lambda row: spec.takes(row.type, row.partition)
+    )
     if isinstance(runs, replay.Refused):
         plan.refusals.append(f"{object_name(partition)}: {runs.reason}.")
     elif runs:

@@ -6,6 +6,7 @@ from itertools import islice
 from sursa_inbox import clock
 from sursa_inbox.aws.event_rows import Shelf
 from sursa_inbox.aws.inbox import Inbox
+from sursa_inbox.aws.lanes import PREFIX
 from sursa_inbox.operating.pacing import advance_jobs
 from sursa_inbox.operating.pauses import wake_resumed
 from sursa_inbox.reconciling.release import release
@@ -16,6 +17,7 @@ from sursa_inbox.telemetry import logger
 # Per shelf and run. A large backlog then reaches the queue in portions, and live events pass between them.
 MOST_NOTICES = 1000
 MOST_EXPIRIES = 100
+MOST_READ = 2000
 
 
 def sweep(inbox: Inbox, until: datetime) -> int:
@@ -35,16 +37,16 @@ def sweep(inbox: Inbox, until: datetime) -> int:
 
 
 def _take_readings(inbox: Inbox) -> None:
-    """For the alarms. Past MOST_NOTICES rows they are a sample, which is enough to ring them."""
-    shelves = {
-        shelf: list(islice(inbox.agenda.list(shelf), MOST_NOTICES))
+    """For the alarms. Past MOST_READ rows they are a sample, which is enough to ring them."""
+    new, due, parked = (
+        list(islice(inbox.agenda.list(shelf), MOST_READ))
         for shelf in (Shelf.EVENTS, Shelf.LANES, Shelf.PARKED)
-    }
-    now = clock.now()
-    oldest = min((each.since or now for each in shelves[Shelf.EVENTS] + shelves[Shelf.LANES]), default=now)
-    inbox.measure(
-        Sweeps=1, UnfinishedAge=(now - oldest).total_seconds(), ParkedLanes=len(shelves[Shelf.PARKED])
     )
+    paused = {PREFIX + name for name in inbox.controls.read().all_paused} if due or parked else set()
+    now = clock.now()
+    oldest = min((each.since or now for each in new + due if each.key[1] not in paused), default=now)
+    unheeded = sum(each.key[1] not in paused for each in parked)
+    inbox.measure(Sweeps=1, UnfinishedAge=(now - oldest).total_seconds(), ParkedLanes=unheeded)
 
 
 def _release_stragglers(inbox: Inbox) -> None:

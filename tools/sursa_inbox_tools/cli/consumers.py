@@ -80,7 +80,10 @@ def retire(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
         raise InboxError(f"{min(names)} is still deployed. Remove it and run `sam deploy`, or use `pause`.")
     name = removed[0]
     if not (tasks := _backlog(stack, name)):
-        say(f"Nothing waits for {name}.")
+        others = sorted({lane.consumer for lane in Survey(stack.inbox).lanes()} - set(stack.catalog.specs))
+        if others:
+            raise InboxError(f"Nothing waits for {name}, but something does for: {', '.join(others)}.")
+        say(f"Nothing waits for {name}, or for any other consumer that was removed.")
     elif options.agreed(
         f"Close {_events(tasks)} on {count(len(tasks), 'object')} as skipped by {name}.",
         yes=yes,

@@ -8,12 +8,16 @@ import click
 from sursa_inbox.errors import InboxError
 from sursa_inbox.rules.command import Action
 from sursa_inbox.rules.keys import object_key
+from sursa_inbox.rules.lane import Lane
 from sursa_inbox.rules.record import OPEN, UNLOADED, Record
+from sursa_inbox.rules.replay import oldest_first
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.cli.jobs import send_command
 from sursa_inbox_tools.reach import Stack
 from sursa_inbox_tools.selection import find_event
 from sursa_inbox_tools.terminal import count, progress, say
+
+UNDER_WAY = 100
 
 
 @click.command(short_help="Remove the bodies and error messages of events, for good.")
@@ -45,6 +49,8 @@ def erase(
     )
     if not (records := [replace(record, body=None) for record in found]):
         raise InboxError("No event of that object is stored. An id is matched exactly, letter case included.")
+    if event_id:
+        _check_replays(stack, records[0])
     plan = f"Erase {count(len(records), 'event')}. This cannot be undone."
     if unfinished := sum(record.state in OPEN and not record.erased for record in records):
         plan += f" Unfinished, and so to be skipped: {unfinished:,}."
@@ -54,15 +60,29 @@ def erase(
         for number, record in enumerate(records):
             show(f"Erased {number:,} of {len(records):,}")
             stack.inbox.events.erase(record)
-    for partition in {record.partition for record in records}:
-        _erase_from_lanes(stack, partition, records)
+    _erase_from_lanes(stack, records)
     say(f"Erased {count(len(records), 'event')}.")
 
 
-def _erase_from_lanes(stack: Stack, partition: str, records: list[Record]) -> None:
+def _check_replays(stack: Stack, event: Record) -> None:
+    for lane in stack.inbox.lanes.of(event.partition).values():
+        if lane.would_stay_behind_without(event) and not event.erased:
+            raise InboxError(
+                f"A replay in {lane.consumer} has yet to reach this event, and without it would end on an older "
+                "state. Let it finish, or skip the event, or erase the whole object."
+            )
+
+
+def _erase_from_lanes(stack: Stack, records: list[Record]) -> None:
     erased = {record.id for record in records}
-    for lane in stack.inbox.lanes.of(partition).values():
-        if lane.consumer != UNLOADED and (events := tuple(sorted(lane.mentions() & erased))):
-            stack.inbox.lanes.change(lane, methodcaller("without_messages", *events))
-            # The processor does so again after any attempt that is under way, and lets the lane go on.
-            send_command(stack, partition, lane.consumer, Action.ERASE, events)
+    # A handler may be running on the oldest of these, even for a consumer that has no lane yet.
+    running = {
+        record.id for record in oldest_first(each for each in records if each.state in OPEN)[:UNDER_WAY]
+    }
+    for partition in sorted({record.partition for record in records}):
+        lanes = {name: Lane(partition, name) for name in (stack.catalog.specs if running else ())}
+        for lane in (lanes | stack.inbox.lanes.of(partition)).values():
+            if lane.consumer != UNLOADED and (events := tuple(sorted(lane.mentions() & erased | running))):
+                stack.inbox.lanes.change(lane, methodcaller("without_messages", *events))
+                # The processor does so again after any attempt that is under way, and lets the lane go on.
+                send_command(stack, partition, lane.consumer, Action.ERASE, events)

@@ -36,6 +36,10 @@ def run_job(
     stack: Stack, action: Action, consumer: str, tasks: Sequence[Task], rate: float, detach: bool
 ) -> None:
     job = submit(stack.inbox, action, consumer, tasks, rate)
+    if job.rate != rate:
+        say(
+            f"The same job is running already, at {job.rate:g} events a second. For another rate, cancel it first."
+        )
     say(f"Job {job.id} goes on if you stop this command. To end it: sursa-inbox cancel {job.id}{stack.flags}")
     if detach:
         return

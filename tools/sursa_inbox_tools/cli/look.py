@@ -65,6 +65,8 @@ def events(
             account = accounts.of_event(record)
             click.echo(json.dumps(account) if as_json else _event_line(account))
     if not shown and not follow:
+        if consumer:
+            stack.consumer(consumer)  # a mistyped name must not pass for good news
         say("No event matches.", err=True)
     elif shown == limit and not (follow or as_json):
         say(f"Those are the first {limit}. For all: --limit 0", err=True)
@@ -158,6 +160,8 @@ def lanes(stack: Stack, consumer: str | None, as_json: bool) -> None:
     for hint in hints:
         say(hint + stack.flags, err=True)
     if not found:
+        if consumer:
+            stack.consumer(consumer)
         say("Nothing is stuck.", err=True)
 
 

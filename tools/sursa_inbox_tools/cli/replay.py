@@ -59,6 +59,16 @@ def replay(
     if event_id and (selection != Selection() or handled_since or handled_until):
         raise click.UsageError("Give an event's ID or filters, not both.")
     spec = stack.consumer(consumer)
+    jobs = (
+        job for job in stack.inbox.jobs.running() if (job.action, job.consumer) == (Action.REPLAY, spec.name)
+    )
+    if not (event_id or dry_run) and (
+        job := next(jobs, None)
+    ):  # or a repeated command would run events twice
+        raise InboxError(
+            f"{job.id} is still replaying in {spec.name}, and has started {job.started:,} of {job.total:,}. Let it "
+            f"end, or: sursa-inbox cancel {job.id}{stack.flags}"
+        )
     records = (
         [_named(stack, spec, event_id)]
         if event_id

@@ -108,8 +108,14 @@ def skip(stack: Stack, event_id: str, consumer: str, dry_run: bool, yes: bool) -
     if not _is_open(event, name):
         say(f"There is nothing to skip: {_closed(event, name)}.")
         return
-    block = stack.inbox.lanes.get(event.partition, name).block
-    when = f", when its turn comes behind {block.event}" if block and block.event != event.id else ""
+    lane = stack.inbox.lanes.get(event.partition, name)
+    when = (
+        f", when its turn comes behind {lane.block.event}"
+        if lane.block and lane.block.event != event.id
+        else ""
+    )
+    if lane.would_stay_behind_without(event):
+        when += f". It is the newest of a replay, so {name} will be left with an older state of this object"
     if options.agreed(f"Skip 1 event in {name}: {_words(event)}{when}.", yes=yes, dry_run=dry_run):
         send_command(stack, event.partition, name, Action.SKIP, (event.id,))
         say(f"Sent. To see what is left: sursa-inbox lanes --consumer {name}{stack.flags}")

@@ -9,9 +9,11 @@ import click
 
 from sursa_inbox import clock
 from sursa_inbox.aws.clients import AWS_ERRORS
+from sursa_inbox.aws.event_rows import Shelf
 from sursa_inbox.aws.inbox import Inbox
 from sursa_inbox.consuming.calls import Catalog, Failed
 from sursa_inbox.errors import InboxError
+from sursa_inbox.rules.keys import stamp
 from sursa_inbox.rules.record import UNLOADED, Source
 from sursa_inbox_tools.accounts import Account, consumer_name
 from sursa_inbox_tools.cli import options
@@ -21,6 +23,7 @@ from sursa_inbox_tools.survey import Survey, state_of
 from sursa_inbox_tools.terminal import count, moment, plain, progress, say, span
 
 BARS = "▁▂▃▄▅▆▇█"
+OVERDUE = timedelta(minutes=5)
 COUNTED_LANES = 100  # for each consumer. Counting a lane's events takes a call.
 LOOK_FOR_A_DELIVERY = 20_000
 
@@ -51,6 +54,7 @@ def status(stack: Stack, as_json: bool) -> None:
             "stack": stack.name,
             **_endpoint(inbox),
             "events": {name: inbox.agenda.count(shelf) for name, shelf in SHELVES.items()},
+            "overdue_since": _overdue_since(inbox),
             "last_day": [inbox.history.count_received(*hour) for hour in hours],
             "consumers": _consumers(inbox, catalog),
             "broken": {module: failure.cause for module, failure in catalog.broken.items()},
@@ -64,6 +68,15 @@ def status(stack: Stack, as_json: bool) -> None:
     else:
         _print_endpoint(report)
         _print_consumers(report, stack.flags)
+
+
+def _overdue_since(inbox: Inbox) -> str | None:
+    """The sweeper moves every due time on within a minute, so an old one shows that it does not."""
+    last = stamp(clock.now() - OVERDUE)
+    firsts = (
+        next(inbox.agenda.list(shelf, last=last, page=1), None) for shelf in (Shelf.EVENTS, Shelf.LANES)
+    )
+    return min((moment(datetime.fromisoformat(each.due)) for each in firsts if each), default=None)
 
 
 def _endpoint(inbox: Inbox) -> Account:
@@ -123,8 +136,8 @@ def _consumers(inbox: Inbox, catalog: Catalog) -> list[Account]:
 
 
 def _print_endpoint(report: Account) -> None:
-    def age(stamp: str) -> str:
-        return span(clock.now() - datetime.fromisoformat(stamp))
+    def age(text: str) -> str:
+        return span(clock.now() - datetime.fromisoformat(text))
 
     endpoint, last, recovery, hours = (
         report[name] for name in ("endpoint", "last_delivery", "recovery", "last_day")
@@ -151,6 +164,10 @@ def _print_endpoint(report: Account) -> None:
         ("Job", "{id} for {consumer}: {started:,} of {total:,} started".format_map(job))
         for job in report["jobs"]
     ]
+    if since := report["overdue_since"]:
+        lines += [
+            ("Sweeper", f"stopped or behind: work has been due for {age(since)}. See `sam logs -n Sweeper`.")
+        ]
     for label, text in lines:
         if text:
             click.echo(plain(f"{label:<15}{text}"))

@@ -61,9 +61,9 @@ class Commands:
         name, rerun = spec.name, command.name
         runs: list[Record] | replay.Refused
         if spec.late == "skip":
-            rows = (replace(row, body=None) for row in self.inbox.history.of_object(self.partition))
+            rows = [replace(row, body=None) for row in self.inbox.history.of_object(self.partition)]
             runs = replay.through_newest(
-                self.lanes[name], command.events, rows, lambda row: spec.takes(row.type, row.partition)
+                name, self.lanes.stored, command.events, rows, lambda row: spec.takes(row.type, row.partition)
             )
         else:
             runs = replay.oldest_first(row for row in self._read(command.events) if not row.erased)

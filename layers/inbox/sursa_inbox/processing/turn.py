@@ -35,7 +35,7 @@ class Turn:
     event: Record
     spec: Spec
 
-    def take(self, before_running: Callable[[], None]) -> Result | None:
+    def take(self, before_running: Callable[[], Record]) -> Result | None:
         """The consumer's result for the event, or None if the event has to wait."""
         name, lane = self.spec.name, self.lanes[self.spec.name]
         if result := lane.result_of(self.event):
@@ -60,7 +60,9 @@ class Turn:
         if block := self._obstacle():
             self.lanes.block(self.event, name, block)
             return None
-        before_running()
+        if before_running().erased:
+            self.event = replace(self.event, erased=True)
+            return self._pass(Outcome.SKIPPED, "the event was erased")
         return self._attempt(verdict)
 
     @property

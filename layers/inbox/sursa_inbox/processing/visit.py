@@ -56,7 +56,7 @@ class Visit:
                 lanes.change(name, lambda lane: lane, force=True)
 
     def _carry_out_commands(self, until: datetime) -> set[str]:
-        """Returns the lanes whose commands there was no time to finish."""
+        """And `resume`. Returns the lanes whose commands there was no time to finish."""
         commands = Commands(self._inbox, self._catalog, self._lanes, self._partition, until)
         unfinished = set()
         for name in list(self._lanes.stored):
@@ -64,17 +64,16 @@ class Visit:
                 commands.carry_out(name)
             except OutOfTime:
                 unfinished.add(name)
+            block = self._lanes[name].block
+            if block and block.why is Why.PAUSED and not self._inbox.controls.read().paused(name):
+                self._lanes.change(name, lambda lane: replace(lane, block=None))
         return unfinished
 
     def _can_drain(self, lane: Lane) -> bool:
         if lane.consumer == UNLOADED:
             changed = not self._catalog.broken or lane.catalog != self._catalog.fingerprint
             return lane.backlog_from is not None and changed
-        if lane.consumer not in self._catalog.specs:
-            return False
-        if lane.block and lane.block.why is Why.PAUSED:
-            return not self._inbox.controls.read().paused(lane.consumer)
-        return lane.can_drain(clock.now())
+        return lane.consumer in self._catalog.specs and lane.can_drain(clock.now())
 
     def _walk(self, until: datetime) -> bool:
         """Whether it reached the end in time."""
@@ -103,20 +102,28 @@ class Visit:
         results: dict[str, Result] = {}
         waiting = set(event.waiting)
 
-        def record_results() -> None:
-            nonlocal event
-            event = self._inbox.events.change(event, lambda row: row.with_results(results)) or event
+        stale = False
+
+        def before_running() -> Record:
+            """Record the results so far. After another handler's run, see too if the event was erased meanwhile."""
+            nonlocal event, stale
+            if event.with_results(results) != event:
+                event = self._inbox.events.change(event, lambda row: row.with_results(results)) or event
+            elif stale:
+                event = self._inbox.events.get(event.key) or event
+            stale = True
+            return event
 
         for name, spec in self._catalog.specs.items():
             if event.awaits(name) and (name in event.waiting or spec.takes(event.type, event.partition)):
                 turn = Turn(self._inbox, self._handlers, self._budget, self._lanes, switches, event, spec)
-                if result := turn.take(before_running=record_results):
+                if result := turn.take(before_running):
                     results[name] = result
                 else:
                     waiting.add(name)
         for name in list(self._lanes.stored):
             self._lanes.change(name, lambda lane: lane.with_sequence(event))
-        for name in event.waiting - {UNLOADED, *self._catalog.specs}:
+        for name in sorted(event.waiting - {UNLOADED, *self._catalog.specs}):
             self._lanes.change(name, lambda lane: lane.with_backlog(event.created_at, clock.now()))
 
         offered = event.offered or not self._catalog.broken

@@ -171,6 +171,11 @@ class Lane:
     def result_of(self, event: Record) -> Result | None:
         return next((each.result for each in self.finished if each.turn == event.turn(self.consumer)), None)
 
+    def would_stay_behind_without(self, event: Record) -> bool:
+        """A replay has taken a copy of state back in time, and this is the event that brings it up to date."""
+        newest = self.position is not None and self.position.at == event.created_at
+        return self.late == "skip" and newest and self.consumer in event.reruns
+
     def commanded(self, command: Command) -> Self:
         if command.id in (*self.applied, *(each.id for each in self.commands)):
             return self

@@ -1,6 +1,6 @@
 """Which events a replay runs."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from sursa_inbox.rules.lane import Lane
@@ -30,10 +30,15 @@ def oldest_first(records: Iterable[Record]) -> list[Record]:
 
 
 def through_newest(
-    lane: Lane, chosen: Collection[str], rows: Iterable[Record], takes: Callable[[Record], bool]
+    consumer: str,
+    lanes: Mapping[str, Lane],
+    chosen: Collection[str],
+    rows: Collection[Record],
+    takes: Callable[[Record], bool],
 ) -> list[Record] | Refused:
     """A consumer that copies state must end on the newest event, so it runs from the first chosen one to that."""
     events = oldest_first(row for row in rows if is_event(row) and takes(row))
+    lane = lanes.get(consumer) or Lane("", consumer)
     position = lane.position
     handled = position.handled if position else {}
     first = next((index for index, row in enumerate(events) if row.id in chosen), len(events))
@@ -45,16 +50,17 @@ def through_newest(
         return not row.awaits(lane.consumer) or lane.consumer in row.reruns or row.id in handled
 
     runs = [row for row in events[first:] if again(row)]
-    if (
-        runs
-        and position
-        and position.last not in {row.id for row in events}
-        and runs[-1].created_at <= position.at
-    ):
-        return Refused(
-            f"the object's newest event, {position.last}, has expired or is no longer taken, so the replay would "
-            "end on an old state"
+    # A new consumer has no position, but the other lanes may remember a newer event.
+    stored = {row.id for row in rows}
+    for each in (other for other in lanes.values() if runs and not other.mirror):
+        gone = each.position and each.position.last not in (
+            {row.id for row in events} if each is lane else stored
         )
+        if gone and each.position and runs[-1].created_at <= each.position.at:
+            return Refused(
+                f"the object's newest event, {each.position.last}, has expired or is no longer taken, so the "
+                "replay would end on an old state"
+            )
     if runs and runs[-1].erased:
         return Refused(
             f"the object's newest event, {runs[-1].id}, was erased, so the replay would end on an old state"
