@@ -2,6 +2,7 @@
 
 import re
 from fnmatch import fnmatchcase
+from functools import cache
 
 ACTIONS = {"sqs:SendMessageBatch": "sqs:SendMessage"}
 
@@ -11,13 +12,13 @@ def listed(value):
 
 
 def grants(statements):
-    return {
+    return frozenset(
         (action.removesuffix("*"), _resource(resource))
         for statement in statements
         if statement["Effect"] == "Allow"
         for action in listed(statement["Action"])
         for resource in listed(statement["Resource"])
-    }
+    )
 
 
 def role_grants(template, function):
@@ -32,6 +33,7 @@ def operator_grants(template):
     )
 
 
+@cache
 def allows(granted, need):
     return any(action == need[0] and fnmatchcase(need[1], resource) for action, resource in granted)
 

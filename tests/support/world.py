@@ -292,7 +292,7 @@ class World:
                     main, list(map(str, arguments)), catch_exceptions=False, **options
                 ),
             )
-        assert result.exit_code == code, result.output
+        assert code in (None, result.exit_code), result.output
         return result.output
 
     def wait(self, step=None, **span):

@@ -1,11 +1,15 @@
 import json
+from base64 import urlsafe_b64encode
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from standardwebhooks import Webhook
 
 from sursa_inbox.errors import SecretError
-from sursa_inbox.rules.signatures import read_secrets, verify
+from sursa_inbox.rules.signatures import read_secrets, signed_headers, verify
 from sursa_inbox_tools.simulator import sign
 
 CASES = json.loads((Path(__file__).parents[1] / "cases/signatures.json").read_text(encoding="utf-8"))
@@ -63,3 +67,18 @@ def test_a_malformed_secret_is_an_error_that_does_not_quote_it(value, cause):
     with pytest.raises(SecretError, match=cause) as error:
         read_secrets(value)
     assert SECRET[6:] not in str(error.value)
+
+
+@given(
+    key=st.binary(min_size=16, max_size=64),
+    event_id=st.from_regex(r"evt_[0-9a-f]{1,32}", fullmatch=True),
+    body=st.text(),
+)
+def test_the_verifier_agrees_with_the_standardwebhooks_library(key, event_id, body):
+    [secret] = read_secrets("whsec_" + urlsafe_b64encode(key).decode().rstrip("="))
+    # It gets the key as bytes, since it cannot decode the URL-safe secrets that Sursa issues.
+    theirs = Webhook(key).sign(event_id, NOW, body)
+    headers = {"webhook-id": event_id, "webhook-timestamp": str(CASES["now"]), "webhook-signature": theirs}
+    assert verify(headers, body.encode(), [secret], NOW) is None
+    assert verify(headers, body.encode() + b" ", [secret], NOW) is not None
+    assert signed_headers(secret, event_id, body.encode(), NOW)["webhook-signature"] == theirs

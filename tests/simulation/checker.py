@@ -1,0 +1,154 @@
+"""Judges a schedule by what Sursa sent, what the operator asked for and what the handlers saw."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+NEVER = float("inf")
+
+
+class Violation(AssertionError):
+    pass
+
+
+@dataclass(eq=False)
+class Sent:
+    id: str
+    object: str
+    second: str
+    sequence: int
+    in_scope: bool
+    tried: float = NEVER  # the ticks of its first delivery, and of its first 2xx
+    acknowledged: float = NEVER
+
+
+@dataclass(eq=False)
+class Run:
+    consumer: str
+    event: Sent
+    order: str
+    replay: str | None
+    tick: int
+    invoked: int  # when its processor started
+    succeeded: bool = False
+    crashed: bool = True  # between the handler's return and the next AWS call
+
+
+@dataclass
+class Journal:
+    events: dict[str, Sent] = field(default_factory=dict)
+    runs: list[Run] = field(default_factory=list)
+    overlaps: list[Run] = field(default_factory=list)
+    skips: set[tuple[str, str]] = field(default_factory=set)  # consumer and event
+    replays: list[tuple[str, str, int]] = field(default_factory=list)  # consumer, event and tick
+
+
+def require(condition, promise, what):
+    if not condition:
+        raise Violation(f"{promise}: {what}")
+
+
+def check(journal, consumer, late, withheld):
+    """For a consumer that takes every type, once it should have caught up."""
+    require(not journal.overlaps, "P4", f"two runs at once: {journal.overlaps}")
+    events, runs = defaultdict(list), defaultdict(list)
+    for event in journal.events.values():
+        if event.in_scope:
+            events[event.object].append(event)
+    for run in journal.runs:
+        if run.consumer == consumer:
+            require(run.event.in_scope, "P7", f"{run} is outside the scope")
+            if run.succeeded and not run.crashed:
+                runs[run.event.object].append(run)
+    for name, sent in events.items():
+        excused = {
+            e
+            for e in sent
+            if (consumer, e.id) in journal.skips or (e.id in withheld and e.acknowledged == NEVER)
+        }
+        _once(runs[name], late)
+        _ordered(runs[name], sent, late, excused)
+        _complete(runs[name], sent, late, excused, consumer)
+    for name, event_id, tick in journal.replays:
+        event = journal.events[event_id]
+        if name == consumer and (consumer, event_id) not in journal.skips:
+            ran = any(run.event is event and run.tick > tick for run in runs[event.object])
+            require(ran, "P2", f"the replay of {event} in {consumer} was lost")
+
+
+def _once(runs, late):
+    seen = set()
+    for previous, run in zip([None, *runs], runs, strict=False):
+        ran_before = any(event is run.event for event, _ in seen)
+        repeated = (run.event, run.replay) in seen if run.replay else ran_before
+        if repeated:
+            tie = previous.event.second == run.event.second and previous.event.sequence < run.event.sequence
+            require(late == "skip" and tie and not run.replay, "P3", f"{run} is a repeat")
+        seen.add((run.event, run.replay))
+
+
+def _ordered(runs, sent, late, excused):
+    handled = []
+    for run in runs:
+        event = run.event
+        newer = [other for other in handled if other.sequence > event.sequence]
+        if not run.replay and event not in handled:
+            if any(other.second > event.second for other in newer):
+                require(late == "deliver" and run.order == "late", "P4", f"{run} came after a newer event")
+            elif newer:
+                require(
+                    run.order == "unsure" or (late, run.order) == ("deliver", "late"),
+                    "P4",
+                    f"{run} lost a tie unflagged",
+                )
+            else:
+                require(run.order != "late", "P4", f"{run} is flagged late, but is the newest so far")
+            for older in sent:
+                overtaken = older.sequence < event.sequence and older not in (*handled, *excused)
+                if overtaken and not any(other.sequence > older.sequence for other in handled):
+                    tie = (
+                        older.second == event.second
+                        and max(older.acknowledged, event.acknowledged) > run.invoked
+                    )
+                    # A newer delivery may force an event's turn before the older one has come by any route.
+                    forced = older.acknowledged > run.invoked and any(
+                        e.second >= event.second and e.tried < run.tick for e in sent
+                    )
+                    require(tie or forced, "P4", f"{run} overtook {older}")
+        handled.append(event)
+
+
+def _complete(runs, sent, late, excused, consumer):
+    handled = {run.event for run in runs}
+    for event in sent:
+        passed = late == "skip" and any(other.sequence > event.sequence for other in handled)
+        promise = "P6" if event.acknowledged == NEVER else "P2"
+        require(event in handled or event in excused or passed, promise, f"{event} never ran in {consumer}")
+    if late == "skip" and runs:
+        newest = max(handled, key=lambda event: event.sequence)
+        tied = [event for event in sent if event.second == newest.second]
+        knowable = all(event.acknowledged < NEVER for event in tied)
+        right = runs[-1].event is newest if knowable else runs[-1].event in tied
+        require(
+            right or not excused.isdisjoint(tied),
+            "P4",
+            f"{consumer} ended on {runs[-1].event}, not on {newest}",
+        )
+
+
+def check_due_times(items, lanes):
+    """The one look at the table: whatever is open has a due time, or waits for a person or the reconciler."""
+    shelved = {(item["pk"], item["sk"]) for item in items if "agenda" in item}
+    for item in items:
+        if item.get("state") in ("new", "held"):
+            require("agenda" in item, "P2", f"{item['id']} is {item['state']} with no due time")
+        elif item.get("state") == "wait":
+            for name in item.get("waiting") or [None]:
+                lane = lanes.get((item["pk"], name))
+                covered = (
+                    lane and lane.backlog_from and lane.backlog_from.isoformat()[:19] <= item["created_at"]
+                )
+                require(
+                    covered and (item["pk"], f"lane#{name}") in shelved,
+                    "P2",
+                    f"{item['id']} waits for {name}, which will not come",
+                )

@@ -1,0 +1,105 @@
+"""The quick set of schedules, and the proof that the checker can fail."""
+
+from dataclasses import replace
+
+import pytest
+
+from sursa_inbox import sweep
+from sursa_inbox.aws import lanes
+from sursa_inbox.aws.events import Events
+from sursa_inbox.aws.table import ABSENT, Table
+from sursa_inbox.reconciling.intake import Intake
+from sursa_inbox.rules import lane, replay
+from sursa_inbox.rules.lane import Lane
+from sursa_inbox.rules.order import Order
+from sursa_inbox.rules.record import State
+from sursa_inbox.rules.scope import Scope, Verdict
+from sursa_inbox.rules.window import Window
+from tests.simulation.checker import Violation
+from tests.simulation.schedule import play
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_promises_hold(seed):
+    events, _ = play(seed)
+    assert events > 20
+
+
+def test_a_seed_plays_the_same_schedule_again():
+    assert play(7) == play(7)
+
+
+def unconditional(matches):
+    put = Table.put
+    return (
+        Table,
+        "put",
+        lambda self, item, condition=None, /, **values: put(
+            self, item, None if matches(item, condition) else condition, **values
+        ),
+    )
+
+
+def wrapped(owner, name, change):
+    real = getattr(owner, name)
+    return owner, name, lambda *arguments: change(real(*arguments), *arguments)
+
+
+add = Events.add
+
+# What is broken, the promises of which one must fail, and the first seed that shows it.
+FAULTS = {
+    "no condition on the put": (unconditional(lambda item, condition: condition == ABSENT), "P[234]", 0),
+    "no condition on a lane": (
+        unconditional(lambda item, _: item["sk"].startswith(lanes.PREFIX)),
+        "P[234]",
+        0,
+    ),
+    "no sweeper": ((sweep, "_remind", lambda *_: 0), "P2", 0),
+    "release before the window is whole": (
+        (
+            Events,
+            "add",
+            lambda self, row, window=0: add(
+                self, replace(row, state=State.NEW) if row.state is State.HELD else row, window
+            ),
+        ),
+        "P4",
+        0,
+    ),
+    "only the feed's first page is read": (
+        wrapped(Intake, "take", lambda window, *_: replace(window, whole=True)),
+        "P[46]",
+        0,
+    ),
+    "half of each window is passed over": (
+        (Window, "holds", lambda self, moment: self.end - (self.end - self.start) / 2 <= moment <= self.end),
+        "P[46]",
+        0,
+    ),
+    "no scope": ((Scope, "judge", lambda *_: Verdict.VISIBLE), "P7", 0),
+    "a failing event holds nothing back": ((Lane, "holds_back", lambda *_: False), "P4", 0),
+    "nothing is ever late": ((lane, "compare", lambda *_: Order.NEXT), "P[34]", 0),
+    "ties are not corrected": ((Lane, "correction", lambda _: None), "P4", 0),
+    "a result is not kept on the lane": ((Lane, "result_of", lambda *_: None), "P3", 0),
+    "a replay stops before the newest": (
+        wrapped(replay, "through_newest", lambda runs, *_: runs[:1] if isinstance(runs, list) else runs),
+        "P4",
+        0,
+    ),
+    "a stuck lane has no due time": (
+        wrapped(Lane, "due", lambda due, self, _: due if self.block or self.commands else None),
+        "P2",
+        0,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_the_checker_catches_a_deliberate_fault(monkeypatch, name):
+    fault, promises, first = FAULTS[name]
+    monkeypatch.setattr(*fault)
+    with pytest.raises(Violation, match=rf"Seed \d+ .*: {promises}: ") as caught:
+        for seed in range(first, first + 200):
+            play(seed)
+    print(name, str(caught.value)[:50])
