@@ -36,8 +36,10 @@ clients = cache(MemoryClients)
 
 
 class MemoryWorld(World):
-    def __init__(self, seed=1):
-        time = VirtualClock(datetime(2026, 12, 31, 10, tzinfo=UTC))
+    START = datetime(2026, 12, 31, 10, tzinfo=UTC)
+
+    def __init__(self, seed=1, time=None):
+        time = time or VirtualClock(self.START)
         self.aws = MemoryAws(lambda: time.moment.timestamp())
         super().__init__(time, clients(), seed)
         [self.table] = self.aws.tables.values()

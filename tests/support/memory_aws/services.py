@@ -23,6 +23,10 @@ class MemoryAws:
         self.tables, self.objects, self.secrets, self.messages = {}, {}, {}, []
         self.meter = Counter()
 
+    @property
+    def calls(self):
+        return sum(number for name, number in self.meter.items() if " " not in name)
+
     def call(self, operation, params):
         self.meter[operation] += 1
         if operation in TABLE_CALLS:

@@ -1,0 +1,87 @@
+"""What `sam build` makes, run as Lambda would: Python 3.13, with code that it cannot write to."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tests.acceptance.harness.processes import ROOT, environment, tool
+from tests.acceptance.harness.project import Project
+
+HERE = Path(__file__).parent
+
+
+@dataclass
+class Instance:
+    process: subprocess.Popen[str]
+    started: float
+
+    def invoke(self, payloads: Path) -> dict[str, Any]:
+        assert self.process.stdin and self.process.stderr
+        print(payloads, file=self.process.stdin, flush=True)
+        if not (line := self.process.stderr.readline()).startswith("{"):
+            self.process.stdin.close()
+            raise RuntimeError(line + self.process.stderr.read())
+        return dict(json.loads(line))
+
+    @property
+    def age(self) -> float:
+        return time.perf_counter() - self.started
+
+    @property
+    def peak_megabytes(self) -> float:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024
+
+
+@dataclass
+class Artifacts:
+    scratch: Path
+
+    @cached_property
+    def paths(self) -> dict[str, list[Path]]:
+        """Each function's import path, by the name of its module."""
+        inbox = Project.copy(self.scratch, consumers=ROOT / "functions/processor/consumers")
+        inbox.sam("build")
+        baselines = Project(
+            Path(shutil.copytree(HERE / "baselines", self.scratch / "baselines")), inbox.scratch
+        )
+        pinned = (ROOT / "layers/inbox/requirements.txt").read_text().splitlines()
+        needed = (line for line in pinned if not line.startswith(("cryptography", "cffi", "pycparser")))
+        (baselines.directory / "usual/requirements.txt").write_text("\n".join(needed))
+        baselines.sam("build")
+        layer = inbox.artifact("InboxLayer") / "python"
+        return {
+            "receiver": [inbox.artifact("Receiver"), layer],
+            "reconciler": [inbox.artifact("Reconciler"), layer],
+            "floor": [baselines.directory / "floor", layer],
+            "usual": [baselines.artifact("Usual")],
+        }
+
+    def payloads(self, payloads: Iterable[object]) -> Path:
+        path = self.scratch / "payloads.jsonl"
+        path.write_text("".join(json.dumps(payload) + "\n" for payload in payloads))
+        return path
+
+    @contextmanager
+    def start(self, module: str, variables: Mapping[str, str]) -> Iterator[Instance]:
+        env = environment(self.scratch, PYTHONPATH=os.pathsep.join(map(str, self.paths[module])), **variables)
+        command = [str(tool("python/bin/python3.13")), "-BPS", str(HERE / "runner.py"), module]
+        started = time.perf_counter()
+        with subprocess.Popen(
+            command,
+            env=env,
+            text=True,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+        ) as process:
+            yield Instance(process, started)
