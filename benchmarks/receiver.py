@@ -40,7 +40,7 @@ def measure(artifacts: Artifacts) -> Iterator[Figure]:
         variables |= {"AWS_ENDPOINT_URL": url, "INBOX_RETENTION_DAYS": "90", "INBOX_QUEUE": f"{url}/0/q.fifo"}
         yield from _cold(artifacts, variables)
         yield from _warm(artifacts, variables)
-        # The costliest 5 MB are many small objects, and text that Python keeps at four bytes a character.
+        # Two costly kinds of body: many small objects, and text that Python keeps at four bytes a character.
         peaks = []
         for data in (
             {"items": [{"id": n} for n in range(315_000)]},

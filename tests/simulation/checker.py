@@ -38,6 +38,7 @@ class Journal:
     events: dict[str, Sent] = field(default_factory=dict)
     runs: list[Run] = field(default_factory=list)
     overlaps: list[Run] = field(default_factory=list)
+    ever_withheld: set[str] = field(default_factory=set)  # as the inbox lists them
     skips: set[tuple[str, str]] = field(default_factory=set)  # consumer and event
     replays: list[tuple[str, str, int]] = field(default_factory=list)  # consumer, event and tick
 
@@ -66,7 +67,9 @@ def check(journal, consumer, late, withheld):
             if (consumer, e.id) in journal.skips or (e.id in withheld and e.acknowledged == NEVER)
         }
         _once(runs[name], late)
-        _ordered(runs[name], sent, late, excused)
+        _ordered(
+            runs[name], sent, late, excused | {event for event in sent if event.id in journal.ever_withheld}
+        )
         _complete(runs[name], sent, late, excused, consumer)
     for name, event_id, tick in journal.replays:
         event = journal.events[event_id]

@@ -111,6 +111,7 @@ class Schedule:
         if self.down:
             return Answer(502)
         event = self.journal.events.get(json.loads(body)["id"]) or Sent("", "", "", 0, True)
+        self.withheld()
         event.tried = min(event.tried, self.world.tick())
         if (answer := self.request(headers, body)).status == 204:
             event.acknowledged = min(event.acknowledged, self.world.tick())
@@ -332,7 +333,15 @@ class Schedule:
         return not progress.window and progress.checkpoint.isoformat() > self.sursa.events[-1]["created_at"]
 
     def withheld(self):
-        return {item["id"] for item in self.world.items() if item.get("state") == "withheld"}
+        rows = self.world.table.main.items.values()
+        listed = {row["id"]["S"] for row in rows if row.get("state") == {"S": "withheld"}}
+        require(
+            not listed or self.world.endpoint.data_profile,
+            "P6",
+            f"{listed} prove themselves, yet are withheld",
+        )
+        self.journal.ever_withheld |= listed
+        return listed
 
     def check(self, name):
         checker.check(self.journal, name, LATE[name], self.withheld())

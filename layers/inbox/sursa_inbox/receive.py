@@ -42,14 +42,10 @@ def receive(inbox: Inbox, headers: Mapping[str, str], body: bytes) -> Answer:
         logger.error("event_unreadable", extra=about, reason=record.reason)
         inbox.measure(Accepted=1, Unreadable=1)
     else:
-        kind = (
-            "event_duplicate"
-            if not first
-            else "test_stored"
-            if record.state is State.TEST
-            else "event_stored"
-        )
-        logger.info(kind, extra=about)
+        if not first or record.state is State.TEST:
+            logger.info("test_stored" if first else "event_duplicate", extra=about)
+        else:  # the row is the record of this, and the processor logs what becomes of it
+            logger.debug("event_stored", extra=about)
         inbox.measure(Accepted=1)
     if needs_notice:
         try:

@@ -1,9 +1,13 @@
 """Logs and metrics. A line has a fixed name and fields: never a body, a secret or a handler's message."""
 
+import json
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
@@ -20,14 +24,22 @@ def measure(stack: str, **values: float) -> None:
     """Emit metrics as one log line, which costs no AWS call."""
     if logger.registered_handler.level == SILENT:
         return
+    document = _document(stack, *values.items())
+    stamped = document | {"_aws": document["_aws"] | {"Timestamp": int(time.time() * 1000)}}
+    print(json.dumps(stamped, separators=(",", ":")))
+
+
+@lru_cache(maxsize=16)
+def _document(stack: str, *values: tuple[str, float]) -> dict[str, Any]:
+    """Cached, since the receiver says the same of nearly every delivery."""
     metrics = EphemeralMetrics(namespace=NAMESPACE)
     metrics.service = ""  # the alarms know one dimension, whatever POWERTOOLS_SERVICE_NAME says
     metrics.add_dimension("Stack", stack)
-    for name, value in values.items():
+    for name, value in values:
         metrics.add_metric(
             name, MetricUnit.Seconds if name.endswith("Age") else MetricUnit.Count, float(value)
         )
-    metrics.flush_metrics()
+    return dict(metrics.serialize_metric_set())
 
 
 @contextmanager

@@ -66,8 +66,11 @@ def listening(listener: Callable[[str, Fields], None]) -> Iterator[None]:
         listener(str(record.msg), vars(record))
         return False
 
+    level = logger.log_level
+    logger.setLevel(logging.DEBUG)
     logger.addFilter(divert)
     try:
         yield
     finally:
         logger.removeFilter(divert)
+        logger.setLevel(level)

@@ -12,7 +12,16 @@ from botocore.exceptions import BotoCoreError, ClientError
 AWS_ERRORS = (BotoCoreError, ClientError)
 
 # botocore's defaults wait a minute a try. Sursa waits 10 s for the receiver's whole answer.
-HURRIED = Config(connect_timeout=1, read_timeout=1.5, retries={"mode": "standard", "total_max_attempts": 2})
+HURRIED = Config(
+    connect_timeout=1,
+    read_timeout=1.5,
+    retries={"mode": "standard", "total_max_attempts": 2},
+    # Its latency is the endpoint's throughput, so it does without work that botocore would repeat for each call.
+    parameter_validation=False,
+    user_agent="sursa-inbox",
+    inject_host_prefix=False,
+    disable_request_compression=True,
+)
 PATIENT = Config(connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": 4})
 # An invoked function may take minutes, and must not be started twice.
 INVOKING = Config(connect_timeout=5, read_timeout=900, retries={"mode": "standard", "total_max_attempts": 1})

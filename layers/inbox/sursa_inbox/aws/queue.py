@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from uuid import uuid4
+from secrets import token_hex
 
 from sursa_inbox import clock
 from sursa_inbox.aws.clients import Clients
@@ -42,7 +42,7 @@ class Queue:
 
 
 def notice(partition: str) -> str:
-    return json.dumps({"v": 1, "object": partition}, separators=(",", ":"))
+    return json.dumps({"v": 1, "object": partition})
 
 
 def read_notice(body: str) -> str | None:
@@ -58,5 +58,5 @@ def _message(partition: str) -> dict[str, str]:
         "MessageBody": notice(partition),
         "MessageGroupId": partition if len(partition) <= LONGEST_GROUP_ID else digest(partition),
         # Always fresh: SQS remembers a deduplication id for 5 minutes, even after the delete.
-        "MessageDeduplicationId": uuid4().hex,
+        "MessageDeduplicationId": token_hex(16),
     }

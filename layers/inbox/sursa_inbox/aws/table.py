@@ -7,6 +7,7 @@ import re
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from boto3.dynamodb.types import Binary, TypeDeserializer, TypeSerializer
@@ -21,6 +22,8 @@ Key = tuple[str, str]
 
 FORMAT = 1
 BATCH_TRIES = 6
+
+_SERIALIZER = TypeSerializer()
 
 ABSENT = "attribute_not_exists(#pk)"
 PRESENT = "attribute_exists(#pk)"
@@ -157,17 +160,22 @@ class Table:
 
 
 def _empty(value: Any) -> bool:
-    return value is None or (isinstance(value, set | frozenset) and not value)
+    return value is None or (isinstance(value, (set, frozenset)) and not value)
 
 
 def _expressions(values: Mapping[str, Any], **expressions: str | None) -> dict[str, Any]:
     request: dict[str, Any] = {name: text for name, text in expressions.items() if text}
-    text = " ".join(request.values())
-    if names := {f"#{name}": name for name in re.findall(r"#(\w+)", text)}:
-        request["ExpressionAttributeNames"] = names
-    if used := {f":{name}": values[name] for name in re.findall(r":(\w+)", text)}:
-        request["ExpressionAttributeValues"] = _encode(used)
+    names, used = _placeholders(" ".join(request.values()))
+    if names:
+        request["ExpressionAttributeNames"] = {f"#{name}": name for name in names}
+    if used:
+        request["ExpressionAttributeValues"] = _encode({f":{name}": values[name] for name in used})
     return request
+
+
+@lru_cache
+def _placeholders(text: str) -> tuple[list[str], list[str]]:
+    return re.findall(r"#(\w+)", text), re.findall(r":(\w+)", text)
 
 
 def _key(key: Key) -> Item:
@@ -175,8 +183,11 @@ def _key(key: Key) -> Item:
 
 
 def _encode(item: Item) -> Item:
-    serializer = TypeSerializer()
-    return {name: serializer.serialize(value) for name, value in item.items()}
+    # Most values are text, and the serializer would try each as four other types first.
+    return {
+        name: {"S": value} if isinstance(value, str) else _SERIALIZER.serialize(value)
+        for name, value in item.items()
+    }
 
 
 def _decode(raw: Item) -> Item:

@@ -2,9 +2,10 @@
 
 import re
 from base64 import b64encode, urlsafe_b64decode
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 
 from cryptography.hazmat.primitives import constant_time, hashes, hmac
 
@@ -14,6 +15,9 @@ TOLERANCE_SECONDS = 300
 SHORTEST_KEY_BYTES = 16
 QUOTES = "\"'`\u2018\u2019\u201c\u201d\ufeff\u200b"  # and the invisible marks that come along in a paste
 FIX = "Paste the value that Sursa showed when the endpoint was registered."
+
+_STANDARD = re.compile(r"(?:^|[ ,])v1,([^ ,]+)")
+_TIMESTAMP = re.compile(r"[0-9]{1,15}")
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,8 @@ class Claim:
         return b64encode(mac.finalize()) if self.standard else mac.finalize().hex().encode()
 
 
-def read_secrets(value: str) -> list[SigningSecret]:
+@lru_cache(maxsize=1)
+def read_secrets(value: str) -> Sequence[SigningSecret]:
     """The secrets in a stored or pasted value: `whsec_…` strings between white space, newest first."""
     words = [word for part in value.split() if (word := part.strip(QUOTES))]
     if not words:
@@ -71,9 +76,9 @@ def verify(
     headers: Mapping[str, str], body: bytes, secrets: Sequence[SigningSecret], now: datetime
 ) -> Refusal | None:
     """None if either format carries a fresh signature by one of `secrets`."""
-    claims = _claims({name.lower(): value for name, value in headers.items()})
-    refusal = NO_MATCH if claims else NO_SIGNATURE
-    for claim in claims:
+    refusal = NO_SIGNATURE
+    for claim in filter(None, _claims({name.lower(): value for name, value in headers.items()})):
+        refusal = NO_MATCH if refusal is NO_SIGNATURE else refusal
         expected = [claim.expected(secret, body) for secret in secrets]
         if not any(constant_time.bytes_eq(ours, theirs) for ours in expected for theirs in claim.signatures):
             continue
@@ -95,23 +100,16 @@ def signed_headers(secret: SigningSecret, event_id: str, body: bytes, now: datet
     }
 
 
-def _claims(headers: Mapping[str, str]) -> list[Claim]:
+def _claims(headers: Mapping[str, str]) -> Iterator[Claim | None]:
+    # Between spaces, or between commas where API Gateway has joined a repeated header.
+    standard = _STANDARD.findall(headers.get("webhook-signature", ""))
+    yield _claim(True, f"{headers.get('webhook-id', '')}.", headers.get("webhook-timestamp", ""), standard)
     earlier = [part.strip() for part in headers.get("x-kb-signature", "").split(",")]
-    claims = [
-        _claim(
-            True,
-            f"{headers.get('webhook-id', '')}.",
-            headers.get("webhook-timestamp", ""),
-            # Between spaces, or between commas where API Gateway has joined a repeated header.
-            re.findall(r"(?:^|[ ,])v1,([^ ,]+)", headers.get("webhook-signature", "")),
-        ),
-        _claim(False, "", next(iter(_after("t=", earlier)), ""), _after("v1=", earlier)),
-    ]
-    return [claim for claim in claims if claim]
+    yield _claim(False, "", next(iter(_after("t=", earlier)), ""), _after("v1=", earlier))
 
 
 def _claim(standard: bool, lead: str, timestamp: str, signatures: list[str]) -> Claim | None:
-    if not signatures or not re.fullmatch(r"[0-9]{1,15}", timestamp):
+    if not signatures or not _TIMESTAMP.fullmatch(timestamp):
         return None
     given = [signature.encode(errors="replace") for signature in signatures]
     return Claim(standard, int(timestamp), f"{lead}{timestamp}.".encode(errors="replace"), given)
