@@ -99,7 +99,7 @@ def main(arguments: list[str]) -> None:
     if sys.implementation.cache_tag != "cpython-313":
         sys.exit("Lambda reads only Python 3.13's bytecode. Run this with python3.13.")
     if importlib.util.find_spec("pip") is None:
-        sys.exit("This Python has no pip. Run `python3.13 -m ensurepip`, or use the one from `make tools`.")
+        sys.exit("This Python has no pip. Run `python3.13 -m ensurepip`.")
     sys.pycache_prefix = None  # PYTHONPYCACHEPREFIX would put the bytecode outside the layer
     build(Path(arguments[0]).resolve())
 

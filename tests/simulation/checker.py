@@ -94,6 +94,10 @@ def _ordered(runs, sent, late, excused):
     for run in runs:
         event = run.event
         newer = [other for other in handled if other.sequence > event.sequence]
+        if late == "skip" and handled and not run.replay:
+            newest = max(other.second for other in handled)
+            skipped = any(other.second == newest for other in excused)
+            require(handled[-1].second == newest or skipped, "P4", f"a replay stopped short, before {run}")
         if not run.replay and event not in handled:
             if any(other.second > event.second for other in newer):
                 require(late == "deliver" and run.order == "late", "P4", f"{run} came after a newer event")

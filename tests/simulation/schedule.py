@@ -51,6 +51,7 @@ class Schedule:
         self.sursa.feed_order = self.rng.choice(("oldest", "newest"))
         self.sursa.tie_order = self.rng.choice(("true", "reversed", "shuffled"))
         self.sursa.page_size = self.rng.choice((1, 3, 200))
+        self.redelivers = self.rng.random() < 0.5
         self.missed_share = self.rng.choice((0, 0.2, 0.7, 1))
         self.request, world.request, world.someone_else = world.request, self.receive, self.someone_else
         for name, late in LATE.items():
@@ -82,6 +83,9 @@ class Schedule:
         world.fault_rate, self.troubled, self.down = 0, False, False
         self.settle()
         self.check("steady")  # P5: whatever became of the others
+        for event in self.journal.events.values():  # someone redelivers by hand what the feed had to bring
+            if event.in_scope and event.acknowledged == checker.NEVER and self.redelivers:
+                self.sursa.redeliver(world.endpoint, event.id)
         self.mend()
         self.settle()
         for name in LATE:
@@ -168,7 +172,7 @@ class Schedule:
             self.process,
             self.sweep,
             self.reconcile,
-            self.operate,
+            *[self.operate] * 4,
         ]
         self.rng.choice(others)()
 
@@ -226,6 +230,12 @@ class Schedule:
                 "sync",
             )
         )
+        # Mostly an event that the command makes sense for.
+        fitting = [
+            run for run in self.journal.runs if run.consumer == name and run.succeeded == (action == "replay")
+        ]
+        if fitting and self.rng.random() < 0.9:
+            event = self.rng.choice(fitting[-4:]).event.id
         self.world.struck[action] += 1
         tick = self.world.tick()
         if action == "skip":

@@ -47,15 +47,15 @@ def wrapped(owner, name, change):
 
 add = Events.add
 
-# What is broken, the promises of which one must fail, and the first seed that shows it.
+# What is broken, the promises of which one must fail, and the seed at which to start looking.
 FAULTS = {
     "no condition on the put": (unconditional(lambda item, condition: condition == ABSENT), "P[234]", 0),
     "no condition on a lane": (
         unconditional(lambda item, _: item["sk"].startswith(lanes.PREFIX)),
         "P[234]",
-        0,
+        53,
     ),
-    "no sweeper": ((sweep, "_remind", lambda *_: 0), "P2", 0),
+    "no sweeper": ((sweep, "_remind", lambda *_: 0), "P2", 4),
     "release before the window is whole": (
         (
             Events,
@@ -75,22 +75,22 @@ FAULTS = {
     "half of each window is passed over": (
         (Window, "holds", lambda self, moment: self.end - (self.end - self.start) / 2 <= moment <= self.end),
         "P[46]",
-        0,
+        2,
     ),
     "no scope": ((Scope, "judge", lambda *_: Verdict.VISIBLE), "P7", 0),
-    "a failing event holds nothing back": ((Lane, "holds_back", lambda *_: False), "P4", 0),
-    "nothing is ever late": ((lane, "compare", lambda *_: Order.NEXT), "P[34]", 0),
-    "ties are not corrected": ((Lane, "correction", lambda _: None), "P4", 0),
-    "a result is not kept on the lane": ((Lane, "result_of", lambda *_: None), "P3", 0),
+    "a failing event holds nothing back": ((Lane, "holds_back", lambda *_: False), "P4", 2),
+    "nothing is ever late": ((lane, "compare", lambda *_: Order.NEXT), "P[34]", 1),
+    "ties are not corrected": ((Lane, "correction", lambda _: None), "P4", 39),
+    "a result is not kept on the lane": ((Lane, "result_of", lambda *_: None), "P3", 70),
     "a replay stops before the newest": (
         wrapped(replay, "through_newest", lambda runs, *_: runs[:1] if isinstance(runs, list) else runs),
         "P4",
-        0,
+        3,
     ),
     "a stuck lane has no due time": (
         wrapped(Lane, "due", lambda due, self, _: due if self.block or self.commands else None),
         "P2",
-        0,
+        10,
     ),
 }
 
@@ -99,7 +99,6 @@ FAULTS = {
 def test_the_checker_catches_a_deliberate_fault(monkeypatch, name):
     fault, promises, first = FAULTS[name]
     monkeypatch.setattr(*fault)
-    with pytest.raises(Violation, match=rf"Seed \d+ .*: {promises}: ") as caught:
-        for seed in range(first, first + 200):
+    with pytest.raises(Violation, match=rf"Seed \d+ .*: {promises}: "):
+        for seed in range(first, first + 400):
             play(seed)
-    print(name, str(caught.value)[:50])

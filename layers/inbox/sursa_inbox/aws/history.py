@@ -29,6 +29,8 @@ class History:
     def received(
         self, first: datetime | None = None, last: datetime | None = None, *, newest_first: bool = False
     ) -> Iterator[Arrival]:
+        if first and last and first > last:  # which DynamoDB would refuse
+            return
         items = self._table.query(
             RECEIVED_BETWEEN,
             index="by-time",
