@@ -12,6 +12,7 @@ from typing import Any
 from benchmarks import stand_in
 from benchmarks.artifacts import Artifacts
 from benchmarks.figure import Figure
+from sursa_inbox.aws.clients import HURRIED
 from sursa_inbox.aws.inbox import Resources
 from sursa_inbox_tools.local.functions import api_request
 from sursa_inbox_tools.simulator import Sursa, new_secret, sign
@@ -19,6 +20,7 @@ from sursa_inbox_tools.simulator import Sursa, new_secret, sign
 RIVALS = ("receiver", "floor", "usual")
 COLD_STARTS = 15
 WARM_ROUNDS, ROUND = 60, 25
+TUNING = ("parameter_validation", "user_agent", "inject_host_prefix", "disable_request_compression")
 SECRET = new_secret()
 
 _sursa = Sursa()
@@ -72,6 +74,10 @@ def _warm(artifacts: Artifacts, variables: dict[str, str]) -> Iterator[Figure]:
     seconds: defaultdict[str, list[float]] = defaultdict(list)
     with ExitStack() as stack:
         instances = {name: stack.enter_context(artifacts.start(name, variables)) for name in RIVALS}
+        settings = {name: getattr(HURRIED, name) for name in TUNING}
+        instances["tuned"] = stack.enter_context(
+            artifacts.start("floor", variables | {"FLOOR_CONFIG": json.dumps(settings)})
+        )
         for _ in range(WARM_ROUNDS):
             payloads = artifacts.payloads(delivery() for _ in range(ROUND))
             for name, instance in instances.items():
@@ -83,6 +89,10 @@ def _warm(artifacts: Artifacts, variables: dict[str, str]) -> Iterator[Figure]:
         f"{ours:.2f} ms and {floor:.2f} ms; usual {usual:.2f} ms",
         ours / floor,
         1.25,
+    )
+    tuned = median(seconds["tuned"][ROUND:]) * 1000
+    yield Figure(
+        "Warm receiver against a floor with its botocore settings", f"{ours / tuned:.2f} x ({tuned:.2f} ms)"
     )
     yield Figure(
         "Receiver peak memory", "floor {1:.0f} MB, usual {2:.0f} MB".format(*peaks), peaks[0], 100, "MB"

@@ -62,9 +62,10 @@ def _run(artifacts: Artifacts, size: int) -> tuple[float, float]:
         variables = world.template.variables() | {"INBOX_SURSA_URL": api, "AWS_ENDPOINT_URL": aws}
         schedule = artifacts.payloads([{}])
         with artifacts.start("reconciler", variables) as instance:
-            report = instance.invoke(schedule)["reply"]
+            result = instance.invoke(schedule)
+            report = result["reply"]
             assert (report["status"], report["window"]["counts"]["recovered"]) == (
                 "done",
                 size // MISSING_ONE_IN,
             )
-            return instance.age, instance.peak_megabytes
+            return result["seconds"][0], instance.peak_megabytes

@@ -39,7 +39,7 @@ class Journal:
     runs: list[Run] = field(default_factory=list)
     overlaps: list[Run] = field(default_factory=list)
     ever_withheld: set[str] = field(default_factory=set)  # as the inbox lists them
-    skips: set[tuple[str, str]] = field(default_factory=set)  # consumer and event
+    skips: dict[tuple[str, str], int] = field(default_factory=dict)  # the last tick, by consumer and event
     replays: list[tuple[str, str, int]] = field(default_factory=list)  # consumer, event and tick
 
 
@@ -73,7 +73,7 @@ def check(journal, consumer, late, withheld):
         _complete(runs[name], sent, late, excused, consumer)
     for name, event_id, tick in journal.replays:
         event = journal.events[event_id]
-        if name == consumer and (consumer, event_id) not in journal.skips:
+        if name == consumer and journal.skips.get((consumer, event_id), 0) < tick:
             ran = any(run.event is event and run.tick > tick for run in runs[event.object])
             require(ran, "P2", f"the replay of {event} in {consumer} was lost")
 

@@ -33,12 +33,18 @@ class FaultyWorld(MemoryWorld):
     def __init__(self, seed):
         self.rng, self.stack, self.struck, self.ticks = Random(seed), [], Counter(), 0
         self.fault_rate, self.someone_else = 0, lambda: None
+        self.surprises = []
         super().__init__(seed)
         self.aws.index_lag = lambda: self.rng.choice((0, 0, 1, 30)) if self.fault_rate else 0
         functions = self.template.resources("Serverless::Function")
         self._timeouts = {name: properties["Timeout"] for name, properties in functions.items()} | {
             "Operator": 3600
         }
+
+    def note_error(self, error):
+        """The processor swallows errors and the sweeper makes up for them, which would hide a plain bug."""
+        if not (isinstance(error, ReadTimeoutError) or "InternalServerError" in str(error)):
+            self.surprises.append(error)
 
     def tick(self):
         """Orders what happens, more finely than the clock does."""
@@ -102,7 +108,12 @@ class FaultyWorld(MemoryWorld):
 
     def _carry_out(self, call):
         queued = len(self.aws.messages)
-        reply = super().answer(call)
+        try:
+            reply = super().answer(call)
+        except Refusal as refusal:
+            if refusal.code == "ValidationException":
+                self.surprises.append(call)
+            raise
         if run := self.stack[-1].unrecorded:
             run.crashed, self.stack[-1].unrecorded = False, None
         for message in self.aws.messages[queued:] if self.fault_rate else ():

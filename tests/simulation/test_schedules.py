@@ -8,6 +8,7 @@ from sursa_inbox import sweep
 from sursa_inbox.aws import lanes
 from sursa_inbox.aws.events import Events
 from sursa_inbox.aws.table import ABSENT, Table
+from sursa_inbox.processing.visit import Visit
 from sursa_inbox.reconciling.intake import Intake
 from sursa_inbox.rules import lane, replay
 from sursa_inbox.rules.lane import Lane
@@ -77,6 +78,8 @@ FAULTS = {
         "P[46]",
         2,
     ),
+    "the reader key proves nothing": ((Intake, "_read", lambda *_: "it is refused"), "P6", 0),
+    "each visit ends in an error": (wrapped(Visit, "run", lambda *_: 1 / 0), "P2", 0),
     "no scope": ((Scope, "judge", lambda *_: Verdict.VISIBLE), "P7", 0),
     "a failing event holds nothing back": ((Lane, "holds_back", lambda *_: False), "P4", 2),
     "nothing is ever late": ((lane, "compare", lambda *_: Order.NEXT), "P[34]", 1),

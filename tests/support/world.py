@@ -230,9 +230,6 @@ class World:
     def unused_faults(self):
         return list(self._faults)
 
-    def forget_faults(self):
-        self._faults.clear()
-
     # Functions
 
     def as_function(self, name, action):

@@ -1,11 +1,14 @@
-"""The least that a receiver can do with boto3: read a secret once, put, and send. It verifies nothing."""
+"""Plain boto3 that reads a secret once, puts and sends. It verifies nothing."""
 
+import json
 import os
 from typing import Any
 
 import boto3
+from botocore.config import Config
 
-dynamodb, sqs = boto3.client("dynamodb"), boto3.client("sqs")
+config = Config(**json.loads(os.environ.get("FLOOR_CONFIG", "{}")))
+dynamodb, sqs = boto3.client("dynamodb", config=config), boto3.client("sqs", config=config)
 secret = boto3.client("secretsmanager").get_secret_value(SecretId=os.environ["INBOX_SIGNING_SECRET"])
 
 

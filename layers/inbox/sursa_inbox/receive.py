@@ -29,7 +29,7 @@ def receive(inbox: Inbox, headers: Mapping[str, str], body: bytes) -> Answer:
             if refusal != NO_SIGNATURE:  # a passing scanner is no cause for an alarm
                 inbox.measure(Accepted=0, Refused=1)
             return Answer.REFUSED
-        # The id comes from the body: the earlier format does not sign the id header.
+        # Only the body's id can be trusted, since X-KB-Signature covers no header but its own time.
         record = record_of(read_body(body, clock.now()), body, Source.DELIVERY, clock.now())
         first, needs_notice = _store(inbox, record)
     except (InboxError, *AWS_ERRORS) as error:

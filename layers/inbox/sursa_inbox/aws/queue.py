@@ -57,6 +57,6 @@ def _message(partition: str) -> dict[str, str]:
     return {
         "MessageBody": notice(partition),
         "MessageGroupId": partition if len(partition) <= LONGEST_GROUP_ID else digest(partition),
-        # Always fresh: SQS remembers a deduplication id for 5 minutes, even after the delete.
+        # With a reused id, SQS would drop a notice sent within 5 minutes of one that is long handled.
         "MessageDeduplicationId": token_hex(16),
     }

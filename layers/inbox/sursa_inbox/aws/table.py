@@ -26,7 +26,6 @@ BATCH_TRIES = 6
 _SERIALIZER = TypeSerializer()
 
 ABSENT = "attribute_not_exists(#pk)"
-PRESENT = "attribute_exists(#pk)"
 # botocore may repeat a write that succeeded, and then finds its own version there.
 UNCHANGED_SINCE_READ = "(#version = :read OR #version = :version)"
 ABSENT_OR_OWN = f"({ABSENT} OR #version = :version)"

@@ -1,4 +1,4 @@
-"""One page of the feed: store what is missing and in scope, as held."""
+"""Taking in one page of the feed. What it stores is held until the window is whole."""
 
 import json
 from collections import Counter

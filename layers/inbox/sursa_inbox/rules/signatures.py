@@ -14,7 +14,7 @@ from sursa_inbox.errors import SecretError
 TOLERANCE_SECONDS = 300
 SHORTEST_KEY_BYTES = 16
 QUOTES = "\"'`\u2018\u2019\u201c\u201d\ufeff\u200b"  # and the invisible marks that come along in a paste
-FIX = "Paste the value that Sursa showed when the endpoint was registered."
+FIX = "Run `sursa-inbox connect`, or `sursa-inbox rotate` if the stack is connected."
 
 _STANDARD = re.compile(r"(?:^|[ ,])v1,([^ ,]+)")
 _TIMESTAMP = re.compile(r"[0-9]{1,15}")
