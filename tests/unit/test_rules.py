@@ -91,7 +91,8 @@ def test_every_object_has_its_own_key_and_a_group_id_that_sqs_accepts(a, b, c, d
     assert (object_key(a, b) == object_key(c, d)) == ((a, b) == (c, d))
     message = _message(object_key(a, b))
     assert len(message["MessageGroupId"]) <= 128
-    assert all("!" <= character <= "~" for character in message["MessageGroupId"] + message["MessageBody"])
+    assert all("!" <= character <= "~" for character in message["MessageGroupId"])
+    assert all(" " <= character <= "~" for character in message["MessageBody"])  # a body may hold spaces
 
 
 def test_two_notices_never_share_a_deduplication_id():
