@@ -6,6 +6,7 @@ import pytest
 from sursa_inbox.aws.agenda import Agenda
 from sursa_inbox.aws.event_rows import Shelf
 from sursa_inbox.errors import AssumptionError, SursaRefused, SursaUnavailable
+from sursa_inbox.processing import backlog
 from sursa_inbox_tools.simulator import Answer
 from tests.support.world import Killed, ids
 
@@ -281,3 +282,36 @@ def test_a_sync_does_not_make_a_held_event_run(world, app):
     world.process()
     world.reconcile()
     assert app.done == ids(*events)
+
+
+def hold_the_newest(world, monkeypatch, number):
+    """Stop the reconciler within a window, with more held events than the processor lists at once."""
+    monkeypatch.setattr(backlog, "PORTION", 2)
+    world.sursa.feed_order, world.sursa.page_size = "newest", number
+    world.sursa.fail("cursor=", Answer(500), times=4)
+    with pytest.raises(SursaUnavailable):
+        world.reconcile()
+    assert sum(item.get("state") == "held" for item in world.items()) == number
+
+
+def test_a_sync_that_waits_behind_many_held_events_is_not_lost(world, app, monkeypatch):
+    calls = world.mirror()
+    events = [world.event() for _ in range(5)]
+    world.cli("pause", "mirror", "--yes")
+    world.cli("sync", "mirror", "--yes")
+    world.process()
+    hold_the_newest(world, monkeypatch, 4)
+    world.cli("resume", "mirror", "--yes")
+    world.process()
+    assert (len(calls), app.done) == (1, [])
+    world.reconcile()
+    assert (app.done, world.unfinished()) == (ids(*events), [])
+
+
+def test_a_delivery_during_a_visit_does_not_overtake_the_held_events_that_it_passed(world, app, monkeypatch):
+    events = [world.event() for _ in range(5)]
+    hold_the_newest(world, monkeypatch, 4)
+    app.on(events[0], lambda: world.post(world.event()))
+    world.deliver(events[0])
+    world.process()
+    assert app.done == ids(*events, world.sursa.events[-1])

@@ -97,7 +97,9 @@ def _ordered(runs, sent, late, excused):
         if late == "skip" and handled and not run.replay:
             newest = max(other.second for other in handled)
             skipped = any(other.second == newest for other in excused)
-            require(handled[-1].second == newest or skipped, "P4", f"a replay stopped short, before {run}")
+            # A newcomer that ties with the newest may take its place before the replay's last run.
+            caught_up = newest in (handled[-1].second, event.second)
+            require(caught_up or skipped, "P4", f"a replay stopped short, before {run}")
         if not run.replay and event not in handled:
             if any(other.second > event.second for other in newer):
                 require(late == "deliver" and run.order == "late", "P4", f"{run} came after a newer event")

@@ -15,6 +15,7 @@ def portions(
 ) -> Iterator[list[Entry]]:
     """The new events, merged with the waiting ones from `waiting_from()` on, if that is not None."""
     start: datetime | None = None
+    early: list[Entry] = []  # held events that nothing newer forces, so they wait for the reconciler
     while True:
         # Waiting events first: a delivery can make one new again, and it must not slip between the reads.
         pages = []
@@ -26,14 +27,14 @@ def portions(
         portion = [entry for entry in by_id.values() if start is None or entry.place.created_at < start]
         portion.sort(key=lambda entry: sort_key(entry.place, entry.rank))
 
-        if any(entry.state is State.HELD for entry in portion):
+        if early:  # no event may pass them, but a lane may still be waiting on a sync request
+            portion = [entry for entry in portion if entry.is_sync_request]
+        elif any(entry.state is State.HELD for entry in portion):
             newest = _newest_released(events, partition, waiting_from())
             early = [
                 e for e in portion if e.state is State.HELD and not (newest and e.place.created_at < newest)
             ]
-            if early:  # nothing newer forces them, so they wait for the reconciler
-                yield [entry for entry in portion if entry not in early]
-                return
+            portion = [entry for entry in portion if entry not in early]
         yield portion
         if start is None:
             return
