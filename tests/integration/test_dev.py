@@ -1,9 +1,13 @@
 """`dev`, `trigger` and `demo`, as a person runs them."""
 
 import json
+import os
+import signal
 import socket
+import sys
 import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
@@ -52,6 +56,15 @@ def test_a_developers_round(tmp_path):
         assert urllib3.request("GET", aws, headers={"Origin": "http://127.0.0.1:1"}).status == 403
     assert sum("one saw None" in line for line in stack.seen) == 1
     assert secret[6:] not in "".join(stack.seen)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux lets `kill` choose the thread.")
+def test_dev_stops_whichever_thread_gets_the_signal(tmp_path):
+    with dev("--consumers", tmp_path) as stack:
+        stack.run("trigger", "card.updated")  # by now the main thread is waiting
+        threads = {int(task.name) for task in Path(f"/proc/{stack.process.pid}/task").iterdir()}
+        os.kill(min(threads - {stack.process.pid}), signal.SIGTERM)
+        assert stack.process.wait(30) == 0
 
 
 def test_mistakes_get_a_message_and_no_traceback():

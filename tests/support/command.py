@@ -20,7 +20,7 @@ def run(*arguments, env=None, **options):
 
 class Dev:
     def __init__(self, process):
-        self.seen = []
+        self.process, self.seen = process, []
         self._lines = queue.Queue()
         Thread(target=lambda: [self._lines.put(line) for line in process.stdout], daemon=True).start()
         self.url, self.port = self.expect(r"Ready on (http://127.0.0.1:(\d+)/sursa)").groups()

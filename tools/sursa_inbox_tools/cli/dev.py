@@ -2,9 +2,9 @@
 
 import os
 import signal
+import time
 from contextlib import suppress
 from pathlib import Path
-from threading import Event
 
 import click
 
@@ -53,4 +53,5 @@ def dev(port: int, consumers: Path | None, scope: Scope | None) -> None:
         click.echo(f"Sursa is at {link.api_url}." if link else "Sursa is simulated.")
         click.echo(f"Ready on {stack.url}. Its data is in memory, and is gone when you stop it (Ctrl-C).")
         click.echo(f"Send an event from another terminal: sursa-inbox trigger card.updated{local}")
-        Event().wait()
+        while True:  # a signal may land on another thread, and Python acts on it only when this one wakes
+            time.sleep(0.2)
