@@ -23,6 +23,15 @@ def progress(world):
     return world.inbox.setup.progress.read()
 
 
+def hold_the_newest(world, number):
+    """The feed lists the newest first, and fails after a page of that many."""
+    world.sursa.feed_order, world.sursa.page_size = "newest", number
+    world.sursa.fail(FEED, Answer(500), after=1, times=4)
+    with pytest.raises(SursaUnavailable):
+        world.reconcile()
+    assert sum(item.get("state") == "held" for item in world.items()) == number
+
+
 @pytest.mark.parametrize("order", ["oldest", "newest"])
 def test_missed_events_are_recovered_in_order_and_a_second_run_writes_no_event(world, app, order):
     world.sursa.feed_order, world.sursa.page_size = order, 3
@@ -51,11 +60,8 @@ def test_the_last_15_minutes_and_the_time_before_set_up_are_left_alone(world):
 
 
 def test_a_newest_first_read_that_fails_half_way_does_not_let_the_newer_event_run_first(world, app):
-    world.sursa.feed_order, world.sursa.page_size = "newest", 1
     e1, e2 = world.event(), world.event()
-    world.sursa.fail(FEED, Answer(500), after=1, times=4)
-    with pytest.raises(SursaUnavailable):
-        world.reconcile()
+    hold_the_newest(world, 1)
     world.wait(minutes=10)
     assert (world.row(e2).state, app.done) == ("held", [])
     world.sursa.requests.clear()
@@ -273,34 +279,22 @@ def test_an_old_window_is_not_the_end_and_the_endpoint_waits_for_the_newer_event
 
 def test_a_sync_does_not_make_a_held_event_run(world, app):
     world.mirror()
-    world.sursa.feed_order, world.sursa.page_size = "newest", 1
     events = [world.event(), world.event()]
-    world.sursa.fail(FEED, Answer(500), after=1, times=4)
-    with pytest.raises(SursaUnavailable):
-        world.reconcile()
+    hold_the_newest(world, 1)
     world.cli("sync", "mirror", "--yes")
     world.process()
     world.reconcile()
     assert app.done == ids(*events)
 
 
-def hold_the_newest(world, monkeypatch, number):
-    """Stop the reconciler within a window, with more held events than the processor lists at once."""
-    monkeypatch.setattr(backlog, "PORTION", 2)
-    world.sursa.feed_order, world.sursa.page_size = "newest", number
-    world.sursa.fail("cursor=", Answer(500), times=4)
-    with pytest.raises(SursaUnavailable):
-        world.reconcile()
-    assert sum(item.get("state") == "held" for item in world.items()) == number
-
-
 def test_a_sync_that_waits_behind_many_held_events_is_not_lost(world, app, monkeypatch):
+    monkeypatch.setattr(backlog, "PORTION", 2)
     calls = world.mirror()
     events = [world.event() for _ in range(5)]
     world.cli("pause", "mirror", "--yes")
     world.cli("sync", "mirror", "--yes")
     world.process()
-    hold_the_newest(world, monkeypatch, 4)
+    hold_the_newest(world, 4)
     world.cli("resume", "mirror", "--yes")
     world.process()
     assert (len(calls), app.done) == (1, [])
@@ -309,8 +303,9 @@ def test_a_sync_that_waits_behind_many_held_events_is_not_lost(world, app, monke
 
 
 def test_a_delivery_during_a_visit_does_not_overtake_the_held_events_that_it_passed(world, app, monkeypatch):
+    monkeypatch.setattr(backlog, "PORTION", 2)
     events = [world.event() for _ in range(5)]
-    hold_the_newest(world, monkeypatch, 4)
+    hold_the_newest(world, 4)
     app.on(events[0], lambda: world.post(world.event()))
     world.deliver(events[0])
     world.process()
