@@ -1,59 +1,205 @@
-"""What a deployed stack has stored must open in every later version. The sample is never regenerated."""
+"""What a deployed stack has stored must open in every later version.
+
+Commit 14737ca's own code wrote the samples in cases/format-1, and they are never written again:
+- fields.json has every stored field, each with a value that is not its default, and every enum value.
+- work.json has a stack with work in every state, and the handler calls with which that commit finished it.
+"""
 
 import json
+from collections import defaultdict
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pytest
+
+from sursa_inbox.rules.command import Action, Command
+from sursa_inbox.rules.connection import Connection, Endpoint
+from sursa_inbox.rules.job import Job, Task
+from sursa_inbox.rules.lane import Block, Finished, Lane, Trial, Why
+from sursa_inbox.rules.order import Position
+from sursa_inbox.rules.record import Failure, Outcome, Record, Result, Source, State
+from sursa_inbox.rules.rotation import Attempt, Retirement, Rotated, Rotation
+from sursa_inbox.rules.scope import Scope
+from sursa_inbox.rules.window import Gap, Progress, Window
 from sursa_inbox_tools.local.functions import queue_batch
 from sursa_inbox_tools.simulator import sign
+from tests.support.memory_world import MemoryWorld
 
-STORED = json.loads((Path(__file__).parents[1] / "cases/stored-format-1.json").read_text())
+CASES = Path(__file__).parents[1] / "cases/format-1"
+FIELDS, WORK = (json.loads((CASES / name).read_text()) for name in ("fields.json", "work.json"))
 LONG = "x" * 66_000
+MINUTE = timedelta(minutes=1)
+ACTIONS = ("retry", "skip", "replay", "retire", "erase", "sync")
+OUTCOMES = ("done", "late", "skipped", "expired")
 
 
-def test_rows_bodies_notices_and_secrets_of_format_1_still_work(world):
-    world.connect()
-    for row in STORED["rows"]:
+def at(second):
+    return datetime(2026, 12, 1, 0, 0, second, tzinfo=UTC)
+
+
+def result(outcome):
+    return Result(Outcome(outcome), at(1), 2, "unsure", "a note", "replay-1", (Failure(at(2), "boom"),))
+
+
+def load(world, rows):
+    for row in rows:
         body = {"body": {"B": row["body"]["B"].encode()}} if "body" in row else {}
         world.clients["dynamodb"].put_item(TableName=world.resources.table, Item=row | body)
-    for key, body in STORED["bodies"].items():
-        world.clients["s3"].put_object(
-            Bucket=world.resources.bucket, Key=key, Body=body.replace("LONG", LONG)
-        )
-    world.inbox.signing_secret.write(STORED["signing_secret"])
-    world.time.advance(hours=1)
-    app, mirrored = world.consumer(), world.mirror()
-    for name in ("done", "parked", "large"):
-        world.event(object_id=name)
 
-    world.invoke("Processor", queue_batch(STORED["notices"]))
-    assert [(event.object.id, bool(context.replay)) for event, context in app.calls] == [
-        ("done", True),
-        ("large", False),
-    ]
-    assert app.calls[1][0].data["text"] == LONG
-    assert "1 withheld, 1 unreadable" in world.cli("status")
-    assert "GiveUp: no" in world.cli("lanes")
-    world.cli("retry", "--all", "--consumer", "app", "--yes")
-    world.wait(minutes=1)
-    world.wait(minutes=1)
-    assert (len(app.done), {name for name, _ in mirrored}, world.unfinished()) == (
-        4,
-        {"done", "parked", "large"},
-        [],
+
+@pytest.fixture
+def inbox():
+    with MemoryWorld().running() as world:
+        load(world, FIELDS["rows"])
+        yield world.inbox
+
+
+@pytest.mark.parametrize("reason", ["retrying", "parked", "resting", "postponed", "paused", "not-loaded"])
+def test_every_field_of_a_lane_is_read(inbox, reason):
+    assert inbox.lanes.get("object#card:c1", reason) == Lane(
+        partition="object#card:c1",
+        consumer=reason,
+        late="skip",
+        position=Position(at(3), {"e1": 7, "e2": None}, "e1", True),
+        finished=(Finished("e1 1.0 replay-1", at(4), result("done")),),
+        trials={"e3": Trial(3, 2, at(5), (Failure(at(6), "down"),), True)},
+        backlog_from=at(7),
+        stuck_since=at(8),
+        block=Block(Why(reason), "e3", at(9)),
+        catalog="abc",
+        commands=tuple(Command(f"{action}-1/2", Action(action), ("e3",)) for action in ACTIONS),
+        applied=("skip-0",),
+        skipped=("e0",),
+        mirror=True,
+        gone=True,
     )
-    assert world.inbox.setup.rotation.read().last.execution == "one"
-
-    duplicate = next(
-        row["body"]["B"] for row in STORED["rows"] if row.get("state") == {"S": "closed"}
-    ).encode()
-    headers = sign(STORED["signing_secret"].split()[1:], "e", int(world.time.now().timestamp()), duplicate)
-    assert world.request(headers, duplicate).status == 204
-    world.process()
-    assert len(app.done) == 4
 
 
-def test_the_resources_that_hold_data_keep_their_names_and_outlive_the_stack(world):
-    resources = world.template.document["Resources"]
+@pytest.mark.parametrize(
+    "name",
+    [f"new-{source}" for source in ("delivery", "feed", "sync")]
+    + [f"{state}-feed" for state in ("held", "wait", "closed", "withheld", "unreadable", "test")],
+)
+def test_every_field_of_an_event_is_read(inbox, name):
+    state, source = name.split("-")
+    erased = state == "closed"
+    assert replace(inbox.events.get(("object#card:c2", f"event#{name}")), version="") == Record(
+        partition="object#card:c2",
+        sort=f"event#{name}",
+        id=name,
+        type="card.updated",
+        created_at=at(10),
+        received_at=at(11),
+        source=Source(source),
+        state=State(state),
+        body=None if erased else b"{}",
+        sequence=5,
+        rank=6,
+        delivered=True,
+        reason="why",
+        erased=erased,
+        offered=True,
+        waiting=frozenset({"app"}),
+        results={each: replace(result(each), failures=()) if erased else result(each) for each in OUTCOMES},
+        reruns={"app": "tie-1"},
+    )
+
+
+def test_every_field_of_the_connection_is_read(inbox):
+    scope = Scope(("card.*",), ("support",), ("faq",), True, "public", True)
+    seen = Endpoint("wh_1", "https://b.example", "paused", scope, "ours")
+    paths = {"person": "/v1/people"}
+    assert inbox.setup.connection.read() == Connection(
+        "wh_1", "https://a.example", scope, at(12), paths, False, True, seen, "trouble", "token", True
+    )
+
+
+def test_every_field_of_the_feeds_progress_is_read(inbox):
+    finished = Window(
+        1, at(13), at(14), "cursor", True, {"seen": 4}, 9, at(15), True, True, frozenset({"card"})
+    )
+    assert inbox.setup.progress.read() == Progress(
+        began=at(16),
+        checkpoint=at(17),
+        window=replace(finished, number=2),
+        finished=finished,
+        gap=Gap(at(18), at(19)),
+        holder="holder",
+        lease_ends=at(20),
+        problem="problem",
+        not_before=at(21),
+    )
+
+
+def test_every_field_of_a_rotation_is_read(inbox):
+    assert inbox.setup.rotation.read() == Rotation(
+        holder="holder",
+        lock_ends=at(22),
+        attempt=Attempt("two", "key", 24, "f1"),
+        last=Rotated("one", at(23), Retirement(("f0",), 60)),
+    )
+
+
+def test_every_field_of_a_job_is_read(inbox):
+    [job] = inbox.jobs.running()
+    assert job == Job("replay-1", Action.REPLAY, "app", 2.5, 2, "fp", at(24), 1)
+    assert list(inbox.jobs.remaining(job)) == [(2, Task("object#card:c2", ("e1",), 3))]
+
+
+def test_every_field_of_the_shared_row_is_read(inbox):
+    flags = inbox.controls.read()
+    assert (flags.all_paused, flags.failing("app"), flags.rest_ends("app")) == ({"app"}, 1, at(25))
+    assert (flags.has_worked("/v1/cards"), flags.is_absent("mirror", "object#card:c1")) == (True, True)
+    assert flags.last_absence("mirror") == MemoryWorld.START
+
+
+def test_work_in_every_state_ends_as_it_would_have_without_the_upgrade():
+    with MemoryWorld().running() as world:
+        world.connect(data_profile="public")
+        load(world, WORK["rows"])
+        world.aws.objects |= {
+            key: body.replace("LONG", LONG).encode() for key, body in WORK["bodies"].items()
+        }
+        world.sursa.objects |= {("card", name): card for name, card in WORK["cards"].items()}
+        world.inbox.signing_secret.write(WORK["signing_secret"])
+        world.time.moment = datetime.fromisoformat(WORK["now"])
+        consumers = [
+            world.consumer("app", "card.*"),
+            world.consumer("audit", "card.*", late="deliver"),
+            world.consumer("sleeper", "announcement.*"),
+            world.consumer("newcomer", "job.*"),
+        ]
+        mirrored = world.mirror()
+        assert "1 withheld, 1 unreadable" in world.cli("status")
+        assert "GiveUp: no such account" in world.cli("lanes")
+
+        world.invoke("Processor", queue_batch(WORK["notices"]))
+        world.wait(MINUTE, minutes=15)
+        world.cli("resume", "sleeper", "--yes")
+        world.cli("retry", "--all", "--consumer", "app", "--yes")
+        world.wait(MINUTE, minutes=15)
+        for row in WORK["rows"]:  # each delivery comes again, signed with the older secret
+            if "delivered" in row and "body" in row:
+                body = row["body"]["B"].encode()
+                headers = sign(
+                    WORK["signing_secret"].split()[1:], "e", int(world.time.now().timestamp()), body
+                )
+                assert world.request(headers, body).status == 204
+        world.wait(MINUTE, minutes=2)
+
+        runs = defaultdict(list)
+        for recorder in consumers:
+            for event, context in recorder.calls:
+                lane = f"{recorder.consumer.name} {event.object.id}"
+                runs[lane].append([event.id, context.order, context.attempt, context.replay])
+                assert event.object.id != "large-new" or event.data["card"]["text"] == LONG
+        assert runs == WORK["runs"]
+        assert (sorted({name for name, _ in mirrored}), world.unfinished()) == (WORK["mirrored"], [])
+
+
+def test_the_resources_that_hold_data_keep_their_names_and_outlive_the_stack():
+    resources = MemoryWorld().template.document["Resources"]
     kept = {name for name, each in resources.items() if each.get("UpdateReplacePolicy") == "Retain"}
     assert kept == {"Table", "Bodies", "SigningSecret", "AdminKey", "ReaderKey"}
     for name in kept:
