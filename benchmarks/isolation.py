@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmarks.figure import Figure
 from benchmarks.timeline import Timeline
-from sursa_inbox_tools.local.functions import queue_batch
+from sursa_inbox_tools.dev.functions import queue_batch
 from tests.support.memory_world import VISIBILITY, MemoryWorld
 from tests.support.world import Hang
 

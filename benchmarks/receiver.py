@@ -12,9 +12,9 @@ from typing import Any
 from benchmarks import stand_in
 from benchmarks.artifacts import Artifacts
 from benchmarks.figure import Figure
-from sursa_inbox.aws.clients import HURRIED
-from sursa_inbox.aws.inbox import Resources
-from sursa_inbox_tools.local.functions import api_request
+from sursa_inbox.aws.clients import SHORT_TIMEOUTS
+from sursa_inbox.inbox import Resources
+from sursa_inbox_tools.dev.functions import api_request
 from sursa_inbox_tools.simulator import Sursa, new_secret, sign
 
 RIVALS = ("receiver", "floor", "usual")
@@ -74,7 +74,7 @@ def _warm(artifacts: Artifacts, variables: dict[str, str]) -> Iterator[Figure]:
     seconds: defaultdict[str, list[float]] = defaultdict(list)
     with ExitStack() as stack:
         instances = {name: stack.enter_context(artifacts.start(name, variables)) for name in RIVALS}
-        settings = {name: getattr(HURRIED, name) for name in TUNING}
+        settings = {name: getattr(SHORT_TIMEOUTS, name) for name in TUNING}
         instances["tuned"] = stack.enter_context(
             artifacts.start("floor", variables | {"FLOOR_CONFIG": json.dumps(settings)})
         )

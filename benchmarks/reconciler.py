@@ -10,7 +10,7 @@ from benchmarks import stand_in
 from benchmarks.artifacts import Artifacts
 from benchmarks.figure import Figure
 from sursa_inbox import clock
-from sursa_inbox.rules.keys import object_key
+from sursa_inbox.model.keys import object_key
 from sursa_inbox_tools.simulator import serve
 from tests.support.memory_world import MemoryWorld
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from sursa_inbox import clock
-from sursa_inbox_tools.reach import FAKE_AWS
+from sursa_inbox_tools.stack_lookup import FAKE_AWS
 from tests.support.time import VirtualClock
 
 for name in [name for name in os.environ if name.startswith(("AWS_", "SURSA_")) and name != "AWS_CA_BUNDLE"]:

@@ -9,11 +9,11 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 from pydantic import TypeAdapter
 
 from sursa_inbox import clock
-from sursa_inbox.aws.inbox import Inbox
 from sursa_inbox.aws.queue import read_notice
-from sursa_inbox.consuming.calls import Catalog, Handlers
-from sursa_inbox.consuming.worker import Worker
-from sursa_inbox.process import process
+from sursa_inbox.consumers.calls import Catalog, Handlers
+from sursa_inbox.consumers.worker import Worker
+from sursa_inbox.inbox import Inbox
+from sursa_inbox.processing.process import process
 
 
 @cache

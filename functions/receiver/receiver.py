@@ -4,20 +4,20 @@ from base64 import b64decode
 from functools import cache
 from typing import Any
 
-from sursa_inbox.aws.inbox import Inbox
-from sursa_inbox.receive import Answer, receive
+from sursa_inbox.inbox import Inbox
+from sursa_inbox.receiving.receive import ReceiveResult, receive
 
 # No answer has a body, so a forger learns nothing. Never 410, which would disable the endpoint.
-RESPONSES: dict[Answer, dict[str, Any]] = {
-    Answer.KEPT: {"statusCode": 204},
-    Answer.REFUSED: {"statusCode": 400},
-    Answer.UNAVAILABLE: {"statusCode": 503, "headers": {"Retry-After": "30"}},
+RESPONSES: dict[ReceiveResult, dict[str, Any]] = {
+    ReceiveResult.KEPT: {"statusCode": 204},
+    ReceiveResult.REFUSED: {"statusCode": 400},
+    ReceiveResult.UNAVAILABLE: {"statusCode": 503, "headers": {"Retry-After": "30"}},
 }
 
 
 @cache
 def inbox() -> Inbox:
-    return Inbox.from_environment(hurried=True)
+    return Inbox.from_environment(short_timeouts=True)
 
 
 def handle(request: dict[str, Any], _context: object) -> dict[str, Any]:

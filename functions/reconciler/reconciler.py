@@ -8,9 +8,9 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 from pydantic import TypeAdapter
 
 from sursa_inbox import clock
-from sursa_inbox.access import Access
-from sursa_inbox.aws.inbox import Inbox
-from sursa_inbox.reconcile import Report, Request, reconcile
+from sursa_inbox.endpoint.access import Access
+from sursa_inbox.inbox import Inbox
+from sursa_inbox.recovery.reconcile import Report, Request, reconcile
 
 RESERVE_SECONDS = 120  # for the page that is under way
 

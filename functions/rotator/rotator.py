@@ -5,10 +5,10 @@ from datetime import timedelta
 from functools import cache
 from typing import Any
 
-from sursa_inbox.access import Access
-from sursa_inbox.aws.inbox import Inbox
-from sursa_inbox.rotate import DEFAULT_OVERLAP_HOURS, retire, rotate
-from sursa_inbox.rules.rotation import Retirement
+from sursa_inbox.endpoint.access import Access
+from sursa_inbox.endpoint.rotate import DEFAULT_OVERLAP_HOURS, retire, rotate
+from sursa_inbox.inbox import Inbox
+from sursa_inbox.model.rotation import Retirement
 
 
 @cache

@@ -5,8 +5,8 @@ from functools import cache
 from typing import Any
 
 from sursa_inbox import clock
-from sursa_inbox.aws.inbox import Inbox
-from sursa_inbox.sweep import sweep
+from sursa_inbox.inbox import Inbox
+from sursa_inbox.scheduling.sweep import sweep
 
 JOB_SECONDS = 57  # while a job runs, each sweep paces it until about the next
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import boto3
 import pytest
 
-from sursa_inbox_tools.local.template import Template
+from sursa_inbox_tools.dev.template import Template
 from tests.acceptance.harness.processes import REGION, ROOT, SURSA_INBOX, environment, free_ports, serving
 from tests.acceptance.harness.project import Project
 from tests.acceptance.harness.runtime import emulated

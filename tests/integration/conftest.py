@@ -6,7 +6,7 @@ from moto import mock_aws
 from moto.core.botocore_stubber import BotocoreStubber
 
 from sursa_inbox.sursa import transport
-from sursa_inbox_tools.local.narrator import listening
+from sursa_inbox_tools.dev.narrator import listening
 from tests.support.world import WatchedClients, World
 
 clients = cache(WatchedClients)

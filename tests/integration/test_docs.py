@@ -12,7 +12,7 @@ from werkzeug import Response
 
 from sursa_inbox.testing import make_event, run
 from sursa_inbox_tools.cli.main import main
-from sursa_inbox_tools.local.servers import serving
+from sursa_inbox_tools.dev.servers import serving
 from sursa_inbox_tools.project import SHIPPED
 from tests.support import command
 

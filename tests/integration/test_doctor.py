@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from sursa_inbox.consuming.calls import Failed
+from sursa_inbox.consumers.calls import Failed
 from sursa_inbox_tools.simulator import Answer
 from tests.support.command import run
 

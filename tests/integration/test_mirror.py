@@ -22,7 +22,7 @@ def change(world, kind="card.updated", object_id="c1", **fields):
 
 
 def failure(world, object_id="c1"):
-    [trial] = world.lane("mirror", object_id).trials.values()
+    [trial] = world.lane("mirror", object_id).attempts.values()
     return trial.failures[-1].message
 
 
@@ -68,7 +68,7 @@ def test_any_other_answer_is_a_failure(world, calls, answer):
     world.deliver(change(world))
     world.sursa.fail("/v1/cards", answer)
     world.deliver(change(world))
-    assert (calls, world.lane("mirror").block.why) == ([("c1", 1)], "retrying")
+    assert (calls, world.lane("mirror").block.reason) == ([("c1", 1)], "retrying")
     world.wait(seconds=7)
     assert calls == [("c1", 1), ("c1", 2)]
 
@@ -108,7 +108,7 @@ def test_a_run_of_unexplained_absences_parks_the_mirror(world, calls):
     for number in range(14):
         world.deliver(change(world, object_id=f"n{number}", gap=7200))
     assert [current for _, current in calls] == [1] + [None] * 9
-    assert [world.lane("mirror", f"n{n}").block.why for n in range(9, 14)] == ["parked"] * 5
+    assert [world.lane("mirror", f"n{n}").block.reason for n in range(9, 14)] == ["parked"] * 5
     assert "no event to explain it" in failure(world, "n13")
 
 

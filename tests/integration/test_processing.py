@@ -3,10 +3,10 @@ from datetime import timedelta
 import pytest
 
 from sursa_inbox import GiveUp, RetryLater
-from sursa_inbox.aws.agenda import Agenda
-from sursa_inbox.aws.event_rows import Shelf
-from sursa_inbox.consuming.calls import Failed
+from sursa_inbox.consumers.calls import Failed
 from sursa_inbox.processing import backlog
+from sursa_inbox.storage.due_index import DueIndex
+from sursa_inbox.storage.event_rows import DueCategory
 from tests.support.world import Hang, Killed, aws_error, ids
 
 MINUTE = timedelta(minutes=1)
@@ -152,7 +152,7 @@ def test_a_failing_event_backs_off_for_three_days_and_parks_with_newer_ones_behi
     world.deliver(e1, e2)
     while until := world.lane().block.until:
         world.wait(seconds=(until - world.time.now()).total_seconds() + 0.001)
-    assert (app.tried, other.done, world.lane().block.why) == (ids(e1) * 14, ids(e1, e2), "parked")
+    assert (app.tried, other.done, world.lane().block.reason) == (ids(e1) * 14, ids(e1, e2), "parked")
     assert 2.4 < (world.time.now() - start) / timedelta(days=1) < 3.6
     world.time.advance(days=9)
     assert world.sweep() == {"notices": 0}
@@ -178,8 +178,8 @@ def test_retry_later_uses_no_attempt_and_give_up_parks_at_once(world):
     assert len(app.calls) == 1
     world.wait(seconds=1)
     assert [context.attempt for _, context in app.calls] == [1, 1]
-    assert world.lane().block.why == "parked"
-    assert world.lane().trials[event["id"]].failures[-1].message == "GiveUp: no such account"
+    assert world.lane().block.reason == "parked"
+    assert world.lane().attempts[event["id"]].failures[-1].message == "GiveUp: no such account"
 
 
 def test_a_crash_counts_as_a_failure(world):
@@ -187,7 +187,7 @@ def test_a_crash_counts_as_a_failure(world):
     app.always = Killed()
     world.deliver(event)
     world.wait(MINUTE, minutes=30)
-    assert ([context.attempt for _, context in app.calls], world.lane().block.why) == ([1, 2], "parked")
+    assert ([context.attempt for _, context in app.calls], world.lane().block.reason) == ([1, 2], "parked")
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
@@ -217,10 +217,10 @@ def test_an_older_event_is_late_after_a_crash_between_position_and_outcome(world
 def test_a_closed_row_that_the_due_index_still_lists_gets_no_notice(world, monkeypatch):
     world.consumer()
     world.post(world.event())
-    stale = list(world.inbox.agenda.list(Shelf.EVENTS))
+    stale = list(world.inbox.due_index.list(DueCategory.EVENTS))
     world.process()
     monkeypatch.setattr(
-        Agenda, "list", lambda _, shelf, *a, **k: iter(stale if shelf is Shelf.EVENTS else [])
+        DueIndex, "list", lambda _, category, *a, **k: iter(stale if category is DueCategory.EVENTS else [])
     )
     world.time.advance(minutes=2)
     world.sweep()
@@ -232,7 +232,7 @@ def test_a_handlers_message_is_on_the_lane_and_in_no_log_or_notice(world, capsys
     app, event = world.consumer(), world.event(data={"title": "Merger plans"})
     app.on(event, KeyError("Merger plans \ud800"))
     world.deliver(event)
-    assert "Merger plans" in world.lane().trials[event["id"]].failures[0].message
+    assert "Merger plans" in world.lane().attempts[event["id"]].failures[0].message
     assert world.logged("handler_failed")[0]["cause"].startswith("KeyError at ")
     notices = [call.params for call in world.calls if call.operation == "SendMessage"]
     public = repr((world.logs, capsys.readouterr(), notices))
@@ -280,7 +280,7 @@ def test_a_consumer_that_fails_on_ten_objects_in_a_row_is_rested_and_uses_no_att
     app.always = ValueError()
     events = [world.event(object_id=f"c{n}", gap=0) for n in range(15)]
     world.deliver(*events)
-    assert (len(app.calls), world.lane(object_id="c14").block.why) == (10, "resting")
+    assert (len(app.calls), world.lane(object_id="c14").block.reason) == (10, "resting")
     app.always = None
     world.wait(MINUTE, minutes=4)
     assert sorted(context.attempt for _, context in app.calls[10:]) == [1] * 5 + [2] * 10

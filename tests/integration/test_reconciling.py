@@ -3,10 +3,10 @@ from datetime import timedelta
 
 import pytest
 
-from sursa_inbox.aws.agenda import Agenda
-from sursa_inbox.aws.event_rows import Shelf
 from sursa_inbox.errors import AssumptionError, SursaRefused, SursaUnavailable
 from sursa_inbox.processing import backlog
+from sursa_inbox.storage.due_index import DueIndex
+from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox_tools.simulator import Answer
 from tests.support.world import Killed, ids
 
@@ -86,7 +86,7 @@ def test_a_bad_page_leaves_the_checkpoint_and_is_no_success(world, app, capsys, 
     world.sursa.fail(FEED, answer, times=9)
     with pytest.raises(error, match=message):
         world.reconcile()
-    assert (progress(world).checkpoint, progress(world).holder) == (checkpoint, None)
+    assert (progress(world).checkpoint, progress(world).lease_owner) == (checkpoint, None)
     assert message in progress(world).problem
     assert "Reconciled" not in capsys.readouterr().out
 
@@ -167,9 +167,11 @@ def test_a_run_that_lost_its_lease_moves_nothing(world, app):
 
 
 def test_the_sweeper_releases_what_the_index_had_not_listed_yet(world, app, monkeypatch):
-    event, listing = world.event(), Agenda.list
+    event, listing = world.event(), DueIndex.list
     with monkeypatch.context() as lagging:
-        lagging.setattr(Agenda, "list", lambda *a, **k: iter([]) if a[1] is Shelf.HELD else listing(*a, **k))
+        lagging.setattr(
+            DueIndex, "list", lambda *a, **k: iter([]) if a[1] is DueCategory.HELD else listing(*a, **k)
+        )
         world.reconcile()
     assert app.done == []
     world.wait(minutes=1)

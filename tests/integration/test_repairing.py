@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from sursa_inbox import GiveUp
-from sursa_inbox.consuming.calls import Failed
+from sursa_inbox.consumers.calls import Failed
 from tests.support.world import Killed, ids
 
 SECOND, MINUTE = timedelta(seconds=1), timedelta(minutes=1)
@@ -50,7 +50,10 @@ def test_a_retry_gives_all_the_attempts_again_and_needs_no_notice(world):
     order(world, "retry", event)
     world.take_notices()
     world.wait(MINUTE, minutes=3)
-    assert ([context.attempt for _, context in app.calls], world.lane().block.why) == ([1, 2, 3, 4], "parked")
+    assert ([context.attempt for _, context in app.calls], world.lane().block.reason) == (
+        [1, 2, 3, 4],
+        "parked",
+    )
 
 
 def test_a_skip_that_is_applied_twice_does_not_skip_the_next_event(world):

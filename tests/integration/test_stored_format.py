@@ -13,16 +13,16 @@ from pathlib import Path
 
 import pytest
 
-from sursa_inbox.rules.command import Action, Command
-from sursa_inbox.rules.connection import Connection, Endpoint
-from sursa_inbox.rules.job import Job, Task
-from sursa_inbox.rules.lane import Block, Finished, Lane, Trial, Why
-from sursa_inbox.rules.order import Position
-from sursa_inbox.rules.record import Failure, Outcome, Record, Result, Source, State
-from sursa_inbox.rules.rotation import Attempt, Retirement, Rotated, Rotation
-from sursa_inbox.rules.scope import Scope
-from sursa_inbox.rules.window import Gap, Progress, Window
-from sursa_inbox_tools.local.functions import queue_batch
+from sursa_inbox.model.command import Action, Command
+from sursa_inbox.model.connection import Connection, Endpoint
+from sursa_inbox.model.job import Job, Task
+from sursa_inbox.model.lane import Attempts, Block, BlockReason, Finished, Lane
+from sursa_inbox.model.order import Position
+from sursa_inbox.model.rotation import Attempt, Retirement, Rotated, Rotation
+from sursa_inbox.model.scope import Scope
+from sursa_inbox.model.stored_event import Failure, Outcome, Result, Source, State, StoredEvent
+from sursa_inbox.model.window import Gap, Progress, Window
+from sursa_inbox_tools.dev.functions import queue_batch
 from sursa_inbox_tools.simulator import sign
 from tests.support.memory_world import MemoryWorld
 
@@ -63,10 +63,10 @@ def test_every_field_of_a_lane_is_read(inbox, reason):
         late="skip",
         position=Position(at(3), {"e1": 7, "e2": None}, "e1", True),
         finished=(Finished("e1 1.0 replay-1", at(4), result("done")),),
-        trials={"e3": Trial(3, 2, at(5), (Failure(at(6), "down"),), True)},
+        attempts={"e3": Attempts(3, 2, at(5), (Failure(at(6), "down"),), True)},
         backlog_from=at(7),
         stuck_since=at(8),
-        block=Block(Why(reason), "e3", at(9)),
+        block=Block(BlockReason(reason), "e3", at(9)),
         catalog="abc",
         commands=tuple(Command(f"{action}-1/2", Action(action), ("e3",)) for action in ACTIONS),
         applied=("skip-0",),
@@ -84,7 +84,7 @@ def test_every_field_of_a_lane_is_read(inbox, reason):
 def test_every_field_of_an_event_is_read(inbox, name):
     state, source = name.split("-")
     erased = state == "closed"
-    assert replace(inbox.events.get(("object#card:c2", f"event#{name}")), version="") == Record(
+    assert replace(inbox.events.get(("object#card:c2", f"event#{name}")), version="") == StoredEvent(
         partition="object#card:c2",
         sort=f"event#{name}",
         id=name,
@@ -125,7 +125,7 @@ def test_every_field_of_the_feeds_progress_is_read(inbox):
         window=replace(finished, number=2),
         finished=finished,
         gap=Gap(at(18), at(19)),
-        holder="holder",
+        lease_owner="holder",
         lease_ends=at(20),
         problem="problem",
         not_before=at(21),
@@ -134,8 +134,8 @@ def test_every_field_of_the_feeds_progress_is_read(inbox):
 
 def test_every_field_of_a_rotation_is_read(inbox):
     assert inbox.setup.rotation.read() == Rotation(
-        holder="holder",
-        lock_ends=at(22),
+        lease_owner="holder",
+        lease_ends=at(22),
         attempt=Attempt("two", "key", 24, "f1"),
         last=Rotated("one", at(23), Retirement(("f0",), 60)),
     )
@@ -149,7 +149,7 @@ def test_every_field_of_a_job_is_read(inbox):
 
 def test_every_field_of_the_shared_row_is_read(inbox):
     flags = inbox.controls.read()
-    assert (flags.all_paused, flags.failing("app"), flags.rest_ends("app")) == ({"app"}, 1, at(25))
+    assert (flags.all_paused, flags.failing("app"), flags.breaker_open_until("app")) == ({"app"}, 1, at(25))
     assert (flags.has_worked("/v1/cards"), flags.is_absent("mirror", "object#card:c1")) == (True, True)
     assert flags.last_absence("mirror") == MemoryWorld.START
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from sursa_inbox import GiveUp, RetryLater
-from sursa_inbox.consuming.calls import Failed
+from sursa_inbox.consumers.calls import Failed
 from sursa_inbox_tools.cli.main import main
 from sursa_inbox_tools.project import SHIPPED
 from tests.support import policies

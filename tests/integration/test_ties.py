@@ -5,15 +5,17 @@ from dataclasses import replace
 
 import pytest
 
-from sursa_inbox.rules.envelope import read_fields
-from sursa_inbox.rules.record import Source, State, record_of
+from sursa_inbox.model.envelope import read_fields
+from sursa_inbox.model.stored_event import Source, State, stored_event_of
 from tests.support.world import Killed, ids
 
 
 def from_feed(world, *events, state=State.NEW):
     for rank, event in enumerate(events):
         fields = {name: value for name, value in event.items() if name != "sequence"}
-        record = record_of(read_fields(fields), json.dumps(fields).encode(), Source.FEED, world.time.now())
+        record = stored_event_of(
+            read_fields(fields), json.dumps(fields).encode(), Source.FEED, world.time.now()
+        )
         world.inbox.events.add(replace(record, state=state, rank=rank))
         world.inbox.queue.notify(record.partition)
     world.process()

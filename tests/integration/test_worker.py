@@ -5,9 +5,9 @@ from textwrap import dedent
 
 import pytest
 
-from sursa_inbox.consuming.calls import Call, Done, Failed, GaveUp, Later
-from sursa_inbox.consuming.context import Context
-from sursa_inbox.consuming.worker import Worker
+from sursa_inbox.consumers.calls import Call, Done, Failed, GaveUp, Later
+from sursa_inbox.consumers.context import Context
+from sursa_inbox.consumers.worker import Worker
 
 BODY = (
     b'{"id": "e1", "type": "card.updated", "created_at": "2026-01-01", "object": {"type": "card", "id": 7}}'

@@ -9,9 +9,9 @@ from random import Random
 from botocore.exceptions import ReadTimeoutError
 
 from sursa_inbox.aws.clients import AWS_ERRORS
-from sursa_inbox.aws.inbox import Inbox
 from sursa_inbox.errors import InboxError
-from sursa_inbox_tools.local.functions import queue_batch
+from sursa_inbox.inbox import Inbox
+from sursa_inbox_tools.dev.functions import queue_batch
 from tests.support.memory_aws import Message, Refusal
 from tests.support.memory_world import VISIBILITY, MemoryWorld
 from tests.support.world import Killed

@@ -5,9 +5,8 @@ import random
 from datetime import datetime
 from unittest.mock import patch
 
-from sursa_inbox import process
-from sursa_inbox.aws import lanes as lane_rows
-from sursa_inbox.processing import backlog
+from sursa_inbox.processing import backlog, process
+from sursa_inbox.storage import lanes as lane_rows
 from tests.simulation import checker
 from tests.simulation.checker import Violation, require
 from tests.simulation.story import HIDDEN, LATE, Story

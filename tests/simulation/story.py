@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sursa_inbox import Consumer, GiveUp, Mirror, RetryLater
 from sursa_inbox.aws.clients import AWS_ERRORS
-from sursa_inbox.consuming.calls import Failed
+from sursa_inbox.consumers.calls import Failed
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.simulator import Answer
 from tests.simulation.checker import Journal, Run, Sent, require

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sursa_inbox_tools.local.functions import api_request
+from sursa_inbox_tools.dev.functions import api_request
 from tests.support.memory_world import MemoryWorld
 
 text = st.text(st.characters(codec=None, exclude_categories=()))  # lone surrogates too

@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import pytest
 
-from sursa_inbox import sweep
-from sursa_inbox.aws import lanes
-from sursa_inbox.aws.events import Events
-from sursa_inbox.aws.table import ABSENT, Table
-from sursa_inbox.processing.visit import Visit
-from sursa_inbox.reconciling.intake import Intake
-from sursa_inbox.rules import lane, replay
-from sursa_inbox.rules.lane import Lane
-from sursa_inbox.rules.order import Order
-from sursa_inbox.rules.record import State
-from sursa_inbox.rules.scope import Scope, Verdict
-from sursa_inbox.rules.window import Window
+from sursa_inbox.model import lane, replay
+from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.order import Order
+from sursa_inbox.model.scope import Scope, Verdict
+from sursa_inbox.model.stored_event import State
+from sursa_inbox.model.window import Window
+from sursa_inbox.processing.object_pass import ObjectPass
+from sursa_inbox.recovery.intake import Intake
+from sursa_inbox.scheduling import sweep
+from sursa_inbox.storage import lanes
+from sursa_inbox.storage.events import Events
+from sursa_inbox.storage.table import ABSENT, Table
 from tests.simulation.checker import Violation
 from tests.simulation.schedule import play
 
@@ -79,7 +79,7 @@ FAULTS = {
         2,
     ),
     "the reader key proves nothing": ((Intake, "_read", lambda *_: "it is refused"), "P6", 0),
-    "each visit ends in an error": (wrapped(Visit, "run", lambda *_: 1 / 0), "P2", 0),
+    "each visit ends in an error": (wrapped(ObjectPass, "run", lambda *_: 1 / 0), "P2", 0),
     "no scope": ((Scope, "judge", lambda *_: Verdict.VISIBLE), "P7", 0),
     "a failing event holds nothing back": ((Lane, "holds_back", lambda *_: False), "P4", 2),
     "nothing is ever late": ((lane, "compare", lambda *_: Order.NEXT), "P[34]", 1),

@@ -9,7 +9,7 @@ from unittest.mock import patch
 from botocore.awsrequest import AWSResponse
 
 from sursa_inbox import clock
-from sursa_inbox.aws.table import _decode
+from sursa_inbox.storage.table import _decode
 from sursa_inbox.sursa import transport
 from sursa_inbox.telemetry import muted
 from tests.support.memory_aws import MemoryAws, Refusal

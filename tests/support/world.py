@@ -16,23 +16,23 @@ from click.testing import CliRunner
 
 from sursa_inbox import Consumer, Mirror
 from sursa_inbox.aws.clients import Clients
-from sursa_inbox.aws.event_rows import from_item
-from sursa_inbox.aws.inbox import Inbox, Resources
-from sursa_inbox.consuming.calls import Failed
-from sursa_inbox.consuming.registry import Registry
+from sursa_inbox.consumers.calls import Failed
+from sursa_inbox.consumers.registry import Registry
 from sursa_inbox.errors import SursaUnavailable
-from sursa_inbox.rules.keys import object_key
-from sursa_inbox.rules.scope import Scope
+from sursa_inbox.inbox import Inbox, Resources
+from sursa_inbox.model.keys import object_key
+from sursa_inbox.model.scope import Scope
+from sursa_inbox.storage.event_rows import from_item
 from sursa_inbox.sursa import transport
-from sursa_inbox_tools import reach
+from sursa_inbox_tools import stack_lookup
 from sursa_inbox_tools.cli.main import main
-from sursa_inbox_tools.local.functions import Functions, api_request, queue_batch
-from sursa_inbox_tools.local.link import Link
-from sursa_inbox_tools.local.template import Template
+from sursa_inbox_tools.dev.functions import Functions, api_request, queue_batch
+from sursa_inbox_tools.dev.link import Link
+from sursa_inbox_tools.dev.template import Template
 from sursa_inbox_tools.project import SHIPPED
-from sursa_inbox_tools.reach import Stack
 from sursa_inbox_tools.samconfig import SamConfig
 from sursa_inbox_tools.simulator import Answer, Sursa, sign
+from sursa_inbox_tools.stack_lookup import Stack
 from tests.support import policies
 
 URL = "https://inbox.example/sursa"
@@ -282,7 +282,7 @@ class World:
             stack.config = SamConfig(environment)
             return stack
 
-        with patch.object(reach, "deployed_stack", find):
+        with patch.object(stack_lookup, "deployed_stack", find):
             result = self.as_function(
                 "Operator",
                 lambda: CliRunner().invoke(

@@ -5,16 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sursa_inbox.aws.queue import _message
-from sursa_inbox.rules import retry
-from sursa_inbox.rules.keys import object_key, stamp
-from sursa_inbox.rules.masks import best_mask
-from sursa_inbox.rules.order import Order, Place, Position, advance, compare
+from sursa_inbox.model import retry
+from sursa_inbox.model.keys import object_key, stamp
+from sursa_inbox.model.masks import best_mask
+from sursa_inbox.model.order import Order, OrderKey, Position, advance, compare
 
 T = datetime(2026, 12, 31, 10, tzinfo=UTC)
 
 
 def place(name, seconds, sequence=None):
-    return Place(name, T + timedelta(seconds=seconds), sequence)
+    return OrderKey(name, T + timedelta(seconds=seconds), sequence)
 
 
 @pytest.mark.parametrize(
@@ -67,13 +67,13 @@ def test_a_tie_is_corrected_only_once_every_sequence_is_known():
 
 def test_pauses_add_up_to_retry_for_and_then_the_lane_parks():
     now, failures = T, 1
-    while retry_at := retry.after_failure(failures, timedelta(days=3), now, luck=0.5):
+    while retry_at := retry.after_failure(failures, timedelta(days=3), now, jitter=0.5):
         now, failures = retry_at, failures + 1
     assert (now - T, failures) == (timedelta(days=3), 14)
 
 
 def test_pauses_vary_by_a_fifth():
-    pauses = [retry.after_failure(2, timedelta(days=3), T, luck) - T for luck in (0, 1)]
+    pauses = [retry.after_failure(2, timedelta(days=3), T, jitter) - T for jitter in (0, 1)]
     assert pauses == [timedelta(seconds=16), timedelta(seconds=24)]
 
 

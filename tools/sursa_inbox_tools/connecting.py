@@ -6,17 +6,17 @@ from dataclasses import dataclass, field, replace
 from secrets import token_hex
 
 from sursa_inbox import clock
-from sursa_inbox.access import Access
 from sursa_inbox.aws.secrets import BETWEEN_READS, MAX_AGE, Secret
+from sursa_inbox.endpoint.access import Access
+from sursa_inbox.endpoint.health import probe
 from sursa_inbox.errors import InboxError, SecretError, SursaRefused
-from sursa_inbox.reconciling.health import probe
-from sursa_inbox.rules.connection import Connection, Endpoint
-from sursa_inbox.rules.keys import digest
-from sursa_inbox.rules.scope import Scope
-from sursa_inbox.rules.signatures import read_secrets
-from sursa_inbox.rules.window import Progress
+from sursa_inbox.model.connection import Connection, Endpoint
+from sursa_inbox.model.keys import digest
+from sursa_inbox.model.scope import Scope
+from sursa_inbox.model.signatures import read_secrets
+from sursa_inbox.model.window import Progress
 from sursa_inbox.sursa.api import Admin
-from sursa_inbox_tools.reach import Stack
+from sursa_inbox_tools.stack_lookup import Stack
 
 BLANK = " "  # Secrets Manager takes no empty value
 TEST_TRIES = 3
@@ -27,7 +27,7 @@ NEEDS_ADMIN_KEY = (
 
 
 @dataclass(frozen=True)
-class Wish:
+class ConnectOptions:
     """What the person asked for. None: as it is."""
 
     scope: Scope | None
@@ -45,15 +45,15 @@ class Step:
 
 
 class Connector:
-    def __init__(self, stack: Stack, access: Access, wish: Wish) -> None:
-        self._stack, self._inbox, self._access, self._wish = stack, stack.inbox, access, wish
+    def __init__(self, stack: Stack, access: Access, options: ConnectOptions) -> None:
+        self._stack, self._inbox, self._access, self._options = stack, stack.inbox, access, options
         self._admin = access.admin()
         self._stored = self._inbox.setup.connection.read()
         if self._admin:
             self._admin.feed(clock.now(), None, limit=1)  # a key that does not work changes nothing
         if access.own_reader_key:
             access.check_reader_key()
-        self._endpoint_id = wish.adopt or (
+        self._endpoint_id = options.adopt or (
             self._stored.endpoint_id if self._stored and self._stored.live else ""
         )
         self._endpoint = self._read_endpoint()
@@ -71,7 +71,7 @@ class Connector:
         admin_key = self._access.admin_key() if wanted.admin_key_in_aws else ""
         steps += self._key_step(self._inbox.admin_key, "admin", admin_key)
         steps += self._key_step(self._inbox.reader_key, "reader", self._access.reader_key())
-        adopts = self._wish.adopt and self._secret_is_new()
+        adopts = self._options.adopt and self._secret_is_new()
         if not wanted.endpoint_id:
             self._check_address_is_free()
             steps.append(Step(f"Register {wanted.url} at Sursa, and store its secret", self._register))
@@ -102,13 +102,13 @@ class Connector:
         except SursaRefused as refusal:
             if not refusal.not_found:
                 raise
-            if self._wish.adopt:
-                raise InboxError(f"Sursa has no endpoint {self._wish.adopt}. Copy its id again.") from None
+            if self._options.adopt:
+                raise InboxError(f"Sursa has no endpoint {self._options.adopt}. Copy its id again.") from None
             self._endpoint_id = ""  # someone has deleted it
             return None
 
     def _wanted(self) -> Connection:
-        wish, stored, endpoint = self._wish, self._stored, self._endpoint
+        options, stored, endpoint = self._options, self._stored, self._endpoint
         if not (self._endpoint_id or self._admin):
             raise SecretError(NEEDS_ADMIN_KEY)
         same = (
@@ -116,23 +116,23 @@ class Connector:
             if stored and stored.live and self._endpoint_id in filter(None, [stored.endpoint_id])
             else None
         )
-        scope = wish.scope or (same.scope if same else endpoint.scope if endpoint else None)
+        scope = options.scope or (same.scope if same else endpoint.scope if endpoint else None)
         if scope is None:
             raise InboxError(
                 'The scope has no default. Say what to receive, as in: --events "card.*" --collection support '
                 "(or --all-collections)."
             )
-        url = wish.url or (
+        url = options.url or (
             stored.url if stored and stored.url and not stored.pending else self._stack.outputs["WebhookUrl"]
         )
-        keep_key = wish.store_admin_key
+        keep_key = options.store_admin_key
         if keep_key is None:  # a key that was kept out stays out
             keep_key = stored is None or stored.admin_key_in_aws
         wanted = replace(
             same or Connection(self._endpoint_id, url, scope, clock.now()),
             url=url,
             scope=scope,
-            paths=(stored.paths if stored else {}) | wish.paths,
+            paths=(stored.paths if stored else {}) | options.paths,
             admin_key_in_aws=keep_key and self._admin is not None,
         )
         if endpoint and (drift := wanted.drift(endpoint)):
@@ -155,11 +155,11 @@ class Connector:
         ]
 
     def _secret_is_new(self) -> bool:
-        if not self._wish.secret:
-            if self._stored and self._stored.live and self._stored.endpoint_id == self._wish.adopt:
+        if not self._options.secret:
+            if self._stored and self._stored.live and self._stored.endpoint_id == self._options.adopt:
                 return False
             raise SecretError("Adopting needs the endpoint's secret: set SURSA_WEBHOOK_SECRET.")
-        pasted = read_secrets(self._wish.secret)
+        pasted = read_secrets(self._options.secret)
         with suppress(SecretError):
             return read_secrets(self._inbox.signing_secret.read())[0] != pasted[0]
         return True
@@ -191,9 +191,9 @@ class Connector:
         token = (self._stored.pending if self._stored else None) or token_hex(8)
         self._inbox.setup.connection.change(lambda _: replace(wanted, pending=token))
         description = f"sursa-inbox, stack {self._stack.name} ({token})"
-        once = digest(repr((token, wanted.url, wanted.scope)))[:32]
+        idempotency_key = digest(repr((token, wanted.url, wanted.scope)))[:32]
         try:
-            endpoint_id, value = self._admin.register(wanted.url, description, wanted.scope, once)
+            endpoint_id, value = self._admin.register(wanted.url, description, wanted.scope, idempotency_key)
         except SursaRefused:
             self._inbox.setup.connection.change(lambda _: self._stored)
             raise
@@ -215,7 +215,7 @@ class Connector:
         before = secret.read()
         try:
             self._save()
-            secret.write(" ".join(each.text for each in read_secrets(self._wish.secret)))
+            secret.write(" ".join(each.text for each in read_secrets(self._options.secret)))
             if before.strip() and self._admin:  # or the test could pass on the old secret, from the cache
                 clock.sleep(MAX_AGE.total_seconds())
             self._test()

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
-from sursa_inbox.aws.inbox import Inbox
-from sursa_inbox.consuming.calls import Spec
-from sursa_inbox.rules import replay
-from sursa_inbox.rules.job import Task
-from sursa_inbox.rules.keys import object_name
-from sursa_inbox.rules.record import Record
+from sursa_inbox.consumers.calls import Spec
+from sursa_inbox.inbox import Inbox
+from sursa_inbox.model import replay
+from sursa_inbox.model.job import Task
+from sursa_inbox.model.keys import object_name
+from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox_tools.terminal import count
 
 EVENTS_PER_TASK = 200  # a command is kept on its lane, which must stay small
@@ -30,8 +30,10 @@ class Plan:
         return len({task.partition for task in self.tasks})
 
 
-def plan_replay(inbox: Inbox, spec: Spec, records: Iterable[Record], show: Callable[[str], None]) -> Plan:
-    by_object: defaultdict[str, list[Record]] = defaultdict(list)
+def plan_replay(
+    inbox: Inbox, spec: Spec, records: Iterable[StoredEvent], show: Callable[[str], None]
+) -> Plan:
+    by_object: defaultdict[str, list[StoredEvent]] = defaultdict(list)
     for number, record in enumerate(records, 1):
         if spec.takes(record.type, record.partition) and not replay.why_not_replayable(record, spec.name):
             by_object[record.partition].append(replace(record, body=None, results={}))

@@ -8,8 +8,8 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from sursa_inbox.errors import InboxError
-from sursa_inbox.rules.scope import Scope
-from sursa_inbox_tools.typed import make_scope
+from sursa_inbox.model.scope import Scope
+from sursa_inbox_tools.parse import make_scope
 
 SECTION = "sursa-inbox"  # SAM reads only the sections that are named after its commands
 

@@ -8,23 +8,23 @@ from datetime import datetime, timedelta
 from typing import TypeVar
 
 from sursa_inbox import clock
-from sursa_inbox.aws.event_rows import Shelf
-from sursa_inbox.aws.history import Arrival
-from sursa_inbox.aws.inbox import Inbox
-from sursa_inbox.aws.table import Key
 from sursa_inbox.errors import InboxError
-from sursa_inbox.rules.keys import object_key
-from sursa_inbox.rules.masks import covers
-from sursa_inbox.rules.record import Outcome, Record, State, event_sort
+from sursa_inbox.inbox import Inbox
+from sursa_inbox.model.keys import object_key
+from sursa_inbox.model.masks import covers
+from sursa_inbox.model.stored_event import Outcome, State, StoredEvent, event_sort
+from sursa_inbox.storage.event_rows import DueCategory
+from sursa_inbox.storage.history import Arrival
+from sursa_inbox.storage.table import Key
 from sursa_inbox_tools.survey import Survey
 
 STUCK = ("retrying", "parked")  # the event at the head of such a lane
 STATES = (*(state.value for state in State), *(outcome.value for outcome in Outcome), *STUCK, "erased")
-SHELVES = {
-    "new": Shelf.EVENTS,
-    "held": Shelf.HELD,
-    "withheld": Shelf.WITHHELD,
-    "unreadable": Shelf.UNREADABLE,
+DUE_CATEGORIES = {
+    "new": DueCategory.EVENTS,
+    "held": DueCategory.HELD,
+    "withheld": DueCategory.WITHHELD,
+    "unreadable": DueCategory.UNREADABLE,
 }
 T = TypeVar("T")
 FOLLOW_BACK = timedelta(seconds=30)  # for the index's lag, and for a state that comes a moment later
@@ -41,9 +41,9 @@ class Selection:
     consumer: str | None = None
     text: str | None = None
 
-    def events(self, inbox: Inbox) -> Iterator[Record]:
+    def events(self, inbox: Inbox) -> Iterator[StoredEvent]:
         """Newest first, except from the indexes of a state, which have an order of their own."""
-        records: Iterable[Record]
+        records: Iterable[StoredEvent]
         if self.subject and self.state not in STUCK:
             listed = [
                 (each.received_at, each.key) for each in inbox.history.of_object(object_key(*self.subject))
@@ -53,7 +53,7 @@ class Selection:
             records = inbox.history.read(self._keys(inbox))
         return (record for record in records if self._matches(inbox, record))
 
-    def follow(self, inbox: Inbox) -> Iterator[Record]:
+    def follow(self, inbox: Inbox) -> Iterator[StoredEvent]:
         """Oldest first, without end."""
         start = floor = self.since or clock.now()
         shown: dict[Key, datetime] = {}
@@ -73,27 +73,27 @@ class Selection:
             clock.sleep(1)
 
     def _keys(self, inbox: Inbox) -> Iterator[Key]:
-        if self.state in SHELVES:
-            yield from (listed.key for listed in inbox.agenda.list(SHELVES[self.state]))
+        if self.state in DUE_CATEGORIES:
+            yield from (listed.key for listed in inbox.due_index.list(DUE_CATEGORIES[self.state]))
         elif self.state in STUCK:
             blocked = (lane for lane in Survey(inbox).lanes(self.consumer) if lane.block)
             heads = (
                 (lane.partition, event_sort(lane.block.event))
                 for lane in blocked
-                if lane.block and lane.block.why == self.state
+                if lane.block and lane.block.reason == self.state
             )
             yield from _once(heads)
         elif self.state == State.WAIT:
             for partition in _once(lane.partition for lane in Survey(inbox).lanes(self.consumer)):
                 yield from (
-                    (partition, event_sort(each.place.id))
+                    (partition, event_sort(each.order_key.id))
                     for each in inbox.events.open(partition, State.WAIT)
                 )
         else:
             arrivals = inbox.history.received(self.since, self.until, newest_first=True)
             yield from (each.key for each in arrivals if self._may_match(each))
 
-    def _may_match(self, event: Arrival | Record) -> bool:
+    def _may_match(self, event: Arrival | StoredEvent) -> bool:
         """By what the index holds."""
         return (
             (not self.masks or any(covers(mask, event.type) for mask in self.masks))
@@ -103,7 +103,7 @@ class Selection:
             and (self.until is None or event.received_at <= self.until)
         )
 
-    def _matches(self, inbox: Inbox, record: Record) -> bool:
+    def _matches(self, inbox: Inbox, record: StoredEvent) -> bool:
         names = [
             name
             for name in {*record.results, *record.waiting}
@@ -120,7 +120,7 @@ class Selection:
         return self.text is None or _contains(inbox.events.body(record), self.text)
 
 
-def find_event(inbox: Inbox, event_id: str) -> list[Record]:
+def find_event(inbox: Inbox, event_id: str) -> list[StoredEvent]:
     """Nearly always one. The event comes before any unreadable body with its id."""
     if not (records := inbox.history.with_id(event_id) or inbox.history.with_id(event_id.lower())):
         raise InboxError(

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from sursa_inbox.aws.event_rows import Shelf
-from sursa_inbox.aws.inbox import Inbox
-from sursa_inbox.aws.lanes import PREFIX
-from sursa_inbox.rules.lane import Lane
+from sursa_inbox.inbox import Inbox
+from sursa_inbox.model.lane import Lane
+from sursa_inbox.storage.event_rows import DueCategory
+from sursa_inbox.storage.lanes import PREFIX
 from sursa_inbox_tools.terminal import count
 
-LANE_SHELVES = (Shelf.PARKED, Shelf.LANES, Shelf.PAUSED)
+LANE_CATEGORIES = (DueCategory.PARKED, DueCategory.LANES, DueCategory.PAUSED)
 
 
 def state_of(lane: Lane) -> str:
-    return lane.block.why.value if lane.block and not lane.commands else "catching-up"
+    return lane.block.reason.value if lane.block and not lane.commands else "catching-up"
 
 
 @dataclass
@@ -24,9 +24,9 @@ class Survey:
 
     def lanes(self, consumer: str | None = None) -> Iterator[Lane]:
         """The lanes that have work, parked ones first."""
-        seen = set()  # one may move to a later shelf while these are read
-        for shelf in LANE_SHELVES:
-            keys = (each.key for each in self.inbox.agenda.list(shelf))
+        seen = set()  # one may move to a later category while these are read
+        for category in LANE_CATEGORIES:
+            keys = (each.key for each in self.inbox.due_index.list(category))
             wanted = (key for key in keys if consumer is None or key[1].lower() == PREFIX + consumer.lower())
             while portion := list(islice(wanted, 100)):
                 for lane in self.inbox.lanes.get_many([key for key in portion if key not in seen]):
@@ -35,7 +35,9 @@ class Survey:
                 seen.update(portion)
 
     def in_words(self) -> str:
-        new, held = (self.inbox.agenda.count(shelf) for shelf in (Shelf.EVENTS, Shelf.HELD))
+        new, held = (
+            self.inbox.due_index.count(category) for category in (DueCategory.EVENTS, DueCategory.HELD)
+        )
         states = Counter(map(state_of, self.lanes()))
         counts = {"new event": new, "held event": held, "job": len(self.inbox.jobs.running())}
         counts |= {f"{state} lane": number for state, number in states.items()}

@@ -4,24 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sursa_inbox.consumer_secrets import secret
-    from sursa_inbox.consuming.consumer import Consumer
-    from sursa_inbox.consuming.context import Context
-    from sursa_inbox.consuming.mirror import Mirror
+    from sursa_inbox.consumers.consumer import Consumer
+    from sursa_inbox.consumers.context import Context
+    from sursa_inbox.consumers.mirror import Mirror
+    from sursa_inbox.consumers.secrets import secret
     from sursa_inbox.errors import GiveUp, RetryLater
-    from sursa_inbox.rules.event import Event
+    from sursa_inbox.model.event import Event
 
 __all__ = ["Consumer", "Context", "Event", "GiveUp", "Mirror", "RetryLater", "secret"]
 
 # Imported on first use: the receiver needs none of them, and pydantic would add a third to its cold start.
 _HOMES = {
-    "Consumer": "consuming.consumer",
-    "Context": "consuming.context",
-    "Event": "rules.event",
+    "Consumer": "consumers.consumer",
+    "Context": "consumers.context",
+    "Event": "model.event",
     "GiveUp": "errors",
-    "Mirror": "consuming.mirror",
+    "Mirror": "consumers.mirror",
     "RetryLater": "errors",
-    "secret": "consumer_secrets",
+    "secret": "consumers.secrets",
 }
 
 

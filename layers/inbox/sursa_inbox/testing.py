@@ -9,13 +9,13 @@ from itertools import count
 from typing import Any
 from uuid import uuid4
 
-from sursa_inbox.consuming.consumer import Consumer
-from sursa_inbox.consuming.context import Context
+from sursa_inbox.consumers.consumer import Consumer
+from sursa_inbox.consumers.context import Context
 from sursa_inbox.errors import InboxError
-from sursa_inbox.rules.event import Event
-from sursa_inbox.rules.keys import key, object_key
-from sursa_inbox.rules.order import Order, Place, Position, advance, compare
-from sursa_inbox.rules.record import Source
+from sursa_inbox.model.event import Event
+from sursa_inbox.model.keys import key, object_key
+from sursa_inbox.model.order import Order, OrderKey, Position, advance, compare
+from sursa_inbox.model.stored_event import Source
 
 __all__ = ["Ran", "make_event", "run"]
 
@@ -67,7 +67,7 @@ def run(
     seen: set[str] = set()
     for event in events:
         subject = object_key(event.object.type or "", event.object.id) if event.object else event.id
-        place = Place(event.id, event.created_at, event.sequence)
+        place = OrderKey(event.id, event.created_at, event.sequence)
         order = compare(place, positions.get(subject))
         if event.id in seen:
             ran.append(Ran(event, "duplicate"))

@@ -7,16 +7,16 @@ from dataclasses import replace
 
 import click
 
-from sursa_inbox.access import Access
+from sursa_inbox.endpoint.access import Access
 from sursa_inbox.errors import InboxError, SursaRefused
-from sursa_inbox.rules.scope import Scope
+from sursa_inbox.model.scope import Scope
 from sursa_inbox.sursa.transport import checked_url
 from sursa_inbox_tools import survey
 from sursa_inbox_tools.cli import options
-from sursa_inbox_tools.connecting import BLANK, Connector, Wish
-from sursa_inbox_tools.reach import Stack
+from sursa_inbox_tools.connecting import BLANK, ConnectOptions, Connector
+from sursa_inbox_tools.parse import bare
+from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import count, say
-from sursa_inbox_tools.typed import bare
 
 
 def _object_path(text: str) -> tuple[str, str]:
@@ -36,7 +36,9 @@ def _endpoint_id(text: str) -> str:
 @click.command(short_help="Register the stack at Sursa, and store its secret and keys.")
 @options.with_scope
 @click.option(
-    "--adopt", type=options.Typed("id", _endpoint_id), help="Use an endpoint made in Sursa's admin interface."
+    "--adopt",
+    type=options.Parsed("id", _endpoint_id),
+    help="Use an endpoint made in Sursa's admin interface.",
 )
 @click.option(
     "--store-admin-key/--no-store-admin-key",
@@ -48,7 +50,7 @@ def _endpoint_id(text: str) -> str:
     "--object-path",
     "paths",
     multiple=True,
-    type=options.Typed("type=path", _object_path),
+    type=options.Parsed("type=path", _object_path),
     help="Where objects of a type are read, if not at /v1/TYPEs.",
 )
 @options.dry_run_option
@@ -89,7 +91,9 @@ def connect(
 
     scope = scope or (stack.config.scope() if stack.config else None)
     connector = Connector(
-        stack, access, Wish(scope, url and checked_url(url), dict(paths), store_admin_key, adopt, secret)
+        stack,
+        access,
+        ConnectOptions(scope, url and checked_url(url), dict(paths), store_admin_key, adopt, secret),
     )
     if not (steps := connector.plan()):
         say(f"{stack.name} is connected to {connector.connection.endpoint_id} already. Nothing was changed.")

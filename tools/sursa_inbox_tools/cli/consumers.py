@@ -3,13 +3,13 @@
 import click
 
 from sursa_inbox.errors import InboxError
-from sursa_inbox.operating.pauses import wake
-from sursa_inbox.rules.command import Action
-from sursa_inbox.rules.job import Task
-from sursa_inbox.rules.record import UNLOADED
+from sursa_inbox.model.command import Action
+from sursa_inbox.model.job import Task
+from sursa_inbox.model.stored_event import UNLOADED
+from sursa_inbox.scheduling.pauses import wake
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.cli.jobs import run_job
-from sursa_inbox_tools.reach import Stack
+from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.survey import Survey
 from sursa_inbox_tools.terminal import count, progress, say
 

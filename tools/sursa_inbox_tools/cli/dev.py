@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from sursa_inbox.rules.scope import Scope
+from sursa_inbox.model.scope import Scope
 from sursa_inbox_tools.cli.options import DEFAULT_PORT, with_scope
 from sursa_inbox_tools.project import CONSUMERS, SHIPPED, find_project
 
@@ -38,8 +38,8 @@ def dev(port: int, consumers: Path | None, scope: Scope | None) -> None:
       sursa-inbox dev --port 9000 --consumers my/consumers
       sursa-inbox dev --events "card.*" --collection support --thin
     """
-    from sursa_inbox_tools.local.link import Link
-    from sursa_inbox_tools.local.stack import LocalStack
+    from sursa_inbox_tools.dev.link import Link
+    from sursa_inbox_tools.dev.stack import LocalStack
 
     link = Link.from_variables(os.environ, scope)
     project = find_project() or SHIPPED

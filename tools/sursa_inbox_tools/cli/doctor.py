@@ -9,15 +9,15 @@ from typing import Any
 import click
 
 from sursa_inbox.aws.clients import AWS_ERRORS, advice
-from sursa_inbox.consuming.worker import Worker
+from sursa_inbox.consumers.worker import Worker
 from sursa_inbox.errors import InboxError
-from sursa_inbox_tools.checkup.consumers import check_consumers
-from sursa_inbox_tools.checkup.findings import Finding
-from sursa_inbox_tools.checkup.stack import check_stack
 from sursa_inbox_tools.cli import options
+from sursa_inbox_tools.doctor.consumers import check_consumers
+from sursa_inbox_tools.doctor.findings import Finding
+from sursa_inbox_tools.doctor.stack import check_stack
 from sursa_inbox_tools.project import CONSUMERS, find_project
-from sursa_inbox_tools.reach import Stack
 from sursa_inbox_tools.samconfig import SamConfig
+from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import count, plain, plain_lines
 
 COLOURS = {"ok": "green", "warn": "yellow", "fail": "red", "skip": None}

@@ -6,15 +6,15 @@ from operator import methodcaller
 import click
 
 from sursa_inbox.errors import InboxError
-from sursa_inbox.rules.command import Action
-from sursa_inbox.rules.keys import object_key
-from sursa_inbox.rules.lane import Lane
-from sursa_inbox.rules.record import OPEN, UNLOADED, Record
-from sursa_inbox.rules.replay import oldest_first
+from sursa_inbox.model.command import Action
+from sursa_inbox.model.keys import object_key
+from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.replay import oldest_first
+from sursa_inbox.model.stored_event import OPEN, UNLOADED, StoredEvent
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.cli.jobs import send_command
-from sursa_inbox_tools.reach import Stack
 from sursa_inbox_tools.selection import find_event
+from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import count, progress, say
 
 UNDER_WAY = 100
@@ -64,7 +64,7 @@ def erase(
     say(f"Erased {count(len(records), 'event')}.")
 
 
-def _check_replays(stack: Stack, event: Record) -> None:
+def _check_replays(stack: Stack, event: StoredEvent) -> None:
     for lane in stack.inbox.lanes.of(event.partition).values():
         if lane.would_stay_behind_without(event) and not event.erased:
             raise InboxError(
@@ -73,7 +73,7 @@ def _check_replays(stack: Stack, event: Record) -> None:
             )
 
 
-def _erase_from_lanes(stack: Stack, records: list[Record]) -> None:
+def _erase_from_lanes(stack: Stack, records: list[StoredEvent]) -> None:
     erased = {record.id for record in records}
     # A handler may be running on the oldest of these, even for a consumer that has no lane yet.
     running = {

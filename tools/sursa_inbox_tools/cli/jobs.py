@@ -9,12 +9,12 @@ import click
 from sursa_inbox import clock
 from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.errors import InboxError
-from sursa_inbox.operating.pacing import advance_jobs
-from sursa_inbox.operating.tasks import leave_command, new_id, submit
-from sursa_inbox.rules.command import Action, Command
-from sursa_inbox.rules.job import Task
+from sursa_inbox.model.command import Action, Command
+from sursa_inbox.model.job import Task
+from sursa_inbox.scheduling.pacing import advance_jobs
+from sursa_inbox.scheduling.tasks import leave_command, new_id, submit
 from sursa_inbox_tools.cli.options import NAME, agreed, dry_run_option, with_stack, yes_option
-from sursa_inbox_tools.reach import Stack
+from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import count, progress, say
 
 

@@ -10,14 +10,14 @@ from itertools import islice
 import click
 
 from sursa_inbox import clock
-from sursa_inbox.rules.record import UNLOADED
-from sursa_inbox_tools import accounts
-from sursa_inbox_tools.accounts import Account, consumer_name
+from sursa_inbox.model.stored_event import UNLOADED
+from sursa_inbox_tools import views
 from sursa_inbox_tools.cli import options
-from sursa_inbox_tools.reach import Stack
 from sursa_inbox_tools.selection import STUCK, Selection, find_event
+from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.survey import Survey
 from sursa_inbox_tools.terminal import count, plain, plain_lines, say, span
+from sursa_inbox_tools.views import View, consumer_name
 
 SCREENFUL = 50
 
@@ -62,7 +62,7 @@ def events(
         for shown, record in enumerate(islice(records, limit or None), 1):
             if shown == 1 and not as_json:
                 say(f"{'RECEIVED':<21}{'ID':<37}{'TYPE':<20}{'OBJECT':<16}{'SOURCE':<9}STATE")
-            account = accounts.of_event(record)
+            account = views.of_event(record)
             click.echo(json.dumps(account) if as_json else _event_line(account))
     if not shown and not follow:
         if consumer:
@@ -72,7 +72,7 @@ def events(
         say(f"Those are the first {limit}. For all: --limit 0", err=True)
 
 
-def _event_line(event: Account) -> str:
+def _event_line(event: View) -> str:
     remarks = [f"{consumer_name(name)} {outcome}" for name, outcome in event["consumers"].items()]
     remarks += filter(None, [event["erased"] and "erased", event["reason"]])
     state = event["state"] + (f" ({', '.join(remarks)})" if remarks else "")
@@ -94,8 +94,8 @@ def show(stack: Stack, event_id: str, as_json: bool) -> None:
     for record in find_event(stack.inbox, event_id):
         body = stack.inbox.events.body(record)
         text = None if body is None else body.decode(errors="backslashreplace")
-        turns = accounts.of_turns(record, stack.inbox.lanes.of(record.partition))
-        event = accounts.of_event(record)
+        turns = views.of_turns(record, stack.inbox.lanes.of(record.partition))
+        event = views.of_event(record)
         if as_json:
             click.echo(json.dumps(event | {"consumers": turns, "body": text}))
             continue
@@ -109,7 +109,7 @@ def show(stack: Stack, event_id: str, as_json: bool) -> None:
         say("\n" + ("The body is not stored." if text is None else _indented(text)))
 
 
-def _print_turn(name: str, turn: Account) -> None:
+def _print_turn(name: str, turn: View) -> None:
     remarks = [
         turn["outcome"] + (f" at {turn['at']}" if "at" in turn else ""),
         turn["attempts"] and count(turn["attempts"], "attempt"),
@@ -144,7 +144,7 @@ def lanes(stack: Stack, consumer: str | None, as_json: bool) -> None:
     hints: dict[str, None] = {}
     found = False
     for lane in Survey(stack.inbox).lanes(consumer):
-        found, account = True, accounts.of_lane(stack.inbox, lane)
+        found, account = True, views.of_lane(stack.inbox, lane)
         if as_json:
             click.echo(json.dumps(account))
             continue
@@ -165,7 +165,7 @@ def lanes(stack: Stack, consumer: str | None, as_json: bool) -> None:
         say("Nothing is stuck.", err=True)
 
 
-def _lane_line(lane: Account) -> str:
+def _lane_line(lane: View) -> str:
     def distance(moment: str) -> str:
         return span(datetime.fromisoformat(moment) - clock.now())
 

@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from sursa_inbox import clock
-from sursa_inbox.rules.masks import read_mask
-from sursa_inbox_tools import reach, typed
+from sursa_inbox.model.masks import read_mask
+from sursa_inbox_tools import parse, stack_lookup
 from sursa_inbox_tools.selection import STATES, Selection
 from sursa_inbox_tools.terminal import moment, plain_lines
 
@@ -20,7 +20,7 @@ PORT = click.IntRange(1, 65535)
 Command = Callable[..., None]
 
 
-class Typed(click.ParamType[Any]):
+class Parsed(click.ParamType[Any]):
     """A value that one of the readers in `typed` makes."""
 
     def __init__(self, name: str, read: Callable[[str], Any]) -> None:
@@ -41,15 +41,15 @@ def _rate(text: str) -> float:
     return rate
 
 
-WHEN = Typed("when", lambda text: typed.read_moment(text, clock.now()))
-OBJECT = Typed("type:id", typed.read_object)
-NAME = Typed("name", typed.bare)
+WHEN = Parsed("when", lambda text: parse.read_moment(text, clock.now()))
+OBJECT = Parsed("type:id", parse.read_object)
+NAME = Parsed("name", parse.bare)
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what it would do, and change nothing.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 rate_option = click.option(
-    "--rate", type=Typed("n", _rate), default=5.0, help="Events a second.  [default: 5]"
+    "--rate", type=Parsed("n", _rate), default=5.0, help="Events a second.  [default: 5]"
 )
 target_option = click.option("--consumer", type=NAME, required=True, help="The consumer's name.")
 detach_option = click.option("--detach", is_flag=True, help="Do not wait; the work goes on in AWS.")
@@ -75,7 +75,7 @@ stack_options = stacked(
 )
 
 
-def take_stack(options: dict[str, Any]) -> Callable[[], reach.Stack]:
+def take_stack(options: dict[str, Any]) -> Callable[[], stack_lookup.Stack]:
     """Remove the stack's options from `options`. The result reaches the stack."""
     local, environment, *rest = (
         options.pop(n) for n in ("local", "config_env", "stack_name", "profile", "region")
@@ -84,7 +84,9 @@ def take_stack(options: dict[str, Any]) -> Callable[[], reach.Stack]:
         raise click.UsageError(
             "--local names a stack on this machine, so it goes with none of AWS's options."
         )
-    return lambda: reach.local_stack(local) if local else reach.deployed_stack(environment, *rest)
+    return lambda: (
+        stack_lookup.local_stack(local) if local else stack_lookup.deployed_stack(environment, *rest)
+    )
 
 
 def with_stack(command: Command) -> Command:
@@ -105,7 +107,7 @@ def with_scope(command: Command) -> Command:
         names = ("events", "collections", "all_collections", "tags", "admin", "data_profile", "thin")
         flags = {name: value for name in names if (value := options.pop(name)) not in (None, False, ())}
         try:
-            scope = typed.make_scope(flags) if flags else None
+            scope = parse.make_scope(flags) if flags else None
         except ValueError as error:
             raise click.UsageError(plain_lines(str(error))) from None
         command(scope=scope, **options)
@@ -140,7 +142,7 @@ def with_selection(command: Command) -> Command:
             "--type",
             "masks",
             multiple=True,
-            type=Typed("mask", read_mask),
+            type=Parsed("mask", read_mask),
             help='As in "card.*". Repeatable.',
         ),
         click.option("--object", "subject", type=OBJECT, help="As in card:c7."),

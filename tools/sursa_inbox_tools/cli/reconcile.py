@@ -8,12 +8,12 @@ import click
 from pydantic import TypeAdapter
 
 from sursa_inbox import clock
-from sursa_inbox import reconcile as use_case
 from sursa_inbox.errors import InboxError
-from sursa_inbox.reconcile import Report, Request
-from sursa_inbox.rules.window import FEED_KEEPS, Window
+from sursa_inbox.model.window import FEED_KEEPS, Window
+from sursa_inbox.recovery import reconcile as use_case
+from sursa_inbox.recovery.reconcile import Report, Request
 from sursa_inbox_tools.cli.options import WHEN, dry_run_option, json_option, with_stack
-from sursa_inbox_tools.reach import Stack
+from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import moment, progress, say
 
 COUNTS = ("seen", "known", "recovered", "out_of_scope", "withheld", "unreadable")

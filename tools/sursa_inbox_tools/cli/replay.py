@@ -6,16 +6,16 @@ from datetime import datetime
 
 import click
 
-from sursa_inbox.consuming.calls import Spec
+from sursa_inbox.consumers.calls import Spec
 from sursa_inbox.errors import InboxError
-from sursa_inbox.rules.command import Action
-from sursa_inbox.rules.record import Record
-from sursa_inbox.rules.replay import why_not_replayable
+from sursa_inbox.model.command import Action
+from sursa_inbox.model.replay import why_not_replayable
+from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.cli.jobs import note_if_paused, run_job, send_command
-from sursa_inbox_tools.reach import Stack
 from sursa_inbox_tools.replaying import plan_replay
 from sursa_inbox_tools.selection import Selection, find_event
+from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import count, progress, say
 
 SHOWN_REFUSALS = 10
@@ -101,7 +101,7 @@ def replay(
         raise InboxError(f"The replay was refused on {count(len(plan.refusals), 'object')}.")
 
 
-def _named(stack: Stack, spec: Spec, event_id: str) -> Record:
+def _named(stack: Stack, spec: Spec, event_id: str) -> StoredEvent:
     event = find_event(stack.inbox, event_id)[0]
     if reason := why_not_replayable(event, spec.name):
         raise InboxError(f"{event.id} cannot be replayed: {reason}.")
@@ -112,8 +112,8 @@ def _named(stack: Stack, spec: Spec, event_id: str) -> Record:
 
 def _filtered(
     stack: Stack, spec: Spec, selection: Selection, first: datetime | None, last: datetime | None
-) -> Iterable[Record]:
-    def handled_then(record: Record) -> bool:
+) -> Iterable[StoredEvent]:
+    def handled_then(record: StoredEvent) -> bool:
         result = record.results.get(spec.name)
         return result is not None and (first or result.at) <= result.at <= (last or result.at)
 

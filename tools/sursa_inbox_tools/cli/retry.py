@@ -3,20 +3,20 @@
 import click
 
 from sursa_inbox.errors import InboxError
-from sursa_inbox.rules.command import Action
-from sursa_inbox.rules.job import Task
-from sursa_inbox.rules.keys import object_name
-from sursa_inbox.rules.lane import Why
-from sursa_inbox.rules.record import Record
-from sursa_inbox.rules.replay import is_event
+from sursa_inbox.model.command import Action
+from sursa_inbox.model.job import Task
+from sursa_inbox.model.keys import object_name
+from sursa_inbox.model.lane import BlockReason
+from sursa_inbox.model.replay import is_event
+from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.cli.jobs import note_if_paused, run_job, send_command
-from sursa_inbox_tools.reach import Stack
 from sursa_inbox_tools.selection import find_event
+from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.survey import Survey
 from sursa_inbox_tools.terminal import count, progress, say
 
-RETRIABLE = (Why.PARKED, Why.RETRYING, Why.RESTING)
+RETRIABLE = (BlockReason.PARKED, BlockReason.RETRYING, BlockReason.BREAKER_OPEN)
 
 
 @click.command(short_help="Run a failed event again, now.")
@@ -56,7 +56,7 @@ def retry(
     tasks = []
     with progress() as show:
         for lane in Survey(stack.inbox).lanes(name):
-            if lane.block and lane.block.why in RETRIABLE:
+            if lane.block and lane.block.reason in RETRIABLE:
                 waiting = stack.inbox.history.count_waiting(lane.partition, name)
                 tasks.append(Task(lane.partition, (lane.block.event,), max(waiting, 1)))
                 show(f"Counting: {count(len(tasks), 'lane')}")
@@ -72,15 +72,15 @@ def retry(
     note_if_paused(stack, name)
 
 
-def _retry_one(stack: Stack, event: Record, name: str, dry_run: bool, yes: bool) -> None:
+def _retry_one(stack: Stack, event: StoredEvent, name: str, dry_run: bool, yes: bool) -> None:
     block = stack.inbox.lanes.get(event.partition, name).block
     if not _is_open(event, name):
         say(f"There is nothing to retry: {_closed(event, name)}. To run it again, use `replay`.")
     elif block and block.event != event.id:
         raise InboxError(
-            f"{event.id} waits behind {block.event}, which is {block.why}. Retry or skip that one."
+            f"{event.id} waits behind {block.event}, which is {block.reason}. Retry or skip that one."
         )
-    elif not block or block.why not in RETRIABLE:
+    elif not block or block.reason not in RETRIABLE:
         say(f"There is nothing to retry: {event.id} has not failed in {name}, and is waiting for its turn.")
     else:
         behind = stack.inbox.history.count_waiting(event.partition, name) - 1
@@ -121,14 +121,14 @@ def skip(stack: Stack, event_id: str, consumer: str, dry_run: bool, yes: bool) -
         say(f"Sent. To see what is left: sursa-inbox lanes --consumer {name}{stack.flags}")
 
 
-def _is_open(event: Record, name: str) -> bool:
+def _is_open(event: StoredEvent, name: str) -> bool:
     return name in event.waiting or (is_event(event) and event.awaits(name))
 
 
-def _closed(event: Record, name: str) -> str:
+def _closed(event: StoredEvent, name: str) -> str:
     result = event.results.get(name)
     return f"{event.id} is {result.outcome} in {name}" if result else f"{event.id} was not given to {name}"
 
 
-def _words(event: Record) -> str:
+def _words(event: StoredEvent) -> str:
     return f"{event.id} ({event.type} on {object_name(event.partition)})"

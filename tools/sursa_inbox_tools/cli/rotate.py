@@ -8,12 +8,12 @@ from uuid import uuid4
 import click
 
 from sursa_inbox import clock
-from sursa_inbox import rotate as use_case
-from sursa_inbox.access import NOT_CONNECTED
 from sursa_inbox.aws.machines import Execution
+from sursa_inbox.endpoint import rotate as use_case
+from sursa_inbox.endpoint.access import NOT_CONNECTED
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.cli import options
-from sursa_inbox_tools.reach import Stack
+from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import count, progress, say
 
 LONGEST_OVERLAP_HOURS = 168
@@ -32,7 +32,7 @@ def _hours(text: str) -> int:
 
 @click.command(short_help="Replace the signing secret.")
 @click.option(
-    "--overlap", type=options.Typed("hours", _hours), help="How long the old one works too.  [default: 24]"
+    "--overlap", type=options.Parsed("hours", _hours), help="How long the old one works too.  [default: 24]"
 )
 @click.option("--now", is_flag=True, help="For a leak: no overlap.")
 @options.dry_run_option

@@ -9,18 +9,18 @@ import click
 
 from sursa_inbox import clock
 from sursa_inbox.aws.clients import AWS_ERRORS
-from sursa_inbox.aws.event_rows import Shelf
-from sursa_inbox.aws.inbox import Inbox
-from sursa_inbox.consuming.calls import Catalog, Failed
+from sursa_inbox.consumers.calls import Catalog, Failed
 from sursa_inbox.errors import InboxError
-from sursa_inbox.rules.keys import stamp
-from sursa_inbox.rules.record import UNLOADED, Source
-from sursa_inbox_tools.accounts import Account, consumer_name
+from sursa_inbox.inbox import Inbox
+from sursa_inbox.model.keys import stamp
+from sursa_inbox.model.stored_event import UNLOADED, Source
+from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox_tools.cli import options
-from sursa_inbox_tools.reach import Stack
-from sursa_inbox_tools.selection import SHELVES
+from sursa_inbox_tools.selection import DUE_CATEGORIES
+from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.survey import Survey, state_of
 from sursa_inbox_tools.terminal import count, moment, plain, progress, say, span
+from sursa_inbox_tools.views import View, consumer_name
 
 BARS = "▁▂▃▄▅▆▇█"
 OVERDUE = timedelta(minutes=5)
@@ -53,7 +53,7 @@ def status(stack: Stack, as_json: bool) -> None:
         report = {
             "stack": stack.name,
             **_endpoint(inbox),
-            "events": {name: inbox.agenda.count(shelf) for name, shelf in SHELVES.items()},
+            "events": {name: inbox.due_index.count(category) for name, category in DUE_CATEGORIES.items()},
             "overdue_since": _overdue_since(inbox),
             "last_day": [inbox.history.count_received(*hour) for hour in hours],
             "consumers": _consumers(inbox, catalog),
@@ -74,12 +74,13 @@ def _overdue_since(inbox: Inbox) -> str | None:
     """The sweeper moves every due time on within a minute, so an old one shows that it does not."""
     last = stamp(clock.now() - OVERDUE)
     firsts = (
-        next(inbox.agenda.list(shelf, last=last, page=1), None) for shelf in (Shelf.EVENTS, Shelf.LANES)
+        next(inbox.due_index.list(category, last=last, page=1), None)
+        for category in (DueCategory.EVENTS, DueCategory.LANES)
     )
     return min((moment(datetime.fromisoformat(each.due)) for each in firsts if each), default=None)
 
 
-def _endpoint(inbox: Inbox) -> Account:
+def _endpoint(inbox: Inbox) -> View:
     connection, checked = inbox.setup.connection.read(), inbox.setup.progress.read()
     arrivals = islice(inbox.history.received(newest_first=True), LOOK_FOR_A_DELIVERY)
     last = next(
@@ -107,8 +108,8 @@ def _endpoint(inbox: Inbox) -> Account:
     }
 
 
-def _consumers(inbox: Inbox, catalog: Catalog) -> list[Account]:
-    switches = inbox.controls.read()
+def _consumers(inbox: Inbox, catalog: Catalog) -> list[View]:
+    flags = inbox.controls.read()
     tallies: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for lane in Survey(inbox).lanes():
         tally = tallies[lane.consumer]
@@ -119,12 +120,12 @@ def _consumers(inbox: Inbox, catalog: Catalog) -> list[Account]:
     def state(name: str) -> str:
         if name not in catalog.specs:
             return "not loaded" if catalog.broken or name == UNLOADED else "removed"
-        rest_ends = switches.rest_ends(name)
+        breaker_open_until = flags.breaker_open_until(name)
         return (
             "paused"
-            if switches.paused(name)
+            if flags.paused(name)
             else "resting"
-            if rest_ends and rest_ends > clock.now()
+            if breaker_open_until and breaker_open_until > clock.now()
             else "running"
         )
 
@@ -135,7 +136,7 @@ def _consumers(inbox: Inbox, catalog: Catalog) -> list[Account]:
     ]
 
 
-def _print_endpoint(report: Account) -> None:
+def _print_endpoint(report: View) -> None:
     def age(text: str) -> str:
         return span(clock.now() - datetime.fromisoformat(text))
 
@@ -173,7 +174,7 @@ def _print_endpoint(report: Account) -> None:
             click.echo(plain(f"{label:<15}{text}"))
 
 
-def _print_consumers(report: Account, flags: str) -> None:
+def _print_consumers(report: View, flags: str) -> None:
     width = max((len(consumer_name(each["name"])) for each in report["consumers"]), default=0)
     row = f"{{:<{max(width, 13)}}}  {{:<12}}{{:>16}}{{:>16}}{{:>14}}".format
     say("\n" + row("CONSUMER", "STATE", "EVENTS WAITING", "LANES RETRYING", "LANES PARKED"))

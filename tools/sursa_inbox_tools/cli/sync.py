@@ -5,17 +5,17 @@ from pathlib import Path
 
 import click
 
-from sursa_inbox.access import NO_READER_KEY, NOT_CONNECTED
+from sursa_inbox.endpoint.access import NO_READER_KEY, NOT_CONNECTED
 from sursa_inbox.errors import InboxError
-from sursa_inbox.rules.command import Action
-from sursa_inbox.rules.job import Task
-from sursa_inbox.rules.keys import object_key, object_of
+from sursa_inbox.model.command import Action
+from sursa_inbox.model.job import Task
+from sursa_inbox.model.keys import object_key, object_of
 from sursa_inbox.sursa import replies
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.cli.jobs import run_job
-from sursa_inbox_tools.reach import Stack
+from sursa_inbox_tools.parse import read_ids
+from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import count, progress, say
-from sursa_inbox_tools.typed import read_ids
 
 
 @click.command(short_help="Give a mirror the objects that exist already.")

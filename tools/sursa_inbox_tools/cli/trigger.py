@@ -9,13 +9,13 @@ import click
 from sursa_inbox import clock
 from sursa_inbox.aws.queue import notice
 from sursa_inbox.errors import InboxError
-from sursa_inbox.rules.keys import object_key
-from sursa_inbox.rules.masks import read_mask
-from sursa_inbox.rules.signatures import read_secrets
+from sursa_inbox.model.keys import object_key
+from sursa_inbox.model.masks import read_mask
+from sursa_inbox.model.signatures import read_secrets
 from sursa_inbox_tools.cli.options import DEFAULT_PORT, PORT
-from sursa_inbox_tools.local.functions import api_request, queue_batch
-from sursa_inbox_tools.reach import Stack, local_stack
+from sursa_inbox_tools.dev.functions import api_request, queue_batch
 from sursa_inbox_tools.simulator import post, sign
+from sursa_inbox_tools.stack_lookup import Stack, local_stack
 from sursa_inbox_tools.terminal import plain
 
 

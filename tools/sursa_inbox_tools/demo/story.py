@@ -12,10 +12,10 @@ from unittest.mock import patch
 
 from sursa_inbox import clock
 from sursa_inbox.errors import InboxError
-from sursa_inbox.rules.keys import object_key
-from sursa_inbox.rules.record import Record, Result, State, event_sort
-from sursa_inbox.rules.window import Progress
-from sursa_inbox_tools.local.stack import LocalStack
+from sursa_inbox.model.keys import object_key
+from sursa_inbox.model.stored_event import Result, State, StoredEvent, event_sort
+from sursa_inbox.model.window import Progress
+from sursa_inbox_tools.dev.stack import LocalStack
 from sursa_inbox_tools.project import SHIPPED
 from sursa_inbox_tools.simulator import new_secret, post, sign
 
@@ -132,11 +132,11 @@ class Story:
             f"\nChecked against the {len(sent)} events that Sursa recorded: none lost, repeated or reordered."
         )
 
-    def _row(self, event: Sent) -> Record | None:
+    def _row(self, event: Sent) -> StoredEvent | None:
         partition = object_key(event["object"]["type"], event["object"]["id"])
         return self._stack.inbox.events.get((partition, event_sort(event["id"])))
 
-    def _closed(self, event: Sent) -> Record:
+    def _closed(self, event: Sent) -> StoredEvent:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:
             if (row := self._row(event)) and row.state is State.CLOSED:

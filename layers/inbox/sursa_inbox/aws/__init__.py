@@ -1,1 +1,1 @@
-"""The only place with boto3."""
+"""AWS clients, and the services other than the table and the bucket."""

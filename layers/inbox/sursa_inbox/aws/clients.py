@@ -12,7 +12,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 AWS_ERRORS = (BotoCoreError, ClientError)
 
 # botocore's defaults wait a minute a try. Sursa waits 10 s for the receiver's whole answer.
-HURRIED = Config(
+SHORT_TIMEOUTS = Config(
     connect_timeout=1,
     read_timeout=1.5,
     retries={"mode": "standard", "total_max_attempts": 2},
@@ -22,15 +22,21 @@ HURRIED = Config(
     inject_host_prefix=False,
     disable_request_compression=True,
 )
-PATIENT = Config(connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": 4})
+DEFAULT_TIMEOUTS = Config(
+    connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": 4}
+)
 # An invoked function may take minutes, and must not be started twice.
-INVOKING = Config(connect_timeout=5, read_timeout=900, retries={"mode": "standard", "total_max_attempts": 1})
+INVOKE_TIMEOUTS = Config(
+    connect_timeout=5, read_timeout=900, retries={"mode": "standard", "total_max_attempts": 1}
+)
 
 
 class Clients:
-    def __init__(self, *, hurried: bool = False, endpoint_url: str | None = None, **session: Any) -> None:
+    def __init__(
+        self, *, short_timeouts: bool = False, endpoint_url: str | None = None, **session: Any
+    ) -> None:
         self.session = boto3.Session(**session)
-        self._config = HURRIED if hurried else PATIENT
+        self._config = SHORT_TIMEOUTS if short_timeouts else DEFAULT_TIMEOUTS
         self._endpoint_url = endpoint_url or os.environ.get("INBOX_AWS_ENDPOINT") or None
         self._made: dict[str, Any] = {}
         self._lock = Lock()  # a session is not safe between threads; its clients are
@@ -40,7 +46,7 @@ class Clients:
             if service not in self._made:
                 self._made[service] = self.session.client(
                     service,
-                    config=INVOKING if service == "lambda" else self._config,
+                    config=INVOKE_TIMEOUTS if service == "lambda" else self._config,
                     endpoint_url=self._endpoint_url,
                 )
             return self._made[service]

@@ -7,7 +7,7 @@ from secrets import token_hex
 from sursa_inbox import clock
 from sursa_inbox.aws.clients import Clients
 from sursa_inbox.errors import InboxError
-from sursa_inbox.rules.keys import digest
+from sursa_inbox.model.keys import digest
 
 LONGEST_GROUP_ID = 128
 BATCH_TRIES = 4

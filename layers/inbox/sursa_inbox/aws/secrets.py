@@ -49,10 +49,10 @@ class CachedSecret:
         with self._lock:
             self._read_at = self._tried_at = None
 
-    def read(self, *, doubted: bool = False) -> str:
-        """`doubted` says that the cached value did not work, so that a newer one is worth a look."""
+    def read(self, *, refresh: bool = False) -> str:
+        """`refresh` says that the cached value did not work, so that a newer one is worth a look."""
         with self._lock:
-            wanted = doubted or not self._value or not _within(self._read_at, MAX_AGE)
+            wanted = refresh or not self._value or not _within(self._read_at, MAX_AGE)
             if wanted and not _within(self._tried_at, BETWEEN_READS):
                 self._tried_at = clock.now()
                 try:

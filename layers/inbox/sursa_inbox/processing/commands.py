@@ -7,14 +7,14 @@ from functools import partial, reduce
 from itertools import chain
 
 from sursa_inbox import clock
-from sursa_inbox.aws.inbox import Inbox
-from sursa_inbox.consuming.calls import Catalog, Spec
+from sursa_inbox.consumers.calls import Catalog, Spec
+from sursa_inbox.inbox import Inbox
+from sursa_inbox.model import replay
+from sursa_inbox.model.command import Action, Command
+from sursa_inbox.model.keys import object_name
+from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.stored_event import Outcome, Result, State, StoredEvent, event_sort
 from sursa_inbox.processing.object_lanes import ObjectLanes, Step
-from sursa_inbox.rules import replay
-from sursa_inbox.rules.command import Action, Command
-from sursa_inbox.rules.keys import object_name
-from sursa_inbox.rules.lane import Lane
-from sursa_inbox.rules.record import Outcome, Record, Result, State, event_sort
 from sursa_inbox.telemetry import logger
 
 
@@ -40,7 +40,7 @@ class Commands:
         spec = self.catalog.specs.get(consumer)
         match command.action:
             case Action.RETRY:
-                self.inbox.controls.set_rest(consumer, None)
+                self.inbox.controls.set_breaker(consumer, None)
                 return lambda lane: lane.retried(command.events[0], clock.now())
             case Action.SKIP:
                 lane = self.lanes[consumer]
@@ -59,7 +59,7 @@ class Commands:
 
     def _replay(self, spec: Spec, command: Command) -> Step:
         name, rerun = spec.name, command.name
-        runs: list[Record] | replay.Refused
+        runs: list[StoredEvent] | replay.Refused
         if spec.late == "skip":
             rows = [replace(row, body=None) for row in self.inbox.history.of_object(self.partition)]
             runs = replay.through_newest(
@@ -87,7 +87,7 @@ class Commands:
         )
 
     def _retire(self, consumer: str) -> Step:
-        def close(row: Record) -> Record:
+        def close(row: StoredEvent) -> StoredEvent:
             if consumer not in row.waiting:
                 return row
             row = row.with_results(
@@ -98,14 +98,14 @@ class Commands:
         entries = chain.from_iterable(
             self.inbox.events.open(self.partition, state) for state in (State.WAIT, State.NEW)
         )
-        for row in self._read(entry.place.id for entry in entries if consumer in entry.waiting):
+        for row in self._read(entry.order_key.id for entry in entries if consumer in entry.waiting):
             self.inbox.events.change(row, close)
             self._check_time()
         # A replay that waits for the consumer would keep the lane due for ever.
         pending = [each for each in self.lanes[consumer].commands if each.action is Action.REPLAY]
         return lambda lane: reduce(Lane.carried_out, pending, lane.cleared())
 
-    def _read(self, events: Iterable[str]) -> Iterable[Record]:
+    def _read(self, events: Iterable[str]) -> Iterable[StoredEvent]:
         return self.inbox.history.read((self.partition, event_sort(event)) for event in events)
 
     def _check_time(self) -> None:

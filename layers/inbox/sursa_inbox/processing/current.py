@@ -6,13 +6,13 @@ from datetime import timedelta
 from typing import Any
 
 from sursa_inbox import clock
-from sursa_inbox.access import NO_READER_KEY
 from sursa_inbox.aws.clients import AWS_ERRORS
-from sursa_inbox.aws.controls import Switches
-from sursa_inbox.aws.inbox import Inbox
-from sursa_inbox.consuming.calls import Answer, Failed, GaveUp, Later, Question
+from sursa_inbox.consumers.calls import Failed, GaveUp, Later, ReadRequest, ReadResult
+from sursa_inbox.endpoint.access import NO_READER_KEY
 from sursa_inbox.errors import InboxError, SecretError, SursaError, SursaRefused, SursaUnavailable
-from sursa_inbox.rules.record import Record, State
+from sursa_inbox.inbox import Inbox
+from sursa_inbox.model.stored_event import State, StoredEvent
+from sursa_inbox.storage.controls import ConsumerFlags
 from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.api import Reader
 from sursa_inbox.sursa.client import read_key
@@ -34,15 +34,15 @@ class Lookup:
     """The reads of one attempt."""
 
     inbox: Inbox
-    switches: Switches
+    flags: ConsumerFlags
     consumer: str
-    event: Record
+    event: StoredEvent
     body: bytes = field(repr=False)
     expected: bool  # the consumer knows that the object is gone, or an operator has accepted it
     gone: bool | None = None
     doubted: bool = False
 
-    def answer(self, question: Question) -> Answer:
+    def answer(self, question: ReadRequest) -> ReadResult:
         try:
             state = self._read(question.object_type, question.object_id)
             self.doubted = state is None and self._suspicious()
@@ -50,14 +50,14 @@ class Lookup:
             if error.status != 429:
                 return Failed("", str(error))
             seconds = max(error.retry_after or THROTTLED_SECONDS, 1)
-            self.inbox.controls.set_rest(self.consumer, clock.now() + timedelta(seconds=seconds))
+            self.inbox.controls.set_breaker(self.consumer, clock.now() + timedelta(seconds=seconds))
             return Later(seconds)
         except (InboxError, *AWS_ERRORS) as error:
             return Failed("", explain(error))
         if self.doubted:
             return GaveUp(DOUBT)
         self.gone = state is None
-        last = self.switches.last_absence(self.consumer)
+        last = self.flags.last_absence(self.consumer)
         if state is not None and last and clock.now() - last > CALM:
             self.inbox.controls.forget_absences(self.consumer)
         return state
@@ -67,7 +67,7 @@ class Lookup:
         if not (key := read_key(self.inbox.cached_reader_key.read(), "reader")):
             raise SecretError(NO_READER_KEY)
         reader = Reader(
-            self.inbox.resources.sursa_url, key, connection.paths if connection else {}, hurried=True
+            self.inbox.resources.sursa_url, key, connection.paths if connection else {}, short_timeouts=True
         )
         path = reader.path(object_type)
         try:
@@ -75,14 +75,14 @@ class Lookup:
         except SursaRefused as refusal:
             if not refusal.not_found:
                 raise
-            if self.switches.has_worked(path):
+            if self.flags.has_worked(path):
                 return None
             raise SursaError(
                 f"{refusal} No read under {path} has worked yet, so that does not count as gone. "
                 "If the path is wrong, run `sursa-inbox connect --object-path TYPE=PATH`."
             ) from None
-        if not self.switches.has_worked(path):
-            self.switches = self.inbox.controls.note_working(path)
+        if not self.flags.has_worked(path):
+            self.flags = self.inbox.controls.note_working(path)
         left = connection and connection.scope.excludes(object_type, replies.location(state))
         if connection and left:  # the event explains that only if it shows the move itself
             said = replies.event_location(json.loads(self.body), object_type)
@@ -96,5 +96,5 @@ class Lookup:
             newer = self.inbox.events.open(self.event.partition, state, self.event.created_at)
             if any(replies.explains_absence(entry.type) for entry in newer):
                 return False
-        switches = self.inbox.controls.note_absence(self.consumer, self.event.partition, SUSPICIOUS_RUN)
-        return switches.absences(self.consumer) >= SUSPICIOUS_RUN
+        flags = self.inbox.controls.note_absence(self.consumer, self.event.partition, SUSPICIOUS_RUN)
+        return flags.absences(self.consumer) >= SUSPICIOUS_RUN

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from sursa_inbox import clock
-from sursa_inbox.aws.lanes import Lanes
-from sursa_inbox.rules.lane import Block, Lane
-from sursa_inbox.rules.record import Record
+from sursa_inbox.model.lane import Block, Lane
+from sursa_inbox.model.stored_event import StoredEvent
+from sursa_inbox.storage.lanes import Lanes
 
 Step = Callable[[Lane], Lane]
 
@@ -28,18 +28,18 @@ class ObjectLanes:
     def change(self, consumer: str, step: Step, *, force: bool = False) -> None:
         self.stored[consumer] = self._store.change(self[consumer], step, force=force)
 
-    def change_at(self, event: Record, consumer: str, step: Step) -> None:
+    def change_at(self, event: StoredEvent, consumer: str, step: Step) -> None:
         """Take `step` at an event whose turn has come, which shows that no older one still waits."""
         if consumer in self.draining:
             self.change(consumer, lambda lane: step(lane.drained_to(event)))
         else:
             self.change(consumer, step)
 
-    def block(self, event: Record, consumer: str, block: Block, step: Step = lambda lane: lane) -> None:
+    def block(self, event: StoredEvent, consumer: str, block: Block, step: Step = lambda lane: lane) -> None:
         self.change_at(event, consumer, lambda lane: step(lane).blocked(event, block, clock.now()))
         self.draining.discard(consumer)
 
-    def holds_back(self, event: Record, consumer: str) -> bool:
+    def holds_back(self, event: StoredEvent, consumer: str) -> bool:
         return consumer not in self.draining and self[consumer].holds_back(event)
 
     def note_listing(self) -> None:
@@ -48,7 +48,7 @@ class ObjectLanes:
     def note_sync(self, mirror: str, started: datetime) -> None:
         self._synced[mirror] = started, self._listings
 
-    def already_synced(self, event: Record, mirror: str) -> bool:
+    def already_synced(self, event: StoredEvent, mirror: str) -> bool:
         """Whether the mirror has read the object since this event was stored."""
         if mirror not in self._synced:
             return False

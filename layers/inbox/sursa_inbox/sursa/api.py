@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
 
-from sursa_inbox.rules.connection import Endpoint
-from sursa_inbox.rules.scope import Scope
+from sursa_inbox.model.connection import Endpoint
+from sursa_inbox.model.scope import Scope
 from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.client import Client
 
@@ -35,32 +35,38 @@ class Admin:
     def delivery_statuses(self, endpoint_id: str) -> Iterator[str]:
         return map(replies.delivery_status, _listed(self._client, f"{_path(endpoint_id)}/deliveries"))
 
-    def register(self, url: str, description: str, scope: Scope, once: str) -> tuple[str, str]:
+    def register(self, url: str, description: str, scope: Scope, idempotency_key: str) -> tuple[str, str]:
         """The new endpoint's id and secret."""
         request = replies.registration(url, description, scope)
-        return replies.registered(self._client.call("POST", "/v1/webhooks", body=request, once=once))
+        return replies.registered(
+            self._client.call("POST", "/v1/webhooks", body=request, idempotency_key=idempotency_key)
+        )
 
     def remove(self, endpoint_id: str) -> None:
         self._client.call("DELETE", _path(endpoint_id))
 
     def send_test(self, endpoint_id: str) -> int | None:
         """What the receiver answered."""
-        return replies.test_status(self._client.call("POST", f"{_path(endpoint_id)}/test", once=uuid4().hex))
+        return replies.test_status(
+            self._client.call("POST", f"{_path(endpoint_id)}/test", idempotency_key=uuid4().hex)
+        )
 
     def resume(self, endpoint_id: str) -> None:
-        self._client.call("POST", f"{_path(endpoint_id)}/resume", once=uuid4().hex)
+        self._client.call("POST", f"{_path(endpoint_id)}/resume", idempotency_key=uuid4().hex)
 
-    def rotate(self, endpoint_id: str, overlap_hours: int, once: str) -> str:
+    def rotate(self, endpoint_id: str, overlap_hours: int, idempotency_key: str) -> str:
         path = f"{_path(endpoint_id)}/rotate-secret"
         return replies.secret(
-            self._client.call("POST", path, body={"overlap_hours": overlap_hours}, once=once)
+            self._client.call(
+                "POST", path, body={"overlap_hours": overlap_hours}, idempotency_key=idempotency_key
+            )
         )
 
 
 class Reader:
-    def __init__(self, url: str, key: str, paths: Mapping[str, str], *, hurried: bool = False) -> None:
+    def __init__(self, url: str, key: str, paths: Mapping[str, str], *, short_timeouts: bool = False) -> None:
         self._client = (
-            Client(url, key, "reader", tries=1, seconds=8) if hurried else Client(url, key, "reader")
+            Client(url, key, "reader", tries=1, seconds=8) if short_timeouts else Client(url, key, "reader")
         )
         self._paths = paths
 

@@ -8,10 +8,10 @@ from urllib.parse import urlencode
 
 from sursa_inbox import clock
 from sursa_inbox.errors import SecretError, SursaRefused, SursaUnavailable
-from sursa_inbox.rules.signatures import QUOTES
+from sursa_inbox.model.signatures import QUOTES
 from sursa_inbox.sursa import replies, transport
 
-LONGEST_PAUSE = 30  # seconds. A longer Retry-After is left to the caller.
+LONGEST_BACKOFF = 30  # seconds. A longer Retry-After is left to the caller.
 
 Role = Literal["admin", "reader"]
 
@@ -40,14 +40,16 @@ class Client:
     def get(self, path: str, **query: str | int | None) -> bytes:
         return self.call("GET", path, query=urlencode({k: v for k, v in query.items() if v is not None}))
 
-    def call(self, method: str, path: str, *, query: str = "", body: Any = None, once: str = "") -> bytes:
-        """`once` is the Idempotency-Key, which makes it safe to try a change again."""
+    def call(
+        self, method: str, path: str, *, query: str = "", body: Any = None, idempotency_key: str = ""
+    ) -> bytes:
+        """`idempotency_key` is the Idempotency-Key, which makes it safe to try a change again."""
         headers = {
             "Authorization": f"Bearer {self._key}",
             "Accept": "application/json",
             "User-Agent": "sursa-inbox",
         }
-        headers |= {"Idempotency-Key": once} if once else {}
+        headers |= {"Idempotency-Key": idempotency_key} if idempotency_key else {}
         headers |= {"Content-Type": "application/json"} if body is not None else {}
         url = f"{self._url}{path}?{query}".removesuffix("?")
         content = None if body is None else json.dumps(body).encode()
@@ -59,7 +61,7 @@ class Client:
                 )
             except SursaUnavailable as error:
                 pause = max(error.retry_after or 0, 2**attempt * (1 + random()) / 4)
-                if attempt == self._tries or pause > LONGEST_PAUSE:
+                if attempt == self._tries or pause > LONGEST_BACKOFF:
                     raise
             clock.sleep(pause)
             attempt += 1

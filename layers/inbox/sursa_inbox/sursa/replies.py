@@ -9,9 +9,9 @@ from urllib.parse import quote
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from sursa_inbox.errors import AssumptionError, SecretError
-from sursa_inbox.rules.connection import Endpoint
-from sursa_inbox.rules.scope import Location, Scope
-from sursa_inbox.rules.signatures import read_secrets
+from sursa_inbox.model.connection import Endpoint
+from sursa_inbox.model.scope import Location, Scope
+from sursa_inbox.model.signatures import read_secrets
 
 # The events after which an object may well be gone, by the last word of their type.
 REMOVALS = frozenset({"archived", "deleted", "removed", "unpublished", "moved", "restricted", "expired"})

@@ -1,0 +1,28 @@
+"""What a handler is told beside the event."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from sursa_inbox.model.order import Order
+from sursa_inbox.model.stored_event import Source
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    order: Order
+    """`next`; `late` if a newer event was handled first; `unsure` if nothing can tell."""
+    source: Source
+    """`delivery`, or `feed` if the reconciler recovered the event."""
+    attempt: int
+    """1 on the first try."""
+    replay: str | None
+    """The id of the replay that asked for this run."""
+    idempotency_key: str
+    """The same for this consumer and event, across retries and replays."""
+    _read: Callable[[], dict[str, Any] | None] | None = field(default=None, repr=False, compare=False)
+
+    def current(self) -> dict[str, Any] | None:
+        """The event's object as it is now, read with the reader key. None if it is gone or out of scope."""
+        assert self._read is not None
+        return self._read()

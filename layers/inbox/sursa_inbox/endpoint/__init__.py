@@ -1,0 +1,1 @@
+"""The endpoint at Sursa: its keys, its health and its secret."""

@@ -1,0 +1,83 @@
+"""Reading a body far enough to file it. Only `id`, `type` and `created_at` are required."""
+
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sursa_inbox.model.keys import key, object_key
+
+CLOCK_TOLERANCE = timedelta(minutes=5)
+LARGEST_SEQUENCE = 10**38  # DynamoDB's numbers end here
+
+
+@dataclass(frozen=True)
+class Envelope:
+    id: str
+    type: str
+    created_at: datetime
+    sequence: int | None
+    object: tuple[str, str] | None
+    test: bool
+
+    @property
+    def partition(self) -> str:
+        return object_key(*self.object) if self.object else f"alone#{key(self.id)}"
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    reason: str
+    id: str | None = None
+    object: tuple[str, str] | None = None
+
+
+def read_body(body: bytes, now: datetime) -> Envelope | Unreadable:
+    try:
+        fields = json.loads(body, object_hook=_envelope_fields)
+    except (ValueError, RecursionError):
+        return Unreadable("the body cannot be read as JSON")
+    return read_fields(fields, now)
+
+
+def read_fields(fields: Any, now: datetime | None = None) -> Envelope | Unreadable:
+    if not isinstance(fields, dict):
+        return Unreadable("the body is not a JSON object")
+    event_id, subject = _name(fields.get("id")), _object(fields.get("object"))
+    if event_id is None:
+        return Unreadable("the event has no id", None, subject)
+    if not isinstance(event_type := fields.get("type"), str) or not event_type:
+        return Unreadable("the event has no type", event_id, subject)
+    if (created_at := _time(fields.get("created_at"))) is None:
+        return Unreadable("created_at is not an ISO 8601 time", event_id, subject)
+    if now and created_at - now > CLOCK_TOLERANCE:
+        # It would move the position ahead of every real event, and make them all late.
+        return Unreadable("created_at is more than 5 minutes in the future", event_id, subject)
+    sequence = fields.get("sequence")
+    if type(sequence) is not int or abs(sequence) >= LARGEST_SEQUENCE:
+        sequence = None
+    return Envelope(event_id, event_type, created_at, sequence, subject, fields.get("test") is True)
+
+
+def _envelope_fields(fields: dict[str, Any]) -> dict[str, Any] | None:
+    """Drop `data` while parsing: as dictionaries, a 5 MB body can take twenty times that."""
+    names = ("id", "type", "created_at", "sequence", "object", "test")
+    return {name: fields[name] for name in names if name in fields} or None
+
+
+def _name(value: Any) -> str | None:
+    return str(value) if type(value) in (str, int, float) and value != "" else None
+
+
+def _object(value: Any) -> tuple[str, str] | None:
+    if not isinstance(value, dict) or (object_id := _name(value.get("id"))) is None:
+        return None
+    return _name(value.get("type")) or "", object_id
+
+
+def _time(value: Any) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(value.upper())
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (AttributeError, ValueError, OverflowError):
+        return None

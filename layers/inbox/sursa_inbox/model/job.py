@@ -1,0 +1,31 @@
+"""Bulk work that goes on in AWS at a bounded rate: one task for each object."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Self
+
+from sursa_inbox.model.command import Action
+
+CREDIT = timedelta(seconds=2)  # after a lull, no more than this much work goes at once
+
+
+@dataclass(frozen=True)
+class Task:
+    partition: str
+    events: tuple[str, ...] = ()
+    weight: int = 1  # how many events it sets going
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    action: Action
+    consumer: str
+    rate: float  # events a second
+    total: int
+    fingerprint: str  # the same for the same request
+    next_at: datetime
+    started: int = 0  # tasks
+
+    def paced(self, weight: int, now: datetime) -> Self:
+        return replace(self, next_at=max(self.next_at, now - CREDIT) + timedelta(seconds=weight / self.rate))

@@ -1,0 +1,146 @@
+"""An event as the table keeps it."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import StrEnum
+from hashlib import sha256
+from typing import Self
+
+from sursa_inbox.model.envelope import Envelope, Unreadable
+from sursa_inbox.model.keys import key, object_key
+from sursa_inbox.model.order import OrderKey
+
+UNLOADED = "*"  # stands for the consumers of modules that fail to import, whose names nobody knows
+CORRECTION = "tie-"  # starts the id of a rerun that corrects a tie
+
+
+class Source(StrEnum):
+    DELIVERY = "delivery"
+    FEED = "feed"
+    SYNC = "sync"  # no event, but an operator's request that a mirror look at an object
+
+
+class State(StrEnum):
+    NEW = "new"  # the processor has yet to look at it
+    HELD = "held"  # from the feed, until its whole window is read
+    WAIT = "wait"  # only stuck lanes still need it
+    CLOSED = "closed"
+    WITHHELD = "withheld"  # in the feed, with no proof that the endpoint may see it
+    UNREADABLE = "unreadable"
+    TEST = "test"
+
+
+OPEN = (State.NEW, State.HELD, State.WAIT)
+
+
+class Outcome(StrEnum):
+    DONE = "done"
+    LATE = "late"
+    SKIPPED = "skipped"
+    EXPIRED = "expired"
+
+
+@dataclass(frozen=True)
+class Failure:
+    at: datetime
+    message: str
+
+
+@dataclass(frozen=True)
+class Result:
+    """What became of an event for one consumer."""
+
+    outcome: Outcome
+    at: datetime
+    attempts: int = 0
+    order: str | None = None
+    note: str | None = None
+    rerun: str | None = None
+    failures: tuple[Failure, ...] = ()
+
+
+@dataclass(frozen=True)
+class StoredEvent:
+    partition: str
+    sort: str
+    id: str
+    type: str
+    created_at: datetime
+    received_at: datetime
+    source: Source
+    state: State
+    body: bytes | None = field(default=None, repr=False)
+    in_s3: bool = False
+    sequence: int | None = None
+    rank: int = 0
+    delivered: bool = False
+    reason: str | None = None
+    erased: bool = False
+    offered: bool = False  # every consumer has had its look, so one added later does not get it
+    waiting: frozenset[str] = frozenset()
+    results: dict[str, Result] = field(default_factory=dict)
+    reruns: dict[str, str] = field(default_factory=dict)  # per waiting consumer: the replay or correction
+    version: str = ""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.partition, self.sort
+
+    @property
+    def order_key(self) -> OrderKey:
+        return OrderKey(self.id, self.created_at, self.sequence)
+
+    def awaits(self, consumer: str) -> bool:
+        """Whether the consumer has yet to have its turn, or its first look."""
+        return consumer in self.waiting or not (self.offered or consumer in self.results)
+
+    def dispatch_id(self, consumer: str) -> str:
+        """Names one handing-over of this event: the same across retries, another for each rerun."""
+        return f"{self.id} {self.received_at.timestamp()} {self.reruns.get(consumer, '')}"
+
+    def with_results(self, results: dict[str, Result]) -> Self:
+        merged = self.results | results
+        if self.erased:
+            merged = {name: replace(result, failures=()) for name, result in merged.items()}
+        reruns = {name: rerun for name, rerun in self.reruns.items() if name not in results}
+        return replace(self, results=merged, waiting=self.waiting - set(results), reruns=reruns)
+
+    def reopened(self, consumer: str, rerun: str) -> Self:
+        return replace(
+            self,
+            state=self.state if self.state in OPEN else State.WAIT,
+            waiting=self.waiting | {consumer},
+            reruns=self.reruns | {consumer: rerun},
+        )
+
+
+def event_sort(event_id: str) -> str:
+    return f"event#{event_id}"
+
+
+def stored_event_of(
+    envelope: Envelope | Unreadable, body: bytes, source: Source, now: datetime
+) -> StoredEvent:
+    delivered = source is Source.DELIVERY
+    if isinstance(envelope, Unreadable):
+        # Under a key of its own, so that the same id can still come in whole.
+        fingerprint = sha256(body).hexdigest()[:32]
+        name = key(envelope.id or f"unreadable_{fingerprint}")
+        partition = object_key(*envelope.object) if envelope.object else f"alone#{name}"
+        sort = f"unreadable#{fingerprint}"
+        record = StoredEvent(partition, sort, name, "-", now, now, source, State.UNREADABLE, body)
+        return replace(record, reason=envelope.reason, delivered=delivered)
+    name = key(envelope.id)
+    return StoredEvent(
+        envelope.partition,
+        f"test#{name}" if envelope.test else event_sort(name),
+        name,
+        key(envelope.type),
+        envelope.created_at,
+        now,
+        source,
+        State.TEST if envelope.test else State.NEW if delivered else State.HELD,
+        body,
+        sequence=envelope.sequence if delivered else None,
+        delivered=delivered,
+    )

@@ -1,0 +1,109 @@
+"""How far the feed has been read, and which span of it comes next."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import Self
+
+from sursa_inbox.errors import Busy
+
+LEFT_TO_DELIVERIES = timedelta(minutes=15)  # a delivery brings a sequence, and the feed does not
+OVERLAP = timedelta(minutes=15)  # for an event that shows up in the feed late
+FEED_KEEPS = timedelta(days=30)
+LEASE = timedelta(minutes=3)
+
+
+@dataclass(frozen=True)
+class Window:
+    number: int
+    start: datetime
+    end: datetime
+    cursor: str | None = None
+    whole: bool = False
+    counts: dict[str, int] = field(default_factory=dict)
+    listed: int = 0
+    last_listed: datetime | None = None
+    newest_first: bool = False
+    rechecks: bool = False  # whether events that were withheld before get another look
+    failed_types: frozenset[str] = frozenset()  # a read of such an object has failed an earlier run
+
+    def holds(self, moment: datetime) -> bool:
+        return self.start <= moment <= self.end
+
+    def facing(self, times: list[datetime]) -> Self:
+        """Learn the feed's direction from a page's times."""
+        if not times:
+            return self
+        first, last = self.last_listed or times[0], times[-1]
+        return replace(
+            self, last_listed=last, newest_first=self.newest_first if first == last else first > last
+        )
+
+    def rank(self, index: int) -> int:
+        """Sorts the page's items oldest first, as far as the listing's order can."""
+        return (self.listed + index) * (-1 if self.newest_first else 1)
+
+    def from_the_start(self) -> Self:
+        return replace(self, cursor=None, counts={}, listed=0, last_listed=None)
+
+    def after_page(self, size: int, counts: Counter[str], cursor: str | None) -> Self:
+        total = dict(Counter(self.counts) + counts)
+        return replace(self, listed=self.listed + size, counts=total, cursor=cursor, whole=cursor is None)
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A span that had left the feed before it was read."""
+
+    start: datetime
+    end: datetime
+
+
+@dataclass(frozen=True)
+class Progress:
+    began: datetime
+    checkpoint: datetime
+    window: Window | None = None  # being read
+    finished: Window | None = None
+    gap: Gap | None = None
+    lease_owner: str | None = None
+    lease_ends: datetime | None = None
+    problem: str | None = None  # why the last run did not succeed
+    not_before: datetime | None = None  # from Sursa's Retry-After
+
+    def leased(self, holder: str, now: datetime) -> Self:
+        if self.lease_owner not in (None, holder) and self.lease_ends and self.lease_ends > now:
+            raise Busy("Another run is reading the feed.")
+        return replace(self, lease_owner=holder, lease_ends=now + LEASE)
+
+    def next_window(self, since: datetime | None, now: datetime) -> Window:
+        """It covers any unfinished window, whose held events it will release."""
+        starts = [
+            max(self.began, self.checkpoint - OVERLAP),
+            since,
+            self.window.start if self.window else None,
+        ]
+        start = max(min(filter(None, starts)), now - FEED_KEEPS).replace(microsecond=0)
+        last = self.window or self.finished
+        end = max(now - LEFT_TO_DELIVERIES, self.window.end if self.window else start - timedelta(seconds=1))
+        window = Window(
+            last.number + 1 if last else 1, start, end, newest_first=bool(last and last.newest_first)
+        )
+        unfinished = self.window or window
+        return replace(
+            window, rechecks=since is not None or unfinished.rechecks, failed_types=unfinished.failed_types
+        )
+
+    def missed(self, now: datetime) -> Gap | None:
+        return Gap(self.checkpoint, now - FEED_KEEPS) if self.checkpoint < now - FEED_KEEPS else None
+
+    def with_gap(self, gap: Gap | None) -> Self:
+        if gap and self.gap and gap.start <= self.gap.end:
+            gap = replace(gap, start=self.gap.start)
+        return replace(self, gap=gap or self.gap)
+
+    def finish(self, window: Window) -> Self:
+        checkpoint = max(self.checkpoint, window.end)
+        return replace(
+            self, window=None, finished=window, checkpoint=checkpoint, problem=None, not_before=None
+        )

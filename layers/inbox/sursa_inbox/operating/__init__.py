@@ -1,1 +1,0 @@
-"""What an operator's commands do to the table."""

@@ -1,0 +1,1 @@
+"""Recovering from the feed what deliveries missed."""

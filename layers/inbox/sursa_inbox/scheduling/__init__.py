@@ -1,0 +1,1 @@
+"""Waking work that is due, and pacing jobs."""

@@ -1,0 +1,1 @@
+"""The table and the bucket: rows, indexes and stored formats."""

@@ -1,0 +1,66 @@
+"""The index by due time. It lags, so whatever it lists is checked by a conditional write."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from sursa_inbox import clock
+from sursa_inbox.model.keys import stamp
+from sursa_inbox.storage.event_rows import DueCategory
+from sursa_inbox.storage.table import ConditionFailed, Key, Table
+
+STILL_DUE = "#agenda = :category AND #due_at = :due"
+
+
+@dataclass(frozen=True)
+class DueEntry:
+    key: Key
+    category: DueCategory
+    due: str
+    since: datetime | None
+    notices: int
+
+
+class DueIndex:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def list(
+        self, category: DueCategory, first: str = "!", last: str = "~", page: int = 250
+    ) -> Iterator[DueEntry]:
+        items = self._table.query(
+            "#agenda = :category AND #due_at BETWEEN :first AND :last",
+            index="by-due-time",
+            consistent=False,
+            page=page,
+            category=category,
+            first=first,
+            last=last,
+        )
+        for item in items:
+            since = datetime.fromisoformat(item["since"]) if "since" in item else None
+            yield DueEntry((item["pk"], item["sk"]), category, item["due_at"], since, item.get("notices", 0))
+
+    def count(self, category: DueCategory) -> int:
+        return self._table.count(
+            "#agenda = :category", index="by-due-time", consistent=False, category=category
+        )
+
+    def wake(self, paused: DueEntry, due: datetime) -> bool:
+        """Give a paused lane a due time."""
+        changes = {"agenda": DueCategory.LANES, "due_at": stamp(due), "since": stamp(clock.now())}
+        try:
+            self._table.update(paused.key, changes, STILL_DUE, category=paused.category, due=paused.due)
+        except ConditionFailed:
+            return False
+        return True
+
+    def postpone(self, listed: DueEntry, until: datetime) -> bool:
+        """Move only the due time, and only if it is as listed."""
+        changes = {"due_at": stamp(until), "notices": listed.notices + 1}
+        try:
+            self._table.update(listed.key, changes, STILL_DUE, category=listed.category, due=listed.due)
+        except ConditionFailed as failure:
+            # botocore may have repeated a write that succeeded.
+            return failure.found is not None and failure.found.get("due_at") == stamp(until)
+        return True

@@ -1,0 +1,135 @@
+"""The stored form of an event."""
+
+import json
+from dataclasses import asdict, replace
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import Any
+
+from sursa_inbox.model.keys import stamp
+from sursa_inbox.model.retry import NOTICE_GRACE
+from sursa_inbox.model.stored_event import Failure, Outcome, Result, Source, State, StoredEvent
+from sursa_inbox.storage.table import Item
+
+TIMELINE = "events"
+
+
+class DueCategory(StrEnum):
+    """The partitions of the index by due time: the values of `agenda`."""
+
+    EVENTS = "events"  # new events, by due time
+    LANES = "lanes"  # lanes with work, by due time
+    PARKED = "parked"  # lanes that wait for a person, by the time since when
+    PAUSED = "paused"  # lanes of a paused consumer, by its name
+    HELD = "held"  # events from the feed, by the number of their window, then oldest first
+    WITHHELD = "withheld"  # the next three, by the time at which they expire
+    UNREADABLE = "unreadable"
+    LARGE = "large"  # closed events with a body in S3
+
+
+def open_key(state: State, created_at: datetime) -> str:
+    """Held events are listed among the new ones, since one must run ahead of a newer event of its object."""
+    return f"{'wait' if state is State.WAIT else 'new'}#{stamp(created_at)}"
+
+
+def to_item(record: StoredEvent, retention: timedelta, window: int = 0) -> Item:
+    identity = {
+        "pk": record.partition,
+        "sk": record.sort,
+        "id": record.id,
+        "type": record.type,
+        "created_at": stamp(record.created_at),
+        "received_at": stamp(record.received_at),
+        "timeline": None if record.source is Source.SYNC else TIMELINE,
+        "source": record.source,
+        "body": None if record.in_s3 else record.body,
+        "in_s3": record.in_s3 or None,
+        "sequence": record.sequence,
+        "rank": record.rank or None,
+        "delivered": record.delivered or None,
+        "reason": record.reason,
+        "window": window if record.state is State.WITHHELD else None,
+        "version": record.version,
+    }
+    return identity | progress(record) | filing(record, record.received_at, retention, window)
+
+
+def progress(record: StoredEvent) -> Item:
+    results = {
+        name: {field: value for field, value in asdict(result).items() if value}
+        for name, result in record.results.items()
+    }
+    return {
+        "offered": record.offered or None,
+        "waiting": record.waiting,
+        "results": json.dumps(results, default=stamp, separators=(",", ":")) if results else None,
+        "reruns": record.reruns or None,
+    }
+
+
+def filing(record: StoredEvent, now: datetime, retention: timedelta, window: int = 0) -> Item:
+    """The attributes that put a row of this state into the right indexes, and take it out of the others."""
+    item: Item = dict.fromkeys(("open_key", "agenda", "due_at", "since", "notices", "expires_at"))
+    item["state"] = record.state
+    listed = {"open_key": open_key(record.state, record.created_at)}
+    expiry = now + retention
+    match record.state:
+        case State.NEW:
+            return item | listed | as_new(now)
+        case State.HELD:
+            turn = f"{window_key(window)}#{stamp(record.created_at)}#{record.rank + 10**11:012}"
+            return item | listed | {"agenda": DueCategory.HELD, "due_at": turn}
+        case State.WAIT:
+            return item | listed
+        case State.WITHHELD | State.UNREADABLE:
+            item |= {"agenda": DueCategory(record.state), "due_at": stamp(expiry)}
+        case _ if record.in_s3:
+            item |= {"agenda": DueCategory.LARGE, "due_at": stamp(expiry)}
+    # DynamoDB's own expiry would leave a body in S3 behind, so the sweeper removes such a row.
+    return item if record.in_s3 else item | {"expires_at": int(expiry.timestamp()) + 1}
+
+
+def as_new(now: datetime) -> Item:
+    return {
+        "state": State.NEW,
+        "agenda": DueCategory.EVENTS,
+        "due_at": stamp(now + NOTICE_GRACE),
+        "since": stamp(now),
+    }
+
+
+def window_key(window: int) -> str:
+    return f"{window:012}"
+
+
+def from_item(item: Item) -> StoredEvent:
+    return StoredEvent(
+        partition=item["pk"],
+        sort=item["sk"],
+        id=item["id"],
+        type=item["type"],
+        created_at=datetime.fromisoformat(item["created_at"]),
+        received_at=datetime.fromisoformat(item["received_at"]),
+        source=Source(item["source"]),
+        state=State(item["state"]),
+        body=item.get("body"),
+        in_s3=item.get("in_s3", False),
+        sequence=item.get("sequence"),
+        rank=item.get("rank", 0),
+        delivered=item.get("delivered", False),
+        reason=item.get("reason"),
+        erased=item.get("erased", False),
+        offered=item.get("offered", False),
+        waiting=frozenset(item.get("waiting", ())),
+        results={name: _result(fields) for name, fields in json.loads(item.get("results", "{}")).items()},
+        reruns=item.get("reruns", {}),
+        version=item["version"],
+    )
+
+
+def _result(fields: dict[str, Any]) -> Result:
+    failures = tuple(
+        Failure(datetime.fromisoformat(f["at"]), f["message"]) for f in fields.get("failures", ())
+    )
+    read: dict[str, Any] = {"outcome": Outcome(fields["outcome"]), "at": datetime.fromisoformat(fields["at"])}
+    return replace(Result(**fields | read), failures=failures)

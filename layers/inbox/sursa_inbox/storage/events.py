@@ -1,0 +1,204 @@
+"""Reading and writing events: their rows, and the bodies that are too large for a row."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from sursa_inbox import clock
+from sursa_inbox.aws.clients import Clients
+from sursa_inbox.model.keys import digest, stamp
+from sursa_inbox.model.order import OrderKey
+from sursa_inbox.model.stored_event import State, StoredEvent
+from sursa_inbox.storage import event_rows as rows
+from sursa_inbox.storage.table import (
+    ABSENT,
+    UNCHANGED_SINCE_READ,
+    ConditionFailed,
+    Item,
+    Key,
+    Table,
+    new_version,
+)
+
+# Every update of a row is charged by its whole size, so past this S3 is cheaper.
+LARGEST_INLINE_BODY = 64 * 1024
+
+OPEN_RANGE = "#pk = :partition AND #open_key BETWEEN :first AND :last"
+STILL_IN_STATE = "#state = :state"
+AWAITS_DELIVERY = "#state <> :withheld AND attribute_exists(#pk) AND attribute_not_exists(#delivered)"
+STILL_EXPIRED = "#due_at = :due AND #agenda = :category"
+
+
+@dataclass(frozen=True)
+class OpenEvent:
+    """An open event as its object's index lists it."""
+
+    order_key: OrderKey
+    type: str
+    rank: int
+    state: State
+    waiting: frozenset[str]
+
+    @property
+    def is_sync_request(self) -> bool:
+        return self.order_key.id.startswith("sync-") and self.type.endswith(".sync")
+
+
+@dataclass(frozen=True)
+class StoredSummary:
+    completable: bool  # it is withheld, and may be replaced by the whole event
+    version: str
+    window: int  # the last in which a withheld event was looked at
+
+
+class Events:
+    def __init__(self, table: Table, clients: Clients, bucket: str, retention: timedelta) -> None:
+        self._table = table
+        self._clients = clients
+        self._bucket = bucket
+        self._retention = retention
+
+    def get(self, key: Key) -> StoredEvent | None:
+        item = self._table.get(key)
+        return rows.from_item(item) if item else None
+
+    def summaries(self, keys: list[Key]) -> dict[Key, StoredSummary]:
+        """Which of these are stored. The read may lag, at half the price: what follows is conditional."""
+        items = self._table.get_many(keys, "#pk, #sk, #state, #erased, #version, #window", consistent=False)
+        return {
+            key: StoredSummary(
+                item["state"] == State.WITHHELD and "erased" not in item,
+                item["version"],
+                item.get("window", 0),
+            )
+            for key, item in items.items()
+        }
+
+    def add(self, record: StoredEvent, window: int = 0) -> StoredEvent | None:
+        """Store an event unless its id is there. Returns the row that was there, if any."""
+        # A large body goes to S3 before its row. Look first, or a duplicate would bring back an erased one.
+        if _large(record) and (found := self.get(record.key)):
+            return found
+        try:
+            self._table.put(rows.to_item(self._prepared(record), self._retention, window), ABSENT)
+        except ConditionFailed as failure:
+            assert failure.found is not None
+            return rows.from_item(failure.found)
+        return None
+
+    def complete(self, withheld_version: str, whole: StoredEvent, window: int = 0) -> None:
+        """Put the whole event in the place of a withheld one."""
+        item = rows.to_item(self._prepared(whole), self._retention, window)
+        self._table.put(item, UNCHANGED_SINCE_READ, read=withheld_version, version=item["version"])
+
+    def add_sequence(self, delivered: StoredEvent) -> None:
+        """A delivery has come for a row from the feed. The processor must look at it again."""
+        changes = rows.filing(delivered, delivered.received_at, self._retention)
+        changes |= {"sequence": delivered.sequence, "delivered": True, "version": new_version()}
+        self._table.update(delivered.key, changes, AWAITS_DELIVERY, withheld=State.WITHHELD)
+
+    def save(self, read: StoredEvent, changed: StoredEvent) -> StoredEvent:
+        """Write the consumers' progress and the state, on condition that the row is still as read."""
+        version = new_version()
+        changes = rows.progress(changed) | {"version": version}
+        if changed.state is not read.state:
+            changes |= rows.filing(changed, clock.now(), self._retention)
+        return rows.from_item(
+            self._table.update(read.key, changes, UNCHANGED_SINCE_READ, read=read.version, version=version)
+        )
+
+    def change(self, record: StoredEvent, step: Callable[[StoredEvent], StoredEvent]) -> StoredEvent | None:
+        """Save `step` of the row, taking it again if another writer came first. None if the row is gone."""
+        while (changed := step(record)) != record:
+            try:
+                return self.save(record, changed)
+            except ConditionFailed as failure:
+                if failure.found is None:
+                    return None
+                record = rows.from_item(failure.found)
+        return record
+
+    def still_withheld(self, key: Key, window: int) -> None:
+        with suppress(ConditionFailed):
+            self._table.update(key, {"window": window}, STILL_IN_STATE, state=State.WITHHELD)
+
+    def release(self, key: Key) -> bool:
+        """Make a held event new. False if it is no longer held."""
+        changes = rows.as_new(clock.now()) | {"version": new_version()}
+        try:
+            self._table.update(key, changes, STILL_IN_STATE, state=State.HELD)
+        except ConditionFailed:
+            return False
+        return True
+
+    def make_due(self, key: Key) -> None:
+        with suppress(ConditionFailed):
+            self._table.update(
+                key, {"due_at": stamp(clock.now()), "notices": None}, STILL_IN_STATE, state=State.NEW
+            )
+
+    def open(
+        self, partition: str, state: State, start: datetime | None = None, *, newest_first: bool = False
+    ) -> Iterator[OpenEvent]:
+        """An object's waiting events, or its new and held ones, by `created_at`. Reads are consistent."""
+        first = rows.open_key(state, start) if start else f"{state}#"
+        items = self._table.query(
+            OPEN_RANGE,
+            index="open-events",
+            newest_first=newest_first,
+            partition=partition,
+            first=first,
+            last=f"{state}#~",
+        )
+        return map(_entry, items)
+
+    def body(self, record: StoredEvent) -> bytes | None:
+        if record.erased or not record.in_s3:
+            return record.body
+        reply = self._clients["s3"].get_object(Bucket=self._bucket, Key=_s3_key(record.key))
+        return bytes(reply["Body"].read())
+
+    def erase(self, record: StoredEvent) -> None:
+        """Remove the body and the error messages. The id stays, so that the event cannot come in again."""
+        row: StoredEvent | None = record
+        while row and not row.erased:
+            version = new_version()
+            stripped = replace(row, erased=True).with_results({})
+            changes = rows.progress(stripped) | {"erased": True, "body": None, "version": version}
+            try:
+                self._table.update(row.key, changes, UNCHANGED_SINCE_READ, read=row.version, version=version)
+                break
+            except ConditionFailed as failure:
+                row = rows.from_item(failure.found) if failure.found else None
+        if record.in_s3 or (row and row.in_s3):  # again on a repeat, in case the first try ended here
+            self._clients["s3"].delete_object(Bucket=self._bucket, Key=_s3_key(record.key))
+
+    def expire(self, key: Key, category: str, due: str) -> None:
+        """Remove a row past its retention, with its body. After a crash it is still listed."""
+        with suppress(ConditionFailed):
+            changes = {"erased": True, "version": new_version()}
+            if self._table.update(key, changes, STILL_EXPIRED, category=category, due=due).get("in_s3"):
+                self._clients["s3"].delete_object(Bucket=self._bucket, Key=_s3_key(key))
+            self._table.delete(key, STILL_EXPIRED, category=category, due=due)
+
+    def _prepared(self, record: StoredEvent) -> StoredEvent:
+        if _large(record):
+            key = _s3_key(record.key)
+            self._clients["s3"].put_object(Bucket=self._bucket, Key=key, Body=record.body)
+        return replace(record, in_s3=_large(record), version=new_version())
+
+
+def _large(record: StoredEvent) -> bool:
+    return len(record.body or b"") > LARGEST_INLINE_BODY
+
+
+def _s3_key(key: Key) -> str:
+    return f"bodies/{digest(' '.join(key))}"
+
+
+def _entry(item: Item) -> OpenEvent:
+    created_at = datetime.fromisoformat(item["open_key"].partition("#")[2])
+    place = OrderKey(item["sk"].partition("#")[2], created_at, item.get("sequence"))
+    waiting = frozenset(item.get("waiting", ()))
+    return OpenEvent(place, item["type"], item.get("rank", 0), State(item["state"]), waiting)

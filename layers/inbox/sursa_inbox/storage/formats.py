@@ -1,0 +1,85 @@
+"""The stored name of every field of the rows that are JSON documents.
+
+A field can be renamed in the code freely, but its stored name, on the right, never changes.
+"""
+
+from dataclasses import fields
+from typing import Any, Generic, TypeVar
+
+from pydantic import ConfigDict, TypeAdapter, with_config
+
+from sursa_inbox.model.command import Command
+from sursa_inbox.model.connection import Connection, Endpoint
+from sursa_inbox.model.job import Job, Task
+from sursa_inbox.model.lane import Attempts, Block, Finished, Lane
+from sursa_inbox.model.order import Position
+from sursa_inbox.model.rotation import Attempt, Retirement, Rotated, Rotation
+from sursa_inbox.model.scope import Scope
+from sursa_inbox.model.stored_event import Failure, Result
+from sursa_inbox.model.window import Gap, Progress, Window
+
+T = TypeVar("T")
+
+
+def _stored_as(kind: type[Any], unchanged: str, **renamed: str) -> None:
+    """`unchanged` lists the fields that are stored under their own names."""
+    names = {name: name for name in unchanged.split()} | renamed
+    if differing := set(names) ^ {field.name for field in fields(kind)}:
+        raise TypeError(f"Give {kind.__name__}.{min(differing)} its stored name in {__name__}.")
+    with_config(ConfigDict(alias_generator=names.__getitem__, defer_build=True))(kind)
+
+
+_stored_as(Failure, "at message")
+_stored_as(Result, "outcome at attempts order note rerun failures")
+_stored_as(Position, "at handled last unsure")
+_stored_as(Command, "id action events")
+_stored_as(Block, "event until", reason="why")
+_stored_as(Attempts, "used retry_at failures", total="attempts", absence_doubted="doubted")
+_stored_as(Finished, "created_at result", dispatch_id="turn")
+_stored_as(
+    Lane,
+    "partition consumer late position finished backlog_from stuck_since block catalog commands applied "
+    "skipped mirror gone version due_at",
+    attempts="trials",
+)
+
+_stored_as(Job, "id action consumer rate total fingerprint next_at started")
+_stored_as(Task, "partition events weight")
+
+_stored_as(Scope, "events collections tags admin data_profile thin")
+_stored_as(Endpoint, "id url status scope description")
+_stored_as(
+    Connection, "endpoint_id url scope connected_at paths admin_key_in_aws tested seen trouble pending ended"
+)
+_stored_as(Gap, "start end")
+_stored_as(
+    Window, "number start end cursor counts listed last_listed newest_first rechecks failed_types whole"
+)
+_stored_as(
+    Progress, "began checkpoint window finished gap problem not_before lease_ends", lease_owner="holder"
+)
+_stored_as(Retirement, "fingerprints wait_seconds")
+_stored_as(Attempt, "execution key overlap_hours newest_before")
+_stored_as(Rotated, "execution at retirement")
+_stored_as(Rotation, "attempt last", lease_owner="holder", lease_ends="lock_ends")
+
+
+class Format(Generic[T]):
+    """Turns one kind of document into its stored text, and back."""
+
+    def __init__(self, kind: type[T], *, leave_out: frozenset[str] = frozenset()) -> None:
+        self._adapter = TypeAdapter(kind)
+        self._leave_out = set(leave_out)
+
+    def dump(self, value: T) -> str:
+        return self._adapter.dump_json(
+            value, by_alias=True, exclude_defaults=True, exclude=self._leave_out
+        ).decode()
+
+    def load(self, text: str) -> T:
+        return self._adapter.validate_json(text)
+
+
+LANE = Format(Lane, leave_out=frozenset({"version", "due_at"}))  # those two are attributes of the row
+JOB, TASK = Format(Job), Format(Task)
+CONNECTION, PROGRESS, ROTATION = Format(Connection), Format(Progress), Format(Rotation)

@@ -1,0 +1,47 @@
+"""Jobs and their tasks. A job's row is written last, so an interrupted plan never starts."""
+
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+
+from sursa_inbox import clock
+from sursa_inbox.model.job import Job, Task
+from sursa_inbox.storage import formats
+from sursa_inbox.storage.documents import Document
+from sursa_inbox.storage.table import Table
+
+PARTITION = "jobs"
+BYTES_PER_ROW = 30_000
+KEPT_AFTER_PLANNED_END = timedelta(days=90)
+
+
+class Jobs:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def __getitem__(self, job_id: str) -> Document[Job]:
+        """A job that has ended or was cancelled has no row."""
+        return Document(self._table, (PARTITION, job_id), formats.JOB)
+
+    def running(self) -> list[Job]:
+        return [formats.JOB.load(item["document"]) for item in self._table.query("#pk = :pk", pk=PARTITION)]
+
+    def add(self, job: Job, tasks: Sequence[Task]) -> None:
+        span = timedelta(seconds=sum(task.weight for task in tasks) / job.rate) + KEPT_AFTER_PLANNED_END
+        shared = {"pk": f"job#{job.id}", "expires_at": int((clock.now() + span).timestamp())}
+        lines: list[str] = []
+        size = 0
+        for number, task in enumerate(tasks, 1):
+            lines.append(formats.TASK.dump(task))
+            size += len(lines[-1])
+            if size >= BYTES_PER_ROW or number == len(tasks):
+                self._table.put(shared | {"sk": f"{number:09}", "tasks": lines})
+                lines, size = [], 0
+        self[job.id].change(lambda _: job)
+
+    def remaining(self, job: Job) -> Iterator[tuple[int, Task]]:
+        """The tasks that have not started, numbered from 1."""
+        later = "#pk = :pk AND #sk > :started"
+        for item in self._table.query(later, page=1, pk=f"job#{job.id}", started=f"{job.started:09}"):
+            for number, line in enumerate(item["tasks"], int(item["sk"]) - len(item["tasks"]) + 1):
+                if number > job.started:
+                    yield number, formats.TASK.load(line)

@@ -1,0 +1,80 @@
+"""Reading and writing lanes. A lane is one JSON document, beside the attributes that the indexes need."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from datetime import datetime
+
+from sursa_inbox import clock
+from sursa_inbox.model.keys import stamp
+from sursa_inbox.model.lane import BlockReason, Lane
+from sursa_inbox.storage import formats
+from sursa_inbox.storage.event_rows import DueCategory
+from sursa_inbox.storage.table import (
+    ABSENT_OR_OWN,
+    UNCHANGED_SINCE_READ,
+    ConditionFailed,
+    Item,
+    Key,
+    Table,
+    new_version,
+)
+
+PREFIX = "lane#"
+MIRRORED = "mirror#"  # lists a mirror's objects in the index by id. No event's id has a "#".
+
+
+class Lanes:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def of(self, partition: str) -> dict[str, Lane]:
+        items = self._table.query("#pk = :pk AND begins_with(#sk, :prefix)", pk=partition, prefix=PREFIX)
+        return {lane.consumer: lane for lane in map(_from_item, items)}
+
+    def get(self, partition: str, consumer: str) -> Lane:
+        item = self._table.get((partition, PREFIX + consumer))
+        return _from_item(item) if item else Lane(partition, consumer)
+
+    def get_many(self, keys: list[Key]) -> list[Lane]:
+        items = self._table.get_many(keys)
+        return [_from_item(items[key]) for key in keys if key in items]
+
+    def mirrored(self, mirror: str) -> Iterator[str]:
+        """The partitions of the objects that a mirror has been called for."""
+        items = self._table.query(
+            "#id = :id", index="by-id", consistent=False, page=1000, id=MIRRORED + mirror
+        )
+        return (item["pk"] for item in items)
+
+    def change(self, lane: Lane, step: Callable[[Lane], Lane], *, force: bool = False) -> Lane:
+        """Write `step` of the lane with its due time, taking the step again if another writer came first."""
+        while (changed := step(lane)) != lane or force:
+            now = clock.now()
+            changed = replace(changed, version=new_version(), due_at=changed.due(now))
+            condition = UNCHANGED_SINCE_READ if lane.version else ABSENT_OR_OWN
+            try:
+                self._table.put(_to_item(changed, now), condition, read=lane.version, version=changed.version)
+            except ConditionFailed as failure:
+                lane = _from_item(failure.found) if failure.found else Lane(lane.partition, lane.consumer)
+            else:
+                return changed
+        return lane
+
+
+def _to_item(lane: Lane, now: datetime) -> Item:
+    document = formats.LANE.dump(lane)
+    item = {"pk": lane.partition, "sk": PREFIX + lane.consumer, "version": lane.version, "lane": document}
+    item |= {"id": MIRRORED + lane.consumer} if lane.mirror else {}
+    since = stamp(lane.stuck_since or now)
+    if lane.due_at:
+        return item | {"agenda": DueCategory.LANES, "due_at": stamp(lane.due_at), "since": since}
+    if lane.block and lane.block.reason is BlockReason.PAUSED:
+        return item | {"agenda": DueCategory.PAUSED, "due_at": lane.consumer, "since": since}
+    if lane.block:
+        return item | {"agenda": DueCategory.PARKED, "due_at": since, "since": since}
+    return item
+
+
+def _from_item(item: Item) -> Lane:
+    due_at = datetime.fromisoformat(item["due_at"]) if item.get("agenda") == DueCategory.LANES else None
+    return replace(formats.LANE.load(item["lane"]), version=item["version"], due_at=due_at)

@@ -1,0 +1,79 @@
+"""The local stack's two ports. They are apart so that a tunnel to the webhook does not expose the data."""
+
+import json
+import logging
+import re
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Lock, Thread
+from typing import Any
+
+from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from werkzeug import Request, Response
+from werkzeug.serving import make_server
+
+from sursa_inbox.errors import InboxError
+from sursa_inbox_tools.dev.functions import api_request
+
+HOST = "127.0.0.1"
+LARGEST_REQUEST = 6 * 1024 * 1024  # Lambda's limit
+
+App = Callable[[Request], Response]
+Invoke = Callable[[str, Any], Any]
+
+
+@contextmanager
+def serving(app: App, port: int = 0) -> Iterator[str]:
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    try:
+        listener = socket.create_server((HOST, port), backlog=128)
+    except OSError as error:
+        raise InboxError(
+            f"Cannot listen on port {port}: {error.strerror}. Choose another with --port."
+        ) from None
+    with listener:
+        server = make_server(HOST, port, Request.application(app), threaded=True, fd=listener.fileno())
+        Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"http://{HOST}:{listener.getsockname()[1]}"
+        finally:
+            server.shutdown()
+
+
+def gateway(invoke: Invoke, describe: Callable[[], dict[str, Any]]) -> App:
+    """Stands in for the HTTP API, and tells `--local PORT` where the rest of the stack is."""
+
+    def app(request: Request) -> Response:
+        match request.method, request.path:
+            case "POST", "/sursa":
+                request.max_content_length = LARGEST_REQUEST
+                reply = invoke("Receiver", api_request(dict(request.headers), request.get_data()))
+                return Response(status=reply["statusCode"], headers=reply.get("headers"))
+            case "GET", "/stack":
+                return Response(json.dumps(describe()), mimetype="application/json")
+        return Response("Deliveries go to POST /sursa.\n", 404)
+
+    return app
+
+
+def aws(invoke: Invoke, after: Callable[[str], None]) -> App:
+    """moto, and Lambda's Invoke call, for which moto would need Docker. `after` is told of each call."""
+    moto = DomainDispatcherApplication(create_backend_app)
+    one_at_a_time = Lock()  # moto's conditional writes are not atomic between threads
+
+    def app(request: Request) -> Response:
+        if "Origin" in request.headers or "Sec-Fetch-Site" in request.headers:
+            return Response("Not for browsers: a web page must not read the stack's secrets.\n", 403)
+        if call := re.fullmatch(r"/2015-03-31/functions/(\w+)/invocations", request.path):
+            try:
+                return Response(json.dumps(invoke(call[1], json.loads(request.get_data() or "{}"))))
+            except Exception as error:
+                failure = {"errorType": type(error).__name__, "errorMessage": str(error)}
+                return Response(json.dumps(failure), headers={"X-Amz-Function-Error": "Unhandled"})
+        with one_at_a_time:
+            response = Response.from_app(moto, request.environ, buffered=True)
+        after(request.headers.get("X-Amz-Target", ""))
+        return response
+
+    return app

@@ -1,0 +1,166 @@
+"""The whole stack on this machine: the real handlers, moto, and threads in the place of AWS's triggers."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from threading import Event, RLock, Thread, Timer
+from typing import Any
+from unittest.mock import patch
+
+from sursa_inbox.aws.clients import Clients
+from sursa_inbox.errors import InboxError
+from sursa_inbox.inbox import Inbox
+from sursa_inbox.model.scope import Scope
+from sursa_inbox.model.signatures import read_secrets
+from sursa_inbox.storage.event_rows import DueCategory
+from sursa_inbox.telemetry import muted
+from sursa_inbox_tools.dev import servers
+from sursa_inbox_tools.dev.consumers import WatchedWorker
+from sursa_inbox_tools.dev.functions import Functions, queue_batch
+from sursa_inbox_tools.dev.link import EVERYTHING, Link
+from sursa_inbox_tools.dev.narrator import Fields, line, listening, narrate
+from sursa_inbox_tools.dev.template import Template
+from sursa_inbox_tools.dev.triggers import Triggers
+from sursa_inbox_tools.simulator import Sursa, new_secret, serve
+from sursa_inbox_tools.stack_lookup import FAKE_AWS
+
+OWN = ("SURSA_ADMIN_KEY", "SURSA_WEBHOOK_SECRET")  # consumers do not get these in AWS either
+
+
+class LocalStack:
+    def __init__(self, template: Path, consumers: Path, say: Callable[[str], None]) -> None:
+        self.sursa = Sursa()
+        self.log: Callable[[str, Fields], None] = self._narrate
+        self._say = say
+        self._template = Template(template)
+        self._functions = Functions(self._template)
+        self._worker = WatchedWorker(consumers, say)
+        self._functions.modules["Processor"].handlers = lambda: self._worker
+        self._processor = RLock()  # one invocation at a time, as in one Lambda instance
+        self._notice, self._stopping = Event(), Event()
+
+    @contextmanager
+    def running(
+        self, port: int = 0, secret: str | None = None, scope: Scope | None = None, link: Link | None = None
+    ) -> Iterator[None]:
+        """Without a `link`, it talks to the simulated Sursa."""
+        self._simulated = link is None
+        secrets = [each.text for each in read_secrets(secret)] if secret else []
+        with ExitStack() as stack:
+            self._aws_url = stack.enter_context(servers.serving(servers.aws(self.invoke, self._after_call)))
+            # Nothing in this process or in a consumer can reach a real account.
+            kept = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", *OWN))}
+            local = {"AWS_ENDPOINT_URL": self._aws_url, "INBOX_AWS_ENDPOINT": ""}
+            local["no_proxy"] = local["NO_PROXY"] = f"{servers.HOST},{os.environ.get('no_proxy', '')}"
+            stack.enter_context(patch.dict(os.environ, kept | FAKE_AWS | local, clear=True))
+            stack.enter_context(muted())
+            stack.enter_context(listening(lambda name, fields: self.log(name, fields)))
+
+            self._template.create(Clients())
+            api_url = link.api_url if link else stack.enter_context(serve(self.sursa))
+            self._template.refs["SursaApiUrl"] = api_url
+            os.environ.update(self._template.variables())
+            self.inbox = Inbox.from_environment()
+            self.inbox.signing_secret.write(" ".join(secrets := secrets or [new_secret()]))
+            # moto shares one core with everything else, so the receiver's short timeouts do not fit here.
+            self._functions.modules["Receiver"].inbox = lambda: self.inbox
+            stack.callback(self._worker.stop)
+            self._worker.reload_if_changed()
+
+            gateway = servers.gateway(self.invoke, self._describe)
+            self.url = stack.enter_context(servers.serving(gateway, port)) + "/sursa"
+            if link is None:
+                link, self.endpoint = Link.simulated(
+                    self.sursa, api_url, self.url, secrets[0], scope or EVERYTHING
+                )
+            link.store(self.inbox)
+            self._triggers = Triggers(self.sursa, scope or EVERYTHING)
+            jobs = (self._work, self._sweep, self._reconcile)
+            threads = [Thread(target=self._repeat, args=(job,), daemon=True) for job in jobs]
+            for thread in threads:
+                thread.start()
+            stack.callback(self._stop, threads)
+            yield
+
+    def _stop(self, threads: list[Thread]) -> None:
+        """The threads end before the environment has the user's own AWS settings again."""
+        self._stopping.set()
+        self._notice.set()
+        self._worker.close()
+        for thread in threads:
+            thread.join(5)
+
+    def invoke(self, name: str, payload: Any) -> Any:
+        if name == "Trigger":
+            return self._triggers.make(**payload)
+        if name == "Rotation":
+            return self._rotate(payload)
+        if name == "Processor":
+            with self._processor:
+                return self._functions.invoke(name, payload)
+        return self._functions.invoke(name, payload)
+
+    def _after_call(self, target: str) -> None:
+        if "SendMessage" in target:
+            self._notice.set()
+        elif "PutSecretValue" in target:  # so that a retired secret is refused at once
+            self.inbox.cached_signing_secret.forget()
+
+    def _rotate(self, execution: dict[str, Any]) -> None:
+        """The state machine."""
+        retirement = self.invoke("Rotator", execution | {"step": "rotate"})
+        timer = Timer(
+            retirement["wait_seconds"], self.invoke, ("Rotator", {"step": "retire", "request": retirement})
+        )
+        timer.daemon = True
+        timer.start()
+
+    def _describe(self) -> dict[str, Any]:
+        outputs = self._template.outputs() | {"WebhookUrl": self.url}
+        return {
+            "aws": self._aws_url,
+            "stack": self.inbox.resources.stack,
+            "outputs": outputs,
+            "simulated": self._simulated,
+        }
+
+    def _repeat(self, job: Callable[[], None]) -> None:
+        while not self._stopping.is_set():
+            try:
+                job()
+            except Exception as error:
+                if not self._stopping.wait(1):
+                    self._say(line("error", f"{type(error).__name__}: {error}"))
+
+    def _work(self) -> None:
+        """Lambda's poller."""
+        self._notice.wait(0.5)
+        self._notice.clear()
+        with self._processor:
+            if not self._stopping.is_set() and self._worker.reload_if_changed():
+                self.inbox.queue.notify_all(
+                    listed.key[0] for listed in self.inbox.due_index.list(DueCategory.LANES)
+                )
+        sqs, queue = self.inbox.clients["sqs"], self.inbox.resources.queue
+        if messages := sqs.receive_message(QueueUrl=queue, MaxNumberOfMessages=10).get("Messages"):
+            self._notice.set()
+            try:
+                self.invoke("Processor", queue_batch([message["Body"] for message in messages]))
+            finally:
+                receipts = [{"Id": m["MessageId"], "ReceiptHandle": m["ReceiptHandle"]} for m in messages]
+                sqs.delete_message_batch(QueueUrl=queue, Entries=receipts)
+
+    def _sweep(self) -> None:
+        self.invoke("Sweeper", {"job_seconds": 0})
+        self._stopping.wait(1)
+
+    def _reconcile(self) -> None:
+        if not self._stopping.wait(60):
+            with suppress(InboxError):  # it has logged why
+                self.invoke("Reconciler", {})
+
+    def _narrate(self, name: str, fields: Fields) -> None:
+        if not self._stopping.is_set() and (text := narrate(name, fields)):
+            failed = name in ("handler_failed", "lane_parked") and self._worker.last_error
+            self._say(f"{text}\n{failed}" if failed else text)

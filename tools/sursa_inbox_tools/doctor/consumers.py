@@ -1,0 +1,44 @@
+"""Do the consumers import, and can the events that they ask for ever come?"""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from functools import partial
+
+from sursa_inbox.consumers.calls import Catalog, Spec
+from sursa_inbox.endpoint.access import NO_READER_KEY
+from sursa_inbox.errors import InboxError
+from sursa_inbox.model.masks import covers
+from sursa_inbox.model.scope import ADMIN_AREAS, Scope
+from sursa_inbox_tools.doctor.findings import Finding, check
+
+
+def check_consumers(
+    catalog: Catalog, scope: Scope | None, types: list[str] | None = None, has_reader_key: bool = True
+) -> Iterator[Finding]:
+    for module, failure in catalog.broken.items():
+        yield Finding("fail", module, f"It does not import: {failure.message or failure.cause}")
+    if not catalog.specs and not catalog.broken:
+        yield Finding("warn", "consumers", "There are none. Add a module to functions/processor/consumers/.")
+    for spec in catalog.specs.values():
+        yield check(f"consumer {spec.name}", partial(_consumer, spec, scope, types, has_reader_key))
+
+
+def _consumer(spec: Spec, scope: Scope | None, types: list[str] | None, has_reader_key: bool) -> str:
+    for mask in spec.masks:
+        if types is not None and not any(covers(mask, name) for name in types):
+            hint = "".join(f" Did you mean {name}?" for name in get_close_matches(mask, types, 1))
+            raise InboxError(f"Sursa's catalog has no type for {mask}.{hint}")
+        if scope and not any(covers(mask, other) or covers(other, mask) for other in scope.events):
+            raise InboxError(
+                f"{mask} is outside the scope ({' '.join(scope.events)}), so it never runs. Add it to the endpoint, "
+                "or remove the handler."
+            )
+        if scope and not scope.admin and mask.partition(".")[0] in ADMIN_AREAS:
+            raise InboxError(
+                f"{mask} goes only to an admin endpoint. Connect with --admin, or remove the handler."
+            )
+    if spec.mirrors and not has_reader_key:
+        raise InboxError(NO_READER_KEY)
+    if spec.mirrors and scope and not any(covers(mask, f"{spec.mirrors}.*") for mask in scope.events):
+        return f"mirrors {spec.mirrors}, though the scope takes only some of {spec.mirrors}.*"
+    return f"mirrors {spec.mirrors}" if spec.mirrors else f"takes {', '.join(spec.masks)}"

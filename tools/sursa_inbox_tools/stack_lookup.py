@@ -1,0 +1,131 @@
+"""Reaching a stack from the command line."""
+
+import json
+import os
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import urllib3
+from pydantic import TypeAdapter
+
+from sursa_inbox.aws.clients import Clients
+from sursa_inbox.aws.stacks import describe_stack
+from sursa_inbox.consumers.calls import Catalog, Spec
+from sursa_inbox.endpoint.access import Access
+from sursa_inbox.errors import InboxError
+from sursa_inbox.inbox import Inbox, Resources
+from sursa_inbox_tools.samconfig import SamConfig
+
+FAKE_AWS = {
+    "AWS_ACCESS_KEY_ID": "local",
+    "AWS_SECRET_ACCESS_KEY": "local",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+}
+
+
+@dataclass
+class Stack:
+    name: str
+    outputs: dict[str, str]
+    clients: Clients
+    status: str = "local"
+    config: SamConfig | None = None  # None under `dev`
+    local_aws: str | None = None  # moto's address, under `dev`
+    simulated: bool = False  # whether its Sursa is
+    flags: str = ""  # what a suggested command needs in order to reach this stack
+
+    @cached_property
+    def inbox(self) -> Inbox:
+        names = (
+            "Table",
+            "Queue",
+            "Bucket",
+            "SigningSecret",
+            "RetentionDays",
+            "AdminKey",
+            "ReaderKey",
+            "SursaApiUrl",
+        )
+        return Inbox(Resources(self.name, *(self.outputs[name] for name in names)), self.clients)
+
+    @cached_property
+    def access(self) -> Access:
+        """With the operator's own admin key, but never their reader key, which decides what gets in."""
+        return Access(self.inbox, self.own_key("ADMIN"))
+
+    def own_key(self, role: str) -> str:
+        return "" if self.simulated else os.environ.get(f"SURSA_{role}_KEY", "").strip()
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        """The consumers that are deployed."""
+        return TypeAdapter(Catalog).validate_python(self.invoke("Processor", {"describe": True}))
+
+    def consumer(self, name: str) -> Spec:
+        specs = self.catalog.specs
+        if spec := next((spec for spec in specs.values() if spec.name.lower() == name.strip().lower()), None):
+            return spec
+        broken = f" {', '.join(self.catalog.broken)} does not import." if self.catalog.broken else ""
+        raise InboxError(
+            f"There is no consumer {name!r}. The stack has: {', '.join(specs) or 'none'}.{broken}"
+        )
+
+    def invoke(self, function: str, payload: Any) -> Any:
+        reply = self.clients["lambda"].invoke(
+            FunctionName=self.outputs.get(function, function), Payload=json.dumps(payload)
+        )
+        result = json.load(reply["Payload"])
+        if "FunctionError" in reply:
+            raise InboxError(result.get("errorMessage", f"The {function.lower()} failed."))
+        return result
+
+
+def local_stack(port: int) -> Stack:
+    try:
+        found = urllib3.request("GET", f"http://127.0.0.1:{port}/stack", timeout=5, retries=False).json()
+        name, outputs, url = found["stack"], found["outputs"], found["aws"]
+    except (urllib3.exceptions.HTTPError, ValueError, KeyError, TypeError):
+        raise InboxError(
+            f"No `sursa-inbox dev` answers on port {port}. Start one, or name its port with --local."
+        ) from None
+    for variable in ("AWS_PROFILE", "AWS_DEFAULT_PROFILE"):
+        os.environ.pop(variable, None)
+    os.environ.update(FAKE_AWS | {"no_proxy": f"127.0.0.1,{os.environ.get('no_proxy', '')}"})
+    clients = Clients(endpoint_url=url)
+    return Stack(
+        name, outputs, clients, local_aws=url, simulated=found["simulated"], flags=f" --local {port}"
+    )
+
+
+def deployed_stack(environment: str, name: str | None, profile: str | None, region: str | None) -> Stack:
+    given = {
+        "config-env": environment != "default" and environment,
+        "stack-name": name,
+        "profile": profile,
+        "region": region,
+    }
+    flags = "".join(f" --{flag} {shlex.quote(value)}" for flag, value in given.items() if value)
+    config = SamConfig(environment)
+    if not (name := name or config.setting("stack_name")):
+        raise InboxError(
+            "Which stack? Run this in the folder with samconfig.toml, or give --stack-name NAME, or "
+            "--local PORT for a running `dev`."
+        )
+    # boto3 does not read AWS_REGION, though SAM and the AWS CLI do.
+    region = region or config.setting("region") or os.environ.get("AWS_REGION")
+    clients = Clients(profile_name=profile or config.setting("profile"), region_name=region)
+    if not (region := clients.session.region_name):
+        raise InboxError("Which region? Give --region, or use --local PORT for a running `dev`.")
+    if (found := describe_stack(clients, name)) is None:
+        raise InboxError(
+            f"There is no stack {name} in {region}. Run `sam deploy`, or check --region and --profile."
+        )
+    status, outputs = found
+    if "SursaApiUrl" not in outputs:
+        raise InboxError(f"The stack {name} ({status}) lacks the outputs of sursa-inbox. Run `sam deploy`.")
+    return Stack(name, outputs, clients, status, config, flags=flags)

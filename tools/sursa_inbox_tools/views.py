@@ -1,0 +1,76 @@
+"""What became of an event, and what holds a lane, as plain values for a line or for JSON."""
+
+from typing import Any
+
+from sursa_inbox.inbox import Inbox
+from sursa_inbox.model.keys import object_name
+from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.stored_event import UNLOADED, Failure, StoredEvent
+from sursa_inbox_tools.survey import state_of
+from sursa_inbox_tools.terminal import moment
+
+View = dict[str, Any]
+
+
+def of_event(record: StoredEvent) -> View:
+    outcomes: dict[str, str] = {name: result.outcome for name, result in record.results.items()}
+    return {
+        "id": record.id,
+        "type": record.type,
+        "object": object_name(record.partition),
+        "created_at": moment(record.created_at),
+        "received_at": moment(record.received_at),
+        "sequence": record.sequence,
+        "source": record.source,
+        "state": record.state,
+        "reason": record.reason,
+        "erased": record.erased,
+        "consumers": dict(sorted((outcomes | dict.fromkeys(record.waiting, "waiting")).items())),
+    }
+
+
+def of_turns(record: StoredEvent, lanes: dict[str, Lane]) -> dict[str, View]:
+    """Each consumer's attempts, errors and outcome."""
+    turns: dict[str, View] = {}
+    for name, result in record.results.items():
+        turns[name] = {"outcome": result.outcome, "at": moment(result.at), "attempts": result.attempts}
+        turns[name] |= {"order": result.order, "note": result.note, "rerun": result.rerun}
+        turns[name] |= {"errors": _errors(result.failures)}
+    for name in record.waiting | {name for name, lane in lanes.items() if record.id in lane.attempts}:
+        lane = lanes.get(name) or Lane(record.partition, name)
+        trial, block = lane.attempts.get(record.id), lane.block
+        at_head = block and block.event == record.id
+        turns[name] = {
+            "outcome": state_of(lane) if at_head else "waiting",
+            "attempts": trial.total if trial else 0,
+        }
+        turns[name] |= {
+            "note": f"behind {block.event}, which is {block.reason}" if block and not at_head else None
+        }
+        turns[name] |= {"retry_at": moment(block.until) if at_head and block and block.until else None}
+        turns[name] |= {"rerun": record.reruns.get(name), "errors": _errors(trial.failures if trial else ())}
+    return dict(sorted(turns.items()))
+
+
+def of_lane(inbox: Inbox, lane: Lane) -> View:
+    block = lane.block
+    trial = lane.attempts.get(block.event) if block else None
+    return {
+        "consumer": lane.consumer,
+        "object": object_name(lane.partition),
+        "state": state_of(lane),
+        "event": block.event if block else None,
+        "since": moment(lane.stuck_since) if lane.stuck_since else None,
+        "retry_at": moment(block.until) if block and block.until else None,
+        "attempts": trial.total if trial else 0,
+        "waiting": inbox.history.count_waiting(lane.partition, lane.consumer),
+        "error": trial.failures[-1].message if trial and trial.failures else None,
+    }
+
+
+def consumer_name(name: str) -> str:
+    return "(not loaded)" if name == UNLOADED else name
+
+
+def _errors(failures: tuple[Failure, ...]) -> list[View]:
+    return [{"at": moment(failure.at), "message": failure.message} for failure in failures]
