@@ -10,7 +10,7 @@ from sursa_inbox.model import replay
 from sursa_inbox.model.job import Task
 from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.stored_event import StoredEvent
-from sursa_inbox_tools.terminal import count
+from sursa_inbox_tools.wording import count
 
 EVENTS_PER_TASK = 200  # a command is kept on its lane, which must stay small
 

@@ -4,7 +4,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
 from shutil import get_terminal_size
 
 import click
@@ -17,22 +16,6 @@ def plain(text: object) -> str:
 
 def plain_lines(text: str, indent: str = "") -> str:
     return "\n".join(indent + plain(line) for line in text.split("\n"))
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def moment(when: datetime) -> str:
-    return f"{when.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-
-
-def span(length: timedelta) -> str:
-    seconds = abs(length.total_seconds())
-    for unit, size, most in (("s", 1, 120), ("min", 60, 7200), ("h", 3600, 172800)):
-        if seconds < most:
-            return f"{seconds // size:.0f} {unit}"
-    return f"{seconds // 86400:.0f} days"
 
 
 def say(text: str = "", *, err: bool = False) -> None:

@@ -11,12 +11,13 @@ from sursa_inbox.endpoint.access import Access
 from sursa_inbox.errors import InboxError, SursaRefused
 from sursa_inbox.model.scope import Scope
 from sursa_inbox.sursa.transport import checked_url
-from sursa_inbox_tools import survey
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.connecting import BLANK, ConnectOptions, Connector
+from sursa_inbox_tools.operations import survey
 from sursa_inbox_tools.parse import bare
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.terminal import count, say
+from sursa_inbox_tools.terminal import say
+from sursa_inbox_tools.wording import count
 
 
 def _object_path(text: str) -> tuple[str, str]:

@@ -9,9 +9,10 @@ from sursa_inbox.model.stored_event import UNLOADED
 from sursa_inbox.scheduling.pauses import wake
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.cli.jobs import run_job
+from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.survey import Survey
-from sursa_inbox_tools.terminal import count, progress, say
+from sursa_inbox_tools.terminal import progress, say
+from sursa_inbox_tools.wording import count
 
 RETIRE_RATE = 50  # no handler runs
 

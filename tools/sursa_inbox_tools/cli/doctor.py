@@ -18,7 +18,8 @@ from sursa_inbox_tools.doctor.stack import check_stack
 from sursa_inbox_tools.project import CONSUMERS, find_project
 from sursa_inbox_tools.samconfig import SamConfig
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.terminal import count, plain, plain_lines
+from sursa_inbox_tools.terminal import plain, plain_lines
+from sursa_inbox_tools.wording import count
 
 COLOURS = {"ok": "green", "warn": "yellow", "fail": "red", "skip": None}
 WIDTH = 24

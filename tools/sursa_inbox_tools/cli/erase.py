@@ -13,9 +13,10 @@ from sursa_inbox.model.replay import oldest_first
 from sursa_inbox.model.stored_event import OPEN, UNLOADED, StoredEvent
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.cli.jobs import send_command
-from sursa_inbox_tools.selection import find_event
+from sursa_inbox_tools.operations.selection import find_event
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.terminal import count, progress, say
+from sursa_inbox_tools.terminal import progress, say
+from sursa_inbox_tools.wording import count
 
 UNDER_WAY = 100
 

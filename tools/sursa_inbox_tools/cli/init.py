@@ -12,7 +12,8 @@ from sursa_inbox_tools.scaffold.contents import TEMPLATE
 from sursa_inbox_tools.scaffold.create import check_empty, project_files, stack_name, write_new
 from sursa_inbox_tools.scaffold.release import installed_release
 from sursa_inbox_tools.scaffold.upgrade import RESOLVE, SAVED, Upgrade, carry_out, plan_upgrade
-from sursa_inbox_tools.terminal import count, say
+from sursa_inbox_tools.terminal import say
+from sursa_inbox_tools.wording import count
 
 
 @click.command(short_help="Write a new project, or bring one to this version.")

@@ -15,7 +15,8 @@ from sursa_inbox.scheduling.pacing import advance_jobs
 from sursa_inbox.scheduling.tasks import leave_command, new_id, submit
 from sursa_inbox_tools.cli.options import NAME, agreed, dry_run_option, with_stack, yes_option
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.terminal import count, progress, say
+from sursa_inbox_tools.terminal import progress, say
+from sursa_inbox_tools.wording import count
 
 
 def send_command(stack: Stack, partition: str, consumer: str, action: Action, events: tuple[str, ...]) -> str:

@@ -11,13 +11,14 @@ import click
 
 from sursa_inbox import clock
 from sursa_inbox.model.stored_event import UNLOADED
-from sursa_inbox_tools import views
 from sursa_inbox_tools.cli import options
-from sursa_inbox_tools.selection import STUCK, Selection, find_event
+from sursa_inbox_tools.operations import views
+from sursa_inbox_tools.operations.selection import STUCK, Selection, find_event
+from sursa_inbox_tools.operations.survey import Survey
+from sursa_inbox_tools.operations.views import View, consumer_name
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.survey import Survey
-from sursa_inbox_tools.terminal import count, plain, plain_lines, say, span
-from sursa_inbox_tools.views import View, consumer_name
+from sursa_inbox_tools.terminal import plain, plain_lines, say
+from sursa_inbox_tools.wording import count, span
 
 SCREENFUL = 50
 

@@ -11,8 +11,9 @@ import click
 from sursa_inbox import clock
 from sursa_inbox.model.masks import read_mask
 from sursa_inbox_tools import parse, stack_lookup
-from sursa_inbox_tools.selection import STATES, Selection
-from sursa_inbox_tools.terminal import moment, plain_lines
+from sursa_inbox_tools.operations.selection import STATES, Selection
+from sursa_inbox_tools.terminal import plain_lines
+from sursa_inbox_tools.wording import moment
 
 DEFAULT_PORT = 8787
 PORT = click.IntRange(1, 65535)

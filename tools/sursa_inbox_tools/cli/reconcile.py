@@ -14,7 +14,8 @@ from sursa_inbox.recovery import reconcile as use_case
 from sursa_inbox.recovery.reconcile import Report, Request
 from sursa_inbox_tools.cli.options import WHEN, dry_run_option, json_option, with_stack
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.terminal import moment, progress, say
+from sursa_inbox_tools.terminal import progress, say
+from sursa_inbox_tools.wording import moment
 
 COUNTS = ("seen", "known", "recovered", "out_of_scope", "withheld", "unreadable")
 

@@ -13,10 +13,11 @@ from sursa_inbox.model.replay import why_not_replayable
 from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.cli.jobs import note_if_paused, run_job, send_command
+from sursa_inbox_tools.operations.selection import Selection, find_event
 from sursa_inbox_tools.replaying import plan_replay
-from sursa_inbox_tools.selection import Selection, find_event
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.terminal import count, progress, say
+from sursa_inbox_tools.terminal import progress, say
+from sursa_inbox_tools.wording import count
 
 SHOWN_REFUSALS = 10
 

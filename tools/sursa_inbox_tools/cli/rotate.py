@@ -14,7 +14,8 @@ from sursa_inbox.endpoint.access import NOT_CONNECTED
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.terminal import count, progress, say
+from sursa_inbox_tools.terminal import progress, say
+from sursa_inbox_tools.wording import count
 
 LONGEST_OVERLAP_HOURS = 168
 PATIENCE = timedelta(minutes=3)

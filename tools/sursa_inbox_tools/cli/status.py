@@ -16,11 +16,12 @@ from sursa_inbox.model.keys import stamp
 from sursa_inbox.model.stored_event import UNLOADED, Source
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox_tools.cli import options
-from sursa_inbox_tools.selection import DUE_CATEGORIES
+from sursa_inbox_tools.operations.selection import DUE_CATEGORIES
+from sursa_inbox_tools.operations.survey import Survey, state_of
+from sursa_inbox_tools.operations.views import View, consumer_name
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.survey import Survey, state_of
-from sursa_inbox_tools.terminal import count, moment, plain, progress, say, span
-from sursa_inbox_tools.views import View, consumer_name
+from sursa_inbox_tools.terminal import plain, progress, say
+from sursa_inbox_tools.wording import count, moment, span
 
 BARS = "▁▂▃▄▅▆▇█"
 OVERDUE = timedelta(minutes=5)

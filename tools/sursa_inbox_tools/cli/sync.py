@@ -15,7 +15,8 @@ from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.cli.jobs import run_job
 from sursa_inbox_tools.parse import read_ids
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.terminal import count, progress, say
+from sursa_inbox_tools.terminal import progress, say
+from sursa_inbox_tools.wording import count
 
 
 @click.command(short_help="Give a mirror the objects that exist already.")

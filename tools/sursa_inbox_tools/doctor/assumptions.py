@@ -17,7 +17,7 @@ from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.api import Admin, Reader
 from sursa_inbox_tools.doctor.findings import Finding, Skip, Warn, check
-from sursa_inbox_tools.terminal import count
+from sursa_inbox_tools.wording import count
 
 SAMPLE = 200
 LOOK_BACK = timedelta(days=29)

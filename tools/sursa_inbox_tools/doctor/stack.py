@@ -17,7 +17,7 @@ from sursa_inbox_tools.doctor.assumptions import check_assumptions
 from sursa_inbox_tools.doctor.consumers import check_consumers
 from sursa_inbox_tools.doctor.findings import Finding, Skip, Warn, check
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.terminal import count, moment, span
+from sursa_inbox_tools.wording import count, moment, span
 
 STALE_CHECKPOINT = timedelta(hours=2)
 

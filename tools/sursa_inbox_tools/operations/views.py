@@ -6,8 +6,8 @@ from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.stored_event import UNLOADED, Failure, StoredEvent
-from sursa_inbox_tools.survey import state_of
-from sursa_inbox_tools.terminal import moment
+from sursa_inbox_tools.operations.survey import state_of
+from sursa_inbox_tools.wording import moment
 
 View = dict[str, Any]
 

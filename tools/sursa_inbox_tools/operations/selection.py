@@ -16,7 +16,7 @@ from sursa_inbox.model.stored_event import Outcome, State, StoredEvent, event_so
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.history import Arrival
 from sursa_inbox.storage.table import Key
-from sursa_inbox_tools.survey import Survey
+from sursa_inbox_tools.operations.survey import Survey
 
 STUCK = ("retrying", "parked")  # the event at the head of such a lane
 STATES = (*(state.value for state in State), *(outcome.value for outcome in Outcome), *STUCK, "erased")

@@ -9,7 +9,7 @@ from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.lane import Lane
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.lanes import PREFIX
-from sursa_inbox_tools.terminal import count
+from sursa_inbox_tools.wording import count
 
 LANE_CATEGORIES = (DueCategory.PARKED, DueCategory.LANES, DueCategory.PAUSED)
 
