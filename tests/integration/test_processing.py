@@ -1,4 +1,5 @@
 from datetime import timedelta
+from itertools import groupby
 
 import pytest
 
@@ -7,6 +8,7 @@ from sursa_inbox.consumers.calls import Failed
 from sursa_inbox.processing import backlog
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.event_rows import DueCategory
+from tests.support.crashes import at_every_call
 from tests.support.world import Hang, Killed, aws_error, ids
 
 MINUTE = timedelta(minutes=1)
@@ -190,19 +192,19 @@ def test_a_crash_counts_as_a_failure(world):
     assert ([context.attempt for _, context in app.calls], world.lane().block.reason) == ([1, 2], "parked")
 
 
-@pytest.mark.parametrize("when", ["before", "after"])
-@pytest.mark.parametrize("nth", range(12))
-def test_a_backlog_keeps_its_order_wherever_the_function_dies(world, when, nth):
-    app, e1, e2 = world.consumer(late="deliver"), world.event(), world.event()
+@at_every_call("Processor")
+def test_a_backlog_keeps_its_order_wherever_the_function_dies(world, crash):
+    app, e1, e2, returns = world.consumer(late="deliver"), world.event(), world.event(), []
+    app.always = lambda: returns.append(len(world.calls))
     app.on(e1, ValueError())
     world.deliver(e1, e2)
-    getattr(world, when)(lambda call: call.function == "Processor", Killed(), skip=nth)
+    crash.arm()
     world.wait(seconds=7)
     world.deliver(e3 := world.event())
     world.wait(MINUTE, minutes=7)
     # It may die between a handler's return and the first write after it, and then that one runs again.
-    assert list(dict.fromkeys(app.done)) == ids(e1, e2, e3)
-    assert len(app.done) == (4 if when == "before" and nth in (5, 10) else 3)
+    assert [name for name, _ in groupby(app.done)] == ids(e1, e2, e3)
+    assert len(app.done) == 3 + any(map(crash.came_before_any_write_since, returns))
     assert (set(app.orders), world.unfinished()) == ({"next"}, [])
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from sursa_inbox.model.envelope import read_fields
 from sursa_inbox.model.stored_event import Source, State, stored_event_of
-from tests.support.world import Killed, ids
+from tests.support.crashes import at_every_call
+from tests.support.world import ids
 
 
 def from_feed(world, *events, state=State.NEW):
@@ -87,11 +88,11 @@ def test_a_sequence_that_arrives_while_the_handler_runs_is_not_missed(world, tie
     assert app.done == ids(e2)
 
 
-@pytest.mark.parametrize("nth", range(9))
-def test_a_correction_survives_a_crash_after_any_write(world, tie, nth):
-    (e1, e2), app = tie, world.consumer()
+@at_every_call("Processor", when=["after"], only=lambda call: call.writes(""))
+def test_a_correction_survives_a_crash_after_any_write(world, crash):
+    app, e1, e2 = world.consumer(), world.event(), world.event(gap=0)
     from_feed(world, e2, e1)
-    world.after(lambda call: call.function == "Processor" and call.writes(""), Killed(), skip=nth)
+    crash.arm()
     world.deliver(e1, e2)
     world.wait(minutes=2)
     world.wait(minutes=2)
