@@ -7,9 +7,17 @@ import pytest
 
 from sursa_inbox import GiveUp
 from sursa_inbox.consumers.calls import Failed
+from tests.support.memory_world import MemoryWorld
 from tests.support.world import Killed, ids
 
 SECOND, MINUTE = timedelta(seconds=1), timedelta(minutes=1)
+
+
+@pytest.fixture
+def memory_world(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    with MemoryWorld().running() as world:
+        yield world
 
 
 def order(world, action, event=None, *flags, consumer="app", **options):
@@ -412,3 +420,26 @@ def test_the_lane_of_a_consumer_that_was_paused_removed_and_resumed_is_not_woken
     world.calls.clear()
     world.wait(MINUTE, minutes=25)
     assert sum(call.operation == "SendMessageBatch" for call in world.calls) <= 4
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "retry ID --consumer app",
+        "retry --all --consumer app",
+        "skip ID --consumer app",
+        "replay --consumer audit",
+        "pause app",
+        "resume audit",
+        "erase ID",
+        "disconnect",
+    ],
+)
+def test_a_confirmation_names_the_stack_and_region(memory_world, command):
+    world = memory_world
+    world.connect()
+    world.consumer("audit")
+    _, event, _ = parked(world)
+    world.cli("pause", "audit", "-y")
+    output = world.cli(*command.replace("ID", event["id"]).split(), input="n\n", code=1)
+    assert f"Stack: {world.resources.stack} in us-east-1" in output.partition("Go on?")[0]

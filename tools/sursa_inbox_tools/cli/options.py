@@ -17,12 +17,13 @@ from sursa_inbox_tools.wording import moment
 
 DEFAULT_PORT = 8787
 PORT = click.IntRange(1, 65535)
+STACK_IN_USE = "sursa_inbox.stack"  # kept in click's context, so that no confirmation can leave it out
 
 Command = Callable[..., None]
 
 
 class Parsed(click.ParamType[Any]):
-    """A value that one of the readers in `typed` makes."""
+    """A value that one of the readers in `parse` makes."""
 
     def __init__(self, name: str, read: Callable[[str], Any]) -> None:
         self.name = name
@@ -85,9 +86,14 @@ def take_stack(options: dict[str, Any]) -> Callable[[], stack_lookup.Stack]:
         raise click.UsageError(
             "--local names a stack on this machine, so it goes with none of AWS's options."
         )
-    return lambda: (
-        stack_lookup.local_stack(local) if local else stack_lookup.deployed_stack(environment, *rest)
-    )
+    context = click.get_current_context()
+
+    def find() -> stack_lookup.Stack:
+        stack = stack_lookup.local_stack(local) if local else stack_lookup.deployed_stack(environment, *rest)
+        context.meta[STACK_IN_USE] = stack
+        return stack
+
+    return find
 
 
 def with_stack(command: Command) -> Command:
@@ -168,7 +174,10 @@ def check_span(first: datetime | None, last: datetime | None) -> None:
 
 
 def agreed(plan: str, *, yes: bool, dry_run: bool = False) -> bool:
-    """Say what is about to happen. False on a dry run; exits if the person says no."""
+    """Say what is about to happen, and to which stack. False on a dry run; exits if the person says no."""
+    if stack := click.get_current_context().meta.get(STACK_IN_USE):
+        place = "on this machine" if stack.local_aws else f"in {stack.clients.session.region_name}"
+        click.echo(plain_lines(f"Stack: {stack.name} {place}"))
     click.echo(plain_lines(plan))
     if dry_run:
         click.echo("Dry run: nothing was changed.")
