@@ -1,4 +1,5 @@
 import threading
+from contextlib import contextmanager, nullcontext
 from functools import cache
 
 import pytest
@@ -7,14 +8,18 @@ from moto.core.botocore_stubber import BotocoreStubber
 
 from sursa_inbox.sursa import transport
 from sursa_inbox_tools.dev.narrator import listening
+from tests.support.memory_world import MemoryWorld
 from tests.support.world import WatchedClients, World
 
 clients = cache(WatchedClients)
 
 
-@pytest.fixture
-def world(time, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
+def pytest_configure(config):
+    config.addinivalue_line("markers", "in_memory: `world` is not on moto, for many rows or a lagging index")
+
+
+@contextmanager
+def on_moto(time, monkeypatch):
     lock, answer = threading.RLock(), BotocoreStubber.__call__
 
     def one_at_a_time(*args, **kwargs):  # moto's conditional writes are not atomic between threads
@@ -23,7 +28,14 @@ def world(time, monkeypatch, tmp_path):
 
     monkeypatch.setattr(BotocoreStubber, "__call__", one_at_a_time)
     with mock_aws(config={"core": {"reset_boto3_session": False}}):
-        world = World(time, clients())
+        yield World(time, clients())
+
+
+@pytest.fixture
+def world(request, time, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    in_memory = request.node.get_closest_marker("in_memory")
+    with nullcontext(MemoryWorld(time=time)) if in_memory else on_moto(time, monkeypatch) as world:
         monkeypatch.setattr(transport, "send", world.send)
         with listening(lambda name, fields: world.logs.append((name, fields))):
             yield world

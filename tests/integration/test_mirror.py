@@ -22,8 +22,8 @@ def change(world, kind="card.updated", object_id="c1", **fields):
 
 
 def failure(world, object_id="c1"):
-    [trial] = world.lane("mirror", object_id).attempts.values()
-    return trial.failures[-1].message
+    [attempts] = world.lane("mirror", object_id).attempts.values()
+    return attempts.failures[-1].message
 
 
 @pytest.mark.parametrize("portion", [2, 90])

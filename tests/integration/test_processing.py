@@ -5,8 +5,8 @@ import pytest
 
 from sursa_inbox import GiveUp, RetryLater
 from sursa_inbox.consumers.calls import Failed
+from sursa_inbox.model.lane import BlockReason
 from sursa_inbox.processing import backlog
-from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.event_rows import DueCategory
 from tests.support.crashes import at_every_call
 from tests.support.world import Hang, Killed, aws_error, ids
@@ -216,16 +216,15 @@ def test_an_older_event_is_late_after_a_crash_between_position_and_outcome(world
     assert (app.tried, world.outcome(e1), world.outcome(e2)) == (ids(e2), "late", "done")
 
 
-def test_a_closed_row_that_the_due_index_still_lists_gets_no_notice(world, monkeypatch):
+@pytest.mark.in_memory
+def test_a_closed_row_that_the_due_index_still_lists_gets_no_notice(world):
     world.consumer()
     world.post(world.event())
-    stale = list(world.inbox.due_index.list(DueCategory.EVENTS))
+    world.aws.index_lag = lambda: 600
     world.process()
-    monkeypatch.setattr(
-        DueIndex, "list", lambda _, category, *a, **k: iter(stale if category is DueCategory.EVENTS else [])
-    )
     world.time.advance(minutes=2)
     world.sweep()
+    stale = list(world.inbox.due_index.list(DueCategory.EVENTS))
     assert (len(stale), world.take_notices()) == (1, [])
     assert not any("due_at" in item for item in world.items())
 
@@ -242,6 +241,7 @@ def test_a_handlers_message_is_on_the_lane_and_in_no_log_or_notice(world, capsys
     assert world.endpoint.secret[6:] not in public
 
 
+@pytest.mark.in_memory
 def test_a_parked_backlog_costs_other_consumers_nothing(world):
     def reads_for_one_more():
         world.post(world.event())
@@ -253,19 +253,14 @@ def test_a_parked_backlog_costs_other_consumers_nothing(world):
     stuck.always = GiveUp("stuck")
     world.deliver(world.event())
     behind_one = reads_for_one_more()
-    # Copies of a waiting row, put straight into moto, which would take minutes over that many calls.
-    from moto.dynamodb.models import dynamodb_backends
-
-    table = dynamodb_backends["123456789012"]["us-east-1"].get_table(world.resources.table)
-    items = world.clients["dynamodb"].scan(TableName=world.resources.table)["Items"]
-    waiting = next(item for item in items if "waiting" in item)
-    del waiting["body"]
+    waiting = next(item for item in world.table.main.items.values() if "waiting" in item)
     for number in range(10_000):
-        table.put_item(waiting | {"sk": {"S": f"event#copy{number}"}})
+        world.table.PutItem(Item=waiting | {"sk": {"S": f"event#copy{number}"}})
     assert reads_for_one_more() == behind_one
     assert len(healthy.done) == 3
 
 
+@pytest.mark.in_memory
 def test_a_processor_that_is_down_for_3_hours_gets_fewer_than_10_notices_an_event(world):
     app, event = world.consumer(), world.event()
     world.post(event)
@@ -277,18 +272,18 @@ def test_a_processor_that_is_down_for_3_hours_gets_fewer_than_10_notices_an_even
     assert app.done == ids(event)
 
 
-def test_a_consumer_that_fails_on_ten_objects_in_a_row_is_rested_and_uses_no_attempts(world):
+def test_a_consumer_that_fails_on_ten_objects_in_a_row_opens_its_breaker_and_uses_no_attempts(world):
     app = world.consumer()
     app.always = ValueError()
     events = [world.event(object_id=f"c{n}", gap=0) for n in range(15)]
     world.deliver(*events)
-    assert (len(app.calls), world.lane(object_id="c14").block.reason) == (10, "resting")
+    assert (len(app.calls), world.lane(object_id="c14").block.reason) == (10, BlockReason.BREAKER_OPEN)
     app.always = None
     world.wait(MINUTE, minutes=4)
     assert sorted(context.attempt for _, context in app.calls[10:]) == [1] * 5 + [2] * 10
 
 
-def test_failures_with_a_success_between_them_cause_no_rest(world):
+def test_failures_with_a_success_between_them_leave_the_breaker_closed(world):
     app = world.consumer()
     for number in range(15):
         app.always = None if number == 8 else ValueError()
@@ -347,7 +342,7 @@ def test_a_duplicate_that_outlived_its_row_does_not_run(world):
     assert (app.tried, {world.outcome(event) for event in events}) == (ids(*events), {"expired"})
 
 
-def test_a_mended_module_gets_its_events_within_minutes_however_long_it_was_broken(world):
+def test_a_fixed_module_gets_its_events_within_minutes_however_long_it_was_broken(world):
     world.broken = {"consumers.a": Failed("SyntaxError", "")}
     world.deliver(event := world.event())
     world.wait(5 * MINUTE, minutes=85)

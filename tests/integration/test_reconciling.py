@@ -5,10 +5,9 @@ import pytest
 
 from sursa_inbox.errors import AssumptionError, SursaRefused, SursaUnavailable
 from sursa_inbox.processing import backlog
-from sursa_inbox.storage.due_index import DueIndex
-from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox_tools.simulator import Answer
-from tests.support.world import Killed, ids
+from tests.support.crashes import at_every_call
+from tests.support.world import ids
 
 FEED = "/v1/webhook-events"
 
@@ -105,6 +104,7 @@ def test_retry_after_is_honoured(world, app, wait, recovered_at_once):
     assert (app.done, (world.time.now() - start).total_seconds()) == (ids(event), wait)
 
 
+@pytest.mark.in_memory
 def test_500_events_of_one_second_across_pages_are_all_recovered_once(world):
     world.connect()
     world.sursa.tie_order, world.sursa.feed_order = "shuffled", "newest"
@@ -137,14 +137,12 @@ def test_an_expired_cursor_starts_the_window_again(world, app):
     assert app.done == ids(*events)
 
 
-@pytest.mark.parametrize("when", ["before", "after"])
-@pytest.mark.parametrize("nth", range(0, 20, 2))
-def test_a_run_that_dies_is_finished_by_the_next(world, app, when, nth):
+@at_every_call("Reconciler", only=lambda call: call.writes(""))
+def test_a_run_that_dies_is_finished_by_the_next(world, crash):
+    world.connect()
     world.sursa.feed_order, world.sursa.page_size = "newest", 2
-    events = [world.event() for _ in range(3)]
-    getattr(world, when)(
-        lambda call: call.function == "Reconciler" and call.writes(""), Killed(), skip=nth // 2
-    )
+    app, events = world.consumer(), [world.event() for _ in range(3)]
+    crash.arm()
     world.reconcile()
     world.wait(minutes=2)
     world.reconcile()
@@ -166,13 +164,11 @@ def test_a_run_that_lost_its_lease_moves_nothing(world, app):
     assert (app.done, progress(world).window) == (ids(*events), None)
 
 
-def test_the_sweeper_releases_what_the_index_had_not_listed_yet(world, app, monkeypatch):
-    event, listing = world.event(), DueIndex.list
-    with monkeypatch.context() as lagging:
-        lagging.setattr(
-            DueIndex, "list", lambda *a, **k: iter([]) if a[1] is DueCategory.HELD else listing(*a, **k)
-        )
-        world.reconcile()
+@pytest.mark.in_memory
+def test_the_sweeper_releases_what_the_index_had_not_listed_yet(world, app):
+    event = world.event()
+    world.aws.index_lag = lambda: 30
+    world.reconcile()
     assert app.done == []
     world.wait(minutes=1)
     assert app.done == ids(event)
@@ -304,7 +300,9 @@ def test_a_sync_that_waits_behind_many_held_events_is_not_lost(world, app, monke
     assert (app.done, world.unfinished()) == (ids(*events), [])
 
 
-def test_a_delivery_during_a_visit_does_not_overtake_the_held_events_that_it_passed(world, app, monkeypatch):
+def test_a_delivery_during_an_object_pass_does_not_overtake_the_held_events_that_it_passed(
+    world, app, monkeypatch
+):
     monkeypatch.setattr(backlog, "PORTION", 2)
     events = [world.event() for _ in range(5)]
     hold_the_newest(world, 4)

@@ -1,6 +1,7 @@
 """The child process, for real. Its deadlines are real too, so they are short."""
 
 import os
+from multiprocessing.connection import Connection
 from textwrap import dedent
 
 import pytest
@@ -86,17 +87,22 @@ def test_a_module_that_does_not_import_leaves_the_others_running(start, text, ca
     assert "hunter2" not in catalog.broken["consumers.a"].cause
 
 
-def test_imports_that_hang_are_stopped_and_get_less_and_less_time(start, monkeypatch):
-    hanging = dict.fromkeys("abc", "import threading; threading.Event().wait()")
-    worker, exchange, heard, waits = start(**hanging, d=module("d")), Worker._exchange, [], []
+def test_imports_that_hang_are_stopped_and_get_less_and_less_time(start, monkeypatch, tmp_path):
+    hung, poll, waits = tmp_path / "hung", Connection.poll, []
+    hang = f"import threading; open({str(hung)!r}, 'w').close(); threading.Event().wait()"
+    worker = start(**dict.fromkeys("abc", hang), d=module("d"))
 
-    def impatient(self, message, seconds):
-        if hangs := message is None and str(heard[-1]).removeprefix("consumers.") in hanging:
-            waits.append(seconds)
-        heard.append(exchange(self, message, 0.05 if hangs else seconds))
-        return heard[-1]
+    def time_out_once_hung(pipe, seconds):
+        while not hung.exists():
+            if poll(pipe, 0.01):
+                return True
+        if poll(pipe, 0):  # sent before it hung
+            return True
+        hung.unlink()
+        waits.append(seconds)
+        return False
 
-    monkeypatch.setattr(Worker, "_exchange", impatient)
+    monkeypatch.setattr(Connection, "poll", time_out_once_hung)
     catalog = worker.catalog()
     assert (list(catalog.specs), len(catalog.broken), waits) == (["d"], 3, [20, 10, 5])
 

@@ -118,7 +118,7 @@ def _ordered(runs, sent, late, excused):
                         older.second == event.second
                         and max(older.acknowledged, event.acknowledged) > run.invoked
                     )
-                    # A newer delivery may force an event's turn before the older one has come by any route.
+                    # A newer delivery may make an event run before the older one has come by any route.
                     forced = older.acknowledged > run.invoked and any(
                         e.second >= event.second and e.tried < run.tick for e in sent
                     )

@@ -1,7 +1,9 @@
 """A world in which any AWS call may go wrong."""
 
+import logging
+import sys
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from random import Random
@@ -12,6 +14,7 @@ from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox
 from sursa_inbox_tools.dev.functions import queue_batch
+from sursa_inbox_tools.dev.narrator import listening
 from tests.support.memory_aws import Message, Refusal
 from tests.support.memory_world import VISIBILITY, MemoryWorld
 from tests.support.world import Killed
@@ -41,9 +44,17 @@ class FaultyWorld(MemoryWorld):
             "Operator": 3600
         }
 
-    def note_error(self, error):
+    @contextmanager
+    def running(self):
+        with super().running(), listening(self.note_error):
+            logging.disable(logging.WARNING)  # errors get through to the listener
+            yield self
+
+    def note_error(self, line, _fields):
         """The processor swallows errors and the sweeper makes up for them, which would hide a plain bug."""
-        if not (isinstance(error, ReadTimeoutError) or "InternalServerError" in str(error)):
+        error = sys.exception()
+        planned = isinstance(error, ReadTimeoutError) or "InternalServerError" in str(error)
+        if line == "visit_failed" and not planned:
             self.surprises.append(error)
 
     def tick(self):

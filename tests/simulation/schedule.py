@@ -5,7 +5,7 @@ import random
 from datetime import datetime
 from unittest.mock import patch
 
-from sursa_inbox.processing import backlog, process
+from sursa_inbox.processing import backlog
 from sursa_inbox.storage import lanes as lane_rows
 from tests.simulation import checker
 from tests.simulation.checker import Violation, require
@@ -21,9 +21,8 @@ def play(seed):
     random.seed(seed)
     with (
         schedule.world.running(),
-        patch.object(process, "cause", schedule.world.note_error),
         patch.object(os, "urandom", entropy),
-        patch.object(random, "_urandom", entropy),
+        patch.object(random.SystemRandom, "randbytes", staticmethod(entropy)),
         patch.object(backlog, "PORTION", schedule.rng.choice((2, 90))),
     ):
         try:
@@ -61,13 +60,13 @@ class Schedule(Story):
         for event in self.journal.events.values():  # someone redelivers by hand what the feed had to bring
             if event.in_scope and event.acknowledged == checker.NEVER and self.redelivers:
                 self.sursa.redeliver(world.endpoint, event.id)
-        self.mend()
+        self.fix_consumers()
         self.settle()
         for name in LATE:
             self.check(name)
         self.check_the_end()
 
-    def mend(self):
+    def fix_consumers(self):
         if self.world.broken:
             self.deploy()
         for name in ("copy", "count"):
@@ -83,10 +82,10 @@ class Schedule(Story):
     def settle(self):
         """Run the schedules, skipping to the next time at which anything is due."""
         world = self.world
-        for turn in range(80):
+        for number in range(80):
             self.rotate(start=False)
             self.sursa.deliver()
-            if turn < 2 or world.endpoint.status != "active" or not self.feed_is_read():
+            if number < 2 or world.endpoint.status != "active" or not self.feed_is_read():
                 self.reconcile()
             self.sweep()
             world.process()

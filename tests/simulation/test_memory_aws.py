@@ -1,6 +1,7 @@
 import json
 
 import boto3
+from botocore import xform_name
 from botocore.exceptions import ClientError
 from moto import mock_aws
 
@@ -44,7 +45,7 @@ def test_it_answers_a_schedules_calls_as_moto_does(monkeypatch):
             except Refusal as refusal:
                 ours = refusal.code, refusal.fields
             try:
-                theirs = None, moto._make_api_call(operation, params)
+                theirs = None, getattr(moto, xform_name(operation))(**params)
             except ClientError as error:
                 theirs = error.response["Error"]["Code"], error.response
             if params.get("Limit") != 1:

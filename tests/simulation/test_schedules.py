@@ -12,8 +12,8 @@ from sursa_inbox.model.stored_event import State
 from sursa_inbox.model.window import Window
 from sursa_inbox.processing.object_pass import ObjectPass
 from sursa_inbox.recovery.intake import Intake
-from sursa_inbox.scheduling import sweep
 from sursa_inbox.storage import lanes
+from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.table import ABSENT, Table
 from tests.simulation.checker import Violation
@@ -56,7 +56,7 @@ FAULTS = {
         "P[234]",
         53,
     ),
-    "no sweeper": ((sweep, "_remind", lambda *_: 0), "P2", 4),
+    "no sweeper": ((DueIndex, "postpone", lambda *_: False), "P2", 4),
     "release before the window is whole": (
         (
             Events,
@@ -78,8 +78,12 @@ FAULTS = {
         "P[46]",
         2,
     ),
-    "the reader key proves nothing": ((Intake, "_read", lambda *_: "it is refused"), "P6", 0),
-    "each visit ends in an error": (wrapped(ObjectPass, "run", lambda *_: 1 / 0), "P2", 0),
+    "the reader key proves nothing": (
+        wrapped(Intake, "__init__", lambda _, intake, *__: setattr(intake, "reader", None)),
+        "P6",
+        0,
+    ),
+    "each object pass ends in an error": (wrapped(ObjectPass, "run", lambda *_: 1 / 0), "P2", 0),
     "no scope": ((Scope, "judge", lambda *_: Verdict.VISIBLE), "P7", 0),
     "a failing event holds nothing back": ((Lane, "holds_back", lambda *_: False), "P4", 2),
     "nothing is ever late": ((lane, "compare", lambda *_: Order.NEXT), "P[34]", 1),
