@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.receiving.receive import ReceiveResult, receive
+from sursa_inbox.receiving.receive import Receiver, ReceiveResult
 
 # No answer has a body, so a forger learns nothing. Never 410, which would disable the endpoint.
 RESPONSES: dict[ReceiveResult, dict[str, Any]] = {
@@ -23,4 +23,6 @@ def inbox() -> Inbox:
 def handle(request: dict[str, Any], _context: object) -> dict[str, Any]:
     text = request.get("body") or ""
     body = b64decode(text) if request.get("isBase64Encoded") else text.encode(errors="surrogatepass")
-    return RESPONSES[receive(inbox(), request.get("headers") or {}, body)]
+    stack = inbox()
+    receiver = Receiver(stack.events, stack.queue, stack.cached_signing_secret, stack.measure)
+    return RESPONSES[receiver.receive(request.get("headers") or {}, body)]

@@ -7,10 +7,9 @@ from typing import Any
 from aws_lambda_powertools.utilities.typing import LambdaContext
 from pydantic import TypeAdapter
 
-from sursa_inbox import clock
-from sursa_inbox.endpoint.access import Access
+from sursa_inbox import clock, wiring
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.recovery.reconcile import Report, Request, reconcile
+from sursa_inbox.recovery.reconcile import Report, Request
 
 RESERVE_SECONDS = 120  # for the page that is under way
 
@@ -25,5 +24,5 @@ def inbox() -> Inbox:
 def handle(payload: dict[str, Any], context: LambdaContext) -> Any:
     request = REQUEST.validate_python(payload["request"]) if "request" in payload else None
     seconds = request.seconds if request else context.get_remaining_time_in_millis() / 1000 - RESERVE_SECONDS
-    report = reconcile(Access(inbox()), clock.now() + timedelta(seconds=seconds), request)
+    report = wiring.reconciler(inbox()).reconcile(clock.now() + timedelta(seconds=seconds), request)
     return REPORT.dump_python(report, mode="json")

@@ -5,8 +5,8 @@ from datetime import timedelta
 from functools import cache
 from typing import Any
 
-from sursa_inbox.endpoint.access import Access
-from sursa_inbox.endpoint.rotate import DEFAULT_OVERLAP_HOURS, retire, rotate
+from sursa_inbox import wiring
+from sursa_inbox.endpoint.rotate import DEFAULT_OVERLAP_HOURS
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.rotation import Retirement
 
@@ -19,9 +19,9 @@ def inbox() -> Inbox:
 def handle(task: dict[str, Any], _context: object) -> Any:
     request = task["request"]
     if task["step"] == "retire":
-        return retire(inbox(), Retirement(tuple(request["fingerprints"])))
+        return wiring.rotator(inbox()).retire(Retirement(tuple(request["fingerprints"])))
     if "fingerprints" in request:  # the command has rotated, with a key that is not in AWS
         return request
     every = timedelta(days=request["every_days"]) if "every_days" in request else None
     overlap_hours = request.get("overlap_hours", DEFAULT_OVERLAP_HOURS)
-    return asdict(rotate(Access(inbox()), task["execution"], overlap_hours, every))
+    return asdict(wiring.rotator(inbox()).rotate(task["execution"], overlap_hours, every))

@@ -4,9 +4,8 @@ from datetime import timedelta
 from functools import cache
 from typing import Any
 
-from sursa_inbox import clock
+from sursa_inbox import clock, wiring
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.scheduling.sweep import sweep
 
 JOB_SECONDS = 57  # while a job runs, each sweep paces it until about the next
 
@@ -18,4 +17,4 @@ def inbox() -> Inbox:
 
 def handle(schedule: dict[str, Any], _context: object) -> dict[str, int]:
     until = clock.now() + timedelta(seconds=schedule.get("job_seconds", JOB_SECONDS))
-    return {"notices": sweep(inbox(), until)}
+    return {"notices": wiring.sweeper(inbox()).sweep(until)}

@@ -19,8 +19,7 @@ from sursa_inbox_tools.simulator import Sursa, new_secret, post, serve, sign
 from tests.support.command import dev, run
 
 CONSUMER = """
-from sursa_inbox import Consumer
-from sursa_inbox import secret
+from sursa_inbox import Consumer, secret
 app = Consumer("app", late="skip")
 @app.on("card.*")
 def handle(event, context):

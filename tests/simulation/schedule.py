@@ -128,7 +128,7 @@ class Schedule(Story):
     def check_due_times(self):
         require(not self.world.surprises, "P2", f"errors that no fault explains: {self.world.surprises!r}")
         items = self.world.items()
-        lanes = (lane_rows._from_item(item) for item in items if "lane" in item)
+        lanes = (lane_rows.from_item(item) for item in items if "lane" in item)
         checker.check_due_times(items, {(lane.partition, lane.consumer): lane for lane in lanes})
 
     def check_the_end(self):

@@ -9,7 +9,7 @@ from unittest.mock import patch
 from botocore.awsrequest import AWSResponse
 
 from sursa_inbox import clock
-from sursa_inbox.storage.table import _decode
+from sursa_inbox.storage.table import decode
 from sursa_inbox.sursa import transport
 from sursa_inbox.telemetry import muted
 from tests.support.memory_aws import MemoryAws, Refusal
@@ -66,4 +66,4 @@ class MemoryWorld(World):
         return [message.body for message in taken]
 
     def items(self):
-        return [_decode(item) for item in self.table.main.items.values()]
+        return [decode(item) for item in self.table.main.items.values()]

@@ -233,7 +233,7 @@ class Connector:
             status = (
                 self._admin.send_test(connection.endpoint_id)
                 if self._admin
-                else probe(self._inbox, connection.url)
+                else probe(self._inbox.signing_secret, connection.url)
             )
             if status == 204:
                 self.connection = replace(connection, tested=True)

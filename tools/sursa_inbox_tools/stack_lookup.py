@@ -10,6 +10,7 @@ from typing import Any
 import urllib3
 from pydantic import TypeAdapter
 
+from sursa_inbox import wiring
 from sursa_inbox.aws.clients import Clients
 from sursa_inbox.aws.stacks import describe_stack
 from sursa_inbox.consumers.calls import Catalog, Spec
@@ -56,7 +57,7 @@ class Stack:
     @cached_property
     def access(self) -> Access:
         """With the operator's own admin key, but never their reader key, which decides what gets in."""
-        return Access(self.inbox, self.own_key("ADMIN"))
+        return wiring.access(self.inbox, self.own_key("ADMIN"))
 
     def own_key(self, role: str) -> str:
         return "" if self.simulated else os.environ.get(f"SURSA_{role}_KEY", "").strip()

@@ -1,22 +1,25 @@
-"""One stack's resources, as the use cases see them."""
+"""One stack's resources. `wiring` gives each use case those that it needs."""
 
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 from sursa_inbox.aws.clients import Clients
 from sursa_inbox.aws.queue import Queue
 from sursa_inbox.aws.secrets import CachedSecret, Secret
 from sursa_inbox.errors import InboxError
-from sursa_inbox.storage.controls import Controls
+from sursa_inbox.storage.absences import Absences
+from sursa_inbox.storage.breakers import Breakers
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.events import Events
+from sursa_inbox.storage.flags import FlagsRow
 from sursa_inbox.storage.history import History
+from sursa_inbox.storage.pauses import Pauses
 from sursa_inbox.storage.table import Table
-from sursa_inbox.telemetry import measure
+from sursa_inbox.telemetry import Measure, measure
 
 if TYPE_CHECKING:
     from sursa_inbox.storage.jobs import Jobs
@@ -55,7 +58,11 @@ class Inbox:
         self.events = Events(self.table, clients, resources.bucket, self.retention)
         self.history = History(self.table)
         self.due_index = DueIndex(self.table)
-        self.controls = Controls(self.table)
+        self.flags = FlagsRow(self.table)
+        self.pauses = Pauses(self.flags)
+        self.breakers = Breakers(self.flags)
+        self.absences = Absences(self.flags)
+        self.measure: Measure = partial(measure, resources.stack)
         self.queue = Queue(clients, resources.queue)
         self.signing_secret = Secret(clients, resources.signing_secret)
         self.cached_signing_secret = CachedSecret(self.signing_secret)
@@ -86,6 +93,3 @@ class Inbox:
         from sursa_inbox.storage.lanes import Lanes
 
         return Lanes(self.table)
-
-    def measure(self, **values: float) -> None:
-        measure(self.resources.stack, **values)

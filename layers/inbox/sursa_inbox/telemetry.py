@@ -3,7 +3,7 @@
 import json
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +16,8 @@ from sursa_inbox.errors import InboxError
 
 NAMESPACE = "SursaInbox"
 SILENT = 100  # above every log level
+
+Measure = Callable[..., None]  # `measure` for one stack
 
 logger = Logger(service="sursa-inbox", location=None, utc=True)
 

@@ -34,12 +34,12 @@ def pause(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
       sursa-inbox pause search-index
     """
     name = stack.consumer(consumer).name
-    if stack.inbox.controls.read().paused(name):
+    if name in stack.inbox.pauses.all():
         say(f"{name} is paused already.")
         return
     plan = f"Pause {name}. It has {_events(_backlog(stack, name))} waiting, and new ones will wait too."
     if options.agreed(plan, yes=yes, dry_run=dry_run):
-        stack.inbox.controls.pause(name)
+        stack.inbox.pauses.pause(name)
         say(f"Paused. No alarm rings for what waits, so remember: sursa-inbox resume {name}{stack.flags}")
 
 
@@ -52,14 +52,15 @@ def resume(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
     Example:
       sursa-inbox resume search-index
     """
-    paused = {name.lower(): name for name in stack.inbox.controls.read().all_paused}
+    paused = {name.lower(): name for name in stack.inbox.pauses.all()}
     if (name := paused.get(consumer.lower())) is None:
         say(f"{stack.consumer(consumer).name} is not paused.")
     elif options.agreed(
         f"Resume {name}, with {_events(_backlog(stack, name))} waiting.", yes=yes, dry_run=dry_run
     ):
-        stack.inbox.controls.resume(name)
-        wake(stack.inbox, name)
+        stack.inbox.pauses.resume(name)
+        stack.inbox.breakers.close(name)
+        wake(stack.inbox.due_index, stack.inbox.queue, name)
         say(f"Resumed. To watch it catch up: sursa-inbox status{stack.flags}")
 
 
@@ -90,7 +91,8 @@ def retire(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
         yes=yes,
         dry_run=dry_run,
     ):
-        stack.inbox.controls.resume(name)  # or a later consumer of this name would start out paused
+        stack.inbox.pauses.resume(name)  # or a later consumer of this name would start out paused
+        stack.inbox.breakers.close(name)
         run_job(
             stack, Action.RETIRE, name, [Task(task.partition) for task in tasks], RETIRE_RATE, detach=False
         )

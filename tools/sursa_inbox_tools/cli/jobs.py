@@ -6,13 +6,12 @@ from datetime import timedelta
 
 import click
 
-from sursa_inbox import clock
+from sursa_inbox import clock, wiring
 from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.command import Action, Command
 from sursa_inbox.model.job import Task
-from sursa_inbox.scheduling.pacing import advance_jobs
-from sursa_inbox.scheduling.tasks import leave_command, new_id, submit
+from sursa_inbox.scheduling.commands import leave_command, new_id
 from sursa_inbox_tools.cli.options import NAME, agreed, dry_run_option, with_stack, yes_option
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import progress, say
@@ -22,21 +21,21 @@ from sursa_inbox_tools.wording import count
 def send_command(stack: Stack, partition: str, consumer: str, action: Action, events: tuple[str, ...]) -> str:
     """For one object, which needs no job. Returns the command's id."""
     command = Command(new_id(action), action, events)
-    leave_command(stack.inbox, partition, consumer, command)
+    leave_command(stack.inbox.lanes, partition, consumer, command)
     with suppress(*AWS_ERRORS):  # the lane is due, so the sweeper makes up for a notice
         stack.inbox.queue.notify(partition)
     return command.id
 
 
 def note_if_paused(stack: Stack, consumer: str) -> None:
-    if stack.inbox.controls.read().paused(consumer):
+    if consumer in stack.inbox.pauses.all():
         say(f"{consumer} is paused, so nothing runs until: sursa-inbox resume {consumer}{stack.flags}")
 
 
 def run_job(
     stack: Stack, action: Action, consumer: str, tasks: Sequence[Task], rate: float, detach: bool
 ) -> None:
-    job = submit(stack.inbox, action, consumer, tasks, rate)
+    job = wiring.job_runner(stack.inbox).submit(action, consumer, tasks, rate)
     if job.rate != rate:
         say(
             f"The same job is running already, at {job.rate:g} events a second. For another rate, cancel it first."
@@ -46,7 +45,7 @@ def run_job(
         return
     with progress() as show:
         while True:
-            advance_jobs(stack.inbox, clock.now(), only=job.id)
+            wiring.job_runner(stack.inbox).advance(clock.now(), only=job.id)
             if (running := stack.inbox.jobs[job.id].read()) is None:
                 break
             show(f"Started {running.started:,} of {count(job.total, 'object')}")

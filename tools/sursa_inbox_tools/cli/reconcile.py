@@ -7,10 +7,9 @@ from datetime import datetime, timedelta
 import click
 from pydantic import TypeAdapter
 
-from sursa_inbox import clock
+from sursa_inbox import clock, wiring
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.window import FEED_KEEPS, Window
-from sursa_inbox.recovery import reconcile as use_case
 from sursa_inbox.recovery.reconcile import Report, Request
 from sursa_inbox_tools.cli.options import WHEN, dry_run_option, json_option, with_stack
 from sursa_inbox_tools.stack_lookup import Stack
@@ -82,7 +81,9 @@ def run(stack: Stack, request: Request) -> Report:
 
 def _slice(stack: Stack, request: Request) -> Report:
     if stack.access.own_admin_key:
-        return use_case.reconcile(stack.access, clock.now() + timedelta(seconds=request.seconds), request)
+        return wiring.reconciler(stack.inbox, stack.access).reconcile(
+            clock.now() + timedelta(seconds=request.seconds), request
+        )
     payload = {"request": TypeAdapter(Request).dump_python(request, mode="json")}
     return TypeAdapter(Report).validate_python(stack.invoke("Reconciler", payload))
 

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 import click
 
-from sursa_inbox import clock
+from sursa_inbox import clock, wiring
 from sursa_inbox.aws.machines import Execution
 from sursa_inbox.endpoint import rotate as use_case
 from sursa_inbox.endpoint.access import NOT_CONNECTED
@@ -68,7 +68,7 @@ def rotate(stack: Stack, overlap: int | None, now: bool, dry_run: bool, yes: boo
 
     name, request = f"command-{uuid4().hex}", {"overlap_hours": hours}
     if not connection.admin_key_in_aws:
-        request = asdict(use_case.rotate(stack.access, name, hours))
+        request = asdict(wiring.rotator(stack.inbox, stack.access).rotate(name, hours))
     if stack.local_aws:
         stack.invoke("Rotation", {"execution": name, "request": request})
     else:

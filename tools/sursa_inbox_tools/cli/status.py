@@ -14,7 +14,9 @@ from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.keys import stamp
 from sursa_inbox.model.stored_event import UNLOADED, Source
+from sursa_inbox.storage.breakers import breaker_in
 from sursa_inbox.storage.event_rows import DueCategory
+from sursa_inbox.storage.pauses import paused_in
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.operations.selection import DUE_CATEGORIES
 from sursa_inbox_tools.operations.survey import Survey, state_of
@@ -110,7 +112,7 @@ def _endpoint(inbox: Inbox) -> View:
 
 
 def _consumers(inbox: Inbox, catalog: Catalog) -> list[View]:
-    flags = inbox.controls.read()
+    flags = inbox.flags.read()
     tallies: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for lane in Survey(inbox).lanes():
         tally = tallies[lane.consumer]
@@ -121,10 +123,10 @@ def _consumers(inbox: Inbox, catalog: Catalog) -> list[View]:
     def state(name: str) -> str:
         if name not in catalog.specs:
             return "not loaded" if catalog.broken or name == UNLOADED else "removed"
-        breaker_open_until = flags.breaker_open_until(name)
+        breaker_open_until = breaker_in(flags, name).open_until
         return (
             "paused"
-            if flags.paused(name)
+            if name in paused_in(flags)
             else "resting"
             if breaker_open_until and breaker_open_until > clock.now()
             else "running"

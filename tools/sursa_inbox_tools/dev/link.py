@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from sursa_inbox import clock
-from sursa_inbox.endpoint.access import Access
+from sursa_inbox import clock, wiring
 from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.connection import Connection
@@ -58,7 +57,7 @@ class Link:
 
     def store(self, inbox: Inbox) -> None:
         """What `connect` does for a deployed stack. The endpoint's address is learnt at the first check."""
-        Access(inbox, self.admin_key, self.reader_key).check_keys_differ()
+        wiring.access(inbox, self.admin_key, self.reader_key).check_keys_differ()
         for secret, key in ((inbox.admin_key, self.admin_key), (inbox.reader_key, self.reader_key)):
             if key:
                 secret.write(key)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
-from sursa_inbox import clock
+from sursa_inbox import clock, wiring
 from sursa_inbox.endpoint import health
 from sursa_inbox.endpoint.access import NO_ADMIN_KEY, NO_READER_KEY, NOT_CONNECTED, Access
 from sursa_inbox.errors import InboxError
@@ -32,7 +32,7 @@ def check_stack(stack: Stack) -> Iterator[Finding]:
         "receiver", partial(_receiver, (connection and connection.url) or stack.outputs["WebhookUrl"])
     )
     yield (admin_key := check("admin key", partial(_admin_key, stack, connection)))
-    yield (reader_key := check("reader key", partial(_reader_key, Access(inbox))))
+    yield (reader_key := check("reader key", partial(_reader_key, wiring.access(inbox))))
     admin = stack.access.admin() if admin_key.status != "fail" else None
     yield (
         deployed := check(
@@ -47,7 +47,7 @@ def check_stack(stack: Stack) -> Iterator[Finding]:
         yield check("endpoint", partial(_endpoint, stack, admin, connection))
         yield check("scope", partial(_scope, stack, connection))
         yield check("recovery", partial(_recovery, stack, connection))
-        reader = Access(inbox).reader(connection) if reader_key.status == "ok" else None
+        reader = wiring.access(inbox).reader(connection) if reader_key.status == "ok" else None
         mirrored = {spec.mirrors for spec in specs if spec.mirrors} or {"card"}
         yield from check_assumptions(inbox, connection, admin, reader, mirrored)
     if deployed.status == "ok":
@@ -100,7 +100,7 @@ def _receiver(url: str) -> str:
 
 
 def _admin_key(stack: Stack, connection: Connection | None) -> str:
-    stored = Access(stack.inbox).admin()
+    stored = wiring.access(stack.inbox).admin()
     for admin in filter(None, (stored, stack.access.admin() if stack.access.own_admin_key else None)):
         admin.feed(clock.now(), None, limit=1)
     if stored is None:
@@ -120,7 +120,7 @@ def _reader_key(access: Access) -> str:
 def _endpoint(stack: Stack, admin: Admin | None, connection: Connection) -> str:
     if admin is None or not connection.endpoint_id:
         raise Skip("needs the admin key and the endpoint's id")
-    looked = health.look(admin, connection)
+    looked = health.refresh(admin, connection)
     if looked.trouble == health.PAUSED:
         raise InboxError(
             f"{health.PAUSED} The reconciler resumes it once the receiver works, or you can in Sursa."

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from sursa_inbox.aws.secrets import Secret
 from sursa_inbox.errors import SecretError, SursaRefused
-from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.connection import Connection
 from sursa_inbox.sursa.api import FEED, Admin, Reader
 from sursa_inbox.sursa.client import Client, read_key
@@ -25,23 +25,25 @@ READER_TOO_STRONG = (
 
 @dataclass(frozen=True)
 class Access:
-    inbox: Inbox
+    sursa_url: str
+    stored_admin_key: Secret
+    stored_reader_key: Secret
     own_admin_key: str = field(default="", repr=False)
     own_reader_key: str = field(default="", repr=False)
 
     def admin_key(self) -> str:
-        return read_key(self.own_admin_key or self.inbox.admin_key.read(), "admin")
+        return read_key(self.own_admin_key or self.stored_admin_key.read(), "admin")
 
     def reader_key(self) -> str:
-        return read_key(self.own_reader_key or self.inbox.reader_key.read(), "reader")
+        return read_key(self.own_reader_key or self.stored_reader_key.read(), "reader")
 
     def admin(self) -> Admin | None:
         key = self.admin_key()
-        return Admin(self.inbox.resources.sursa_url, key) if key else None
+        return Admin(self.sursa_url, key) if key else None
 
     def reader(self, connection: Connection) -> Reader | None:
         key = self.reader_key()
-        return Reader(self.inbox.resources.sursa_url, key, connection.paths) if key else None
+        return Reader(self.sursa_url, key, connection.paths) if key else None
 
     def check_keys_differ(self) -> None:
         if self.reader_key() and self.reader_key() == self.admin_key():
@@ -50,7 +52,7 @@ class Access:
     def check_reader_key(self) -> None:
         """It must be one that Sursa knows, and must not open the feed."""
         try:
-            Client(self.inbox.resources.sursa_url, self.reader_key(), "reader").get(FEED, limit=1)
+            Client(self.sursa_url, self.reader_key(), "reader").get(FEED, limit=1)
         except SursaRefused as refusal:
             if refusal.status != 403:
                 raise

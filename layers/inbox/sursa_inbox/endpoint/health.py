@@ -7,11 +7,12 @@ from uuid import uuid4
 
 from sursa_inbox import clock
 from sursa_inbox.aws.clients import AWS_ERRORS
+from sursa_inbox.aws.secrets import Secret
 from sursa_inbox.errors import InboxError, SursaError, SursaRefused, SursaUnavailable
-from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.connection import Connection
 from sursa_inbox.model.keys import stamp
 from sursa_inbox.model.signatures import read_secrets, signed_headers
+from sursa_inbox.storage.setup import Setup
 from sursa_inbox.sursa import transport
 from sursa_inbox.sursa.api import Admin
 from sursa_inbox.telemetry import explain, logger
@@ -21,8 +22,8 @@ MISSING = "The endpoint no longer exists at Sursa. Run `sursa-inbox connect`."
 PAUSED = "The endpoint is paused."
 
 
-def look(admin: Admin, connection: Connection) -> Connection:
-    """The connection with what Sursa says of the endpoint. If it cannot be read, the last look stands."""
+def refresh(admin: Admin, connection: Connection) -> Connection:
+    """The connection with what Sursa says of the endpoint. If it cannot be read, the last reading stands."""
     if not connection.endpoint_id:
         return connection
     try:
@@ -43,24 +44,24 @@ def look(admin: Admin, connection: Connection) -> Connection:
     return replace(connection, trouble=" ".join(filter(None, troubles)) or None)
 
 
-def remember(inbox: Inbox, looked: Connection) -> None:
+def remember(setup: Setup, looked: Connection) -> None:
     def step(found: Connection) -> Connection:
         if (found.endpoint_id, found.scope) != (looked.endpoint_id, looked.scope):  # `connect` came between
             return found
         return replace(found, seen=looked.seen, trouble=looked.trouble, url=found.url or looked.url)
 
     try:
-        inbox.setup.connection.update(step)
+        setup.connection.update(step)
     except AWS_ERRORS as error:
         logger.error("endpoint_not_noted", reason=explain(error))
 
 
-def heal(inbox: Inbox, admin: Admin, connection: Connection) -> None:
-    """Resume a paused endpoint if the receiver works, and raise the alarm on whatever trouble is left."""
-    seen, paused = connection.seen, (connection.trouble or "").startswith(PAUSED)
-    if paused and seen and seen.url == connection.url:
+def heal(setup: Setup, signing_secret: Secret, admin: Admin, connection: Connection) -> bool:
+    """Resume a paused endpoint if the receiver works. Returns whether any trouble is left."""
+    seen = connection.seen
+    if seen and seen.status == "paused" and connection.trouble != MISSING and seen.url == connection.url:
         try:
-            if (status := probe(inbox, connection.url)) != 204:
+            if (status := probe(signing_secret, connection.url)) != 204:
                 raise InboxError(f"The receiver answers {status} to a signed probe.")
             with suppress(SursaError):  # a paused endpoint may take no test
                 if admin.send_test(connection.endpoint_id) == 400:
@@ -69,20 +70,20 @@ def heal(inbox: Inbox, admin: Admin, connection: Connection) -> None:
                     )
             admin.resume(connection.endpoint_id)
             logger.info("endpoint_resumed")
-            connection = look(admin, connection)
+            connection = refresh(admin, connection)
         except (InboxError, *AWS_ERRORS) as error:
             connection = replace(connection, trouble=f"{connection.trouble} {explain(error)}")
-        remember(inbox, connection)
+        remember(setup, connection)
     if connection.trouble:
         logger.error("endpoint_trouble", reason=connection.trouble)
-    inbox.measure(EndpointTrouble=bool(connection.trouble))
+    return bool(connection.trouble)
 
 
-def probe(inbox: Inbox, url: str) -> int:
+def probe(signing_secret: Secret, url: str) -> int:
     """What the receiver answers to a test event that is signed with the stored secret."""
     now, event_id = clock.now(), f"probe_{uuid4().hex}"
     body = json.dumps(
         {"id": event_id, "type": "inbox.probe", "created_at": stamp(now), "test": True}
     ).encode()
-    headers = signed_headers(read_secrets(inbox.signing_secret.read())[0], event_id, body, now)
+    headers = signed_headers(read_secrets(signing_secret.read())[0], event_id, body, now)
     return transport.send("POST", transport.checked_url(url), headers, body, 10).status

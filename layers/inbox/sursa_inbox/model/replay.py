@@ -46,7 +46,7 @@ def through_newest(
     def again(row: StoredEvent) -> bool:
         if row.id in lane.skipped and row.id not in chosen and not (position and row.id == position.last):
             return False
-        # One that is still to come runs in its turn. But a crash may have left a row open that has run.
+        # One that is still to come runs anyway. But a crash may have left a row open that has run.
         return not row.awaits(lane.consumer) or lane.consumer in row.reruns or row.id in handled
 
     runs = [row for row in events[first:] if again(row)]

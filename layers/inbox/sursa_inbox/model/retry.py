@@ -18,7 +18,7 @@ LONGEST_SPREAD = timedelta(minutes=15)
 def after_failure(failures: int, retry_for: timedelta, now: datetime, jitter: float) -> datetime | None:
     """The retry time after that many failures, or None to park. `jitter` is a random number from 0 to 1.
 
-    Only the pauses count towards `retry_for`, so time spent paused or resting uses none of it.
+    Only the backoffs count towards `retry_for`, so time spent paused or behind an open breaker uses none of it.
     """
     left = retry_for - sum(map(_backoff, range(1, failures)), timedelta(0))
     if left <= timedelta(0):
@@ -36,5 +36,5 @@ def next_reminder(notices: int, now: datetime) -> datetime:
 
 
 def after_breaker(breaker_open_until: datetime, waited: timedelta, jitter: float) -> datetime:
-    """A rested lane's retry time. The longer an outage, the more lanes wait, so the wider they are spread."""
+    """The retry time of a lane behind an open breaker. A longer outage has more lanes, so they spread wider."""
     return breaker_open_until + min(waited, LONGEST_SPREAD) * jitter

@@ -1,13 +1,10 @@
 """The state of the signing secret's rotation. It knows secrets only by their fingerprints."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Self
 
-from sursa_inbox.errors import Busy
 from sursa_inbox.model.keys import digest
-
-LOCK = timedelta(seconds=90)
+from sursa_inbox.model.lease import Leasable
 
 
 def fingerprint(secret: str) -> str:
@@ -44,16 +41,9 @@ class Rotated:
 
 
 @dataclass(frozen=True)
-class Rotation:
-    lease_owner: str | None = None
-    lease_ends: datetime | None = None
+class Rotation(Leasable):
     attempt: Attempt | None = None
     last: Rotated | None = None
-
-    def locked(self, holder: str, now: datetime) -> Self:
-        if self.lease_owner not in (None, holder) and self.lease_ends and self.lease_ends > now:
-            raise Busy("Another rotation is changing the secret. Try again in a minute or two.")
-        return replace(self, lease_owner=holder, lease_ends=now + LOCK)
 
     @property
     def after_a_leak(self) -> bool:

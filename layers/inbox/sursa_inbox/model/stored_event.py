@@ -1,13 +1,14 @@
-"""An event as the table keeps it."""
+"""An event as the table keeps it, and every transition between its states."""
 
+import json
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 from hashlib import sha256
 from typing import Self
 
-from sursa_inbox.model.envelope import Envelope, Unreadable
-from sursa_inbox.model.keys import key, object_key
+from sursa_inbox.model.envelope import Envelope, Unreadable, read_body
+from sursa_inbox.model.keys import key, object_key, stamp
 from sursa_inbox.model.order import OrderKey
 
 UNLOADED = "*"  # stands for the consumers of modules that fail to import, whose names nobody knows
@@ -21,7 +22,7 @@ class Source(StrEnum):
 
 
 class State(StrEnum):
-    NEW = "new"  # the processor has yet to look at it
+    NEW = "new"  # the processor has not dispatched it yet
     HELD = "held"  # from the feed, until its whole window is read
     WAIT = "wait"  # only stuck lanes still need it
     CLOSED = "closed"
@@ -31,6 +32,8 @@ class State(StrEnum):
 
 
 OPEN = (State.NEW, State.HELD, State.WAIT)
+# The one transition that is made without reading the event: its whole window has been read.
+RELEASE_FROM, RELEASE_TO = State.HELD, State.NEW
 
 
 class Outcome(StrEnum):
@@ -76,7 +79,7 @@ class StoredEvent:
     delivered: bool = False
     reason: str | None = None
     erased: bool = False
-    offered: bool = False  # every consumer has had its look, so one added later does not get it
+    offered: bool = False  # the set of recipients is fixed, so a consumer added later does not get it
     waiting: frozenset[str] = frozenset()
     results: dict[str, Result] = field(default_factory=dict)
     reruns: dict[str, str] = field(default_factory=dict)  # per waiting consumer: the replay or correction
@@ -91,11 +94,11 @@ class StoredEvent:
         return OrderKey(self.id, self.created_at, self.sequence)
 
     def awaits(self, consumer: str) -> bool:
-        """Whether the consumer has yet to have its turn, or its first look."""
+        """Whether the event waits for the consumer, or may yet be given to it."""
         return consumer in self.waiting or not (self.offered or consumer in self.results)
 
     def dispatch_id(self, consumer: str) -> str:
-        """Names one handing-over of this event: the same across retries, another for each rerun."""
+        """Identifies one dispatch of this event: the same across retries, another for each rerun."""
         return f"{self.id} {self.received_at.timestamp()} {self.reruns.get(consumer, '')}"
 
     def with_results(self, results: dict[str, Result]) -> Self:
@@ -105,7 +108,39 @@ class StoredEvent:
         reruns = {name: rerun for name, rerun in self.reruns.items() if name not in results}
         return replace(self, results=merged, waiting=self.waiting - set(results), reruns=reruns)
 
+    def withheld(self, reason: str) -> Self:
+        """From the feed, with no proof that the endpoint may see it: only its envelope is kept."""
+        return replace(self, state=State.WITHHELD, body=None, reason=reason)
+
+    def with_delivery(self, delivery: Self) -> Self:
+        """The event after a delivery with its id. Unchanged if that is a mere duplicate."""
+        if self.delivered or delivery.state is not State.NEW:
+            return self
+        if self.state is State.WITHHELD:
+            return self if self.erased else delivery
+        # It came from the feed. The lanes must learn its sequence, so it is new again.
+        return replace(self, state=State.NEW, sequence=delivery.sequence, delivered=True)
+
+    def dispatched(self, results: dict[str, Result], waiting: frozenset[str], *, offered: bool) -> Self:
+        """Each consumer has a result, or is among those that the event waits for."""
+        state = State.WAIT if waiting else State.CLOSED
+        return replace(self.with_results(results), offered=offered, waiting=waiting, state=state)
+
+    def finished_by(self, consumer: str, result: Result) -> Self:
+        """A consumer that it waited for has a result. It closes with the last of them."""
+        if consumer not in self.waiting:
+            return self
+        event = self.with_results({consumer: result})
+        return (
+            replace(event, state=State.CLOSED) if event.state is State.WAIT and not event.waiting else event
+        )
+
+    def without_content(self) -> Self:
+        """Erased. The id stays, so that the event cannot come in again."""
+        return replace(self, erased=True, body=None).with_results({})
+
     def reopened(self, consumer: str, rerun: str) -> Self:
+        """A replay or a tie correction makes it wait for the consumer again."""
         return replace(
             self,
             state=self.state if self.state in OPEN else State.WAIT,
@@ -144,3 +179,11 @@ def stored_event_of(
         sequence=envelope.sequence if delivered else None,
         delivered=delivered,
     )
+
+
+def sync_request(name: str, mirror: str, subject: tuple[str, str], now: datetime) -> StoredEvent:
+    """A row that waits for this mirror alone, and so gets the retries and the outcome of any event."""
+    fields = {"id": name, "type": f"{subject[0]}.sync", "created_at": stamp(now)}
+    body = json.dumps(fields | {"object": {"type": subject[0], "id": subject[1]}}).encode()
+    request = stored_event_of(read_body(body, now), body, Source.SYNC, now)
+    return replace(request, state=State.NEW, offered=True, waiting=frozenset({mirror}))

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Self
 
-from sursa_inbox.errors import Busy
+from sursa_inbox.model.lease import Leasable
 
 LEFT_TO_DELIVERIES = timedelta(minutes=15)  # a delivery brings a sequence, and the feed does not
 OVERLAP = timedelta(minutes=15)  # for an event that shows up in the feed late
 FEED_KEEPS = timedelta(days=30)
-LEASE = timedelta(minutes=3)
 
 
 @dataclass(frozen=True)
@@ -24,13 +23,13 @@ class Window:
     listed: int = 0
     last_listed: datetime | None = None
     newest_first: bool = False
-    rechecks: bool = False  # whether events that were withheld before get another look
+    rechecks: bool = False  # whether events that were withheld before are checked again
     failed_types: frozenset[str] = frozenset()  # a read of such an object has failed an earlier run
 
     def holds(self, moment: datetime) -> bool:
         return self.start <= moment <= self.end
 
-    def facing(self, times: list[datetime]) -> Self:
+    def with_direction(self, times: list[datetime]) -> Self:
         """Learn the feed's direction from a page's times."""
         if not times:
             return self
@@ -60,21 +59,14 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class Progress:
+class Progress(Leasable):
     began: datetime
     checkpoint: datetime
     window: Window | None = None  # being read
     finished: Window | None = None
     gap: Gap | None = None
-    lease_owner: str | None = None
-    lease_ends: datetime | None = None
     problem: str | None = None  # why the last run did not succeed
     not_before: datetime | None = None  # from Sursa's Retry-After
-
-    def leased(self, holder: str, now: datetime) -> Self:
-        if self.lease_owner not in (None, holder) and self.lease_ends and self.lease_ends > now:
-            raise Busy("Another run is reading the feed.")
-        return replace(self, lease_owner=holder, lease_ends=now + LEASE)
 
     def next_window(self, since: datetime | None, now: datetime) -> Window:
         """It covers any unfinished window, whose held events it will release."""

@@ -19,7 +19,7 @@ from sursa_inbox.telemetry import logger
 
 
 class OutOfTime(Exception):
-    """The command stays on its lane, and the next visit goes on with it."""
+    """The command stays on its lane, and the next pass goes on with it."""
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Commands:
         spec = self.catalog.specs.get(consumer)
         match command.action:
             case Action.RETRY:
-                self.inbox.controls.set_breaker(consumer, None)
+                self.inbox.breakers.close(consumer)
                 return lambda lane: lane.retried(command.events[0], clock.now())
             case Action.SKIP:
                 lane = self.lanes[consumer]
@@ -87,19 +87,12 @@ class Commands:
         )
 
     def _retire(self, consumer: str) -> Step:
-        def close(row: StoredEvent) -> StoredEvent:
-            if consumer not in row.waiting:
-                return row
-            row = row.with_results(
-                {consumer: Result(Outcome.SKIPPED, clock.now(), note="the consumer was retired")}
-            )
-            return replace(row, state=State.CLOSED) if row.state is State.WAIT and not row.waiting else row
-
+        result = Result(Outcome.SKIPPED, clock.now(), note="the consumer was retired")
         entries = chain.from_iterable(
             self.inbox.events.open(self.partition, state) for state in (State.WAIT, State.NEW)
         )
         for row in self._read(entry.order_key.id for entry in entries if consumer in entry.waiting):
-            self.inbox.events.change(row, close)
+            self.inbox.events.change(row, lambda found: found.finished_by(consumer, result))
             self._check_time()
         # A replay that waits for the consumer would keep the lane due for ever.
         pending = [each for each in self.lanes[consumer].commands if each.action is Action.REPLAY]

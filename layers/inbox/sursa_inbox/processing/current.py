@@ -12,7 +12,8 @@ from sursa_inbox.endpoint.access import NO_READER_KEY
 from sursa_inbox.errors import InboxError, SecretError, SursaError, SursaRefused, SursaUnavailable
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.stored_event import State, StoredEvent
-from sursa_inbox.storage.controls import ConsumerFlags
+from sursa_inbox.storage.absences import has_worked, last_absence
+from sursa_inbox.storage.flags import ConsumerFlags
 from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.api import Reader
 from sursa_inbox.sursa.client import read_key
@@ -50,16 +51,16 @@ class Lookup:
             if error.status != 429:
                 return Failed("", str(error))
             seconds = max(error.retry_after or THROTTLED_SECONDS, 1)
-            self.inbox.controls.set_breaker(self.consumer, clock.now() + timedelta(seconds=seconds))
+            self.inbox.breakers.open(self.consumer, clock.now() + timedelta(seconds=seconds))
             return Later(seconds)
         except (InboxError, *AWS_ERRORS) as error:
             return Failed("", explain(error))
         if self.doubted:
             return GaveUp(DOUBT)
         self.gone = state is None
-        last = self.flags.last_absence(self.consumer)
+        last = last_absence(self.flags, self.consumer)
         if state is not None and last and clock.now() - last > CALM:
-            self.inbox.controls.forget_absences(self.consumer)
+            self.inbox.absences.forget(self.consumer)
         return state
 
     def _read(self, object_type: str, object_id: str) -> dict[str, Any] | None:
@@ -75,14 +76,14 @@ class Lookup:
         except SursaRefused as refusal:
             if not refusal.not_found:
                 raise
-            if self.flags.has_worked(path):
+            if has_worked(self.flags, path):
                 return None
             raise SursaError(
                 f"{refusal} No read under {path} has worked yet, so that does not count as gone. "
                 "If the path is wrong, run `sursa-inbox connect --object-path TYPE=PATH`."
             ) from None
-        if not self.flags.has_worked(path):
-            self.flags = self.inbox.controls.note_working(path)
+        if not has_worked(self.flags, path):
+            self.flags = self.inbox.absences.note_working(path)
         left = connection and connection.scope.excludes(object_type, replies.location(state))
         if connection and left:  # the event explains that only if it shows the move itself
             said = replies.event_location(json.loads(self.body), object_type)
@@ -96,5 +97,4 @@ class Lookup:
             newer = self.inbox.events.open(self.event.partition, state, self.event.created_at)
             if any(replies.explains_absence(entry.type) for entry in newer):
                 return False
-        flags = self.inbox.controls.note_absence(self.consumer, self.event.partition, SUSPICIOUS_RUN)
-        return flags.absences(self.consumer) >= SUSPICIOUS_RUN
+        return self.inbox.absences.note(self.consumer, self.event.partition, SUSPICIOUS_RUN) >= SUSPICIOUS_RUN

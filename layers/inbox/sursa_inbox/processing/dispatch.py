@@ -1,4 +1,4 @@
-"""One consumer's turn at one event."""
+"""The dispatch of one event to one consumer."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -17,7 +17,10 @@ from sursa_inbox.model.stored_event import CORRECTION, Failure, Outcome, Result,
 from sursa_inbox.processing.budget import Budget
 from sursa_inbox.processing.current import Lookup
 from sursa_inbox.processing.object_lanes import ObjectLanes
-from sursa_inbox.storage.controls import ConsumerFlags
+from sursa_inbox.storage.absences import is_absent
+from sursa_inbox.storage.breakers import Breaker, breaker_in
+from sursa_inbox.storage.flags import ConsumerFlags
+from sursa_inbox.storage.pauses import paused_in
 from sursa_inbox.sursa.replies import explains_absence
 from sursa_inbox.telemetry import logger
 
@@ -48,8 +51,8 @@ class Dispatch:
             return self._pass(Outcome.SKIPPED, "the event was erased")
         if not self.spec.takes(self.event.type, self.event.partition):
             return self._pass(Outcome.SKIPPED, "the consumer no longer takes this type")
-        if self.flags.is_absent(name, self.event.partition) and explains_absence(self.event.type):
-            self.inbox.controls.explain_absence(name, self.event.partition)
+        if is_absent(self.flags, name, self.event.partition) and explains_absence(self.event.type):
+            self.inbox.absences.explain(name, self.event.partition)
         if self.lanes.already_synced(self.event, name):
             return self._pass(Outcome.DONE, "merged into one call with an earlier event")
         verdict = (
@@ -73,9 +76,11 @@ class Dispatch:
         now, trial = clock.now(), self._trial
         if trial and (trial.retry_at is None or trial.retry_at > now):
             return trial.block(self.event.id)
-        if self.flags.paused(self.spec.name):
+        if self.spec.name in paused_in(self.flags):
             return Block(BlockReason.PAUSED, self.event.id)
-        if (breaker_open_until := self.flags.breaker_open_until(self.spec.name)) and breaker_open_until > now:
+        if (
+            breaker_open_until := breaker_in(self.flags, self.spec.name).open_until
+        ) and breaker_open_until > now:
             waited = now - (self.lanes[self.spec.name].stuck_since or now)
             return Block(
                 BlockReason.BREAKER_OPEN,
@@ -134,8 +139,8 @@ class Dispatch:
 
         self.lanes.change(name, step)
         self._log(result)
-        if self.flags.failing(name) or self.flags.breaker_open_until(name):
-            self.inbox.controls.set_breaker(name, None)
+        if breaker_in(self.flags, name) != Breaker(0, None):
+            self.inbox.breakers.close(name)
         return result
 
     def _pass(self, outcome: Outcome, note: str | None = None) -> Result:
@@ -163,10 +168,10 @@ class Dispatch:
 
     def _count_failure(self, timed_out: bool) -> None:
         name = self.spec.name
-        flags = self.inbox.controls.note_failure(name, self.event.partition)
-        still_hangs = timed_out and flags.breaker_open_until(name) is not None
-        if still_hangs or flags.failing(name) >= retry.BREAKER_THRESHOLD:
-            self.inbox.controls.set_breaker(name, clock.now() + retry.BREAKER_OPEN_FOR)
+        breaker = self.inbox.breakers.note_failure(name, self.event.partition)
+        still_hangs = timed_out and breaker.open_until is not None
+        if still_hangs or breaker.failing_objects >= retry.BREAKER_THRESHOLD:
+            self.inbox.breakers.open(name, clock.now() + retry.BREAKER_OPEN_FOR)
             logger.warning("consumer_rested", consumer=name, seconds=retry.BREAKER_OPEN_FOR.seconds)
 
     def _failed(self, trial: Attempts, message: str) -> Attempts:

@@ -1,4 +1,4 @@
-"""One object's lanes during a visit."""
+"""One object's lanes during a pass."""
 
 from collections.abc import Callable
 from datetime import datetime, timedelta

@@ -1,4 +1,4 @@
-"""A visit: take one object's open events, oldest first, and give each to the consumers that need it.
+"""The object pass: take one object's open events, oldest first, and give each to the consumers that need it.
 
 There is no transaction. A crash between any two writes is safe because of their order:
 - a lane knows of its backlog before an event is left waiting for it, and is cleared after the last has gone;
@@ -21,8 +21,8 @@ from sursa_inbox.processing.commands import Commands, OutOfTime
 from sursa_inbox.processing.dispatch import Dispatch
 from sursa_inbox.processing.object_lanes import ObjectLanes
 from sursa_inbox.storage import event_rows
-from sursa_inbox.storage.controls import ConsumerFlags
 from sursa_inbox.storage.events import OpenEvent
+from sursa_inbox.storage.flags import ConsumerFlags
 from sursa_inbox.storage.table import ConditionFailed
 from sursa_inbox.telemetry import logger
 
@@ -56,7 +56,9 @@ class ObjectPass:
                 lanes.change(name, lambda lane: lane, force=True)
 
     def _carry_out_commands(self, until: datetime) -> set[str]:
-        """And `resume`. Returns the lanes whose commands there was no time to finish."""
+        """Apply pending commands and unblock resumed consumers.
+
+        Returns the lanes whose commands there was no time to finish."""
         commands = Commands(self._inbox, self._catalog, self._lanes, self._partition, until)
         unfinished = set()
         for name in list(self._lanes.stored):
@@ -65,7 +67,7 @@ class ObjectPass:
             except OutOfTime:
                 unfinished.add(name)
             block = self._lanes[name].block
-            if block and block.reason is BlockReason.PAUSED and not self._inbox.controls.read().paused(name):
+            if block and block.reason is BlockReason.PAUSED and name not in self._inbox.pauses.all():
                 self._lanes.change(name, lambda lane: replace(lane, block=None))
         return unfinished
 
@@ -85,7 +87,7 @@ class ObjectPass:
                 if clock.now() >= until:
                     self._leave_due(portion[index:])
                     return False
-                event, flags = self._inbox.controls.read_with(self._key(entry))
+                event, flags = self._inbox.flags.read_with(self._key(entry))
                 while event and event.state in OPEN:
                     event = self._offer(event, flags)
         return True
@@ -131,8 +133,7 @@ class ObjectPass:
         if not offered:
             self._keep_for_unloaded(event)
             waiting.add(UNLOADED)
-        state = State.WAIT if waiting else State.CLOSED
-        filed = replace(event.with_results(results), offered=offered, waiting=frozenset(waiting), state=state)
+        filed = event.dispatched(results, frozenset(waiting), offered=offered)
         try:
             if filed != event:
                 self._inbox.events.save(event, filed)
@@ -140,7 +141,7 @@ class ObjectPass:
             # A delivery has added its sequence, say, which the lanes must learn before the event closes.
             found = failure.found and event_rows.from_item(failure.found)
             return self._inbox.events.change(found, lambda row: row.with_results(results)) if found else None
-        if state is State.CLOSED and not filed.results and not event.offered:
+        if filed.state is State.CLOSED and not filed.results and not event.offered:
             logger.info(
                 "event_unwanted", event_id=event.id, type=event.type, object=object_name(event.partition)
             )
@@ -169,7 +170,7 @@ class ObjectPass:
         newest, spec = self._lanes[name].correction(), self._catalog.specs.get(name)
         if newest is None or spec is None:
             return False
-        event, _ = self._inbox.controls.read_with((self._partition, event_sort(newest)))
+        event, _ = self._inbox.flags.read_with((self._partition, event_sort(newest)))
         if event is None or spec.late != "skip":
             self._lanes.change(name, lambda lane: lane.passed(newest))
             return False
@@ -180,12 +181,10 @@ class ObjectPass:
 
 
 def _needs_new_due_time(lane: Lane) -> bool:
-    """The sweeper has moved it on, which is right only if nobody comes, or if nothing here can be done."""
+    """True if the due time must be recomputed after the sweeper postponed it."""
     if lane.block is None or lane.commands:
         return False
-    if (
-        lane.block.reason is BlockReason.NOT_LOADED
-    ):  # or it would look less and less often for a mended module
+    if lane.block.reason is BlockReason.NOT_LOADED:  # or it would look less and less often for a fixed module
         return True
     # A notice may come a moment early, if two clocks differ, or after the consumer was paused again.
     waits = lane.block.until is None or lane.block.until > clock.now()

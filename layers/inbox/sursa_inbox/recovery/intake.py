@@ -9,33 +9,34 @@ from typing import Any
 
 from sursa_inbox import clock
 from sursa_inbox.errors import AssumptionError, SursaRefused, SursaUnavailable
-from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.envelope import Envelope, Unreadable, read_fields
 from sursa_inbox.model.keys import key, object_name
 from sursa_inbox.model.scope import Location, Scope, Verdict, without_data
 from sursa_inbox.model.stored_event import Source, State, StoredEvent, stored_event_of
 from sursa_inbox.model.window import Window
+from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.table import ConditionFailed
 from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.api import Reader
-from sursa_inbox.telemetry import logger
+from sursa_inbox.telemetry import Measure, logger
 
 Subject = tuple[str, str]
 
 
 @dataclass
 class Intake:
-    inbox: Inbox
+    events: Events
+    measure: Measure
     scopes: list[Scope]
     reader: Reader | None
-    dry_run: bool
-    keep_lease: Callable[[], None]
+    dry_run: bool = False
+    keep_lease: Callable[[], None] = field(default=lambda: None)
     failed_types: set[str] = field(default_factory=set)
 
     def take(self, page: replies.Page, window: Window) -> Window:
         """The window after this page."""
         envelopes = [read_fields(item, clock.now()) for item in page.items]
-        window = window.facing([each.created_at for each in envelopes if isinstance(each, Envelope)])
+        window = window.with_direction([each.created_at for each in envelopes if isinstance(each, Envelope)])
         counts: Counter[str] = Counter()
         candidates = []
         for index, (item, envelope) in enumerate(zip(page.items, envelopes, strict=True)):
@@ -47,7 +48,7 @@ class Intake:
             else:
                 candidates.append((item, envelope, self._record(item, envelope, window.rank(index))))
 
-        stored = self.inbox.events.summaries([record.key for _, _, record in candidates])
+        stored = self.events.summaries([record.key for _, _, record in candidates])
         reads: dict[Subject, Location | str] = {}
         for item, envelope, record in candidates:
             found = stored.get(record.key)
@@ -59,7 +60,7 @@ class Intake:
                 self.keep_lease()
                 if isinstance(envelope, Envelope) and (doubt := self._doubt(item, envelope, reads, window)):
                     reason = f"the event does not prove that the endpoint may see it, and {doubt}"
-                    record = replace(record, state=State.WITHHELD, body=None, reason=reason)
+                    record = record.withheld(reason)
                 counts[self._store(record, found.version if found else None, window.number)] += 1
         return window.after_page(len(page.items), counts, page.next_cursor)
 
@@ -127,17 +128,17 @@ class Intake:
         if self.dry_run:
             return kind
         if withheld_version and record.state is State.WITHHELD:
-            self.inbox.events.still_withheld(record.key, window)
+            self.events.still_withheld(record.key, window)
             return kind
         if withheld_version:
             with suppress(ConditionFailed):  # a delivery or an erasure came first
-                self.inbox.events.complete(withheld_version, record, window)
-        elif self.inbox.events.add(record, window):
+                self.events.complete(withheld_version, record, window)
+        elif self.events.add(record, window):
             return "known"
         about = {"event_id": record.id, "type": record.type, "object": object_name(record.partition)}
         if record.state is State.UNREADABLE:
             logger.error("event_unreadable", extra=about, reason=record.reason)
-            self.inbox.measure(Unreadable=1)
+            self.measure(Unreadable=1)
         else:
             logger.info(f"event_{kind}", extra=about)
         return kind

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from sursa_inbox.inbox import Inbox
+from sursa_inbox.aws.queue import Queue
+from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.event_rows import DueCategory, window_key
+from sursa_inbox.storage.events import Events
 
 
-def release(inbox: Inbox, window: int) -> Iterator[int]:
+def release(due_index: DueIndex, events: Events, queue: Queue, window: int) -> Iterator[int]:
     """Release what that window and earlier ones stored, oldest first. Yields after each portion."""
-    held = inbox.due_index.list(DueCategory.HELD, last=window_key(window + 1))
+    held = due_index.list(DueCategory.HELD, last=window_key(window + 1))
     while portion := list(islice(held, 100)):
-        inbox.queue.notify_all([listed.key[0] for listed in portion if inbox.events.release(listed.key)])
+        queue.notify_all([listed.key[0] for listed in portion if events.release(listed.key)])
         yield len(portion)

@@ -1,20 +1,26 @@
 """Rows that are one JSON document each."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
 
 from sursa_inbox.storage.formats import Format
 from sursa_inbox.storage.table import (
-    ABSENT_OR_OWN,
     UNCHANGED_SINCE_READ,
-    ConditionFailed,
     Item,
     Key,
     Table,
+    compare_and_swap,
     new_version,
 )
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class _Versioned(Generic[T]):
+    value: T | None
+    version: str
 
 
 class Document(Generic[T]):
@@ -24,36 +30,29 @@ class Document(Generic[T]):
         self._format = stored
 
     def read(self) -> T | None:
-        return self.parse(self._table.get(self._key))
+        return self._versioned(self._table.get(self._key)).value
 
-    def change(self, step: Callable[[T | None], T | None], **attributes: Any) -> T | None:
-        """Write `step` of the document, taking it again if another writer came first. None removes it."""
-        item = self._table.get(self._key)
-        while (changed := step(found := self.parse(item))) != found:
-            versions = {"read": item and item["version"], "version": new_version()}
-            try:
-                if changed is None:
-                    self._table.delete(self._key, UNCHANGED_SINCE_READ, **versions)
-                else:
-                    text = self._format.dump(changed)
-                    row = {
-                        "pk": self._key[0],
-                        "sk": self._key[1],
-                        "version": versions["version"],
-                        "document": text,
-                    }
-                    self._table.put(
-                        row | attributes, UNCHANGED_SINCE_READ if item else ABSENT_OR_OWN, **versions
-                    )
-            except ConditionFailed as failure:
-                item = failure.found
-            else:
-                break
-        return changed
+    def change(self, step: Callable[[T | None], T | None]) -> T | None:
+        """Write `step` of the document. None removes it."""
+        read = self._versioned(self._table.get(self._key))
+        return compare_and_swap(
+            read, lambda found: replace(found, value=step(found.value)), self._write, self._versioned
+        ).value
 
     def update(self, step: Callable[[T], T]) -> T | None:
         """Change the document if it is there."""
         return self.change(lambda found: None if found is None else step(found))
 
-    def parse(self, item: Item | None) -> T | None:
-        return self._format.load(item["document"]) if item else None
+    def _versioned(self, item: Item | None) -> _Versioned[T]:
+        return (
+            _Versioned(self._format.load(item["document"]), item["version"]) if item else _Versioned(None, "")
+        )
+
+    def _write(self, read: _Versioned[T], changed: _Versioned[T]) -> _Versioned[T]:
+        version = new_version()
+        if changed.value is None:
+            self._table.delete(self._key, UNCHANGED_SINCE_READ, read=read.version, version=version)
+        else:
+            row = {"pk": self._key[0], "sk": self._key[1], "document": self._format.dump(changed.value)}
+            self._table.replace(row, read.version, version)
+        return replace(changed, version=version)

@@ -1,7 +1,6 @@
 """The stored form of an event."""
 
 import json
-from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
@@ -44,9 +43,7 @@ def to_item(record: StoredEvent, retention: timedelta, window: int = 0) -> Item:
         "source": record.source,
         "body": None if record.in_s3 else record.body,
         "in_s3": record.in_s3 or None,
-        "sequence": record.sequence,
         "rank": record.rank or None,
-        "delivered": record.delivered or None,
         "reason": record.reason,
         "window": window if record.state is State.WITHHELD else None,
         "version": record.version,
@@ -55,14 +52,15 @@ def to_item(record: StoredEvent, retention: timedelta, window: int = 0) -> Item:
 
 
 def progress(record: StoredEvent) -> Item:
-    results = {
-        name: {field: value for field, value in asdict(result).items() if value}
-        for name, result in record.results.items()
-    }
+    """The attributes that a transition may change, apart from the state."""
+    results = {name: _result_fields(result) for name, result in record.results.items()}
     return {
+        "sequence": record.sequence,
+        "delivered": record.delivered or None,
+        "erased": record.erased or None,
         "offered": record.offered or None,
         "waiting": record.waiting,
-        "results": json.dumps(results, default=stamp, separators=(",", ":")) if results else None,
+        "results": json.dumps(results, separators=(",", ":")) if results else None,
         "reruns": record.reruns or None,
     }
 
@@ -75,7 +73,7 @@ def filing(record: StoredEvent, now: datetime, retention: timedelta, window: int
     expiry = now + retention
     match record.state:
         case State.NEW:
-            return item | listed | as_new(now)
+            return item | listed | due_as_new(now)
         case State.HELD:
             turn = f"{window_key(window)}#{stamp(record.created_at)}#{record.rank + 10**11:012}"
             return item | listed | {"agenda": DueCategory.HELD, "due_at": turn}
@@ -89,9 +87,8 @@ def filing(record: StoredEvent, now: datetime, retention: timedelta, window: int
     return item if record.in_s3 else item | {"expires_at": int(expiry.timestamp()) + 1}
 
 
-def as_new(now: datetime) -> Item:
+def due_as_new(now: datetime) -> Item:
     return {
-        "state": State.NEW,
         "agenda": DueCategory.EVENTS,
         "due_at": stamp(now + NOTICE_GRACE),
         "since": stamp(now),
@@ -127,9 +124,29 @@ def from_item(item: Item) -> StoredEvent:
     )
 
 
+def _result_fields(result: Result) -> dict[str, Any]:
+    fields = {
+        "outcome": result.outcome,
+        "at": stamp(result.at),
+        "attempts": result.attempts,
+        "order": result.order,
+        "note": result.note,
+        "rerun": result.rerun,
+        "failures": [{"at": stamp(each.at), "message": each.message} for each in result.failures],
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
 def _result(fields: dict[str, Any]) -> Result:
-    failures = tuple(
-        Failure(datetime.fromisoformat(f["at"]), f["message"]) for f in fields.get("failures", ())
+    return Result(
+        outcome=Outcome(fields["outcome"]),
+        at=datetime.fromisoformat(fields["at"]),
+        attempts=fields.get("attempts", 0),
+        order=fields.get("order"),
+        note=fields.get("note"),
+        rerun=fields.get("rerun"),
+        failures=tuple(
+            Failure(datetime.fromisoformat(each["at"]), each["message"])
+            for each in fields.get("failures", ())
+        ),
     )
-    read: dict[str, Any] = {"outcome": Outcome(fields["outcome"]), "at": datetime.fromisoformat(fields["at"])}
-    return replace(Result(**fields | read), failures=failures)

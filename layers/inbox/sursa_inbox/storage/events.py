@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import cast
 
 from sursa_inbox import clock
 from sursa_inbox.aws.clients import Clients
 from sursa_inbox.model.keys import digest, stamp
 from sursa_inbox.model.order import OrderKey
-from sursa_inbox.model.stored_event import State, StoredEvent
+from sursa_inbox.model.stored_event import RELEASE_FROM, RELEASE_TO, State, StoredEvent
 from sursa_inbox.storage import event_rows as rows
 from sursa_inbox.storage.table import (
     ABSENT,
@@ -18,6 +19,7 @@ from sursa_inbox.storage.table import (
     Item,
     Key,
     Table,
+    compare_and_swap,
     new_version,
 )
 
@@ -26,7 +28,6 @@ LARGEST_INLINE_BODY = 64 * 1024
 
 OPEN_RANGE = "#pk = :partition AND #open_key BETWEEN :first AND :last"
 STILL_IN_STATE = "#state = :state"
-AWAITS_DELIVERY = "#state <> :withheld AND attribute_exists(#pk) AND attribute_not_exists(#delivered)"
 STILL_EXPIRED = "#due_at = :due AND #agenda = :category"
 
 
@@ -49,7 +50,7 @@ class OpenEvent:
 class StoredSummary:
     completable: bool  # it is withheld, and may be replaced by the whole event
     version: str
-    window: int  # the last in which a withheld event was looked at
+    window: int  # the last in which a withheld event was checked
 
 
 class Events:
@@ -87,37 +88,32 @@ class Events:
             return rows.from_item(failure.found)
         return None
 
-    def complete(self, withheld_version: str, whole: StoredEvent, window: int = 0) -> None:
+    def complete(self, withheld_version: str, whole: StoredEvent, window: int = 0) -> StoredEvent:
         """Put the whole event in the place of a withheld one."""
-        item = rows.to_item(self._prepared(whole), self._retention, window)
-        self._table.put(item, UNCHANGED_SINCE_READ, read=withheld_version, version=item["version"])
-
-    def add_sequence(self, delivered: StoredEvent) -> None:
-        """A delivery has come for a row from the feed. The processor must look at it again."""
-        changes = rows.filing(delivered, delivered.received_at, self._retention)
-        changes |= {"sequence": delivered.sequence, "delivered": True, "version": new_version()}
-        self._table.update(delivered.key, changes, AWAITS_DELIVERY, withheld=State.WITHHELD)
+        whole = self._prepared(whole)
+        self._table.replace(rows.to_item(whole, self._retention, window), withheld_version, whole.version)
+        return whole
 
     def save(self, read: StoredEvent, changed: StoredEvent) -> StoredEvent:
-        """Write the consumers' progress and the state, on condition that the row is still as read."""
+        """Write a transition, on condition that the row is still as read."""
+        if read.state is State.WITHHELD and changed.state is not State.WITHHELD:
+            return self.complete(read.version, changed)
         version = new_version()
-        changes = rows.progress(changed) | {"version": version}
+        changes = rows.progress(changed) | {"version": version} | ({"body": None} if changed.erased else {})
         if changed.state is not read.state:
             changes |= rows.filing(changed, clock.now(), self._retention)
         return rows.from_item(
             self._table.update(read.key, changes, UNCHANGED_SINCE_READ, read=read.version, version=version)
         )
 
-    def change(self, record: StoredEvent, step: Callable[[StoredEvent], StoredEvent]) -> StoredEvent | None:
-        """Save `step` of the row, taking it again if another writer came first. None if the row is gone."""
-        while (changed := step(record)) != record:
-            try:
-                return self.save(record, changed)
-            except ConditionFailed as failure:
-                if failure.found is None:
-                    return None
-                record = rows.from_item(failure.found)
-        return record
+    def change(self, event: StoredEvent, step: Callable[[StoredEvent], StoredEvent]) -> StoredEvent | None:
+        """Save `step` of the event. None if its row is gone."""
+        return compare_and_swap(
+            cast(StoredEvent | None, event),
+            lambda found: found and step(found),
+            lambda read, changed: read and changed and self.save(read, changed),
+            lambda item: rows.from_item(item) if item else None,
+        )
 
     def still_withheld(self, key: Key, window: int) -> None:
         with suppress(ConditionFailed):
@@ -125,9 +121,9 @@ class Events:
 
     def release(self, key: Key) -> bool:
         """Make a held event new. False if it is no longer held."""
-        changes = rows.as_new(clock.now()) | {"version": new_version()}
+        changes = rows.due_as_new(clock.now()) | {"state": RELEASE_TO, "version": new_version()}
         try:
-            self._table.update(key, changes, STILL_IN_STATE, state=State.HELD)
+            self._table.update(key, changes, STILL_IN_STATE, state=RELEASE_FROM)
         except ConditionFailed:
             return False
         return True
@@ -159,20 +155,11 @@ class Events:
         reply = self._clients["s3"].get_object(Bucket=self._bucket, Key=_s3_key(record.key))
         return bytes(reply["Body"].read())
 
-    def erase(self, record: StoredEvent) -> None:
-        """Remove the body and the error messages. The id stays, so that the event cannot come in again."""
-        row: StoredEvent | None = record
-        while row and not row.erased:
-            version = new_version()
-            stripped = replace(row, erased=True).with_results({})
-            changes = rows.progress(stripped) | {"erased": True, "body": None, "version": version}
-            try:
-                self._table.update(row.key, changes, UNCHANGED_SINCE_READ, read=row.version, version=version)
-                break
-            except ConditionFailed as failure:
-                row = rows.from_item(failure.found) if failure.found else None
-        if record.in_s3 or (row and row.in_s3):  # again on a repeat, in case the first try ended here
-            self._clients["s3"].delete_object(Bucket=self._bucket, Key=_s3_key(record.key))
+    def erase(self, event: StoredEvent) -> None:
+        """Remove the body and the error messages."""
+        row = self.change(event, StoredEvent.without_content)
+        if event.in_s3 or (row and row.in_s3):  # again on a repeat, in case the first try ended here
+            self._clients["s3"].delete_object(Bucket=self._bucket, Key=_s3_key(event.key))
 
     def expire(self, key: Key, category: str, due: str) -> None:
         """Remove a row past its retention, with its body. After a crash it is still listed."""

@@ -10,12 +10,10 @@ from sursa_inbox.model.lane import BlockReason, Lane
 from sursa_inbox.storage import formats
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.table import (
-    ABSENT_OR_OWN,
-    UNCHANGED_SINCE_READ,
-    ConditionFailed,
     Item,
     Key,
     Table,
+    compare_and_swap,
     new_version,
 )
 
@@ -29,15 +27,15 @@ class Lanes:
 
     def of(self, partition: str) -> dict[str, Lane]:
         items = self._table.query("#pk = :pk AND begins_with(#sk, :prefix)", pk=partition, prefix=PREFIX)
-        return {lane.consumer: lane for lane in map(_from_item, items)}
+        return {lane.consumer: lane for lane in map(from_item, items)}
 
     def get(self, partition: str, consumer: str) -> Lane:
         item = self._table.get((partition, PREFIX + consumer))
-        return _from_item(item) if item else Lane(partition, consumer)
+        return from_item(item) if item else Lane(partition, consumer)
 
     def get_many(self, keys: list[Key]) -> list[Lane]:
         items = self._table.get_many(keys)
-        return [_from_item(items[key]) for key in keys if key in items]
+        return [from_item(items[key]) for key in keys if key in items]
 
     def mirrored(self, mirror: str) -> Iterator[str]:
         """The partitions of the objects that a mirror has been called for."""
@@ -47,18 +45,18 @@ class Lanes:
         return (item["pk"] for item in items)
 
     def change(self, lane: Lane, step: Callable[[Lane], Lane], *, force: bool = False) -> Lane:
-        """Write `step` of the lane with its due time, taking the step again if another writer came first."""
-        while (changed := step(lane)) != lane or force:
-            now = clock.now()
-            changed = replace(changed, version=new_version(), due_at=changed.due(now))
-            condition = UNCHANGED_SINCE_READ if lane.version else ABSENT_OR_OWN
-            try:
-                self._table.put(_to_item(changed, now), condition, read=lane.version, version=changed.version)
-            except ConditionFailed as failure:
-                lane = _from_item(failure.found) if failure.found else Lane(lane.partition, lane.consumer)
-            else:
-                return changed
-        return lane
+        """Write `step` of the lane with its due time. `force` writes even if only that has changed."""
+
+        def parse(item: Item | None) -> Lane:
+            return from_item(item) if item else Lane(lane.partition, lane.consumer)
+
+        return compare_and_swap(lane, step, self._write, parse, force=force)
+
+    def _write(self, read: Lane, changed: Lane) -> Lane:
+        now = clock.now()
+        changed = replace(changed, version=new_version(), due_at=changed.due(now))
+        self._table.replace(_to_item(changed, now), read.version, changed.version)
+        return changed
 
 
 def _to_item(lane: Lane, now: datetime) -> Item:
@@ -75,6 +73,6 @@ def _to_item(lane: Lane, now: datetime) -> Item:
     return item
 
 
-def _from_item(item: Item) -> Lane:
+def from_item(item: Item) -> Lane:
     due_at = datetime.fromisoformat(item["due_at"]) if item.get("agenda") == DueCategory.LANES else None
     return replace(formats.LANE.load(item["lane"]), version=item["version"], due_at=due_at)

@@ -5,10 +5,10 @@ In an expression, `#name` is the attribute of that name, and `:name` is the keyw
 
 import re
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from boto3.dynamodb.types import Binary, TypeDeserializer, TypeSerializer
 from botocore.exceptions import ClientError
@@ -19,6 +19,7 @@ from sursa_inbox.errors import InboxError
 
 Item = dict[str, Any]
 Key = tuple[str, str]
+T = TypeVar("T")
 
 FORMAT = 1
 BATCH_TRIES = 6
@@ -41,6 +42,23 @@ def new_version() -> str:
     return secrets.token_hex(6)
 
 
+def compare_and_swap(
+    read: T,
+    step: Callable[[T], T],
+    write: Callable[[T, T], T],
+    parse: Callable[[Item | None], T],
+    *,
+    force: bool = False,
+) -> T:
+    """Write `step` of a row, unless that changes nothing. If another writer came first, start from its row."""
+    while (changed := step(read)) != read or force:
+        try:
+            return write(read, changed)
+        except ConditionFailed as failure:
+            read = parse(failure.found)
+    return read
+
+
 class Table:
     def __init__(self, clients: Clients, name: str) -> None:
         self._clients = clients
@@ -48,7 +66,7 @@ class Table:
 
     def get(self, key: Key) -> Item | None:
         reply = self._clients["dynamodb"].get_item(TableName=self._name, Key=_key(key), ConsistentRead=True)
-        return _decode(reply["Item"]) if "Item" in reply else None
+        return decode(reply["Item"]) if "Item" in reply else None
 
     def get_many(
         self, keys: Sequence[Key], attributes: str | None = None, *, consistent: bool = True
@@ -60,7 +78,7 @@ class Table:
             request = {self._name: options | {"Keys": [_key(key) for key in unique[start : start + 100]]}}
             for attempt in range(BATCH_TRIES):
                 reply = self._clients["dynamodb"].batch_get_item(RequestItems=request)
-                items = map(_decode, reply["Responses"].get(self._name, []))
+                items = map(decode, reply["Responses"].get(self._name, []))
                 found |= {(item["pk"], item["sk"]): item for item in items}
                 if not (request := reply.get("UnprocessedKeys")):
                     break
@@ -73,6 +91,11 @@ class Table:
         """Write a whole row. Attributes that are None or an empty set are left out."""
         row = {name: value for name, value in item.items() if not _empty(value)} | {"format": FORMAT}
         self._write("put_item", Item=_encode(row), **_expressions(values, ConditionExpression=condition))
+
+    def replace(self, item: Item, read: str, version: str) -> None:
+        """Put a row in the place of the version that was read, or of none if `read` is empty."""
+        condition = UNCHANGED_SINCE_READ if read else ABSENT_OR_OWN
+        self.put(item | {"version": version}, condition, read=read, version=version)
 
     def update(
         self,
@@ -99,7 +122,7 @@ class Table:
         expression = " ".join(f"{verb} {', '.join(parts)}" for verb, parts in clauses.items())
         request = _expressions(values, UpdateExpression=expression, ConditionExpression=condition)
         request["ExpressionAttributeNames"] |= names
-        return _decode(
+        return decode(
             self._write("update_item", Key=_key(key), ReturnValues="ALL_NEW", **request)["Attributes"]
         )
 
@@ -122,7 +145,7 @@ class Table:
         request = _expressions(values, KeyConditionExpression=condition, FilterExpression=only)
         request |= {"Limit": page, "ScanIndexForward": not newest_first, "ConsistentRead": consistent}
         for reply in self._pages(request, index):
-            yield from map(_decode, reply["Items"])
+            yield from map(decode, reply["Items"])
 
     def count(
         self,
@@ -155,7 +178,7 @@ class Table:
             if error_code(error) != "ConditionalCheckFailedException":
                 raise
             found: Any = error.response.get("Item")
-            raise ConditionFailed(_decode(found) if found else None) from None
+            raise ConditionFailed(decode(found) if found else None) from None
 
 
 def _empty(value: Any) -> bool:
@@ -189,7 +212,7 @@ def _encode(item: Item) -> Item:
     }
 
 
-def _decode(raw: Item) -> Item:
+def decode(raw: Item) -> Item:
     deserializer = TypeDeserializer()
     item = {name: _plain(deserializer.deserialize(value)) for name, value in raw.items()}
     if item.get("format", FORMAT) > FORMAT:

@@ -1,0 +1,44 @@
+"""The row that every processor reads with each event. Pauses, circuit breakers and absences share it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sursa_inbox.model.keys import digest
+from sursa_inbox.model.stored_event import StoredEvent
+from sursa_inbox.storage import event_rows
+from sursa_inbox.storage.table import FORMAT, Item, Key, Table
+
+KEY = ("inbox", "controls")
+
+
+@dataclass(frozen=True)
+class ConsumerFlags:
+    item: Item
+
+    def members(self, attribute: str) -> frozenset[str]:
+        return frozenset(self.item.get(attribute, ()))
+
+    def time(self, attribute: str) -> datetime | None:
+        return datetime.fromisoformat(self.item[attribute]) if attribute in self.item else None
+
+
+class FlagsRow:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def read(self) -> ConsumerFlags:
+        return ConsumerFlags(self._table.get(KEY) or {})
+
+    def read_with(self, event: Key) -> tuple[StoredEvent | None, ConsumerFlags]:
+        """Both in one call, so that the flags are fresh for every event and cost no call of their own."""
+        items = self._table.get_many([event, KEY])
+        found = event_rows.from_item(items[event]) if event in items else None
+        return found, ConsumerFlags(items.get(KEY, {}))
+
+    def update(self, changes: Item, add: Item | None = None, discard: Item | None = None) -> ConsumerFlags:
+        return ConsumerFlags(self._table.update(KEY, changes | {"format": FORMAT}, add=add, discard=discard))
+
+
+def object_mark(partition: str) -> str:
+    """A short stand-in for an object, which keeps the row small."""
+    return digest(partition)[:12]

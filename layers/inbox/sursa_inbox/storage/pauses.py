@@ -1,0 +1,21 @@
+"""Which consumers an operator has paused."""
+
+from sursa_inbox.storage.flags import ConsumerFlags, FlagsRow
+
+
+def paused_in(flags: ConsumerFlags) -> frozenset[str]:
+    return flags.members("paused")
+
+
+class Pauses:
+    def __init__(self, row: FlagsRow) -> None:
+        self._row = row
+
+    def all(self) -> frozenset[str]:
+        return paused_in(self._row.read())
+
+    def pause(self, consumer: str) -> None:
+        self._row.update({}, add={"paused": {consumer}})
+
+    def resume(self, consumer: str) -> None:
+        self._row.update({}, discard={"paused": {consumer}})

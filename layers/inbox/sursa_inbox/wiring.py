@@ -1,0 +1,44 @@
+"""Gives each use case the parts of a stack that it needs. The receiver, which must start fast, does its own."""
+
+from sursa_inbox.endpoint.access import Access
+from sursa_inbox.endpoint.rotate import Rotator
+from sursa_inbox.inbox import Inbox
+from sursa_inbox.recovery.reconcile import Reconciler
+from sursa_inbox.scheduling.jobs import JobRunner
+from sursa_inbox.scheduling.sweep import Sweeper
+
+
+def access(inbox: Inbox, own_admin_key: str = "", own_reader_key: str = "") -> Access:
+    return Access(inbox.resources.sursa_url, inbox.admin_key, inbox.reader_key, own_admin_key, own_reader_key)
+
+
+def rotator(inbox: Inbox, keys: Access | None = None) -> Rotator:
+    return Rotator(inbox.setup, inbox.signing_secret, keys or access(inbox))
+
+
+def reconciler(inbox: Inbox, keys: Access | None = None) -> Reconciler:
+    return Reconciler(
+        inbox.setup,
+        inbox.events,
+        inbox.due_index,
+        inbox.queue,
+        inbox.signing_secret,
+        keys or access(inbox),
+        inbox.measure,
+    )
+
+
+def job_runner(inbox: Inbox) -> JobRunner:
+    return JobRunner(inbox.jobs, inbox.lanes, inbox.events, inbox.queue)
+
+
+def sweeper(inbox: Inbox) -> Sweeper:
+    return Sweeper(
+        inbox.due_index,
+        inbox.events,
+        inbox.queue,
+        inbox.pauses,
+        inbox.setup,
+        job_runner(inbox),
+        inbox.measure,
+    )
