@@ -43,7 +43,7 @@ def unconditional(matches):
 
 def wrapped(owner, name, change):
     real = getattr(owner, name)
-    return owner, name, lambda *arguments: change(real(*arguments), *arguments)
+    return owner, name, lambda *arguments, **options: change(real(*arguments, **options), *arguments)
 
 
 add = Events.add

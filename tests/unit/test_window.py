@@ -38,13 +38,13 @@ def test_a_window_is_whole_only_after_a_page_with_no_cursor():
 
 
 def test_starting_a_window_again_forgets_its_pages():
-    assert WINDOW.facing([at(1)]).after_page(1, Counter(seen=1), "next").from_the_start() == WINDOW
+    assert WINDOW.with_direction([at(1)]).after_page(1, Counter(seen=1), "next").from_the_start() == WINDOW
 
 
 def test_the_feeds_direction_is_learned_across_pages_and_kept_through_a_tie():
-    window = WINDOW.facing([at(2)]).facing([]).facing([at(1)])
-    assert (window.newest_first, window.facing([at(1), at(1)]).newest_first) == (True, True)
-    assert not window.facing([at(1), at(3)]).newest_first
+    window = WINDOW.with_direction([at(2)]).with_direction([]).with_direction([at(1)])
+    assert (window.newest_first, window.with_direction([at(1), at(1)]).newest_first) == (True, True)
+    assert not window.with_direction([at(1), at(3)]).newest_first
 
 
 def test_ranks_go_on_across_pages_in_the_feeds_direction():
