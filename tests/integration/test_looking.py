@@ -6,6 +6,7 @@ import re
 import pytest
 
 from sursa_inbox import GiveUp, clock
+from sursa_inbox_tools import terminal
 from sursa_inbox_tools.cli.main import COMMANDS
 from tests.support.command import run
 from tests.support.world import ids
@@ -158,3 +159,22 @@ def test_a_mistyped_consumer_and_a_stopped_sweeper_do_not_pass_for_good_news(wor
     assert "Sweeper" not in world.cli("status")
     world.time.advance(hours=1)
     assert "work has been due for 59 min" in world.cli("status")
+
+
+def test_status_and_events_agree_on_15_lanes_that_retry_after_an_outage(world):
+    world.consumer().always = ValueError("the database is down")
+    events = [world.event(object_id=f"c{number}") for number in range(15)]
+    world.deliver(*events)
+    assert {lane["state"] for lane in listed(world, "lanes")} == {"retrying", "resting"}
+    [status] = listed(world, "status")
+    assert status["consumers"][0]["retrying"] == 15
+    assert sorted(ids(*listed(world, "events", "--state", "retrying"))) == sorted(ids(*events))
+
+
+def test_a_piped_table_is_plain_and_uncut(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "20")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    cell = "[bold]:smile: " + "x" * 300
+    terminal.table(["NAME", "N"], [[cell, "1"], ["\x1b[2J", "22"]], right_aligned=["N"])
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split() for line in lines] == [["NAME", "N"], [*cell.split(), "1"], ["\\x1b[2J", "22"]]

@@ -1,13 +1,15 @@
-"""Reaching a stack from the command line."""
+"""Finding the stack that a command acts on."""
 
 import json
 import os
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import version
 from typing import Any
 
 import urllib3
+from packaging.version import Version
 from pydantic import TypeAdapter
 
 from sursa_inbox import wiring
@@ -27,6 +29,10 @@ FAKE_AWS = {
     "AWS_CONFIG_FILE": os.devnull,
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
 }
+
+VERSION_WITHOUT_OUTPUT = "0.1.0"  # the only release that has no InboxVersion output
+STATEFUL_SERVICES = ("dynamodb", "s3", "sqs", "secretsmanager", "stepfunctions")
+READ_PREFIXES = ("Get", "BatchGet", "Query", "Describe", "List", "Head")
 
 
 @dataclass
@@ -58,6 +64,26 @@ class Stack:
     def access(self) -> Access:
         """With the operator's own admin key, but never their reader key, which decides what gets in."""
         return wiring.access(self.inbox, self.own_key("ADMIN"))
+
+    def version_mismatch(self) -> str | None:
+        """What to upgrade, if the stack and this command may differ in stored format. Patch releases do not."""
+        deployed, own = self.outputs.get("InboxVersion", VERSION_WITHOUT_OUTPUT), version("sursa-inbox")
+        deployed_series, own_series = Version(deployed).release[:2], Version(own).release[:2]
+        if deployed_series == own_series:
+            return None
+        if deployed_series > own_series:
+            fix = f"Upgrade this command: install sursa-inbox {deployed}."
+        else:
+            fix = (
+                "Upgrade the stack: run `sursa-inbox init . --upgrade`, `sam build` and `sam deploy` in its "
+                f"project. Until then, make changes with sursa-inbox {deployed}."
+            )
+        return f"{self.name} runs sursa-inbox {deployed}, so this command ({own}) cannot change it. {fix}"
+
+    def check_version(self) -> None:
+        """Call this before planning a change."""
+        if mismatch := self.version_mismatch():
+            raise InboxError(mismatch)
 
     def own_key(self, role: str) -> str:
         return "" if self.simulated else os.environ.get(f"SURSA_{role}_KEY", "").strip()
@@ -98,8 +124,8 @@ def local_stack(port: int) -> Stack:
         os.environ.pop(variable, None)
     os.environ.update(FAKE_AWS | {"no_proxy": f"127.0.0.1,{os.environ.get('no_proxy', '')}"})
     clients = Clients(endpoint_url=url)
-    return Stack(
-        name, outputs, clients, local_aws=url, simulated=found["simulated"], flags=f" --local {port}"
+    return _guard_writes(
+        Stack(name, outputs, clients, local_aws=url, simulated=found["simulated"], flags=f" --local {port}")
     )
 
 
@@ -129,4 +155,16 @@ def deployed_stack(environment: str, name: str | None, profile: str | None, regi
     status, outputs = found
     if "SursaApiUrl" not in outputs:
         raise InboxError(f"The stack {name} ({status}) lacks the outputs of sursa-inbox. Run `sam deploy`.")
-    return Stack(name, outputs, clients, status, config, flags=flags)
+    return _guard_writes(Stack(name, outputs, clients, status, config, flags=flags))
+
+
+def _guard_writes(stack: Stack) -> Stack:
+    """Whichever operation runs, nothing is written to a stack that may not be able to read it."""
+
+    def before_call(model: Any, **_: Any) -> None:
+        if model.service_model.service_name in STATEFUL_SERVICES and not model.name.startswith(READ_PREFIXES):
+            stack.check_version()
+
+    if stack.version_mismatch():
+        stack.clients.session.events.register("before-parameter-build", before_call)
+    return stack

@@ -1,12 +1,19 @@
-"""Text for a terminal."""
+"""Text for a terminal. rich is imported on use, so that a command which draws nothing starts sooner."""
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from shutil import get_terminal_size
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+UNLIMITED_WIDTH = 100_000
+SECONDS_BETWEEN_LINES = 5
+SECONDS_BEFORE_FIRST_LINE = 2  # short work needs no line
 
 
 def plain(text: object) -> str:
@@ -22,23 +29,57 @@ def say(text: str = "", *, err: bool = False) -> None:
     click.echo(plain_lines(text), err=err)
 
 
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[str]], *, right_aligned: Collection[str] = ()
+) -> None:
+    """No cell is cut: it wraps on a narrow terminal, and a pipe gets each row as one line."""
+    from rich.table import Table
+
+    grid = Table(box=None, pad_edge=False)
+    for header in headers:
+        grid.add_column(header, justify="right" if header in right_aligned else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*map(plain, row))
+    _console(stderr=False).print(grid)
+
+
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """Yields a call that shows how far the work is: in place on a terminal, else as a line now and then."""
-    live = sys.stderr.isatty()
-    shown_at = float("-inf") if live else time.monotonic() - 3  # short work needs no line
+    """Yields a callback that shows how far the work is: in place on a terminal, else as an occasional line."""
+    if not sys.stderr.isatty():
+        yield _occasional_lines()
+        return
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
 
-    def show(text: str) -> None:
-        nonlocal shown_at
-        if time.monotonic() - shown_at >= (0.1 if live else 5):
-            shown_at = time.monotonic()
-            text = plain(text)
-            click.echo(
-                f"\r\x1b[K{text[: get_terminal_size().columns - 1]}" if live else text, err=True, nl=not live
-            )
+    spinner = Spinner("dots")
+    # Redirected, a piped stdout would end up on the terminal.
+    with Live(spinner, console=_console(stderr=True), transient=True, redirect_stdout=False):
+        yield lambda text: spinner.update(text=Text(plain(text)))
 
-    try:
-        yield show
-    finally:
-        if live:
-            click.echo("\r\x1b[K", err=True, nl=False)
+
+def _occasional_lines() -> Callable[[str], None]:
+    next_at = time.monotonic() + SECONDS_BEFORE_FIRST_LINE
+
+    def report(text: str) -> None:
+        nonlocal next_at
+        if time.monotonic() >= next_at:
+            next_at = time.monotonic() + SECONDS_BETWEEN_LINES
+            click.echo(plain(text), err=True)
+
+    return report
+
+
+def _console(*, stderr: bool) -> "Console":
+    from rich.console import Console
+
+    on_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(
+        stderr=stderr,
+        force_terminal=on_terminal,
+        width=None if on_terminal else UNLIMITED_WIDTH,
+        markup=False,
+        highlight=False,
+        emoji=False,
+    )

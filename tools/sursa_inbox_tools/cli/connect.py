@@ -3,20 +3,17 @@
 import os
 import re
 import sys
-from dataclasses import replace
 
 import click
 
-from sursa_inbox.endpoint.access import Access
-from sursa_inbox.errors import InboxError, SursaRefused
 from sursa_inbox.model.scope import Scope
-from sursa_inbox.sursa.transport import checked_url
 from sursa_inbox_tools.cli import options
-from sursa_inbox_tools.connecting import BLANK, ConnectOptions, Connector
-from sursa_inbox_tools.operations import survey
+from sursa_inbox_tools.operations import connect as connecting
+from sursa_inbox_tools.operations import disconnect as disconnecting
+from sursa_inbox_tools.operations.connect_steps import ConnectOptions
 from sursa_inbox_tools.parse import bare
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.terminal import say
+from sursa_inbox_tools.terminal import progress, say
 from sursa_inbox_tools.wording import count
 
 
@@ -78,52 +75,40 @@ def connect(
       sursa-inbox connect --events "card.*" --collection support
       sursa-inbox connect --adopt wh_123 --no-store-admin-key --events "*" --all-collections
     """
-    access = replace(stack.access, own_reader_key=stack.own_key("READER"))
-    stored = stack.inbox.setup.connection.read()
-    first = not (stored and stored.live)
-    asks = sys.stdin.isatty() and not yes
-    if asks and (first or store_admin_key) and not access.admin_key():
-        access = replace(access, own_admin_key=_ask("Sursa admin key" + " (Enter for none)" * bool(adopt)))
-    if asks and first and not access.reader_key():
-        access = replace(access, own_reader_key=_ask("Sursa reader key, for mirrors (Enter for none)"))
+    missing = connecting.missing_keys(stack, store_admin_key) if sys.stdin.isatty() and not yes else set()
+    admin_key = reader_key = ""
+    if "admin" in missing:
+        admin_key = _ask("Sursa admin key (Enter for none)" if adopt else "Sursa admin key")
+    if "reader" in missing:
+        reader_key = _ask("Sursa reader key, for mirrors (Enter for none)")
     secret = os.environ.get("SURSA_WEBHOOK_SECRET", "").strip() if adopt else ""
     if adopt and not secret and sys.stdin.isatty():
         secret = _ask("The endpoint's secret (whsec_...)")
 
-    scope = scope or (stack.config.scope() if stack.config else None)
-    connector = Connector(
-        stack,
-        access,
-        ConnectOptions(scope, url and checked_url(url), dict(paths), store_admin_key, adopt, secret),
-    )
-    if not (steps := connector.plan()):
-        say(f"{stack.name} is connected to {connector.connection.endpoint_id} already. Nothing was changed.")
+    wanted = ConnectOptions(scope, url, dict(paths), store_admin_key, adopt, secret)
+    plan = connecting.plan(stack, wanted, admin_key, reader_key)
+    if not plan.steps:
+        say(f"{stack.name} is connected to {plan.connection.endpoint_id} already. Nothing was changed.")
         return
-    settings = "; ".join(f"{name}: {value}" for name, value in connector.connection.scope.in_words().items())
-    plan = [
-        f"Connect {stack.name} to {stack.inbox.resources.sursa_url}",
+    settings = "; ".join(f"{name}: {value}" for name, value in plan.connection.scope.in_words().items())
+    lines = [
+        f"Connect {stack.name} to {plan.sursa_url}",
         f"({settings})",
-        *(f"  {n}. {step.words}" for n, step in enumerate(steps, 1)),
+        *(f"  {n}. {step.description}" for n, step in enumerate(plan.steps, 1)),
     ]
-    if not options.agreed("\n".join(plan), yes=yes, dry_run=dry_run):
+    if not options.agreed("\n".join(lines), yes=yes, dry_run=dry_run):
         return
-    for number, step in enumerate(steps, 1):
-        step.run()
-        say(f"  {number}. done")
-    say(f"Connected to {connector.connection.endpoint_id}.")
-    _caveats(access, connector.connection.admin_key_in_aws)
+    connected = connecting.apply(plan, lambda text: say(f"  {text}"))
+    say(f"Connected to {connected.endpoint_id}.")
+    if not connected.admin_key_in_aws:
+        say("There is no admin key in AWS, so nothing is recovered, resumed or rotated by itself.")
+    if not connected.has_reader_key:
+        say("There is no reader key, so a Mirror or `context.current()` will fail.")
     say(f"To check it all: sursa-inbox doctor{stack.flags}")
 
 
 def _ask(what: str) -> str:
     return str(click.prompt(what, default="", hide_input=True, show_default=False, err=True)).strip()
-
-
-def _caveats(access: Access, admin_key_in_aws: bool) -> None:
-    if not admin_key_in_aws:
-        say("There is no admin key in AWS, so nothing is recovered, resumed or rotated by itself.")
-    if not access.reader_key():
-        say("There is no reader key, so a Mirror or `context.current()` will fail.")
 
 
 @click.command(short_help="Remove the endpoint at Sursa.")
@@ -139,39 +124,25 @@ def disconnect(stack: Stack, dry_run: bool, yes: bool) -> None:
     Example:
       sursa-inbox disconnect
     """
-    inbox, connection = stack.inbox, stack.inbox.setup.connection.read()
-    say(f"Unfinished: {survey.Survey(inbox).in_words()}.")
-    if connection and connection.pending:
-        raise InboxError("A `connect` was cut short, and may have left an endpoint. Finish it first.")
-    if connection and connection.live:
-        admin = stack.access.admin()
-        plan = (
-            f"Remove endpoint {connection.endpoint_id} at Sursa, with the deliveries that still wait there."
-        )
-        by_hand = (
-            f"There is no admin key, so delete endpoint {connection.endpoint_id} in Sursa's admin interface."
-        )
-        if options.agreed(plan if admin else f"Stop using the endpoint. {by_hand}", yes=yes, dry_run=dry_run):
-            try:
-                if admin:
-                    admin.remove(connection.endpoint_id)
-            except SursaRefused as refusal:
-                if not refusal.not_found:
-                    raise
-            inbox.signing_secret.write(BLANK)  # nobody could rotate it now, should it leak
-            inbox.setup.connection.update(lambda found: replace(found, ended=True))
-            say("Disconnected. Stored events are still processed until the stack is deleted.")
-    else:
+    say(f"Unfinished: {disconnecting.unfinished_work(stack)}.")
+    if (plan := disconnecting.plan(stack)) is None:
         say("The stack is not connected.")
-    left = {
-        "table": "Table",
-        "bucket": "Bucket",
-        "signing secret": "SigningSecret",
-        "admin key": "AdminKey",
-        "reader key": "ReaderKey",
-    }
+    elif options.agreed(_describe_removal(plan), yes=yes, dry_run=dry_run):
+        with progress() as report:
+            disconnecting.apply(plan, report)
+        say("Disconnected. Stored events are still processed until the stack is deleted.")
+    left = disconnecting.retained_resources(stack)
     say(
         f"`sam delete` will leave {count(len(left), 'resource')}, and any secrets under {stack.name}/consumers/:"
     )
-    for words, output in left.items():
-        say(f"  {words:<15}{stack.outputs[output]}")
+    for label, name in left.items():
+        say(f"  {label:<15}{name}")
+
+
+def _describe_removal(plan: disconnecting.Plan) -> str:
+    if plan.admin:
+        return f"Remove endpoint {plan.endpoint_id} at Sursa, with the deliveries that still wait there."
+    return (
+        "Stop using the endpoint. "
+        f"There is no admin key, so delete endpoint {plan.endpoint_id} in Sursa's admin interface."
+    )

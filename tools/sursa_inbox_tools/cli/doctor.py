@@ -1,23 +1,16 @@
 """`sursa-inbox doctor`."""
 
 import json
-from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sursa_inbox.aws.clients import AWS_ERRORS, advice
-from sursa_inbox.consumers.worker import Worker
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.cli import options
-from sursa_inbox_tools.doctor.consumers import check_consumers
-from sursa_inbox_tools.doctor.findings import Finding
-from sursa_inbox_tools.doctor.stack import check_stack
-from sursa_inbox_tools.project import CONSUMERS, find_project
-from sursa_inbox_tools.samconfig import SamConfig
-from sursa_inbox_tools.stack_lookup import Stack
+from sursa_inbox_tools.operations import doctor as operation
+from sursa_inbox_tools.project import CONSUMERS
 from sursa_inbox_tools.terminal import plain, plain_lines
 from sursa_inbox_tools.wording import count
 
@@ -49,9 +42,11 @@ def doctor(offline: bool, consumers: Path | None, as_json: bool, **where: Any) -
             "--consumers goes with --offline. Otherwise the stack's own consumers are checked."
         )
     failures = 0
-    for finding in (
-        _offline(consumers, where["config_env"]) if offline else _online(options.take_stack(where))
-    ):
+    if offline:
+        findings = operation.offline(consumers, where["config_env"])
+    else:
+        findings = operation.online(options.take_stack(where))
+    for finding in findings:
         failures += finding.status == "fail"
         status = click.style(f"{finding.status:<5}", fg=COLOURS[finding.status])
         text = plain_lines(finding.text, " " * (WIDTH + 7)).lstrip()
@@ -60,24 +55,3 @@ def doctor(offline: bool, consumers: Path | None, as_json: bool, **where: Any) -
         )
     if failures:
         raise InboxError(f"{count(failures, 'check')} failed.")
-
-
-def _online(reach: Callable[[], Stack]) -> Iterator[Finding]:
-    try:
-        yield from check_stack(reach())
-    except (InboxError, *AWS_ERRORS) as error:
-        yield Finding("fail", "stack", f"{error} {advice(error)}".strip())
-
-
-def _offline(folder: Path | None, environment: str) -> Iterator[Finding]:
-    if folder is None:
-        if (project := find_project()) is None:
-            raise InboxError("There is no project here. Run this in its folder, or give --consumers DIR.")
-        folder = project / CONSUMERS
-    worker, scope = Worker(folder), SamConfig(environment).scope()
-    try:
-        yield from check_consumers(worker.catalog(), scope)
-    finally:
-        worker.stop()
-    if scope is None:
-        yield Finding("skip", "scope", "samconfig.toml has none until `connect` writes it")

@@ -12,9 +12,8 @@ import click
 from sursa_inbox import clock
 from sursa_inbox.model.stored_event import UNLOADED
 from sursa_inbox_tools.cli import options
-from sursa_inbox_tools.operations import views
-from sursa_inbox_tools.operations.selection import STUCK, Selection, find_event
-from sursa_inbox_tools.operations.survey import Survey
+from sursa_inbox_tools.operations import look
+from sursa_inbox_tools.operations.selection import STUCK, Selection
 from sursa_inbox_tools.operations.views import View, consumer_name
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import plain, plain_lines, say
@@ -57,17 +56,16 @@ def events(
         )
     if limit is None and sys.stdout.isatty() and not (follow or as_json):
         limit = SCREENFUL
-    records = selection.follow(stack.inbox) if follow else selection.events(stack.inbox)
     shown = 0
-    with suppress(*[KeyboardInterrupt] * follow):
-        for shown, record in enumerate(islice(records, limit or None), 1):
+    try:
+        for shown, event in enumerate(islice(look.events(stack, selection, follow=follow), limit or None), 1):
             if shown == 1 and not as_json:
                 say(f"{'RECEIVED':<21}{'ID':<37}{'TYPE':<20}{'OBJECT':<16}{'SOURCE':<9}STATE")
-            account = views.of_event(record)
-            click.echo(json.dumps(account) if as_json else _event_line(account))
+            click.echo(json.dumps(event) if as_json else _event_line(event))
+    except KeyboardInterrupt:
+        if not follow:  # Ctrl-C is the normal end of --follow
+            raise
     if not shown and not follow:
-        if consumer:
-            stack.consumer(consumer)  # a mistyped name must not pass for good news
         say("No event matches.", err=True)
     elif shown == limit and not (follow or as_json):
         say(f"Those are the first {limit}. For all: --limit 0", err=True)
@@ -92,35 +90,32 @@ def show(stack: Stack, event_id: str, as_json: bool) -> None:
       sursa-inbox show evt_0123456789abcdef0123456789abcdef
       sursa-inbox show evt_0123456789abcdef0123456789abcdef --json | jq -r .body
     """
-    for record in find_event(stack.inbox, event_id):
-        body = stack.inbox.events.body(record)
-        text = None if body is None else body.decode(errors="backslashreplace")
-        turns = views.of_turns(record, stack.inbox.lanes.of(record.partition))
-        event = views.of_event(record)
+    for event in look.event_details(stack, event_id):
         if as_json:
-            click.echo(json.dumps(event | {"consumers": turns, "body": text}))
+            click.echo(json.dumps(event))
             continue
+        consumers, text = event.pop("consumers"), event.pop("body")
         for name, value in event.items():
-            if value is not None and value is not False and name != "consumers":
+            if value is not None and value is not False:
                 click.echo(plain(f"{name:<12} {'yes' if value is True else value}"))
-        for name, turn in turns.items():
-            _print_turn(name, turn)
-        if not turns and record.state == "closed":
+        for name, result in consumers.items():
+            _print_result(name, result)
+        if not consumers and event["state"] == "closed":
             say("\nNo consumer took this type when it came.")
         say("\n" + ("The body is not stored." if text is None else _indented(text)))
 
 
-def _print_turn(name: str, turn: View) -> None:
+def _print_result(name: str, result: View) -> None:
     remarks = [
-        turn["outcome"] + (f" at {turn['at']}" if "at" in turn else ""),
-        turn["attempts"] and count(turn["attempts"], "attempt"),
-        turn.get("order") in ("late", "unsure") and f"flagged {turn['order']}",
-        turn.get("retry_at") and f"again at {turn['retry_at']}",
-        turn["rerun"],
-        turn["note"],
+        result["outcome"] + (f" at {result['at']}" if "at" in result else ""),
+        result["attempts"] and count(result["attempts"], "attempt"),
+        result.get("order") in ("late", "unsure") and f"flagged {result['order']}",
+        result.get("retry_at") and f"again at {result['retry_at']}",
+        result["rerun"],
+        result["note"],
     ]
     say(f"\n{consumer_name(name)}: {', '.join(str(each) for each in remarks if each)}")
-    for error in turn["errors"]:
+    for error in result["errors"]:
         click.echo(f"  {error['at']} {plain_lines(error['message'], ' ' * 23).lstrip()}")
 
 
@@ -144,25 +139,23 @@ def lanes(stack: Stack, consumer: str | None, as_json: bool) -> None:
     """
     hints: dict[str, None] = {}
     found = False
-    for lane in Survey(stack.inbox).lanes(consumer):
-        found, account = True, views.of_lane(stack.inbox, lane)
+    for lane in look.lanes(stack, consumer):
+        found = True
         if as_json:
-            click.echo(json.dumps(account))
+            click.echo(json.dumps(lane))
             continue
-        click.echo(plain(_lane_line(account)))
-        if account["error"]:
-            click.echo(plain_lines(account["error"], "    "))
-        if lane.consumer == UNLOADED:
+        click.echo(plain(_lane_line(lane)))
+        if lane["error"]:
+            click.echo(plain_lines(lane["error"], "    "))
+        if lane["consumer"] == UNLOADED:
             hints["To see which module does not import: sursa-inbox doctor"] = None
-        elif account["state"] in STUCK:
-            hints[f"Once the cause is mended: sursa-inbox retry --all --consumer {lane.consumer}"] = None
-        elif account["state"] == "paused":
-            hints[f"To go on: sursa-inbox resume {lane.consumer}"] = None
+        elif lane["state"] in STUCK:
+            hints[f"Once the cause is fixed: sursa-inbox retry --all --consumer {lane['consumer']}"] = None
+        elif lane["state"] == "paused":
+            hints[f"To go on: sursa-inbox resume {lane['consumer']}"] = None
     for hint in hints:
         say(hint + stack.flags, err=True)
     if not found:
-        if consumer:
-            stack.consumer(consumer)
         say("Nothing is stuck.", err=True)
 
 

@@ -1,22 +1,16 @@
 """`sursa-inbox reconcile`."""
 
 import json
-from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import click
-from pydantic import TypeAdapter
 
-from sursa_inbox import clock, wiring
-from sursa_inbox.errors import InboxError
-from sursa_inbox.model.window import FEED_KEEPS, Window
-from sursa_inbox.recovery.reconcile import Report, Request
+from sursa_inbox import clock
 from sursa_inbox_tools.cli.options import WHEN, dry_run_option, json_option, with_stack
+from sursa_inbox_tools.operations import reconcile as operation
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import progress, say
 from sursa_inbox_tools.wording import moment
-
-COUNTS = ("seen", "known", "recovered", "out_of_scope", "withheld", "unreadable")
 
 
 @click.command(short_help="Read Sursa's feed now, and recover what is missing.")
@@ -39,55 +33,23 @@ def reconcile(stack: Stack, since: datetime | None, dry_run: bool, as_json: bool
     """
     if since and since > clock.now():
         raise click.BadParameter(f"{moment(since)} is in the future", param_hint="--since")
-    if since and since < clock.now() - FEED_KEEPS - timedelta(minutes=1):
+    plan = operation.plan(stack, since, dry_run=dry_run)
+    if plan.starts_before_feed:
         say("Sursa's feed keeps 30 days, so nothing older can be recovered.", err=True)
-    report = run(stack, Request(since, dry_run))
-    assert report.window is not None
-    window, gap = report.window, report.gap
-    counts = {name: window.counts.get(name, 0) for name in COUNTS}
+    with progress() as report:
+        result = operation.apply(plan, report)
+    window, counts = result.window, result.counts
+    gap = {"from": moment(result.gap[0]), "to": moment(result.gap[1])} if result.gap else None
     if as_json:
-        missed = {"from": moment(gap.start), "to": moment(gap.end)} if gap else None
         span = {"from": moment(window.start), "to": moment(window.end)}
-        click.echo(json.dumps(span | counts | {"gap": missed, "dry_run": dry_run}))
+        click.echo(json.dumps(span | counts | {"gap": gap, "dry_run": dry_run}))
         return
     if window.end < window.start:
         say("There is nothing to read yet: the last 15 minutes are left to the deliveries.")
     else:
         say(f"Read the feed from {moment(window.start)} to {moment(window.end)}.")
-    say(_tally(window) + (". Dry run: nothing was changed." if dry_run else "."))
+    say(operation.tally(window) + (". Dry run: nothing was changed." if dry_run else "."))
     if counts["withheld"] and not dry_run:
         say(f"To see what was withheld, and why: sursa-inbox events --state withheld{stack.flags}")
     if gap:
-        say(
-            f"Gap: events from {moment(gap.start)} to {moment(gap.end)} had left the feed, and cannot be recovered."
-        )
-
-
-def run(stack: Stack, request: Request) -> Report:
-    gap = None
-    with progress() as show:
-        show("Reading the feed")
-        while (report := _slice(stack, request)).status != "done":
-            if report.status == "off":
-                raise InboxError(f"Recovery is off. {report.reason}")
-            gap, request = gap or report.gap, replace(request, window=report.window)
-            if report.status == "busy":
-                show(f"{report.reason} Waiting for it.")
-                clock.sleep(2)
-            elif report.window:
-                show(f"{'Releasing' if report.window.whole else 'Reading'}: {_tally(report.window)}")
-    return replace(report, gap=gap or report.gap)
-
-
-def _slice(stack: Stack, request: Request) -> Report:
-    if stack.access.own_admin_key:
-        return wiring.reconciler(stack.inbox, stack.access).reconcile(
-            clock.now() + timedelta(seconds=request.seconds), request
-        )
-    payload = {"request": TypeAdapter(Request).dump_python(request, mode="json")}
-    return TypeAdapter(Report).validate_python(stack.invoke("Reconciler", payload))
-
-
-def _tally(window: Window) -> str:
-    shown = (name for name in COUNTS if name != "unreadable" or window.counts.get(name))
-    return ", ".join(f"{window.counts.get(name, 0):,} {name.replace('_', ' ')}" for name in shown)
+        say(f"Gap: events from {gap['from']} to {gap['to']} had left the feed, and cannot be recovered.")

@@ -6,16 +6,10 @@ from typing import Any
 
 import click
 
-from sursa_inbox import clock
-from sursa_inbox.aws.queue import notice
-from sursa_inbox.errors import InboxError
-from sursa_inbox.model.keys import object_key
 from sursa_inbox.model.masks import read_mask
-from sursa_inbox.model.signatures import read_secrets
 from sursa_inbox_tools.cli.options import DEFAULT_PORT, PORT
-from sursa_inbox_tools.dev.functions import api_request, queue_batch
-from sursa_inbox_tools.simulator import post, sign
-from sursa_inbox_tools.stack_lookup import Stack, local_stack
+from sursa_inbox_tools.operations import trigger as operation
+from sursa_inbox_tools.stack_lookup import local_stack
 from sursa_inbox_tools.terminal import plain
 
 
@@ -57,34 +51,25 @@ def trigger(
     object_type, _, object_id = subject.partition(":") if ":" in subject else ("", "", subject)
     if not object_id.strip():
         raise click.BadParameter("give an id, as in c7 or card:c7", param_hint="--object")
-    named = [object_type.strip().lower() or event_type.partition(".")[0], object_id.strip()]
-    request = {"type": event_type, "subject": named, "late": late, "missed": missed, "data": _data(data)}
-
+    request = operation.Request(
+        event_type,
+        (object_type.strip().lower() or event_type.partition(".")[0], object_id.strip()),
+        _data(data),
+        duplicate=duplicate,
+        late=late,
+        thin=thin,
+        missed=missed,
+        folder=write,
+    )
     stack = local_stack(local)
-    secret = read_secrets(stack.inbox.signing_secret.read())[0].text
-    events = stack.invoke("Trigger", request)
+    result = operation.apply(operation.plan(stack, request), lambda text: click.echo(plain(text)))
     if missed:
-        if not stack.simulated:
-            raise InboxError("--missed needs the simulated Sursa. Start `dev` without SURSA_API_URL.")
         click.echo(
-            f"{events[0]['id']} is in the feed. Recover it: sursa-inbox reconcile --since 1h{stack.flags}"
+            f"{result.event_ids[0]} is in the feed. Recover it: sursa-inbox reconcile --since 1h{stack.flags}"
         )
-        return
-    for event in [*events, events[-1]] if duplicate else events:
-        if thin:
-            event = {name: value for name, value in event.items() if name != "data"} | {"payload": "thin"}
-        body = json.dumps(event)
-        headers = sign([secret], event["id"], int(clock.now().timestamp()), body.encode())
-        headers["content-type"] = "application/json"
-        if not write:
-            status = post(stack.outputs["WebhookUrl"], headers, body.encode()).status
-            click.echo(
-                plain(f"{status} {event_type} {':'.join(named)} {event['id']} at {event['created_at']}")
-            )
-            if status != 204:
-                raise InboxError("The receiver did not take the event. The output of `dev` says why.")
-    if write:
-        _write(write, stack, api_request(headers, body), object_key(*named))
+    elif write:
+        click.echo(f"Wrote {', '.join(result.files)} in {write}. The signature is good for 5 minutes.")
+        click.echo(f"A container looks for moto at {operation.aws_url_in_container(stack)}.")
 
 
 def _event_type(text: str) -> str:
@@ -104,18 +89,3 @@ def _data(text: str | None) -> Any:
     if text is not None and not isinstance(data, dict):
         raise click.BadParameter('must be a JSON object, as in {"card": {"id": "c1"}}', param_hint="--data")
     return data
-
-
-def _write(folder: Path, stack: Stack, delivery: dict[str, Any], partition: str) -> None:
-    names = {f"INBOX_{name.upper()}": value for name, value in vars(stack.inbox.resources).items()}
-    moto = str(stack.local_aws).replace("127.0.0.1", "host.docker.internal")
-    files = {
-        "delivery.fresh.json": delivery,
-        "notice.fresh.json": queue_batch([notice(partition)]),
-        "env.json": {"Parameters": names | {"INBOX_AWS_ENDPOINT": moto}},
-    }
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, content in files.items():
-        (folder / name).write_text(json.dumps(content, indent=2) + "\n")
-    click.echo(f"Wrote {', '.join(files)} in {folder}. The signature is good for 5 minutes.")
-    click.echo(f"A container looks for moto at {moto}.")

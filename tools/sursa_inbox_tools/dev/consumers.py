@@ -28,7 +28,7 @@ class WatchedWorker(Worker):
         return reply
 
     def reload_if_changed(self) -> bool:
-        with suppress(FileNotFoundError):  # an editor is replacing a file; the next look will see it
+        with suppress(FileNotFoundError):  # an editor is replacing a file; the next check will see it
             visible = (path for path in self.folder.rglob("*.py") if not path.name.startswith("."))
             files = {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in visible}
             if files != self._files:

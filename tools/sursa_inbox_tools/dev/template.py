@@ -51,8 +51,8 @@ class Template:
 
     def variables(self) -> dict[str, str]:
         """The environment of all functions together."""
-        holders = [self.document["Globals"]["Function"], *self.resources("Serverless::Function").values()]
-        environments = (holder.get("Environment", {}).get("Variables", {}) for holder in holders)
+        functions = [self.document["Globals"]["Function"], *self.resources("Serverless::Function").values()]
+        environments = (function.get("Environment", {}).get("Variables", {}) for function in functions)
         return self._resolve({name: value for each in environments for name, value in each.items()})
 
     def outputs(self) -> dict[str, str]:

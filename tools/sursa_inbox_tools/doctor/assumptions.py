@@ -27,11 +27,11 @@ SEE = "See docs/sursa-assumptions.md."
 def check_assumptions(
     inbox: Inbox, connection: Connection, admin: Admin | None, reader: Reader | None, object_types: set[str]
 ) -> Iterator[Finding]:
-    with_admin_key = {"Lists": _lists, "Errors": _errors, "Place": _place, "Catalog": _catalog}
+    with_admin_key = {"Lists": _lists, "Errors": _errors, "Place": _location, "Catalog": _catalog}
     with_admin_key["Delivery"] = lambda admin: _deliveries(admin, connection.endpoint_id)
-    for name, look in with_admin_key.items():
+    for name, run in with_admin_key.items():
         label = f"assumed: {name}"
-        yield check(label, partial(look, admin)) if admin else Finding("skip", label, "needs the admin key")
+        yield check(label, partial(run, admin)) if admin else Finding("skip", label, "needs the admin key")
     for object_type in sorted(object_types):
         label = f"assumed: Object {object_type}"
         yield (
@@ -70,7 +70,7 @@ def _errors(admin: Admin) -> str:
     )
 
 
-def _place(admin: Admin) -> str:
+def _location(admin: Admin) -> str:
     items = admin.feed(clock.now() - LOOK_BACK, None, SAMPLE).items
     cards = [item for item in items if isinstance(item, dict) and str(item.get("type")).startswith("card.")]
     if not cards:

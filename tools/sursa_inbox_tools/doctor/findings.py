@@ -23,10 +23,10 @@ class Skip(Exception):
     """There is nothing to check it on."""
 
 
-def check(name: str, look: Callable[[], str]) -> Finding:
-    """`look` says what it found, or raises."""
+def check(name: str, run: Callable[[], str]) -> Finding:
+    """`run` returns what it found, or raises."""
     try:
-        return Finding("ok", name, look())
+        return Finding("ok", name, run())
     except Warn as warning:
         return Finding("warn", name, str(warning))
     except Skip as reason:

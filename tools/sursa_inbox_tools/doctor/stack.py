@@ -31,14 +31,13 @@ def check_stack(stack: Stack) -> Iterator[Finding]:
     yield check(
         "receiver", partial(_receiver, (connection and connection.url) or stack.outputs["WebhookUrl"])
     )
-    yield (admin_key := check("admin key", partial(_admin_key, stack, connection)))
-    yield (reader_key := check("reader key", partial(_reader_key, wiring.access(inbox))))
+    admin_key = check("admin key", partial(_admin_key, stack, connection))
+    yield admin_key
+    reader_key = check("reader key", partial(_reader_key, wiring.access(inbox)))
+    yield reader_key
     admin = stack.access.admin() if admin_key.status != "fail" else None
-    yield (
-        deployed := check(
-            "processor", lambda: f"it answers, with {count(len(stack.catalog.specs), 'consumer')}"
-        )
-    )
+    deployed = check("processor", lambda: f"it answers, with {count(len(stack.catalog.specs), 'consumer')}")
+    yield deployed
     specs = stack.catalog.specs.values() if deployed.status == "ok" else ()
 
     if connection is None:
@@ -65,6 +64,8 @@ def _status(stack: Stack) -> str:
         )
     if "ROLLBACK" in stack.status or "PROGRESS" in stack.status:
         raise Warn(f"{stack.name} is {stack.status}, so it may not run what you last deployed.")
+    if mismatch := stack.version_mismatch():
+        raise Warn(mismatch)
     return f"{stack.name} is {stack.status}"
 
 
@@ -120,13 +121,13 @@ def _reader_key(access: Access) -> str:
 def _endpoint(stack: Stack, admin: Admin | None, connection: Connection) -> str:
     if admin is None or not connection.endpoint_id:
         raise Skip("needs the admin key and the endpoint's id")
-    looked = health.refresh(admin, connection)
-    if looked.trouble == health.PAUSED:
+    checked = health.refresh(admin, connection)
+    if checked.trouble == health.PAUSED:
         raise InboxError(
             f"{health.PAUSED} The reconciler resumes it once the receiver works, or you can in Sursa."
         )
-    if looked.trouble:
-        raise InboxError(looked.trouble)
+    if checked.trouble:
+        raise InboxError(checked.trouble)
     endpoint = admin.endpoint(connection.endpoint_id)  # `look` lets an outage pass
     if (
         ".execute-api." in endpoint.url

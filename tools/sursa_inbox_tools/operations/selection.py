@@ -58,7 +58,7 @@ class Selection:
         start = floor = self.since or clock.now()
         shown: dict[Key, datetime] = {}
         while True:
-            looked = clock.now()
+            polled_at = clock.now()
             fresh = (
                 each.key
                 for each in inbox.history.received(start)
@@ -68,7 +68,7 @@ class Selection:
                 if self._matches(inbox, record):
                     shown[record.key] = record.received_at
                     yield record
-            start = max(floor, looked - FOLLOW_BACK)
+            start = max(floor, polled_at - FOLLOW_BACK)
             shown = {key: moment for key, moment in shown.items() if moment >= start}
             clock.sleep(1)
 
@@ -82,9 +82,9 @@ class Selection:
                 for lane in blocked
                 if lane.block and lane.block.reason == self.state
             )
-            yield from _once(heads)
+            yield from _unique(heads)
         elif self.state == State.WAIT:
-            for partition in _once(lane.partition for lane in Survey(inbox).lanes(self.consumer)):
+            for partition in _unique(lane.partition for lane in Survey(inbox).lanes(self.consumer)):
                 yield from (
                     (partition, event_sort(each.order_key.id))
                     for each in inbox.events.open(partition, State.WAIT)
@@ -138,7 +138,7 @@ def _contains(body: bytes | None, text: str) -> bool:
     return any(each in form.casefold() for form in forms for each in sought)
 
 
-def _once(things: Iterable[T]) -> Iterator[T]:
+def _unique(things: Iterable[T]) -> Iterator[T]:
     seen: set[T] = set()
     for thing in things:
         if thing not in seen:

@@ -29,32 +29,35 @@ def of_event(record: StoredEvent) -> View:
     }
 
 
-def of_turns(record: StoredEvent, lanes: dict[str, Lane]) -> dict[str, View]:
+def of_consumers(record: StoredEvent, lanes: dict[str, Lane]) -> dict[str, View]:
     """Each consumer's attempts, errors and outcome."""
-    turns: dict[str, View] = {}
+    consumers: dict[str, View] = {}
     for name, result in record.results.items():
-        turns[name] = {"outcome": result.outcome, "at": moment(result.at), "attempts": result.attempts}
-        turns[name] |= {"order": result.order, "note": result.note, "rerun": result.rerun}
-        turns[name] |= {"errors": _errors(result.failures)}
+        consumers[name] = {"outcome": result.outcome, "at": moment(result.at), "attempts": result.attempts}
+        consumers[name] |= {"order": result.order, "note": result.note, "rerun": result.rerun}
+        consumers[name] |= {"errors": _errors(result.failures)}
     for name in record.waiting | {name for name, lane in lanes.items() if record.id in lane.attempts}:
         lane = lanes.get(name) or Lane(record.partition, name)
-        trial, block = lane.attempts.get(record.id), lane.block
+        attempts, block = lane.attempts.get(record.id), lane.block
         at_head = block and block.event == record.id
-        turns[name] = {
+        consumers[name] = {
             "outcome": state_of(lane) if at_head else "waiting",
-            "attempts": trial.total if trial else 0,
+            "attempts": attempts.total if attempts else 0,
         }
-        turns[name] |= {
+        consumers[name] |= {
             "note": f"behind {block.event}, which is {block.reason}" if block and not at_head else None
         }
-        turns[name] |= {"retry_at": moment(block.until) if at_head and block and block.until else None}
-        turns[name] |= {"rerun": record.reruns.get(name), "errors": _errors(trial.failures if trial else ())}
-    return dict(sorted(turns.items()))
+        consumers[name] |= {"retry_at": moment(block.until) if at_head and block and block.until else None}
+        consumers[name] |= {
+            "rerun": record.reruns.get(name),
+            "errors": _errors(attempts.failures if attempts else ()),
+        }
+    return dict(sorted(consumers.items()))
 
 
 def of_lane(inbox: Inbox, lane: Lane) -> View:
     block = lane.block
-    trial = lane.attempts.get(block.event) if block else None
+    attempts = lane.attempts.get(block.event) if block else None
     return {
         "consumer": lane.consumer,
         "object": object_name(lane.partition),
@@ -62,9 +65,9 @@ def of_lane(inbox: Inbox, lane: Lane) -> View:
         "event": block.event if block else None,
         "since": moment(lane.stuck_since) if lane.stuck_since else None,
         "retry_at": moment(block.until) if block and block.until else None,
-        "attempts": trial.total if trial else 0,
+        "attempts": attempts.total if attempts else 0,
         "waiting": inbox.history.count_waiting(lane.partition, lane.consumer),
-        "error": trial.failures[-1].message if trial and trial.failures else None,
+        "error": attempts.failures[-1].message if attempts and attempts.failures else None,
     }
 
 

@@ -4,39 +4,39 @@ from collections.abc import Mapping
 
 from . import read_routes, webhook_routes
 from .access import MANAGE_SCOPE, Key
-from .answers import Answer, Refusal, not_found
 from .calls import Call
-from .courier import Courier
 from .organization import Organization
+from .responses import Refusal, Response, not_found
+from .sender import Sender
 from .webhook_routes import Later
 
 MANAGED_PATHS = (("v1", "webhooks"), ("v1", "webhook-events"))
 
 
 class Api:
-    def __init__(self, org: Organization, courier: Courier) -> None:
+    def __init__(self, org: Organization, sender: Sender) -> None:
         self._org = org
-        self._courier = courier
-        self._replies: dict[tuple[str, ...], Answer] = {}
+        self._sender = sender
+        self._replies: dict[tuple[str, ...], Response] = {}
 
-    def answer(self, method: str, target: str, headers: Mapping[str, str], body: bytes) -> Answer:
+    def handle(self, method: str, target: str, headers: Mapping[str, str], body: bytes) -> Response:
         try:
             call = Call.parse(method, target, body)
-            return self._answer(call, {name.lower(): value for name, value in headers.items()})
+            return self._handle(call, {name.lower(): value for name, value in headers.items()})
         except Refusal as refusal:
-            return refusal.answer
+            return refusal.response
 
-    def _answer(self, call: Call, headers: dict[str, str]) -> Answer:
-        once = "" if call.method == "GET" else headers.get("idempotency-key", "")
-        repeat = (once, call.method, *call.path)
+    def _handle(self, call: Call, headers: dict[str, str]) -> Response:
+        idempotency_key = "" if call.method == "GET" else headers.get("idempotency-key", "")
+        repeat = (idempotency_key, call.method, *call.path)
         with self._org.lock:
             key = self._admit(call, headers.get("authorization", ""))
             outcome = self._replies.get(repeat) or self._route(call, key)
-            if isinstance(outcome, Answer):
-                return self._replies.setdefault(repeat, outcome) if once else outcome
-        answer = outcome()
+            if isinstance(outcome, Response):
+                return self._replies.setdefault(repeat, outcome) if idempotency_key else outcome
+        response = outcome()
         with self._org.lock:
-            return self._replies.setdefault(repeat, answer) if once else answer
+            return self._replies.setdefault(repeat, response) if idempotency_key else response
 
     def _admit(self, call: Call, authorization: str) -> Key:
         scheme, _, token = authorization.partition(" ")
@@ -50,11 +50,11 @@ class Api:
                 raise Refusal(403, "auth.missing_scope", f"Use an admin key that has {MANAGE_SCOPE}.")
         return key
 
-    def _route(self, call: Call, key: Key) -> Answer | Later:
+    def _route(self, call: Call, key: Key) -> Response | Later:
         org = self._org
         match call.method, call.path:
             case _, ["v1", "webhooks", *_]:
-                return webhook_routes.route(org, self._courier, call)
+                return webhook_routes.route(org, self._sender, call)
             case "GET", ["v1", "webhook-events"]:
                 return read_routes.list_events(org, call)
             case "GET", ["v1", "webhook-events", event_id]:

@@ -8,7 +8,7 @@ from heapq import nsmallest
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote
 
-from .answers import Answer, Json, invalid, reply
+from .responses import Json, Response, invalid, reply
 
 LARGEST_LIMIT = 200
 
@@ -54,14 +54,14 @@ class Call:
             raise invalid(f"limit must be a whole number from 1 to {LARGEST_LIMIT}.")
         return min(int(limit), cap)
 
-    def page(self, items: list[Any], after: object) -> Answer:
+    def page(self, items: list[Any], after: object) -> Response:
         """The cursor carries the query, so the next call works with or without the filters."""
         cursor = None
         if after is not None:
             cursor = base64.urlsafe_b64encode(json.dumps([self.path, self.query, after]).encode()).decode()
         return reply({"data": items, "next_cursor": cursor})
 
-    def page_by_id(self, ids: Iterable[Any], show: Callable[[Any], Json], cap: int) -> Answer:
+    def page_by_id(self, ids: Iterable[Any], show: Callable[[Any], Json], cap: int) -> Response:
         size = self.page_size(cap)
         chosen = nsmallest(size + 1, (each for each in ids if self.after is None or each > self.after))
         after = chosen[size - 1] if len(chosen) > size else None

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from random import Random
 
 from .access import Place, matches
-from .answers import Answer, Json
+from .responses import Json, Response
 from .retries import retry_at
 
 FAILURES_TO_PAUSE = 10
@@ -76,21 +76,21 @@ class Endpoint:
         if self.line:
             self.line[0].due_at = now
 
-    def settle(self, answer: Answer, now: datetime, rng: Random) -> None:
-        """Apply the receiver's answer to the delivery at the head of the line."""
+    def settle(self, response: Response, now: datetime, rng: Random) -> None:
+        """Apply the receiver's response to the delivery at the head of the queue."""
         delivery = self.line[0]
-        delivery.answers.append(answer.status)
+        delivery.answers.append(response.status)
         delivery.attempts += 1
-        if 200 <= answer.status < 300:
+        if 200 <= response.status < 300:
             self.failures_in_a_row = 0
             self.line.popleft().status = "succeeded"
             return
         self.failures_in_a_row += 1
-        if answer.status == 410:
+        if response.status == 410:
             self.status = "disabled"
         elif self.failures_in_a_row >= FAILURES_TO_PAUSE:
             self.status = "paused"
-        if due_at := retry_at(delivery.attempts, answer, now, rng):
+        if due_at := retry_at(delivery.attempts, response, now, rng):
             delivery.due_at = due_at
         else:
             self.line.popleft().status = "exhausted"

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right, insort
 from dataclasses import dataclass, field
 
 from .access import Place, matches
-from .answers import Json
+from .responses import Json
 
 # An event's second, its rank within that second, and its index among all events.
 Position = tuple[int, int, int]

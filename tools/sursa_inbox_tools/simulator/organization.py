@@ -9,9 +9,9 @@ from threading import RLock
 from typing import Any
 
 from .access import MANAGE_SCOPE, Key, Place
-from .answers import Json
 from .endpoints import Delivery, Endpoint
 from .feed import Entry, Feed
+from .responses import Json
 from .signing import new_secret
 
 CARD_CHANGES: dict[str, Json] = {

@@ -3,14 +3,14 @@
 from datetime import datetime, timedelta
 
 from .access import Key
-from .answers import Answer, invalid, not_found, reply
 from .calls import Call
 from .organization import Organization
+from .responses import Response, invalid, not_found, reply
 
 RETENTION = timedelta(days=30)
 
 
-def list_events(org: Organization, call: Call) -> Answer:
+def list_events(org: Organization, call: Call) -> Response:
     events, after = org.feed.page(
         call.query.get("type", "*"),
         max(_oldest_kept(org), _created_since(call)),
@@ -22,14 +22,14 @@ def list_events(org: Organization, call: Call) -> Answer:
     return call.page(events if call.after else [*org.extra_feed_items, *events], after)
 
 
-def get_event(org: Organization, event_id: str) -> Answer:
+def get_event(org: Organization, event_id: str) -> Response:
     entry = org.feed.by_id.get(event_id)
     if entry is None or entry.second < _oldest_kept(org):
         raise not_found("event")
     return reply(entry.event)
 
 
-def list_objects(org: Organization, key: Key, object_type: str, call: Call) -> Answer:
+def list_objects(org: Organization, key: Key, object_type: str, call: Call) -> Response:
     ids = [object_id for kind, object_id in list(org.objects) if kind == object_type]
     if not ids and object_type not in org.object_types:
         raise not_found("path")
@@ -37,7 +37,7 @@ def list_objects(org: Organization, key: Key, object_type: str, call: Call) -> A
     return call.page_by_id(visible, lambda object_id: org.objects[object_type, object_id], org.page_size)
 
 
-def get_object(org: Organization, key: Key, object_type: str, object_id: str) -> Answer:
+def get_object(org: Organization, key: Key, object_type: str, object_id: str) -> Response:
     if not _visible(org, key, object_type, object_id):
         raise not_found("object")
     return reply(org.objects[object_type, object_id])

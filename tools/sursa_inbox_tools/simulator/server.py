@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from threading import Thread
 
-from .answers import NO_ANSWER
+from .responses import NO_RESPONSE
 from .sursa import Sursa
 
 STOP_POLL_SECONDS = 0.01
@@ -30,16 +30,16 @@ def serve(sursa: Sursa, port: int = 0) -> Iterator[str]:
 
         def relay(self) -> None:
             body = self.rfile.read(int(self.headers.get("content-length", 0)))
-            answer = sursa.api(self.command, self.path, dict(self.headers.items()), body)
-            if answer.status == NO_ANSWER:
+            response = sursa.api(self.command, self.path, dict(self.headers.items()), body)
+            if response.status == NO_RESPONSE:
                 return
-            self.send_response(answer.status)
-            for name, value in answer.headers.items():
+            self.send_response(response.status)
+            for name, value in response.headers.items():
                 self.send_header(name, value)
-            self.send_header("content-length", str(len(answer.body)))
+            self.send_header("content-length", str(len(response.body)))
             self.send_header("connection", "close")
             self.end_headers()
-            self.wfile.write(answer.body)
+            self.wfile.write(response.body)
 
         do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = relay
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 
-from .answers import NO_ANSWER, Answer
 from .api import Api
-from .courier import Courier, Send
 from .faults import Faults
 from .organization import Organization
+from .responses import NO_RESPONSE, Response
+from .sender import Send, Sender
 from .transport import post
 
 
@@ -23,38 +23,38 @@ class Sursa(Organization):
     ) -> None:
         super().__init__(now, seed)
         self.requests: list[tuple[str, str]] = []
-        self._courier = Courier(self, send)
-        self._api = Api(self, self._courier)
+        self._sender = Sender(self, send)
+        self._api = Api(self, self._sender)
         self._failures = Faults()
         self._lost_replies = Faults()
 
     def deliver(self) -> int:
         """Make every attempt that is due and count them. An endpoint already being served is passed over."""
-        return self._courier.deliver()
+        return self._sender.deliver()
 
     def next_attempt_at(self) -> datetime | None:
-        return self._courier.next_attempt_at()
+        return self._sender.next_attempt_at()
 
     def lose_answers(self, count: int = 1) -> None:
         """The next attempts reach the receiver, yet count as failed."""
         with self.lock:
-            self._courier.answers_to_lose += count
+            self._sender.answers_to_lose += count
 
-    def api(self, method: str, target: str, headers: Mapping[str, str], body: bytes = b"") -> Answer:
+    def api(self, method: str, target: str, headers: Mapping[str, str], body: bytes = b"") -> Response:
         with self.lock:
             self.requests.append((method, target))
             if failure := self._failures.take(target):
                 return failure
             lost = self._lost_replies.take(target)
-        answer = self._api.answer(method, target, headers, body)
-        return lost or answer
+        response = self._api.handle(method, target, headers, body)
+        return lost or response
 
-    def fail(self, path_part: str, answer: Answer, *, after: int = 0, times: int = 1) -> None:
-        """Let `after` matching requests through, then give `answer` to `times` more, to no effect."""
+    def fail(self, path_part: str, response: Response, *, after: int = 0, times: int = 1) -> None:
+        """Let `after` matching requests through, then give `response` to `times` more, to no effect."""
         with self.lock:
-            self._failures.plan(path_part, answer, after, times)
+            self._failures.plan(path_part, response, after, times)
 
     def lose_reply(self, path_part: str, times: int = 1) -> None:
         """The next matching requests take effect, but the caller hears nothing."""
         with self.lock:
-            self._lost_replies.plan(path_part, Answer(NO_ANSWER), 0, times)
+            self._lost_replies.plan(path_part, Response(NO_RESPONSE), 0, times)

@@ -4,7 +4,7 @@ from ipaddress import ip_address
 
 import urllib3
 
-from .answers import NO_ANSWER, Answer
+from .responses import NO_RESPONSE, Response
 
 TIMEOUT_SECONDS = 10
 
@@ -22,12 +22,12 @@ def is_loopback(url: str) -> bool:
         return False
 
 
-def post(url: str, headers: dict[str, str], body: bytes) -> Answer:
+def post(url: str, headers: dict[str, str], body: bytes) -> Response:
     if not is_loopback(url):
         raise NotLoopback(f"The simulator sends only to loopback, not to {url}. Use 127.0.0.1 or localhost.")
     try:
         with urllib3.PoolManager(timeout=urllib3.Timeout(total=TIMEOUT_SECONDS)) as pool:
             response = pool.request("POST", url, headers=headers, body=body, redirect=False, retries=False)
     except urllib3.exceptions.HTTPError:
-        return Answer(NO_ANSWER)
-    return Answer(response.status, {k.lower(): v for k, v in response.headers.items()}, response.data)
+        return Response(NO_RESPONSE)
+    return Response(response.status, {k.lower(): v for k, v in response.headers.items()}, response.data)

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from datetime import timedelta
 
-from .answers import Answer, Json, Refusal, invalid, not_found, reply
 from .calls import Call
-from .courier import Courier
 from .endpoints import Delivery, Endpoint
 from .organization import Organization
+from .responses import Json, Refusal, Response, invalid, not_found, reply
+from .sender import Sender
 from .signing import new_secret
 from .transport import is_loopback
 
 # Work that reaches the receiver, and so must run after the lock is released.
-Later = Callable[[], Answer]
+Later = Callable[[], Response]
 
 MOST_ENDPOINTS = 20
 LONGEST_OVERLAP_HOURS = 168
@@ -20,7 +20,7 @@ TEXT_FIELDS = ("url", "description", "role", "data_profile", "payload")
 LIST_FIELDS = ("events", "collections", "tags")
 
 
-def route(org: Organization, courier: Courier, call: Call) -> Answer | Later:
+def route(org: Organization, sender: Sender, call: Call) -> Response | Later:
     match call.method, call.path[2:]:
         case "POST", []:
             return _create(org, call.fields())
@@ -29,19 +29,19 @@ def route(org: Organization, courier: Courier, call: Call) -> Answer | Later:
         case "GET", ["catalog"]:
             return call.page([{"type": name} for name in sorted(org.event_types)], None)
         case _, [endpoint_id, *_] if endpoint_id in org.endpoints:
-            return _route_endpoint(org, courier, org.endpoints[endpoint_id], call)
+            return _route_endpoint(org, sender, org.endpoints[endpoint_id], call)
     raise not_found("endpoint")
 
 
-def _route_endpoint(org: Organization, courier: Courier, endpoint: Endpoint, call: Call) -> Answer | Later:
+def _route_endpoint(org: Organization, sender: Sender, endpoint: Endpoint, call: Call) -> Response | Later:
     match call.method, call.path[3:]:
         case "GET", []:
             return reply(_show(endpoint))
         case "DELETE", []:
             del org.endpoints[endpoint.id]
-            return Answer(204)
+            return Response(204)
         case "POST", ["test"]:
-            return lambda: reply({"status_code": courier.send_test(endpoint).status})
+            return lambda: reply({"status_code": sender.send_test(endpoint).status})
         case "POST", ["resume"]:
             org.resume(endpoint)
             return reply(_show(endpoint))
@@ -64,7 +64,7 @@ def _route_endpoint(org: Organization, courier: Courier, endpoint: Endpoint, cal
     raise not_found("path")
 
 
-def _create(org: Organization, fields: Json) -> Answer:
+def _create(org: Organization, fields: Json) -> Response:
     given = {name: value for name, value in fields.items() if value is not None}
     for name, value in given.items():
         _check_field(name, value)

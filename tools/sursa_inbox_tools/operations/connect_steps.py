@@ -1,4 +1,4 @@
-"""What `connect` does. It plans only the steps that are missing, so a second run finishes a first one."""
+"""The steps of `connect`. Only the missing ones are planned, so a second run finishes a first one."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -40,7 +40,7 @@ class ConnectOptions:
 
 @dataclass(frozen=True)
 class Step:
-    words: str
+    description: str
     run: Callable[[], object]
 
 
@@ -90,8 +90,10 @@ class Connector:
                 Step(f"Write the scope to {config.path.name}", lambda: config.save_scope(wanted.scope))
             )
         if not (self.connection.tested or adopts):
-            words = "Have Sursa send a test event" if self._admin else "Send the receiver a signed probe"
-            steps.append(Step(words, self._test))
+            description = (
+                "Have Sursa send a test event" if self._admin else "Send the receiver a signed probe"
+            )
+            steps.append(Step(description, self._test))
         return steps
 
     def _read_endpoint(self) -> Endpoint | None:
@@ -111,11 +113,8 @@ class Connector:
         options, stored, endpoint = self._options, self._stored, self._endpoint
         if not (self._endpoint_id or self._admin):
             raise SecretError(NEEDS_ADMIN_KEY)
-        same = (
-            stored
-            if stored and stored.live and self._endpoint_id in filter(None, [stored.endpoint_id])
-            else None
-        )
+        is_same = stored and stored.live and stored.endpoint_id and stored.endpoint_id == self._endpoint_id
+        same = stored if is_same else None
         scope = options.scope or (same.scope if same else endpoint.scope if endpoint else None)
         if scope is None:
             raise InboxError(
@@ -185,9 +184,8 @@ class Connector:
     def _register(self) -> None:
         assert self._admin is not None
         wanted, secret = self.connection, self._inbox.signing_secret
-        secret.write(
-            secret.read() or BLANK
-        )  # Sursa shows the secret once, so first see that it can be stored
+        # Sursa shows the secret only once, so first check that it can be stored.
+        secret.write(secret.read() or BLANK)
         token = (self._stored.pending if self._stored else None) or token_hex(8)
         self._inbox.setup.connection.change(lambda _: replace(wanted, pending=token))
         description = f"sursa-inbox, stack {self._stack.name} ({token})"
@@ -227,9 +225,8 @@ class Connector:
     def _test(self) -> None:
         connection = self.connection
         for attempt in range(TEST_TRIES):
-            clock.sleep(
-                BETWEEN_READS.total_seconds() if attempt else 0
-            )  # until the receiver rereads its secret
+            if attempt:
+                clock.sleep(BETWEEN_READS.total_seconds())  # until the receiver rereads its secret
             status = (
                 self._admin.send_test(connection.endpoint_id)
                 if self._admin

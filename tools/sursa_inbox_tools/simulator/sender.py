@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from datetime import datetime
 
-from .answers import NO_ANSWER, Answer, Json, encode
 from .endpoints import Endpoint
 from .organization import Organization
+from .responses import NO_RESPONSE, Json, Response, encode
 from .signing import sign
 from .transport import NotLoopback
 
-Send = Callable[[str, dict[str, str], bytes], Answer]
+Send = Callable[[str, dict[str, str], bytes], Response]
 
 
-class Courier:
+class Sender:
     def __init__(self, org: Organization, send: Send) -> None:
         self.answers_to_lose = 0
         self._org = org
@@ -29,8 +29,8 @@ class Courier:
             heads = [endpoint.next_delivery() for endpoint in self._org.endpoints.values()]
             return min((head.due_at for head in heads if head), default=None)
 
-    def send_test(self, endpoint: Endpoint) -> Answer:
-        """A test goes past the line, is tried once, and leaves no trace in the feed."""
+    def send_test(self, endpoint: Endpoint) -> Response:
+        """A test bypasses the queue, is tried once, and leaves no trace in the feed."""
         org = self._org
         with org.lock:
             data = {"webhook": {"id": endpoint.id}}
@@ -61,12 +61,12 @@ class Courier:
                 return False
             body = endpoint.body_for(org.feed.by_id[delivery.event_id].event, delivery.sequence)
             request = self._signed(endpoint, body, delivery.id, delivery.attempts + 1)
-        answer = self._post(*request)
+        response = self._post(*request)
         with org.lock:
             if self.answers_to_lose:
                 self.answers_to_lose -= 1
-                answer = Answer(NO_ANSWER)
-            endpoint.settle(answer, org.now(), org.rng)
+                response = Response(NO_RESPONSE)
+            endpoint.settle(response, org.now(), org.rng)
         return True
 
     def _signed(
@@ -84,9 +84,9 @@ class Courier:
         }
         return endpoint.url, headers, body
 
-    def _post(self, url: str, headers: dict[str, str], body: bytes) -> Answer:
+    def _post(self, url: str, headers: dict[str, str], body: bytes) -> Response:
         try:
             return self._send(url, headers, body)
         except NotLoopback:
             # One refused address must not stop the other endpoints' deliveries.
-            return Answer(NO_ANSWER)
+            return Response(NO_RESPONSE)

@@ -1,4 +1,4 @@
-"""HTTP answers, in both directions."""
+"""HTTP responses, in both directions."""
 
 import json
 from dataclasses import dataclass, field
@@ -8,31 +8,31 @@ Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Answer:
-    """Status 0 stands for no answer at all."""
+class Response:
+    """Status 0 stands for no response at all."""
 
     status: int
     headers: dict[str, str] = field(default_factory=dict)
     body: bytes = b""
 
 
-NO_ANSWER = 0
+NO_RESPONSE = 0
 
 
 def encode(document: Json) -> bytes:
     return json.dumps(document, separators=(",", ":"), ensure_ascii=False).encode()
 
 
-def reply(document: Json, status: int = 200) -> Answer:
-    return Answer(status, {"content-type": "application/json"}, encode(document))
+def reply(document: Json, status: int = 200) -> Response:
+    return Response(status, {"content-type": "application/json"}, encode(document))
 
 
 class Refusal(Exception):
-    """Ends an API call with an answer in Sursa's error format."""
+    """Ends an API call with a response in Sursa's error format."""
 
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(message)
-        self.answer = reply({"error": {"code": code, "message": message}}, status)
+        self.response = reply({"error": {"code": code, "message": message}}, status)
 
 
 def invalid(message: str) -> Refusal:

@@ -1,0 +1,67 @@
+"""Making a deployed stack a working endpoint."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from sursa_inbox.endpoint.access import Access
+from sursa_inbox.model.connection import Connection
+from sursa_inbox.sursa.transport import checked_url
+from sursa_inbox_tools.operations.connect_steps import ConnectOptions, Connector, Step
+from sursa_inbox_tools.stack_lookup import Stack
+
+
+@dataclass(frozen=True)
+class Plan:
+    sursa_url: str
+    connection: Connection  # a new endpoint has no id yet
+    steps: list[Step]  # none if the stack is connected as asked
+    access: Access = field(repr=False)
+    connector: Connector = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Connected:
+    endpoint_id: str
+    admin_key_in_aws: bool
+    has_reader_key: bool
+
+
+def missing_keys(stack: Stack, store_admin_key: bool | None) -> set[str]:
+    """The roles whose key is worth asking for: it is neither in the environment nor stored."""
+    stack.check_version()
+    access, stored = _access(stack), stack.inbox.setup.connection.read()
+    first = not (stored and stored.live)
+    missing = set()
+    if (first or store_admin_key) and not access.admin_key():
+        missing.add("admin")
+    if first and not access.reader_key():
+        missing.add("reader")
+    return missing
+
+
+def plan(stack: Stack, options: ConnectOptions, admin_key: str = "", reader_key: str = "") -> Plan:
+    """A key given here takes the place of the one in the environment."""
+    stack.check_version()
+    access = _access(stack, admin_key, reader_key)
+    scope = options.scope or (stack.config.scope() if stack.config else None)
+    connector = Connector(
+        stack, access, replace(options, scope=scope, url=options.url and checked_url(options.url))
+    )
+    steps = connector.plan()
+    return Plan(stack.inbox.resources.sursa_url, connector.connection, steps, access, connector)
+
+
+def apply(plan: Plan, report: Callable[[str], None]) -> Connected:
+    for number, step in enumerate(plan.steps, 1):
+        step.run()
+        report(f"{number}. done")
+    connection = plan.connector.connection
+    return Connected(connection.endpoint_id, connection.admin_key_in_aws, bool(plan.access.reader_key()))
+
+
+def _access(stack: Stack, admin_key: str = "", reader_key: str = "") -> Access:
+    return replace(
+        stack.access,
+        own_admin_key=admin_key or stack.access.own_admin_key,
+        own_reader_key=reader_key or stack.own_key("READER"),
+    )

@@ -1,0 +1,92 @@
+"""Making up an event for a running `dev`."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sursa_inbox import clock
+from sursa_inbox.aws.queue import notice
+from sursa_inbox.errors import InboxError
+from sursa_inbox.model.keys import object_key
+from sursa_inbox.model.signatures import read_secrets
+from sursa_inbox_tools.dev.functions import api_request, queue_batch
+from sursa_inbox_tools.simulator import post, sign
+from sursa_inbox_tools.stack_lookup import Stack
+
+
+@dataclass(frozen=True)
+class Request:
+    type: str
+    subject: tuple[str, str]
+    data: dict[str, Any] | None = None
+    duplicate: bool = False
+    late: bool = False
+    thin: bool = False
+    missed: bool = False  # it goes into the feed, and is not delivered
+    folder: Path | None = None  # files for `sam local invoke` go here, and nothing is sent
+
+
+@dataclass(frozen=True)
+class Plan:
+    stack: Stack = field(repr=False)
+    request: Request
+    secret: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Result:
+    event_ids: list[str]
+    files: list[str] = field(default_factory=list)
+
+
+def plan(stack: Stack, request: Request) -> Plan:
+    if request.missed and not stack.simulated:
+        raise InboxError("--missed needs the simulated Sursa. Start `dev` without SURSA_API_URL.")
+    return Plan(stack, request, read_secrets(stack.inbox.signing_secret.read())[0].text)
+
+
+def apply(plan: Plan, report: Callable[[str], None]) -> Result:
+    """Reports each delivery, with the receiver's status code."""
+    request = plan.request
+    payload = {name: getattr(request, name) for name in ("type", "subject", "late", "missed", "data")}
+    events = plan.stack.invoke("Trigger", payload)
+    ids = [event["id"] for event in events]
+    if request.missed:
+        return Result(ids)
+    if request.folder:
+        delivery = api_request(*_signed(plan, events[-1]))
+        return Result(ids, _write(request.folder, plan.stack, delivery, object_key(*request.subject)))
+    for event in [*events, events[-1]] if request.duplicate else events:
+        headers, body = _signed(plan, event)
+        status = post(plan.stack.outputs["WebhookUrl"], headers, body.encode()).status
+        report(f"{status} {request.type} {':'.join(request.subject)} {event['id']} at {event['created_at']}")
+        if status != 204:
+            raise InboxError("The receiver did not take the event. The output of `dev` says why.")
+    return Result(ids)
+
+
+def aws_url_in_container(stack: Stack) -> str:
+    return str(stack.local_aws).replace("127.0.0.1", "host.docker.internal")
+
+
+def _signed(plan: Plan, event: dict[str, Any]) -> tuple[dict[str, str], str]:
+    if plan.request.thin:
+        event = {name: value for name, value in event.items() if name != "data"} | {"payload": "thin"}
+    body = json.dumps(event)
+    headers = sign([plan.secret], event["id"], int(clock.now().timestamp()), body.encode())
+    return headers | {"content-type": "application/json"}, body
+
+
+def _write(folder: Path, stack: Stack, delivery: dict[str, Any], partition: str) -> list[str]:
+    names = {f"INBOX_{name.upper()}": value for name, value in vars(stack.inbox.resources).items()}
+    files = {
+        "delivery.fresh.json": delivery,
+        "notice.fresh.json": queue_batch([notice(partition)]),
+        "env.json": {"Parameters": names | {"INBOX_AWS_ENDPOINT": aws_url_in_container(stack)}},
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content, indent=2) + "\n")
+    return list(files)
