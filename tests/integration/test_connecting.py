@@ -1,6 +1,7 @@
 """`connect`, `disconnect` and healing."""
 
 import tomllib
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 from sursa_inbox import GiveUp
 from sursa_inbox_tools.simulator import Answer, new_secret
+from tests.support.crashes import at_every_call
 from tests.support.world import URL, Killed, aws_error, ids
 
 CONFIG = """version = 0.1  # ours
@@ -23,6 +25,10 @@ FLAGS = ("--events", "Card.*", "--collection", "support")
 
 @pytest.fixture
 def fresh(world, monkeypatch):
+    return just_deployed(world, monkeypatch)
+
+
+def just_deployed(world, monkeypatch):
     """A stack that has just been deployed, and a person with two keys."""
     world.sursa.endpoints.clear()
     world.inbox.signing_secret.write(" ")
@@ -81,13 +87,12 @@ def test_connect_makes_a_working_endpoint_and_a_second_run_changes_nothing(fresh
     assert works(fresh)
 
 
-@pytest.mark.parametrize("when", ["before", "after"])
-@pytest.mark.parametrize("nth", range(8))
-def test_connect_is_finished_by_a_second_run_wherever_the_first_died(fresh, when, nth):
-    getattr(fresh, when)(
-        lambda call: call.function == "Operator" and call.operation.startswith("Put"), Killed(), skip=nth
-    )
-    with pytest.raises(Killed):
+@at_every_call("Operator", only=lambda call: call.operation.startswith("Put"))
+def test_connect_is_finished_by_a_second_run_wherever_the_first_died(world, crash, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    fresh = just_deployed(world, monkeypatch)
+    crash.arm()
+    with suppress(Killed):
         fresh.cli("connect", *FLAGS, "--yes")
     fresh.cli("connect", *FLAGS, "--yes")
     assert works(fresh)

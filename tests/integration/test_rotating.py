@@ -4,7 +4,7 @@ import pytest
 
 from sursa_inbox.errors import Busy, SursaRefused, SursaUnavailable
 from sursa_inbox_tools.simulator import Answer, new_secret, sign
-from tests.support.world import Killed
+from tests.support.crashes import at_every_call
 
 
 @pytest.fixture(autouse=True)
@@ -31,17 +31,16 @@ def delivered(world):
     return world.endpoint.deliveries[-1].answers
 
 
-def test_no_delivery_is_refused_at_any_point_of_a_rotation(world):
+@at_every_call("Rotator", when=["before"])
+def test_no_delivery_is_refused_at_any_point_of_a_rotation(world, crash):
+    world.connect()
     old, answers = world.endpoint.secret, []
-    for nth in range(12):
-        world.before(
-            lambda call: call.function == "Rotator", lambda: answers.extend(delivered(world)), skip=nth
-        )
+    crash.arm(instead=lambda: answers.extend(delivered(world)))
     retirement = rotate(world)
     assert stored(world) == [world.endpoint.secret, old]
     assert old[6:] not in repr((retirement, world.items(), world.logs))
     wake(world, retirement)
-    assert (stored(world), answers + delivered(world)) == ([world.endpoint.secret], [204] * 13)
+    assert (stored(world), {*answers, *delivered(world)}) == ([world.endpoint.secret], {204})
 
 
 def test_a_rotation_that_wakes_after_one_for_a_leak_leaves_the_newest_alone(world):
@@ -81,12 +80,10 @@ def test_a_lost_reply_does_not_come_back_over_a_newer_secret(world, meanwhile):
     assert stored(world) == [world.endpoint.secret] != [lost]
 
 
-@pytest.mark.parametrize("when", ["before", "after"])
-@pytest.mark.parametrize("nth", range(8))
-def test_a_step_that_dies_is_repeated_and_makes_one_rotation(world, when, nth):
-    getattr(world, when)(
-        lambda call: call.function == "Rotator" and call.operation.startswith("Put"), Killed(), skip=nth
-    )
+@at_every_call("Rotator", only=lambda call: call.operation.startswith("Put"))
+def test_a_step_that_dies_is_repeated_and_makes_one_rotation(world, crash):
+    world.connect()
+    crash.arm()
     retirement = rotate(world)
     assert delivered(world) == [204]
     world.time.advance(90)

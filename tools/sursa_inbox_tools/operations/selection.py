@@ -16,7 +16,7 @@ from sursa_inbox.model.stored_event import Outcome, State, StoredEvent, event_so
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.history import Arrival
 from sursa_inbox.storage.table import Key
-from sursa_inbox_tools.operations.survey import Survey
+from sursa_inbox_tools.operations.survey import Survey, reported_state
 
 STUCK = ("retrying", "parked")  # the event at the head of such a lane
 STATES = (*(state.value for state in State), *(outcome.value for outcome in Outcome), *STUCK, "erased")
@@ -76,11 +76,10 @@ class Selection:
         if self.state in DUE_CATEGORIES:
             yield from (listed.key for listed in inbox.due_index.list(DUE_CATEGORIES[self.state]))
         elif self.state in STUCK:
-            blocked = (lane for lane in Survey(inbox).lanes(self.consumer) if lane.block)
             heads = (
                 (lane.partition, event_sort(lane.block.event))
-                for lane in blocked
-                if lane.block and lane.block.reason == self.state
+                for lane in Survey(inbox).lanes(self.consumer)
+                if lane.block and reported_state(lane) == self.state
             )
             yield from _unique(heads)
         elif self.state == State.WAIT:

@@ -14,8 +14,9 @@ from sursa_inbox.model.keys import stamp
 from sursa_inbox.model.stored_event import UNLOADED, Source
 from sursa_inbox.storage.breakers import breaker_in
 from sursa_inbox.storage.event_rows import DueCategory
+from sursa_inbox.storage.pauses import paused_in
 from sursa_inbox_tools.operations.selection import DUE_CATEGORIES
-from sursa_inbox_tools.operations.survey import Survey, state_of
+from sursa_inbox_tools.operations.survey import Survey, reported_state
 from sursa_inbox_tools.operations.views import View
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import moment
@@ -97,7 +98,7 @@ def _consumers(inbox: Inbox, catalog: Catalog) -> list[View]:
     tallies: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for lane in Survey(inbox).lanes():
         tally = tallies[lane.consumer]
-        tally.update(["lanes", "retrying" if state_of(lane) == "resting" else state_of(lane)])
+        tally.update(["lanes", reported_state(lane)])
         counted = tally["lanes"] <= COUNTED_LANES
         tally["waiting"] += inbox.history.count_waiting(lane.partition, lane.consumer) if counted else 1
 
@@ -105,7 +106,7 @@ def _consumers(inbox: Inbox, catalog: Catalog) -> list[View]:
         if name not in catalog.specs:
             return "not loaded" if catalog.broken or name == UNLOADED else "removed"
         breaker_open_until = breaker_in(flags, name).open_until
-        if flags.paused(name):
+        if name in paused_in(flags):
             return "paused"
         return "resting" if breaker_open_until and breaker_open_until > clock.now() else "running"
 

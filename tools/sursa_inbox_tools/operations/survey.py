@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.lane import BlockReason, Lane
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.lanes import PREFIX
 from sursa_inbox_tools.wording import count
@@ -16,6 +16,12 @@ LANE_CATEGORIES = (DueCategory.PARKED, DueCategory.LANES, DueCategory.PAUSED)
 
 def state_of(lane: Lane) -> str:
     return lane.block.reason.value if lane.block and not lane.commands else "catching-up"
+
+
+def reported_state(lane: Lane) -> str:
+    """For counts and filters. A lane behind an open circuit breaker waits for a retry too, so it is retrying."""
+    state = state_of(lane)
+    return BlockReason.RETRYING.value if state == BlockReason.BREAKER_OPEN else state
 
 
 @dataclass
@@ -28,11 +34,11 @@ class Survey:
         for category in LANE_CATEGORIES:
             keys = (each.key for each in self.inbox.due_index.list(category))
             wanted = (key for key in keys if consumer is None or key[1].lower() == PREFIX + consumer.lower())
-            while portion := list(islice(wanted, 100)):
-                for lane in self.inbox.lanes.get_many([key for key in portion if key not in seen]):
+            while batch := list(islice(wanted, 100)):
+                for lane in self.inbox.lanes.get_many([key for key in batch if key not in seen]):
                     if lane.backlog_from or lane.commands:
                         yield lane
-                seen.update(portion)
+                seen.update(batch)
 
     def in_words(self) -> str:
         new, held = (
