@@ -1,12 +1,16 @@
 """`retry`, `skip`, `replay`, `pause`, `resume`, `retire`, `erase` and `cancel`."""
 
 import re
+from dataclasses import replace
 from datetime import timedelta
+from itertools import takewhile
 
 import pytest
 
 from sursa_inbox import GiveUp
 from sursa_inbox.consumers.calls import Failed
+from sursa_inbox.model.keys import object_key
+from tests.support.crashes import at_every_call
 from tests.support.memory_world import MemoryWorld
 from tests.support.world import Killed, ids
 
@@ -130,27 +134,24 @@ def test_a_replay_and_a_pending_skip_are_both_carried_out(world):
     assert (app.done, world.outcome(e1), world.unfinished()) == (ids(e0, e2), "skipped", [])
 
 
-@pytest.mark.parametrize("nth", range(6))
-def test_a_replay_asked_for_during_any_write_of_the_lane_is_not_lost(world, nth):
+@at_every_call("Processor", only=lambda call: call.writes("lane#"))
+def test_a_replay_asked_for_during_any_write_of_the_lane_is_not_lost(world, crash):
     app, e0 = handled(world, 1)
     app.on(e1 := world.event(), GiveUp("no"))
     world.deliver(e1, e2 := world.event())
     order(world, "retry", e1)
-    world.before(
-        lambda call: call.function == "Processor" and call.writes("lane#"),
-        lambda: order(world, "replay", e0),
-        skip=nth,
-    )
+    crash.arm(instead=lambda: order(world, "replay", e0))
     world.process()
     world.process()
-    assert (app.done[-3:], world.unfinished()) == (ids(e0, e1, e2), [])
+    expected = ids(e0, e1, e2) if crash.call else ids(e1, e2)
+    assert (app.done[-3:], world.unfinished()) == (expected, [])
 
 
-@pytest.mark.parametrize("nth", range(11))
-def test_a_replay_ends_on_the_newest_wherever_the_processor_dies(world, nth):
+@at_every_call("Processor", only=lambda call: call.writes(""), when=("after",))
+def test_a_replay_ends_on_the_newest_wherever_the_processor_dies(world, crash):
     app, e1, e2 = handled(world)
     order(world, "replay", e1)
-    world.after(lambda call: call.function == "Processor" and call.writes(""), Killed(), skip=nth)
+    crash.arm()
     world.process()
     world.deliver(e3 := world.event())
     world.wait(MINUTE, minutes=2)
@@ -443,3 +444,46 @@ def test_a_confirmation_names_the_stack_and_region(memory_world, command):
     world.cli("pause", "audit", "-y")
     output = world.cli(*command.replace("ID", event["id"]).split(), input="n\n", code=1)
     assert f"Stack: {world.resources.stack} in us-east-1" in output.partition("Go on?")[0]
+
+
+@pytest.mark.parametrize("action", ["skip", "retry"])
+def test_an_event_that_the_consumer_does_not_take_has_nothing_to_skip_or_retry(memory_world, action):
+    world = memory_world
+    world.consumer("app", "card.published")
+    world.post(event := world.event("card.updated"))
+    before = world.items()
+    assert f"nothing to {action}: app does not take card.updated.\n" in order(world, action, event)
+    assert world.items() == before
+
+
+def test_an_event_that_waits_can_be_skipped_after_the_consumer_stops_taking_its_type(memory_world):
+    world = memory_world
+    _, event, _ = parked(world)
+    world.consumer("app", "card.published")
+    assert "Skip 1 event" in order(world, "skip", event)
+
+
+def test_pause_with_yes_pauses_first_even_with_10_000_stuck_lanes(memory_world):
+    world = memory_world
+    parked(world)
+    lane = world.lane()
+    for number in range(9_999):
+        copy = replace(lane, partition=object_key("card", f"copy{number}"), version="")
+        world.inbox.lanes.change(copy, lambda same: same, force=True)
+    world.calls.clear()
+    output = world.cli("pause", "app", "--yes")
+    before_the_pause = takewhile(lambda call: not call.writes(""), world.calls)
+    assert sum(call.operation == "Query" for call in before_the_pause) == 0
+    assert "at least 2 events waiting" in output
+    assert "paused already" in world.cli("pause", "app")
+    assert len(world.calls) < 200
+
+
+def test_a_bulk_replay_is_refused_if_another_started_while_it_waited_for_a_yes(memory_world, monkeypatch):
+    world = memory_world
+    app, first = handled(world, 1, "deliver")
+    world.deliver(second := world.event(object_id="c2"))
+    monkeypatch.setattr("click.confirm", lambda *_, **__: order(world, "replay", None, "--detach"))
+    assert "is still replaying" in world.cli("replay", "--consumer", "app", "--object", "card:c1", code=1)
+    world.wait(SECOND, seconds=3)
+    assert app.done == ids(second, first, second)

@@ -2,22 +2,14 @@
 
 import click
 
-from sursa_inbox.errors import InboxError
-from sursa_inbox.model.command import Action
-from sursa_inbox.model.job import Task
-from sursa_inbox.model.keys import object_name
-from sursa_inbox.model.lane import BlockReason
-from sursa_inbox.model.replay import is_event
-from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox_tools.cli import options
-from sursa_inbox_tools.cli.jobs import note_if_paused, run_job, send_command
-from sursa_inbox_tools.operations.selection import find_event
-from sursa_inbox_tools.operations.survey import Survey
+from sursa_inbox_tools.cli.jobs import follow_job, note_if_paused
+from sursa_inbox_tools.operations import retry as retry_operation
+from sursa_inbox_tools.operations import retry_all as retry_all_operation
+from sursa_inbox_tools.operations import skip as skip_operation
+from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import progress, say
-from sursa_inbox_tools.wording import count
-
-RETRIABLE = (BlockReason.PARKED, BlockReason.RETRYING, BlockReason.BREAKER_OPEN)
 
 
 @click.command(short_help="Run a failed event again, now.")
@@ -52,44 +44,28 @@ def retry(
         raise click.UsageError("Give an event's ID, or --all.")
     name = stack.consumer(consumer).name
     if event_id:
-        _retry_one(stack, find_event(stack.inbox, event_id)[0], name, dry_run, yes)
-        return
-    tasks = []
-    with progress() as show:
-        for lane in Survey(stack.inbox).lanes(name):
-            if lane.block and lane.block.reason in RETRIABLE:
-                waiting = stack.inbox.history.count_waiting(lane.partition, name)
-                tasks.append(Task(lane.partition, (lane.block.event,), max(waiting, 1)))
-                show(f"Counting: {count(len(tasks), 'lane')}")
-    if not tasks:
-        say(f"Nothing of {name} is parked or retrying.")
+        _retry_one(stack, name, event_id, dry_run, yes)
     else:
-        events = count(sum(task.weight for task in tasks), "event")
-        plan = (
-            f"Retry {count(len(tasks), 'lane')} of {name}, with {events} waiting, {rate:g} events a second."
-        )
-        if options.agreed(plan, yes=yes, dry_run=dry_run):
-            run_job(stack, Action.RETRY, name, sorted(tasks, key=lambda task: task.partition), rate, detach)
+        _retry_all(stack, name, rate, detach, dry_run, yes)
     note_if_paused(stack, name)
 
 
-def _retry_one(stack: Stack, event: StoredEvent, name: str, dry_run: bool, yes: bool) -> None:
-    block = stack.inbox.lanes.get(event.partition, name).block
-    if not _is_open(event, name):
-        say(f"There is nothing to retry: {_closed(event, name)}. To run it again, use `replay`.")
-    elif block and block.event != event.id:
-        raise InboxError(
-            f"{event.id} waits behind {block.event}, which is {block.reason}. Retry or skip that one."
-        )
-    elif not block or block.reason not in RETRIABLE:
-        say(f"There is nothing to retry: {event.id} has not failed in {name}, and is waiting for its turn.")
-    else:
-        behind = stack.inbox.history.count_waiting(event.partition, name) - 1
-        plan = f"Retry 1 event in {name}: {_words(event)}, with {max(behind, 0):,} behind it."
-        if options.agreed(plan, yes=yes, dry_run=dry_run):
-            send_command(stack, event.partition, name, Action.RETRY, (event.id,))
-            say(f"Sent. To see how it went: sursa-inbox show {event.id}{stack.flags}")
-    note_if_paused(stack, name)
+def _retry_one(stack: Stack, consumer: str, event_id: str, dry_run: bool, yes: bool) -> None:
+    plan = retry_operation.plan(stack, consumer, event_id)
+    if isinstance(plan, NothingToDo):
+        say(plan.message)
+    elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
+        retry_operation.apply(plan)
+        say(f"Sent. To see how it went: sursa-inbox show {plan.event.id}{stack.flags}")
+
+
+def _retry_all(stack: Stack, consumer: str, rate: float, detach: bool, dry_run: bool, yes: bool) -> None:
+    with progress() as report:
+        plan = retry_all_operation.plan(stack, consumer, rate, report)
+    if isinstance(plan, NothingToDo):
+        say(plan.message)
+    elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
+        follow_job(stack, retry_all_operation.apply(plan), rate, detach=detach)
 
 
 @click.command(short_help="Let a consumer go on without an event.")
@@ -105,31 +81,9 @@ def skip(stack: Stack, event_id: str, consumer: str, dry_run: bool, yes: bool) -
     Example:
       sursa-inbox skip evt_0123456789abcdef0123456789abcdef --consumer search-index
     """
-    name, event = stack.consumer(consumer).name, find_event(stack.inbox, event_id)[0]
-    if not _is_open(event, name):
-        say(f"There is nothing to skip: {_closed(event, name)}.")
-        return
-    lane = stack.inbox.lanes.get(event.partition, name)
-    when = (
-        f", when its turn comes behind {lane.block.event}"
-        if lane.block and lane.block.event != event.id
-        else ""
-    )
-    if lane.would_stay_behind_without(event):
-        when += f". It is the newest of a replay, so {name} will be left with an older state of this object"
-    if options.agreed(f"Skip 1 event in {name}: {_words(event)}{when}.", yes=yes, dry_run=dry_run):
-        send_command(stack, event.partition, name, Action.SKIP, (event.id,))
-        say(f"Sent. To see what is left: sursa-inbox lanes --consumer {name}{stack.flags}")
-
-
-def _is_open(event: StoredEvent, name: str) -> bool:
-    return name in event.waiting or (is_event(event) and event.awaits(name))
-
-
-def _closed(event: StoredEvent, name: str) -> str:
-    result = event.results.get(name)
-    return f"{event.id} is {result.outcome} in {name}" if result else f"{event.id} was not given to {name}"
-
-
-def _words(event: StoredEvent) -> str:
-    return f"{event.id} ({event.type} on {object_name(event.partition)})"
+    plan = skip_operation.plan(stack, consumer, event_id)
+    if isinstance(plan, NothingToDo):
+        say(plan.message)
+    elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
+        skip_operation.apply(plan)
+        say(f"Sent. To see what is left: sursa-inbox lanes --consumer {plan.consumer}{stack.flags}")

@@ -1,22 +1,17 @@
 """`sursa-inbox sync`."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
-from sursa_inbox.endpoint.access import NO_READER_KEY, NOT_CONNECTED
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.command import Action
-from sursa_inbox.model.job import Task
-from sursa_inbox.model.keys import object_key, object_of
-from sursa_inbox.sursa import replies
 from sursa_inbox_tools.cli import options
-from sursa_inbox_tools.cli.jobs import run_job
+from sursa_inbox_tools.cli.jobs import follow_job
+from sursa_inbox_tools.operations import sync as sync_operation
+from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.parse import read_ids
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import progress, say
-from sursa_inbox_tools.wording import count
 
 
 @click.command(short_help="Give a mirror the objects that exist already.")
@@ -41,39 +36,17 @@ def sync(
       sursa-inbox sync help-center
       sursa-inbox sync help-center --ids-from cards.txt --rate 1
     """
-    spec = stack.consumer(mirror)
-    if not (object_type := spec.mirrors):
-        raise InboxError(f"{spec.name} is not a Mirror. To give a consumer its history, use `replay`.")
+    object_type = sync_operation.mirrored_type(stack, mirror)
     try:
-        ids = read_ids(ids_from, object_type) if ids_from else None
+        ids = read_ids(ids_from, object_type) if ids_from else []
     except ValueError as error:
         raise InboxError(str(error)) from None
-    partitions: set[str] = set()
-    with progress() as show:
-        for object_id in ids or _listed(stack, object_type):
-            partitions.add(object_key(object_type, object_id))
-            show(f"Listing: {count(len(partitions), object_type)}")
-    found = len(partitions)
-    if not ids:
-        partitions.update(stack.inbox.lanes.mirrored(spec.name))
-    tasks = [Task(partition) for partition in sorted(partitions) if object_of(partition)]
-    if too_long := len(partitions) - len(tasks):
-        say(f"Left out, because of an id over 200 characters: {count(too_long, object_type)}.", err=True)
-    if not tasks:
-        say(f"There is no {object_type} to sync.")
+    with progress() as report:
+        plan = sync_operation.plan(stack, mirror, ids, rate, report)
+    if isinstance(plan, NothingToDo):
+        say(plan.message)
         return
-    known = f" ({len(partitions) - found:,} that Sursa no longer lists)" if len(partitions) > found else ""
-    known = f" ({', '.join(ids[:3])}{', ...' * (len(ids) > 3)})" if ids else known
-    plan = f"Sync {count(len(tasks), object_type)}{known} into {spec.name}, {rate:g} a second."
-    if options.agreed(plan, yes=yes, dry_run=dry_run):
-        run_job(stack, Action.SYNC, spec.name, tasks, rate, detach)
-
-
-def _listed(stack: Stack, object_type: str) -> Iterator[str]:
-    if (connection := stack.inbox.setup.connection.read()) is None:
-        raise InboxError(NOT_CONNECTED)
-    if (reader := stack.access.reader(connection)) is None:
-        raise InboxError(NO_READER_KEY)
-    for fields in reader.list(object_type):
-        if not connection.scope.excludes(object_type, replies.location(fields)):
-            yield replies.object_id(fields)
+    if plan.warning:
+        say(plan.warning, err=True)
+    if options.agreed(plan.summary, yes=yes, dry_run=dry_run):
+        follow_job(stack, sync_operation.apply(plan), rate, detach=detach)

@@ -1,0 +1,42 @@
+"""What waits for a consumer."""
+
+from collections.abc import Callable, Iterator
+
+from sursa_inbox.consumers.calls import Spec
+from sursa_inbox.model.keys import object_name
+from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.replay import is_event
+from sursa_inbox.model.stored_event import StoredEvent
+from sursa_inbox_tools.operations.survey import Survey
+from sursa_inbox_tools.stack_lookup import Stack
+from sursa_inbox_tools.wording import count
+
+
+def waiting_by_lane(
+    stack: Stack,
+    consumer: str,
+    report: Callable[[str], None],
+    only: Callable[[Lane], bool] = lambda _: True,
+) -> Iterator[tuple[Lane, int]]:
+    """Each lane that has work, with how many events wait in it. That takes one call for each lane."""
+    lanes = (lane for lane in Survey(stack.inbox).lanes(consumer) if lane.consumer == consumer and only(lane))
+    for number, lane in enumerate(lanes, 1):
+        report(f"Counting: {count(number, 'lane')}")
+        yield lane, stack.inbox.history.count_waiting(lane.partition, consumer)
+
+
+def why_not_waiting(event: StoredEvent, spec: Spec) -> str | None:
+    """None if the event waits for the consumer, or will once it is dispatched."""
+    if spec.name in event.waiting:
+        return None
+    if result := event.results.get(spec.name):
+        return f"{event.id} is {result.outcome} in {spec.name}"
+    if is_event(event) and not spec.takes(event.type, event.partition):
+        return f"{spec.name} does not take {event.type}"
+    if is_event(event) and event.awaits(spec.name):
+        return None
+    return f"{event.id} was not given to {spec.name}"
+
+
+def describe(event: StoredEvent) -> str:
+    return f"{event.id} ({event.type} on {object_name(event.partition)})"

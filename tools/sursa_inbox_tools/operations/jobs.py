@@ -1,0 +1,47 @@
+"""Handing work to the processor: a command for one object, or a job for many."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import timedelta
+
+from sursa_inbox import clock, wiring
+from sursa_inbox.aws.clients import AWS_ERRORS
+from sursa_inbox.model.command import Action, Command
+from sursa_inbox.model.job import Job, Task
+from sursa_inbox.scheduling.commands import leave_command, new_id
+from sursa_inbox_tools.stack_lookup import Stack
+from sursa_inbox_tools.wording import count
+
+SHORTEST_POLL = timedelta(seconds=0.5)
+LONGEST_POLL = timedelta(seconds=5)
+
+
+def send_command(
+    stack: Stack, partition: str, consumer: str, action: Action, events: tuple[str, ...]
+) -> Command:
+    command = Command(new_id(action), action, events)
+    leave_command(stack.inbox.lanes, partition, consumer, command)
+    with suppress(*AWS_ERRORS):  # the lane is due, so the sweeper makes up for a lost notice
+        stack.inbox.queue.notify(partition)
+    return command
+
+
+def start(stack: Stack, action: Action, consumer: str, tasks: Iterable[Task], rate: float) -> Job:
+    """If the same job is running already, returns that one, whose rate may differ."""
+    return wiring.job_runner(stack.inbox).submit(action, consumer, list(tasks), rate)
+
+
+def wait(stack: Stack, job: Job, report: Callable[[str], None]) -> None:
+    """Start the job's tasks at its rate until none is left. If this stops, the sweeper carries on."""
+    runner = wiring.job_runner(stack.inbox)
+    while True:
+        runner.advance(clock.now(), only=job.id)
+        if (running := stack.inbox.jobs[job.id].read()) is None:
+            return
+        report(f"Started {running.started:,} of {count(job.total, 'object')}")
+        delay = min(max(running.next_at - clock.now(), SHORTEST_POLL), LONGEST_POLL)
+        clock.sleep(delay.total_seconds())
+
+
+def total_events(tasks: Iterable[Task]) -> int:
+    return sum(task.weight for task in tasks)

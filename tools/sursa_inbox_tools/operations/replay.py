@@ -1,0 +1,156 @@
+"""Running stored events again in one consumer."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from sursa_inbox.consumers.calls import Spec
+from sursa_inbox.errors import InboxError
+from sursa_inbox.model import replay as rules
+from sursa_inbox.model.command import Action, Command
+from sursa_inbox.model.job import Job, Task
+from sursa_inbox.model.keys import object_name
+from sursa_inbox.model.stored_event import StoredEvent
+from sursa_inbox_tools.operations import jobs
+from sursa_inbox_tools.operations.outcomes import NothingToDo
+from sursa_inbox_tools.operations.selection import Selection, find_event
+from sursa_inbox_tools.stack_lookup import Stack
+from sursa_inbox_tools.wording import count
+
+EVENTS_PER_TASK = 200  # a command is kept on its lane, which must stay small
+
+
+@dataclass(frozen=True)
+class Plan:
+    """It has no tasks if every object was refused."""
+
+    stack: Stack = field(repr=False)
+    consumer: str
+    tasks: tuple[Task, ...]
+    chosen: int
+    refusals: tuple[str, ...]  # one for each object that is left out
+    rate: float | None  # None for one named event, which needs no job
+
+    @property
+    def events(self) -> int:
+        return jobs.total_events(self.tasks)
+
+    @property
+    def objects(self) -> int:
+        return len({task.partition for task in self.tasks})
+
+    @property
+    def summary(self) -> str:
+        text = f"Replay {count(self.events, 'event')} on {count(self.objects, 'object')} in {self.consumer}"
+        if (newer := self.events - self.chosen) > 0:
+            text += f": {self.chosen:,} chosen, and {newer:,} newer so that it ends on the newest"
+        return f"{text}."
+
+
+def plan(
+    stack: Stack,
+    consumer: str,
+    selection: Selection,
+    rate: float,
+    report: Callable[[str], None],
+    *,
+    handled_since: datetime | None = None,
+    handled_until: datetime | None = None,
+    preview: bool = False,
+) -> Plan | NothingToDo:
+    """Refuses at once if the consumer has a bulk replay running, unless this is only a `preview`."""
+    spec = stack.consumer(consumer)
+    if not preview:
+        _refuse_a_second_job(stack, spec.name)
+    return _plan(stack, spec, _filtered(stack, spec, selection, handled_since, handled_until), rate, report)
+
+
+def plan_one(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
+    spec = stack.consumer(consumer)
+    event = find_event(stack.inbox, event_id)[0]
+    if reason := rules.why_not_replayable(event, spec.name):
+        raise InboxError(f"{event.id} cannot be replayed: {reason}.")
+    if not spec.takes(event.type, event.partition):
+        raise InboxError(f"{spec.name} does not take {event.type}.")
+    return _plan(stack, spec, [event], rate=None, report=lambda _: None)
+
+
+def apply(plan: Plan) -> Command | Job:
+    if plan.rate is None:
+        [task] = plan.tasks
+        return jobs.send_command(plan.stack, task.partition, plan.consumer, Action.REPLAY, task.events)
+    _refuse_a_second_job(plan.stack, plan.consumer)  # one may have started since the plan was made
+    return jobs.start(plan.stack, Action.REPLAY, plan.consumer, plan.tasks, plan.rate)
+
+
+def _refuse_a_second_job(stack: Stack, consumer: str) -> None:
+    """Otherwise a repeated request would run events twice."""
+    for job in stack.inbox.jobs.running():
+        if job.action is Action.REPLAY and job.consumer == consumer:
+            raise InboxError(
+                f"{job.id} is still replaying in {consumer}, and has started {job.started:,} of {job.total:,}. "
+                f"Let it end, or: sursa-inbox cancel {job.id}{stack.flags}"
+            )
+
+
+def _filtered(
+    stack: Stack, spec: Spec, selection: Selection, first: datetime | None, last: datetime | None
+) -> Iterable[StoredEvent]:
+    def handled_in_span(event: StoredEvent) -> bool:
+        result = event.results.get(spec.name)
+        return result is not None and (first or result.at) <= result.at <= (last or result.at)
+
+    # Nothing is handled before it is received.
+    until = min(filter(None, (selection.until, last)), default=None)
+    # A filter on an outcome means the outcome in this consumer.
+    consumer = spec.name if selection.state and selection.state != "closed" else None
+    events = replace(selection, until=until, consumer=consumer).events(stack.inbox)
+    return filter(handled_in_span, events) if first or last else events
+
+
+def _plan(
+    stack: Stack, spec: Spec, events: Iterable[StoredEvent], rate: float | None, report: Callable[[str], None]
+) -> Plan | NothingToDo:
+    by_object: defaultdict[str, list[StoredEvent]] = defaultdict(list)
+    for number, event in enumerate(events, 1):
+        if spec.takes(event.type, event.partition) and not rules.why_not_replayable(event, spec.name):
+            by_object[event.partition].append(replace(event, body=None, results={}))
+        report(f"Choosing: looked at {count(number, 'event')}")
+
+    tasks: list[Task] = []
+    refusals: list[str] = []
+    chosen = 0
+    for number, partition in enumerate(sorted(by_object), 1):
+        ids = [event.id for event in rules.oldest_first(by_object[partition])]
+        if spec.late == "deliver":
+            batches = (tuple(ids[at : at + EVENTS_PER_TASK]) for at in range(0, len(ids), EVENTS_PER_TASK))
+            tasks += [Task(partition, batch, len(batch)) for batch in batches]
+            chosen += len(ids)
+            continue
+        report(f"Checking object {number:,} of {len(by_object):,}")
+        match _through_newest(stack, spec, partition, ids):
+            case rules.Refused(reason):
+                refusals.append(f"{object_name(partition)}: {reason}.")
+            case Task() as task:
+                tasks.append(task)
+                chosen += len(ids)
+    if not tasks and not refusals:
+        return NothingToDo(f"No replayable events match for {spec.name}.")
+    return Plan(stack, spec.name, tuple(tasks), chosen, tuple(refusals), rate)
+
+
+def _through_newest(
+    stack: Stack, spec: Spec, partition: str, chosen: list[str]
+) -> Task | rules.Refused | None:
+    """The processor works this out again when the task starts, since newer events may have come by then."""
+    lanes = stack.inbox.lanes.of(partition)
+    skipped = lanes[spec.name].skipped if spec.name in lanes else ()
+    named = tuple(dict.fromkeys([chosen[0], *(each for each in chosen if each in skipped)]))
+    rows = [replace(row, body=None) for row in stack.inbox.history.of_object(partition)]
+    runs = rules.through_newest(
+        spec.name, lanes, named, rows, lambda row: spec.takes(row.type, row.partition)
+    )
+    if isinstance(runs, rules.Refused):
+        return runs
+    return Task(partition, named, len(runs)) if runs else None

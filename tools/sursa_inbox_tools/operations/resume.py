@@ -1,0 +1,39 @@
+"""Letting a paused consumer go on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from sursa_inbox.scheduling.pauses import wake
+from sursa_inbox_tools.operations.backlog import waiting_by_lane
+from sursa_inbox_tools.operations.outcomes import NothingToDo
+from sursa_inbox_tools.stack_lookup import Stack
+from sursa_inbox_tools.wording import count
+
+
+@dataclass(frozen=True)
+class Plan:
+    stack: Stack = field(repr=False)
+    consumer: str
+    waiting: int
+
+    @property
+    def summary(self) -> str:
+        return f"Resume {self.consumer}, with {count(self.waiting, 'event')} waiting."
+
+
+def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | NothingToDo:
+    # The name is looked up among the paused first, since that consumer may have been removed.
+    paused = {name.lower(): name for name in stack.inbox.pauses.all()}
+    if (name := paused.get(consumer.lower())) is None:
+        return NothingToDo(f"{stack.consumer(consumer).name} is not paused.")
+    return Plan(stack, name, sum(waiting for _, waiting in waiting_by_lane(stack, name, report)))
+
+
+def apply(plan: Plan) -> None:
+    clear_pause_and_breaker(plan.stack, plan.consumer)
+    wake(plan.stack.inbox.due_index, plan.stack.inbox.queue, plan.consumer)
+
+
+def clear_pause_and_breaker(stack: Stack, consumer: str) -> None:
+    stack.inbox.pauses.resume(consumer)
+    stack.inbox.breakers.close(consumer)

@@ -1,0 +1,56 @@
+"""Closing what waits for a consumer that was removed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from sursa_inbox.errors import InboxError
+from sursa_inbox.model.command import Action
+from sursa_inbox.model.job import Job, Task
+from sursa_inbox.model.stored_event import UNLOADED
+from sursa_inbox_tools.operations import jobs
+from sursa_inbox_tools.operations.backlog import waiting_by_lane
+from sursa_inbox_tools.operations.outcomes import NothingToDo
+from sursa_inbox_tools.operations.resume import clear_pause_and_breaker
+from sursa_inbox_tools.operations.survey import Survey
+from sursa_inbox_tools.stack_lookup import Stack
+from sursa_inbox_tools.wording import count
+
+RATE = 50  # no handler runs
+
+
+@dataclass(frozen=True)
+class Plan:
+    stack: Stack = field(repr=False)
+    consumer: str
+    partitions: tuple[str, ...]
+    events: int
+
+    @property
+    def summary(self) -> str:
+        events, objects = count(self.events, "event"), count(len(self.partitions), "object")
+        return f"Close {events} on {objects} as skipped by {self.consumer}."
+
+
+def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | NothingToDo:
+    if stack.catalog.broken or consumer == UNLOADED:
+        raise InboxError(
+            "Events that wait for a module which does not import cannot be retired. Fix or remove it."
+        )
+    survey, deployed = Survey(stack.inbox), set(stack.catalog.specs)
+    spellings = {lane.consumer for lane in survey.lanes(consumer)} or {consumer}
+    if not (removed := spellings - deployed):
+        raise InboxError(
+            f"{min(spellings)} is still deployed. Remove it and run `sam deploy`, or use `pause`."
+        )
+    name = min(removed)
+    if waiting := {lane.partition: events for lane, events in waiting_by_lane(stack, name, report)}:
+        return Plan(stack, name, tuple(sorted(waiting)), sum(waiting.values()))
+    if others := sorted({lane.consumer for lane in survey.lanes()} - deployed):
+        raise InboxError(f"Nothing waits for {name}, but something does for: {', '.join(others)}.")
+    return NothingToDo(f"Nothing waits for {name}, or for any other consumer that was removed.")
+
+
+def apply(plan: Plan) -> Job:
+    # Otherwise a later consumer of this name would start out paused.
+    clear_pause_and_breaker(plan.stack, plan.consumer)
+    return jobs.start(plan.stack, Action.RETIRE, plan.consumer, map(Task, plan.partitions), RATE)

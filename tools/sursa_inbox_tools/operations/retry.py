@@ -1,0 +1,54 @@
+"""Retrying one event that has failed."""
+
+from dataclasses import dataclass, field
+
+from sursa_inbox.errors import InboxError
+from sursa_inbox.model.command import Action, Command
+from sursa_inbox.model.lane import BlockReason, Lane
+from sursa_inbox.model.stored_event import StoredEvent
+from sursa_inbox_tools.operations import jobs
+from sursa_inbox_tools.operations.backlog import describe, why_not_waiting
+from sursa_inbox_tools.operations.outcomes import NothingToDo
+from sursa_inbox_tools.operations.selection import find_event
+from sursa_inbox_tools.stack_lookup import Stack
+
+RETRIABLE = (BlockReason.PARKED, BlockReason.RETRYING, BlockReason.BREAKER_OPEN)
+
+
+@dataclass(frozen=True)
+class Plan:
+    stack: Stack = field(repr=False)
+    consumer: str
+    event: StoredEvent = field(repr=False)
+    events_behind: int
+
+    @property
+    def summary(self) -> str:
+        return f"Retry 1 event in {self.consumer}: {describe(self.event)}, with {self.events_behind:,} behind it."
+
+
+def plan(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
+    spec = stack.consumer(consumer)
+    event = find_event(stack.inbox, event_id)[0]
+    if reason := why_not_waiting(event, spec):
+        advice = " To run it again, use `replay`." if spec.takes(event.type, event.partition) else ""
+        return NothingToDo(f"There is nothing to retry: {reason}.{advice}")
+    lane = stack.inbox.lanes.get(event.partition, spec.name)
+    if lane.block and lane.block.event != event.id:
+        raise InboxError(
+            f"{event.id} waits behind {lane.block.event}, which is {lane.block.reason}. Retry or skip that one."
+        )
+    if not is_retriable(lane):
+        return NothingToDo(
+            f"There is nothing to retry: {event.id} has not failed in {spec.name}, and is waiting to run."
+        )
+    waiting = stack.inbox.history.count_waiting(event.partition, spec.name)
+    return Plan(stack, spec.name, event, max(waiting - 1, 0))
+
+
+def apply(plan: Plan) -> Command:
+    return jobs.send_command(plan.stack, plan.event.partition, plan.consumer, Action.RETRY, (plan.event.id,))
+
+
+def is_retriable(lane: Lane) -> bool:
+    return lane.block is not None and lane.block.reason in RETRIABLE

@@ -1,0 +1,46 @@
+"""Letting a consumer go on without an event."""
+
+from dataclasses import dataclass, field
+
+from sursa_inbox.model.command import Action, Command
+from sursa_inbox.model.stored_event import StoredEvent
+from sursa_inbox_tools.operations import jobs
+from sursa_inbox_tools.operations.backlog import describe, why_not_waiting
+from sursa_inbox_tools.operations.outcomes import NothingToDo
+from sursa_inbox_tools.operations.selection import find_event
+from sursa_inbox_tools.stack_lookup import Stack
+
+
+@dataclass(frozen=True)
+class Plan:
+    stack: Stack = field(repr=False)
+    consumer: str
+    event: StoredEvent = field(repr=False)
+    waits_behind: str | None  # the id of another event, which blocks the lane
+    leaves_older_state: bool
+
+    @property
+    def summary(self) -> str:
+        text = f"Skip 1 event in {self.consumer}: {describe(self.event)}"
+        if self.waits_behind:
+            text += f", when its turn comes behind {self.waits_behind}"
+        if self.leaves_older_state:
+            text += (
+                f". It is the newest of a replay, so {self.consumer} will be left with an older state of "
+                "this object"
+            )
+        return f"{text}."
+
+
+def plan(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
+    spec = stack.consumer(consumer)
+    event = find_event(stack.inbox, event_id)[0]
+    if reason := why_not_waiting(event, spec):
+        return NothingToDo(f"There is nothing to skip: {reason}.")
+    lane = stack.inbox.lanes.get(event.partition, spec.name)
+    waits_behind = lane.block.event if lane.block and lane.block.event != event.id else None
+    return Plan(stack, spec.name, event, waits_behind, lane.would_stay_behind_without(event))
+
+
+def apply(plan: Plan) -> Command:
+    return jobs.send_command(plan.stack, plan.event.partition, plan.consumer, Action.SKIP, (plan.event.id,))
