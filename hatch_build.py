@@ -1,4 +1,4 @@
-"""Put a copy of the project into the wheel, for `demo`, `dev` and `init`."""
+"""Put the template, the entry points and the layer's build into the wheel, for `dev`, `init` and `sam build`."""
 
 import shutil
 from pathlib import Path
@@ -16,7 +16,8 @@ class ShipProject(BuildHookInterface):
         root = Path(self.root)
         scaffold = root / "tools/sursa_inbox_tools/scaffold"
         contents = run_path(str(scaffold / "contents.py"))
-        files = contents["matching"](root, (contents["TEMPLATE"], *contents["INBOX"], *contents["EXAMPLES"]))
+        patterns = (contents["TEMPLATE"], *contents["INBOX"], *contents["LAYER_BUILD"], *contents["EXAMPLES"])
+        files = contents["matching"](root, patterns)
         # Not the checkout's own: these may hold the builder's region, scope and private packages.
         for name in ("samconfig.toml", "functions/processor/requirements.txt"):
             files[name] = scaffold / "starter" / f"{name}.in"

@@ -2,7 +2,8 @@
 
 SAM does not tell a makefile build which architecture it is for, so one layer serves both. Python loads
 only the native modules whose names carry its own architecture, which lets the two sets lie side by side.
-Nothing installed here is run, so the build works on any system that has Python 3.13.
+Nothing installed here is run, so the build works on any system that has Python 3.13. It imports only the
+standard library, so a clone needs no environment for it.
 """
 
 import compileall
@@ -21,7 +22,7 @@ GLIBC_MINOR = 34  # Amazon Linux 2023 has glibc 2.34
 MOUNTED_AT = "/opt/python"
 
 
-def build(layer: Path) -> None:
+def build(package: Path, layer: Path) -> None:
     packages = layer / "python"
     shutil.rmtree(packages, ignore_errors=True)
     for architecture in ARCHITECTURES:
@@ -30,9 +31,7 @@ def build(layer: Path) -> None:
             install(architecture, installed)
             name_native_modules(architecture, installed)
             merge(installed, packages)
-    shutil.copytree(
-        SOURCE / "sursa_inbox", packages / "sursa_inbox", ignore=shutil.ignore_patterns("__pycache__")
-    )
+    shutil.copytree(package, packages / "sursa_inbox", ignore=shutil.ignore_patterns("__pycache__"))
     precompile(packages)
 
 
@@ -94,14 +93,17 @@ def precompile(packages: Path) -> None:
 
 
 def main(arguments: list[str]) -> None:
-    if len(arguments) != 1 or not arguments[0]:
-        sys.exit("Run `sam build`, or name the directory to build in: python3.13 build.py DIR")
+    if len(arguments) != 2 or not all(arguments):
+        sys.exit(
+            "Run `sam build`, or name the package and where to build: python3.13 build.py sursa_inbox DIR"
+        )
     if sys.implementation.cache_tag != "cpython-313":
         sys.exit("Lambda reads only Python 3.13's bytecode. Run this with python3.13.")
     if importlib.util.find_spec("pip") is None:
         sys.exit("This Python has no pip. Run `python3.13 -m ensurepip`.")
     sys.pycache_prefix = None  # PYTHONPYCACHEPREFIX would put the bytecode outside the layer
-    build(Path(arguments[0]).resolve())
+    package, layer = (Path(argument).resolve() for argument in arguments)
+    build(package, layer)
 
 
 if __name__ == "__main__":

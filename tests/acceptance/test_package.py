@@ -90,7 +90,7 @@ def installed(dist: Path, tmp_path_factory: pytest.TempPathFactory) -> Installed
 @pytest.fixture(scope="module")
 def new_project(installed: Installed) -> Project:
     installed.run("sursa-inbox", "init", "My Inbox")
-    return Project(installed.home / "My Inbox", installed.home)
+    return Project(installed.home / "My Inbox", installed.home, installed.home / "env/bin/sursa-inbox")
 
 
 def wheel_files(dist: Path) -> dict[str, bytes]:
@@ -127,12 +127,21 @@ def test_a_new_project_passes_its_own_tests(installed: Installed, new_project: P
     assert "2 passed" in installed.run("pytest", cwd=new_project.directory)
 
 
-def test_a_new_project_validates_and_builds(new_project: Project) -> None:
+def test_a_new_project_validates_and_builds_from_the_installed_package(
+    dist: Path, new_project: Project
+) -> None:
     assert "is a valid SAM Template" in new_project.sam("validate", "--lint").stdout
     new_project.sam("build")
 
     assert (new_project.artifact("Processor") / "consumers/search.py").is_file()
-    assert (new_project.artifact("InboxLayer") / "python/sursa_inbox/receive.py").is_file()
+    layer = new_project.artifact("InboxLayer") / "python"
+    built = {
+        path.relative_to(layer).as_posix(): path.read_bytes() for path in layer.glob("sursa_inbox/**/*.py")
+    }
+    wheel = wheel_files(dist).items()
+    assert built == {
+        name: data for name, data in wheel if name.startswith("sursa_inbox/") and name.endswith(".py")
+    }
 
 
 def test_a_git_url_installs_the_same_files_and_they_run(clone: Path, dist: Path, tmp_path: Path) -> None:

@@ -1,7 +1,10 @@
 """`init` and `init --upgrade`. tests/acceptance/test_package.py builds what they write."""
 
 import json
+import os
 import re
+import subprocess
+import sys
 import tomllib
 from dataclasses import replace
 from itertools import count
@@ -13,13 +16,15 @@ from click.testing import CliRunner
 from sursa_inbox_tools.cli.main import main
 from sursa_inbox_tools.project import SHIPPED
 from sursa_inbox_tools.scaffold.create import stack_name
+from sursa_inbox_tools.scaffold.origin import digest
+from sursa_inbox_tools.scaffold.pin import installed_version
 from sursa_inbox_tools.scaffold.release import installed_release
 
 NOW = installed_release()
 CHANGED, REMOVED, ADDED = (
-    "layers/inbox/sursa_inbox/clock.py",
+    "functions/sweeper/sweeper.py",
     "docs/local.md",
-    "layers/inbox/sursa_inbox/a/b.py",
+    "functions/new/new.py",
 )
 NEXT = replace(
     NOW,
@@ -88,6 +93,12 @@ def test_a_new_project_has_its_own_stack_and_all_that_the_template_names(project
     for link in re.findall(r"\]\((.+?)\)", (project / "README.md").read_text()):
         assert (project / link).is_file()
     assert (project / ".gitignore").is_file()
+
+
+def test_a_new_project_is_small_and_has_no_copy_of_the_inbox(project):
+    names = [name for name in files(project) if not name.startswith("docs/")]
+    assert len(names) <= 25
+    assert [name for name in names if "sursa_inbox/" in name] == []
 
 
 def test_the_docs_list_every_parameter():
@@ -254,3 +265,125 @@ def test_without_git_an_edited_template_is_refused_before_any_change(project, up
 def test_a_damaged_manifest_names_the_fix(project, upgrade, text):
     (project / ".sursa-inbox/manifest.json").write_text(text)
     assert "Restore it" in upgrade().stderr
+
+
+PIN = "layers/inbox/version.txt"
+EMBEDDED = "layers/inbox/sursa_inbox"
+OLD_INI = """[pytest]
+testpaths = tests
+# As in Lambda, so the tests run on the copy of sursa_inbox that is deployed.
+pythonpath = functions/processor layers/inbox
+"""
+PROGRAMS = {
+    "dev": (".", "sursa-inbox dev --port 0"),
+    "pytest": (".", "pytest"),
+    "build": ("layers/inbox", "make build-InboxLayer"),
+}
+
+
+def run_in(project, program, path=Path(sys.executable).parent):
+    folder, command = PROGRAMS[program]
+    env = os.environ | {"PATH": f"{path}{os.pathsep}{os.defpath}"}
+    return subprocess.run(
+        command.split(), cwd=project / folder, env=env, capture_output=True, text=True, timeout=60
+    )
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_another_version_than_the_projects_is_refused(project, program):
+    (project / PIN).write_text("10.0+0123456789ab\n")
+
+    result = run_in(project, program)
+
+    assert result.returncode != 0
+    assert f"is for sursa-inbox 10.0+0123456789ab, but {installed_version()} is installed" in result.stderr
+    assert "--upgrade" not in result.stderr
+
+
+@pytest.mark.parametrize("pin", [f"{NOW.version}+0123456789ab", "<<<<<<< HEAD"])
+def test_another_commit_or_a_damaged_pin_is_refused_until_an_upgrade(project, upgrade, pin):
+    (project / PIN).write_text(pin)
+    assert "init . --upgrade" in run_in(project, "pytest").stderr
+
+    assert upgrade(release=NOW).exit_code == 0
+
+    assert (project / PIN).read_bytes() == NOW.files[PIN]
+
+
+def test_a_build_without_the_command_names_the_version_to_install(project, tmp_path):
+    result = run_in(project, "build", path=tmp_path)
+
+    assert result.returncode != 0
+    assert f"needs sursa-inbox {installed_version()}" in result.stderr
+
+
+@pytest.fixture
+def old_project(project):
+    """In the shape that 0.1.0 wrote. tests/acceptance/test_upgrade.py upgrades a real one."""
+    manifest = json.loads((project / ".sursa-inbox/manifest.json").read_text())
+    del manifest["files"][PIN]
+    (project / PIN).unlink()
+    for name in ("layers/inbox/build.py", f"{EMBEDDED}/clock.py", f"{EMBEDDED}/aws/table.py"):
+        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).write_bytes(b"# old\n")
+        manifest["files"][name] = digest(b"# old\n")
+    (project / EMBEDDED / "aws/__pycache__").mkdir()
+    (project / EMBEDDED / "aws/__pycache__/table.cpython-311.pyc").touch()
+    (project / "pytest.ini").write_text(OLD_INI)
+    (project / ".sursa-inbox/manifest.json").write_text(json.dumps(manifest | {"version": "0.1.0"}))
+    return project
+
+
+def test_a_project_of_0_1_0_is_refused_until_an_upgrade_makes_it_like_a_new_one(
+    old_project, init, upgrade, tmp_path
+):
+    assert "is for sursa-inbox 0.1.0" in run_in(old_project, "dev").stderr
+
+    assert upgrade(release=NOW).exit_code == 0
+
+    init(tmp_path / "new/shop")
+    assert files(old_project) == files(tmp_path / "new/shop")
+    assert not (old_project / EMBEDDED).exists()
+    assert "2 passed" in run_in(old_project, "pytest").stdout
+
+
+@pytest.mark.parametrize("name", ["clock.py", "aws/added.py"])
+def test_the_users_work_in_the_old_copy_goes_only_when_asked_and_is_saved(old_project, upgrade, name):
+    (old_project / EMBEDDED / name).write_text("mine")
+    before = files(old_project)
+
+    assert f"{EMBEDDED}/{name}" in upgrade().stderr
+    assert files(old_project) == before
+
+    assert upgrade("--replace-edited").exit_code == 0
+    assert list(files(old_project / ".sursa-inbox/saved").values()) == [b"mine"]
+    assert not (old_project / EMBEDDED).exists()
+
+
+def test_an_upgrade_deletes_nothing_through_a_link(old_project, upgrade, tmp_path):
+    (old_project / EMBEDDED).rename(tmp_path / "elsewhere")
+    (old_project / EMBEDDED).symlink_to(tmp_path / "elsewhere")
+    before = files(tmp_path / "elsewhere")
+
+    assert "Remove the link" in upgrade().stderr
+    assert files(tmp_path / "elsewhere") == before
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("pythonpath=layers/inbox lib\n", "pythonpath= lib\n"),
+        (
+            "pythonpath =\n  lib\n  ./layers/inbox/\n  layers/inbox2\n",
+            "pythonpath =\n  lib\n  layers/inbox2\n",
+        ),
+        ("pythonpath = lib layers/inbox\r\n", "pythonpath = lib\r\n"),
+    ],
+)
+def test_the_users_own_pytest_settings_stay(old_project, upgrade, before, after):
+    own = "[pytest]\nrequired_plugins = mine\nnorecursedirs = layers/inbox\n"
+    (old_project / "pytest.ini").write_bytes((own + before).encode())
+
+    upgrade()
+
+    assert (old_project / "pytest.ini").read_bytes() == (own + after).encode()

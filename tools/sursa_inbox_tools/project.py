@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+import sursa_inbox
+
 CONSUMERS = Path("functions/processor/consumers")
 
+PACKAGE = Path(sursa_inbox.__file__).parent
 _HERE = Path(__file__).parent
-# A wheel carries a copy of the project; a checkout is the project.
+# A wheel carries them under shipped/; a checkout has them at its root.
 SHIPPED = _HERE / "shipped" if (_HERE / "shipped").is_dir() else _HERE.parent.parent
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sursa_inbox import Context, Event
 
-JOURNAL = Path("JOURNAL_PATH")  # filled in by Project.copy
+JOURNAL = Path("JOURNAL_PATH")  # filled in by Project.add_consumers
 
 
 def record(consumer: str, event: Event, context: Context, **more: object) -> None:

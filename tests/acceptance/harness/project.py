@@ -1,6 +1,7 @@
 """A copy of the project with consumers of its own, so that tests never build in the working tree."""
 
 import json
+import os
 import shutil
 import subprocess
 import time
@@ -17,10 +18,11 @@ DEPLOYED = ("template.yaml", "samconfig.toml", "functions", "layers", "statemach
 class Project:
     directory: Path
     scratch: Path
+    command: Path = SURSA_INBOX
 
     @classmethod
     def copy(cls, into: Path, *, consumers: Path) -> "Project":
-        """The modules in `consumers` join the project's examples. They can import `journal`."""
+        """The modules in `consumers` join the project's examples."""
         project = cls(into / "project", into / "scratch")
         project.directory.mkdir()
         project.scratch.mkdir()
@@ -30,13 +32,17 @@ class Project:
                 shutil.copytree(source, project.directory / source.name, ignore=leftovers)
             elif source.exists():
                 shutil.copy(source, project.directory)
-        shutil.copytree(consumers, project.consumers, ignore=leftovers, dirs_exist_ok=True)
-        journal = Path(__file__).with_name("journal.py").read_text()
-        (project.consumers.parent / "journal.py").write_text(
-            journal.replace("JOURNAL_PATH", str(project.journal))
-        )
-        project.journal.touch()
+        project.add_consumers(consumers)
         return project
+
+    def add_consumers(self, folder: Path) -> None:
+        """They can import `journal`."""
+        shutil.copytree(
+            folder, self.consumers, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True
+        )
+        journal = Path(__file__).with_name("journal.py").read_text()
+        (self.consumers.parent / "journal.py").write_text(journal.replace("JOURNAL_PATH", str(self.journal)))
+        self.journal.touch()
 
     @property
     def consumers(self) -> Path:
@@ -55,11 +61,13 @@ class Project:
         settings.mkdir(exist_ok=True)
         (settings / "metadata.json").write_text(json.dumps({"lastVersionCheck": time.time()}))
         env = environment(self.scratch, **{"__SAM_CLI_APP_DIR": str(settings)} | variables)
+        if (self.directory / ".sursa-inbox").is_dir():  # a clone must build without the command
+            env["PATH"] = os.pathsep.join([str(self.command.parent), env["PATH"]])
         return run([tool("bin/sam"), *arguments], cwd=self.directory, env=env)
 
     def cli(self, *arguments: str, check: bool = True, **variables: str) -> subprocess.CompletedProcess[str]:
         env = environment(self.scratch, **variables)
-        return run([SURSA_INBOX, *arguments], cwd=self.directory, env=env, check=check)
+        return run([self.command, *arguments], cwd=self.directory, env=env, check=check)
 
     def runs(self, **fields: object) -> list[dict[str, Any]]:
         """What the consumers wrote to the journal with these values, oldest first."""

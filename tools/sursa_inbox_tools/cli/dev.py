@@ -11,6 +11,7 @@ import click
 from sursa_inbox.model.scope import Scope
 from sursa_inbox_tools.cli.options import DEFAULT_PORT, with_scope
 from sursa_inbox_tools.project import CONSUMERS, SHIPPED, find_project
+from sursa_inbox_tools.scaffold.pin import check_project
 
 
 @click.command(short_help="Run the stack on this machine, with your consumers.")
@@ -41,6 +42,7 @@ def dev(port: int, consumers: Path | None, scope: Scope | None) -> None:
     from sursa_inbox_tools.dev.link import Link
     from sursa_inbox_tools.dev.stack import LocalStack
 
+    check_project(Path.cwd())
     link = Link.from_variables(os.environ, scope)
     project = find_project() or SHIPPED
     stack = LocalStack(project / "template.yaml", consumers or project / CONSUMERS, click.echo)

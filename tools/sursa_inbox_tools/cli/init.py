@@ -10,6 +10,7 @@ from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.cli.options import agreed, dry_run_option, yes_option
 from sursa_inbox_tools.scaffold.contents import TEMPLATE
 from sursa_inbox_tools.scaffold.create import check_empty, project_files, stack_name, write_new
+from sursa_inbox_tools.scaffold.embedded import EMBEDDED, PYTEST_INI
 from sursa_inbox_tools.scaffold.release import installed_release
 from sursa_inbox_tools.scaffold.upgrade import RESOLVE, SAVED, Upgrade, carry_out, plan_upgrade
 from sursa_inbox_tools.terminal import say
@@ -85,7 +86,14 @@ def _upgrade(folder: Path, *, replace_edited: bool, dry_run: bool, yes: bool) ->
 
 def _describe(upgrade: Upgrade) -> Iterator[str]:
     yield f"From {upgrade.origin.version} to {upgrade.release.version}:"
+    if (upgrade.project / EMBEDDED).exists():
+        yield f"  remove  {EMBEDDED}/ (the installed package takes its place)"
     for name, content in upgrade.changes.items():
+        if name.startswith(f"{EMBEDDED}/") and name not in upgrade.edited:
+            continue
+        if name == PYTEST_INI:
+            yield f"  edit    {name} (to test with the installed package)"
+            continue
         action = "remove" if content is None else "replace" if (upgrade.project / name).exists() else "add"
         yield f"  {action:<8}{name}{' (you have edited it)' if name in upgrade.edited else ''}"
     for name in upgrade.kept:

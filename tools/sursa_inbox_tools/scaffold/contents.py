@@ -6,6 +6,7 @@ The build hook runs this file by its path, so it imports only the standard libra
 from pathlib import Path
 
 TEMPLATE = "template.yaml"
+LAYER = "layers/inbox"
 
 # Lists of what to take, so that nothing private in a builder's checkout can come along.
 # An upgrade replaces these.
@@ -20,13 +21,10 @@ INBOX = (
     "functions/reconciler/reconciler.py",
     "functions/rotator/rotator.py",
     "functions/sweeper/sweeper.py",
-    "layers/inbox/Makefile",
-    "layers/inbox/build.py",
-    "layers/inbox/requirements.txt",
-    "layers/inbox/sursa_inbox/**/*.py",
-    "layers/inbox/sursa_inbox/py.typed",
     "statemachines/*.asl.json",
 )
+# These stay in the wheel, where a project's `sam build` runs them.
+LAYER_BUILD = (f"{LAYER}/Makefile", f"{LAYER}/build.py", f"{LAYER}/requirements.txt")
 # `dev` runs these outside a project.
 EXAMPLES = ("functions/processor/consumers/help_center.py", "functions/processor/consumers/unanswered.py")
 

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.scaffold.contents import TEMPLATE
-from sursa_inbox_tools.scaffold.origin import MANIFEST, PRISTINE, Origin
-from sursa_inbox_tools.scaffold.release import Release
+from sursa_inbox_tools.scaffold.origin import MANIFEST, PRISTINE, Origin, Release
 
 # The files that are the user's from the start. Their suffix keeps git, pytest and mypy from acting on them here.
 STARTER = Path(__file__).with_name("starter")

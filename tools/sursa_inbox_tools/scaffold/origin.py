@@ -8,7 +8,6 @@ from pathlib import Path
 from packaging.version import Version
 
 from sursa_inbox.errors import InboxError
-from sursa_inbox_tools.scaffold.release import Release
 
 FOLDER = ".sursa-inbox"
 MANIFEST = f"{FOLDER}/manifest.json"
@@ -23,6 +22,13 @@ def with_lf(content: bytes) -> bytes:
 
 def digest(content: bytes) -> str:
     return sha256(with_lf(content)).hexdigest()
+
+
+@dataclass(frozen=True)
+class Release:
+    version: str
+    template: bytes
+    files: dict[str, bytes]
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,16 @@
 Each write is a rename and the manifest is written last, so a run that was cut short can be repeated.
 """
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.scaffold.contents import TEMPLATE
+from sursa_inbox_tools.scaffold.embedded import EMBEDDED, PYTEST_INI, embedded_files, use_installed_package
 from sursa_inbox_tools.scaffold.merge import has_conflicts, merge
-from sursa_inbox_tools.scaffold.origin import FOLDER, MANIFEST, PRISTINE, Origin, digest
-from sursa_inbox_tools.scaffold.release import Release
+from sursa_inbox_tools.scaffold.origin import FOLDER, MANIFEST, PRISTINE, Origin, Release, digest
+from sursa_inbox_tools.scaffold.pin import PIN
 
 SAVED = f"{FOLDER}/saved"
 DRAFT = f"{FOLDER}/file.draft"
@@ -36,7 +38,8 @@ class Upgrade:
     def needed(self) -> bool:
         recorded = self.origin == Origin.of(self.release)
         merged = digest(_pristine(self.project).read_bytes()) == digest(self.release.template)
-        return bool(self.changes) or not (recorded and merged) or (self.project / NEXT_PRISTINE).exists()
+        leftovers = any((self.project / name).exists() for name in (NEXT_PRISTINE, EMBEDDED))
+        return bool(self.changes) or not (recorded and merged) or leftovers
 
     @property
     def conflicts(self) -> bool:
@@ -57,17 +60,21 @@ def plan_upgrade(project: Path, release: Release) -> Upgrade:
         raise InboxError(f"An earlier merge is unfinished. {RESOLVE} Then run this again.")
 
     changes, edited, kept = {}, [], []
-    for name in sorted(old.digests | new.digests):
+    for name in sorted({*old.digests, *new.digests, *embedded_files(project)}):
         content = _read(project / name)
         found = None if content is None else digest(content)
         if found == new.digests.get(name):
             continue
-        if found is not None and old.digests.get(name) == new.digests.get(name):
+        is_edited = name != PIN and found not in (None, old.digests.get(name))
+        if is_edited and name in new.digests and old.digests.get(name) == new.digests[name]:
             kept.append(name)
             continue
         changes[name] = release.files.get(name)
-        if found not in (None, old.digests.get(name)):
+        if is_edited:
             edited.append(name)
+    ini = _read(project / PYTEST_INI)
+    if PIN not in old.digests and ini and (converted := use_installed_package(ini)) != ini:
+        changes[PYTEST_INI] = converted
     merged = merge(yours=yours, old=_pristine(project).read_bytes(), new=release.template)
     return Upgrade(project, release, old, changes, edited, kept, None if merged == yours else merged)
 
@@ -83,6 +90,8 @@ def carry_out(upgrade: Upgrade) -> None:
             (project / name).unlink()
         else:
             _write(project, name, new)
+    if (project / EMBEDDED).exists():  # only bytecode and empty folders are left
+        shutil.rmtree(project / EMBEDDED)
     _replace_template(upgrade)
     _write(project, MANIFEST, Origin.of(upgrade.release).to_bytes())
 
