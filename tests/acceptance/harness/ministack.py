@@ -117,6 +117,14 @@ class Stack:
         """Run the sweeper now, as its schedule does once a minute."""
         self.invoke("Sweeper", json.loads((self.project.directory / "events/schedule.json").read_text()))
 
+    def stop_schedules(self) -> None:
+        """Until the next deploy, the sweeper and the reconciler run only when a test calls them."""
+        for resource in self.aws.client("cloudformation").describe_stack_resources(StackName=self.name)[
+            "StackResources"
+        ]:
+            if resource["ResourceType"] == "AWS::Events::Rule":
+                self.aws.client("events").disable_rule(Name=resource["PhysicalResourceId"])
+
     def queue_is_empty(self) -> bool:
         counts = self.aws.client("sqs").get_queue_attributes(
             QueueUrl=self.outputs["Queue"],
