@@ -387,3 +387,13 @@ def test_the_users_own_pytest_settings_stay(old_project, upgrade, before, after)
     upgrade()
 
     assert (old_project / "pytest.ini").read_bytes() == (own + after).encode()
+
+
+def test_the_version_tells_other_code_from_other_line_ends(tmp_path, monkeypatch):
+    monkeypatch.setattr("sursa_inbox_tools.scaffold.pin.PACKAGE", tmp_path)
+    versions = []
+    for code in (b"a = 1\n", b"a = 1\r\n", b"a = 2\n"):
+        (tmp_path / "module.py").write_bytes(code)
+        versions.append(installed_version())
+
+    assert versions[0] == versions[1] != versions[2]
