@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 from threading import Thread
 
-Answer = Callable[[str, bytes], object]  # from the operation's name (none for S3) and the request's body
+Response = Callable[[str, bytes], object]  # from the operation's name (none for S3) and the request's body
 
 
 @contextmanager
-def serving(answer: Answer) -> Iterator[str]:
+def serving(answer: Response) -> Iterator[str]:
     class Handler(StreamRequestHandler):
         disable_nagle_algorithm = True
 

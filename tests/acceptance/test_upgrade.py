@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from sursa_inbox_tools.simulator import Answer, Sursa, serve
+from sursa_inbox_tools.simulator import Response, Sursa, serve
 from tests.acceptance.harness.ministack import MiniStack, Stack
 from tests.acceptance.harness.processes import ROOT, environment, eventually, run, tool, unavailable
 from tests.acceptance.harness.project import Project
@@ -61,7 +61,7 @@ def leave_a_feed_half_read(stack: Stack, sursa: Sursa) -> None:
     for second in range(4):
         sursa.emit("card.updated", "held", created_at=start + timedelta(seconds=second), deliver=False)
     sursa.feed_order, sursa.page_size = "newest", 2
-    sursa.fail("/v1/webhook-events", Answer(403), after=1)
+    sursa.fail("/v1/webhook-events", Response(403), after=1)
     assert stack.cli("reconcile", "--since", "2h", check=False).returncode != 0
     sursa.page_size = 100
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from sursa_inbox import GiveUp
-from sursa_inbox_tools.simulator import Answer, new_secret
+from sursa_inbox_tools.simulator import Response, new_secret
 from tests.support.crashes import at_every_call
 from tests.support.world import URL, Killed, aws_error, ids
 
@@ -149,7 +149,7 @@ def test_an_endpoint_is_adopted_and_the_admin_key_can_stay_out_of_aws(fresh, mon
 def test_a_wrong_pasted_secret_does_not_replace_the_right_one(fresh, outage):
     fresh.cli("connect", *FLAGS, "-y")
     [endpoint_id] = fresh.sursa.endpoints
-    fresh.sursa.fail("/test", Answer(503), times=4 * outage)
+    fresh.sursa.fail("/test", Response(503), times=4 * outage)
     output = fresh.cli(
         "connect", "--adopt", endpoint_id, "-y", env={"SURSA_WEBHOOK_SECRET": new_secret()}, code=1
     )
@@ -247,7 +247,7 @@ def test_a_narrowed_endpoint_narrows_the_feed_even_when_the_next_check_fails(wor
         inside, _outside = world.event(), world.event(object_id="f", collection="finance")
         assert world.reconcile()["status"] == "done"
         assert app.done[-1:] == ids(inside)
-        world.sursa.fail(world.endpoint.id, Answer(500), times=4)
+        world.sursa.fail(world.endpoint.id, Response(500), times=4)
     assert (len(world.rows()), len(world.logged("endpoint_not_read"))) == (2, 1)
 
 
@@ -277,7 +277,7 @@ def test_an_endpoint_whose_secret_is_not_the_stored_one_is_not_resumed(world):
 
 def test_an_address_that_sursa_refuses_is_forgotten(fresh):
     fresh.before(
-        lambda call: "pending" in repr(call.params), lambda: fresh.sursa.fail("/v1/webhooks", Answer(422))
+        lambda call: "pending" in repr(call.params), lambda: fresh.sursa.fail("/v1/webhooks", Response(422))
     )
     fresh.cli("connect", *FLAGS, "--url", "https://typo.example", "-y", code=1)
     assert "not connected" in fresh.cli("disconnect")

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from sursa_inbox.consumers.calls import Failed
-from sursa_inbox_tools.simulator import Answer
+from sursa_inbox_tools.simulator import Response
 from tests.support.command import run
 
 
@@ -44,9 +44,9 @@ FAULTS = {
         "events: *, not card.*",
     ),
     "recovery": (lambda w: w.time.advance(hours=3), "3 h old"),
-    "assumed: Delivery": (lambda w: w.sursa.fail("deliveries", Answer(200, body=b"[]")), '"Lists"'),
-    "assumed: Errors": (lambda w: w.sursa.fail("wh_0000", Answer(404)), "error format"),
-    "assumed: Object card": (lambda w: w.sursa.fail("/v1/cards", Answer(404)), "--object-path card=PATH"),
+    "assumed: Delivery": (lambda w: w.sursa.fail("deliveries", Response(200, body=b"[]")), '"Lists"'),
+    "assumed: Errors": (lambda w: w.sursa.fail("wh_0000", Response(404)), "error format"),
+    "assumed: Object card": (lambda w: w.sursa.fail("/v1/cards", Response(404)), "--object-path card=PATH"),
     "consumer typo": (lambda w: w.consumer("typo", "card.updatd"), "Did you mean card.updated?"),
     "consumer far": (lambda w: w.consumer("far", "question.*"), "outside the scope"),
     "consumer mirror": (lambda w: w.inbox.reader_key.write(" "), "set SURSA_READER_KEY"),

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from sursa_inbox.processing import backlog
-from sursa_inbox_tools.simulator import Answer
+from sursa_inbox_tools.simulator import Response
 
 MINUTE = timedelta(minutes=1)
 
@@ -61,7 +61,7 @@ def test_a_wrong_path_is_a_failure_and_never_gone(world, calls):
 
 @pytest.mark.parametrize(
     "answer",
-    [Answer(404, body=b"<html>"), Answer(401), Answer(403), Answer(200, body=b"[]"), Answer(0)],
+    [Response(404, body=b"<html>"), Response(401), Response(403), Response(200, body=b"[]"), Response(0)],
     ids=str,
 )
 def test_any_other_answer_is_a_failure(world, calls, answer):
@@ -74,7 +74,7 @@ def test_any_other_answer_is_a_failure(world, calls, answer):
 
 
 def test_a_429_waits_on_every_object_and_uses_no_attempt(world, calls):
-    world.sursa.fail("/v1/cards", Answer(429, {"Retry-After": "90"}))
+    world.sursa.fail("/v1/cards", Response(429, {"Retry-After": "90"}))
     world.deliver(first := change(world), change(world, object_id="c2"))
     world.wait(seconds=89)
     assert (calls, len(world.sursa.requests)) == ([], 1)

@@ -5,7 +5,7 @@ import pytest
 
 from sursa_inbox.errors import AssumptionError, SursaRefused, SursaUnavailable
 from sursa_inbox.processing import backlog
-from sursa_inbox_tools.simulator import Answer
+from sursa_inbox_tools.simulator import Response
 from tests.support.crashes import at_every_call
 from tests.support.world import ids
 
@@ -25,7 +25,7 @@ def progress(world):
 def hold_the_newest(world, number):
     """The feed lists the newest first, and fails after a page of that many."""
     world.sursa.feed_order, world.sursa.page_size = "newest", number
-    world.sursa.fail(FEED, Answer(500), after=1, times=4)
+    world.sursa.fail(FEED, Response(500), after=1, times=4)
     with pytest.raises(SursaUnavailable):
         world.reconcile()
     assert sum(item.get("state") == "held" for item in world.items()) == number
@@ -72,11 +72,11 @@ def test_a_newest_first_read_that_fails_half_way_does_not_let_the_newer_event_ru
 @pytest.mark.parametrize(
     ("answer", "error", "message"),
     [
-        (Answer(429), SursaUnavailable, "429"),
-        (Answer(500), SursaUnavailable, "500"),
-        (Answer(200, body=b"<html>"), AssumptionError, '"Lists": it is not JSON'),
-        (Answer(200, body=json.dumps({"data": [{}] * 200}).encode()), AssumptionError, "next_cursor"),
-        (Answer(302, {"location": "https://elsewhere.example"}), SursaRefused, "not followed"),
+        (Response(429), SursaUnavailable, "429"),
+        (Response(500), SursaUnavailable, "500"),
+        (Response(200, body=b"<html>"), AssumptionError, '"Lists": it is not JSON'),
+        (Response(200, body=json.dumps({"data": [{}] * 200}).encode()), AssumptionError, "next_cursor"),
+        (Response(302, {"location": "https://elsewhere.example"}), SursaRefused, "not followed"),
     ],
 )
 def test_a_bad_page_leaves_the_checkpoint_and_is_no_success(world, app, capsys, answer, error, message):
@@ -95,7 +95,7 @@ def test_retry_after_is_honoured(world, app, wait, recovered_at_once):
     event = world.event()
     world.time.advance(minutes=16)
     start = world.time.now()
-    world.sursa.fail(FEED, Answer(429, {"Retry-After": str(wait)}))
+    world.sursa.fail(FEED, Response(429, {"Retry-After": str(wait)}))
     if not recovered_at_once:
         with pytest.raises(SursaUnavailable):
             world.reconcile(0)
@@ -119,7 +119,7 @@ def test_500_events_of_one_second_across_pages_are_all_recovered_once(world):
 def test_a_held_event_runs_when_it_is_delivered_though_the_feed_keeps_failing(world, app):
     world.sursa.page_size = 1
     e1, _ = world.event(), world.event()
-    world.sursa.fail(FEED, Answer(500), after=1, times=99)
+    world.sursa.fail(FEED, Response(500), after=1, times=99)
     with pytest.raises(SursaUnavailable):
         world.reconcile()
     world.deliver(e1)
@@ -129,7 +129,7 @@ def test_a_held_event_runs_when_it_is_delivered_though_the_feed_keeps_failing(wo
 def test_an_expired_cursor_starts_the_window_again(world, app):
     world.sursa.page_size = 1
     events = [world.event(), world.event()]
-    world.sursa.fail("cursor=", Answer(400))
+    world.sursa.fail("cursor=", Response(400))
     with pytest.raises(SursaRefused):
         world.reconcile()
     assert progress(world).window.cursor is None
@@ -263,7 +263,7 @@ def test_each_problem_with_the_key_names_its_fix(world, app):
 
 
 def test_an_old_window_is_not_the_end_and_the_endpoint_waits_for_the_newer_events(world, app):
-    world.sursa.fail(FEED, Answer(500), times=4)
+    world.sursa.fail(FEED, Response(500), times=4)
     with pytest.raises(SursaUnavailable):
         world.reconcile()
     e1, e2 = world.event(), world.event()

@@ -3,7 +3,7 @@
 import pytest
 
 from sursa_inbox.errors import Busy, SursaRefused, SursaUnavailable
-from sursa_inbox_tools.simulator import Answer, new_secret, sign
+from sursa_inbox_tools.simulator import Response, new_secret, sign
 from tests.support.crashes import at_every_call
 
 
@@ -116,7 +116,7 @@ def test_the_schedule_rotates_by_age_and_not_at_all_without_a_key(world):
 
 
 def test_a_refused_rotation_is_not_left_pending(world):
-    world.sursa.fail("rotate-secret", Answer(403))
+    world.sursa.fail("rotate-secret", Response(403))
     with pytest.raises(SursaRefused):
         rotate(world)
     assert world.inbox.setup.rotation.read().attempt is None
@@ -133,7 +133,7 @@ def test_whatever_finishes_a_rotation_for_a_leak_makes_a_new_secret_and_keeps_no
 
 def test_a_refusal_after_a_lost_reply_leaves_the_attempt_for_the_daily_run(world):
     world.sursa.lose_reply("rotate-secret")
-    world.sursa.fail("rotate-secret", Answer(409), after=1)
+    world.sursa.fail("rotate-secret", Response(409), after=1)
     with pytest.raises(SursaRefused):
         rotate(world)
     rotate(world, "daily", every_days=90)

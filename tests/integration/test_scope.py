@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 
 from sursa_inbox.errors import SursaRefused, SursaUnavailable
-from sursa_inbox_tools.simulator import Answer
+from sursa_inbox_tools.simulator import Response
 from tests.support.world import ids
 
 SECRET_TEXT = "Merger plans"
@@ -119,7 +119,7 @@ def test_the_operators_own_reader_key_lets_nothing_in(world):
     assert "0 recovered, 0 out of scope, 1 withheld" in world.cli("reconcile", env=keys)
 
 
-@pytest.mark.parametrize("answer", [Answer(500), Answer(200, body=b"{}")], ids=str)
+@pytest.mark.parametrize("answer", [Response(500), Response(200, body=b"{}")], ids=str)
 def test_an_object_that_cannot_be_read_does_not_stop_the_recovery_of_others(world, answer):
     world.connect()
     app, odd, card = world.consumer(), world.event("comment.created", "m1"), world.event()
@@ -142,7 +142,7 @@ def test_a_page_that_a_rate_limit_cuts_short_gets_further_each_time(world, again
     world.reconcile() if again else world.time.advance(minutes=16)
     world.inbox.reader_key.write(world.reader_key)
     for _ in range(2):
-        world.sursa.fail("/v1/cards", Answer(429, {"Retry-After": "60"}), after=2)
+        world.sursa.fail("/v1/cards", Response(429, {"Retry-After": "60"}), after=2)
         with pytest.raises(SursaUnavailable):
             world.invoke("Reconciler", {"request": {"since": "2026-12-31T00:00Z"}} if again and not _ else {})
         world.time.advance(60)

@@ -7,7 +7,7 @@ from sursa_inbox import Consumer, GiveUp, Mirror, RetryLater
 from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.consumers.calls import Failed
 from sursa_inbox.errors import InboxError
-from sursa_inbox_tools.simulator import Answer
+from sursa_inbox_tools.simulator import Response
 from tests.simulation.checker import Journal, Run, Sent, require
 from tests.simulation.faults import FaultyWorld
 from tests.support.world import Hang, Killed
@@ -59,7 +59,7 @@ class Story:
 
     def receive(self, headers, body):
         if self.down:
-            return Answer(502)
+            return Response(502)
         event = self.journal.events.get(json.loads(body)["id"]) or Sent("", "", "", 0, True)
         self.withheld()
         event.tried = min(event.tried, self.world.tick())
@@ -88,7 +88,7 @@ class Story:
         if self.rng.random() < 0.5:
             self.unreadable |= set(self.cards)
             self.sursa.fail(
-                "/v1/", Answer(self.rng.choice((0, 429, 500))), after=self.rng.randrange(4), times=4
+                "/v1/", Response(self.rng.choice((0, 429, 500))), after=self.rng.randrange(4), times=4
             )
             return
         self.down = not self.down
@@ -117,7 +117,7 @@ class Story:
 
     def reconcile(self):
         if self.troubled and self.rng.random() < 0.3:
-            self.sursa.fail("cursor=", Answer(500), after=self.rng.randrange(2), times=4)
+            self.sursa.fail("cursor=", Response(500), after=self.rng.randrange(2), times=4)
         self.world.attempt("Reconciler", {})
 
     def someone_else(self):

@@ -31,7 +31,7 @@ from sursa_inbox_tools.dev.link import Link
 from sursa_inbox_tools.dev.template import Template
 from sursa_inbox_tools.project import SHIPPED
 from sursa_inbox_tools.samconfig import SamConfig
-from sursa_inbox_tools.simulator import Answer, Sursa, sign
+from sursa_inbox_tools.simulator import Response, Sursa, sign
 from sursa_inbox_tools.stack_lookup import Stack
 from tests.support import policies
 
@@ -248,7 +248,7 @@ class World:
 
     def request(self, headers, body):
         reply = self.invoke("Receiver", api_request(headers, body)) or {"statusCode": 500}
-        return Answer(reply["statusCode"], reply.get("headers", {}), reply.get("body", "").encode())
+        return Response(reply["statusCode"], reply.get("headers", {}), reply.get("body", "").encode())
 
     def take_notices(self):
         sqs, queue, bodies = self.clients["sqs"], self.resources.queue, []

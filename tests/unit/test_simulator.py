@@ -11,7 +11,7 @@ import pytest
 import urllib3
 from standardwebhooks import Webhook
 
-from sursa_inbox_tools.simulator import Answer, Sursa, new_secret, post, serve, sign
+from sursa_inbox_tools.simulator import Response, Sursa, new_secret, post, serve, sign
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 URL = "http://127.0.0.1/hook"
@@ -24,7 +24,7 @@ class World:
 
     def __init__(self):
         self.time = START
-        self.receiver = lambda: Answer(204)
+        self.receiver = lambda: Response(204)
         self.headers, self.bodies = [], []
         self.sursa = Sursa(lambda: self.time, self.receive, seed=1)
 
@@ -148,7 +148,7 @@ def test_a_thin_delivery_has_no_data(world, sursa):
 
 def test_nine_failures_exhaust_a_delivery_and_the_tenth_pauses_until_a_resume(world, sursa):
     endpoint, times = sursa.register(URL), []
-    world.receiver = lambda: times.append(world.time) or Answer(302)
+    world.receiver = lambda: times.append(world.time) or Response(302)
     for _ in range(3):
         sursa.emit("card.updated")
     world.run()
@@ -156,7 +156,7 @@ def test_nine_failures_exhaust_a_delivery_and_the_tenth_pauses_until_a_resume(wo
         assert 0.8 <= (times[index + 1] - times[index]) / timedelta(minutes=minutes) <= 1.2
     assert [headers["x-kb-attempt"] for headers in world.headers] == list("1234567891")
     assert endpoint.status == "paused"
-    world.receiver = lambda: Answer(200)
+    world.receiver = lambda: Response(200)
     world.call("POST", f"/v1/webhooks/{endpoint.id}/resume")
     assert sursa.deliver() == 2
     listed = world.listing(f"/v1/webhooks/{endpoint.id}/deliveries", limit=2)
@@ -176,7 +176,7 @@ def test_nine_failures_exhaust_a_delivery_and_the_tenth_pauses_until_a_resume(wo
     ],
 )
 def test_retry_after_delays_the_next_attempt_by_a_day_at_most(world, sursa, status, value, minutes):
-    world.receiver = lambda: Answer(status, {"Retry-After": value})
+    world.receiver = lambda: Response(status, {"Retry-After": value})
     sursa.register(URL)
     sursa.emit("card.updated")
     sursa.deliver()
@@ -184,7 +184,7 @@ def test_retry_after_delays_the_next_attempt_by_a_day_at_most(world, sursa, stat
 
 
 def test_gone_disables_the_endpoint(world, sursa):
-    world.receiver = lambda: Answer(410)
+    world.receiver = lambda: Response(410)
     endpoint = sursa.register(URL)
     sursa.emit("card.updated")
     world.run()
@@ -205,7 +205,7 @@ def test_a_lost_answer_makes_a_duplicate_and_a_withheld_event_can_come_late(worl
 def test_another_thread_can_call_in_during_a_delivery_but_not_overtake_it(world, sursa):
     endpoint, nested = sursa.register(URL), []
     with ThreadPoolExecutor(1) as pool:
-        world.receiver = lambda: nested.append(pool.submit(sursa.deliver).result(5)) or Answer(202)
+        world.receiver = lambda: nested.append(pool.submit(sursa.deliver).result(5)) or Response(202)
         assert world.call("POST", f"/v1/webhooks/{endpoint.id}/test") == (200, {"status_code": 202})
         sursa.emit("card.updated")
         sursa.emit("card.updated")
@@ -242,7 +242,7 @@ def test_an_idempotency_key_recovers_a_lost_reply(world, sursa):
 
 
 def test_a_planned_failure_has_no_effect(world, sursa):
-    sursa.fail("/webhooks", Answer(503), after=1, times=2)
+    sursa.fail("/webhooks", Response(503), after=1, times=2)
     assert [world.call("POST", "/v1/webhooks", {"url": URL})[0] for _ in range(4)] == [201, 503, 503, 201]
     assert (len(sursa.endpoints), len(sursa.requests)) == (2, 4)
 
@@ -317,7 +317,7 @@ def test_the_served_api_answers_over_http_and_can_drop_the_connection(sursa, cap
     headers = {"Authorization": f"Bearer {sursa.admin_key}"}
     with serve(sursa) as base:
         assert post(f"{base}/v1/webhooks", headers, json.dumps({"url": URL}).encode()).status == 201
-        sursa.fail("/moved", Answer(307, {"Location": f"{base}/v1/webhooks"}))
+        sursa.fail("/moved", Response(307, {"Location": f"{base}/v1/webhooks"}))
         assert post(f"{base}/moved", headers, b"").status == 307
         sursa.lose_reply("/webhooks")
         assert post(f"{base}/v1/webhooks", headers, b"").status == 0

@@ -24,6 +24,7 @@ class Plan:
 
 
 def plan(stack: Stack, job_id: str) -> Plan | NothingToDo:
+    stack.check_version()
     running = {job.id: job for job in stack.inbox.jobs.running()}
     if (job := running.get(job_id.lower())) is None:
         others = f"Running now: {', '.join(running) or 'none'}."

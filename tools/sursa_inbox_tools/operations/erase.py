@@ -36,12 +36,14 @@ class Plan:
 
 
 def plan(stack: Stack, event_id: str) -> Plan:
+    stack.check_version()
     events = _without_bodies(find_event(stack.inbox, event_id))
     _refuse_the_end_of_a_replay(stack, events[0])
     return Plan(stack, events)
 
 
 def plan_object(stack: Stack, object_type: str, object_id: str) -> Plan:
+    stack.check_version()
     if not (events := _without_bodies(stack.inbox.history.of_object(object_key(object_type, object_id)))):
         raise InboxError("No event of that object is stored. An id is matched exactly, letter case included.")
     return Plan(stack, events)

@@ -35,6 +35,7 @@ class Waiting:
 
 def plan(stack: Stack, consumer: str) -> Plan | NothingToDo:
     """Reads no lanes, so that a large backlog cannot delay the pause. `count_waiting` does that."""
+    stack.check_version()
     name = stack.consumer(consumer).name
     return NothingToDo(f"{name} is paused already.") if is_paused(stack, name) else Plan(stack, name)
 

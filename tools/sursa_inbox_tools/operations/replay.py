@@ -60,6 +60,7 @@ def plan(
     preview: bool = False,
 ) -> Plan | NothingToDo:
     """Refuses at once if the consumer has a bulk replay running, unless this is only a `preview`."""
+    stack.check_version()
     spec = stack.consumer(consumer)
     if not preview:
         _refuse_a_second_job(stack, spec.name)
@@ -67,6 +68,7 @@ def plan(
 
 
 def plan_one(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
+    stack.check_version()
     spec = stack.consumer(consumer)
     event = find_event(stack.inbox, event_id)[0]
     if reason := rules.why_not_replayable(event, spec.name):

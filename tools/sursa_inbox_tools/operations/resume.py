@@ -22,6 +22,7 @@ class Plan:
 
 
 def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | NothingToDo:
+    stack.check_version()
     # The name is looked up among the paused first, since that consumer may have been removed.
     paused = {name.lower(): name for name in stack.inbox.pauses.all()}
     if (name := paused.get(consumer.lower())) is None:

@@ -32,6 +32,7 @@ class Plan:
 
 
 def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | NothingToDo:
+    stack.check_version()
     if stack.catalog.broken or consumer == UNLOADED:
         raise InboxError(
             "Events that wait for a module which does not import cannot be retired. Fix or remove it."

@@ -27,6 +27,7 @@ class Plan:
 
 
 def plan(stack: Stack, consumer: str, rate: float, report: Callable[[str], None]) -> Plan | NothingToDo:
+    stack.check_version()
     name = stack.consumer(consumer).name
     tasks = [
         Task(lane.partition, (lane.block.event,), max(waiting, 1))

@@ -33,6 +33,7 @@ class Plan:
 
 
 def plan(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
+    stack.check_version()
     spec = stack.consumer(consumer)
     event = find_event(stack.inbox, event_id)[0]
     if reason := why_not_waiting(event, spec):

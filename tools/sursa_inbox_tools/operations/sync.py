@@ -54,6 +54,7 @@ def plan(
     stack: Stack, mirror: str, ids: Sequence[str], rate: float, report: Callable[[str], None]
 ) -> Plan | NothingToDo:
     """Without `ids`: every object that Sursa lists, and every one that the mirror has had."""
+    stack.check_version()
     name, object_type = stack.consumer(mirror).name, mirrored_type(stack, mirror)
     partitions: set[str] = set()
     for object_id in ids or _listed(stack, object_type):

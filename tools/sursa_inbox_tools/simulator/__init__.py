@@ -10,6 +10,4 @@ from .signing import new_secret, sign
 from .sursa import Sursa
 from .transport import post
 
-Answer = Response  # the name that the tests import
-
-__all__ = ["Answer", "Delivery", "Endpoint", "Response", "Sursa", "new_secret", "post", "serve", "sign"]
+__all__ = ["Delivery", "Endpoint", "Response", "Sursa", "new_secret", "post", "serve", "sign"]
