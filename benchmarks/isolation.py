@@ -35,7 +35,7 @@ def _delays(minutes: int, hangs: bool) -> tuple[float, float]:
     random.seed(1)
     timeline = Timeline(MemoryWorld.START)
     with _World(time=timeline).running() as world:
-        world.consumer("first").always = Hang() if hangs else None  # by its name, it has its turn first
+        world.consumer("first").always = Hang() if hangs else None  # by its name, it runs first
         healthy, sent, delays = world.consumer("healthy"), {}, []
 
         def handle() -> None:

@@ -50,7 +50,7 @@ class CachedSecret:
             self._read_at = self._tried_at = None
 
     def read(self, *, refresh: bool = False) -> str:
-        """`refresh` says that the cached value did not work, so that a newer one is worth a look."""
+        """Pass `refresh` when the cached value did not work, since a newer one may be stored."""
         with self._lock:
             wanted = refresh or not self._value or not _within(self._read_at, MAX_AGE)
             if wanted and not _within(self._tried_at, BETWEEN_READS):

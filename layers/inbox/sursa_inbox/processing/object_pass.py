@@ -100,7 +100,7 @@ class ObjectPass:
         return self._partition, event_sort(entry.order_key.id)
 
     def _offer(self, event: StoredEvent, flags: ConsumerFlags) -> StoredEvent | None:
-        """Give each consumer its turn, then file the event. Returns the row if it changed meanwhile."""
+        """Dispatch to each consumer, then save the event. Returns the row if it changed meanwhile."""
         results: dict[str, Result] = {}
         waiting = set(event.waiting)
 

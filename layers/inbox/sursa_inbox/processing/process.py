@@ -13,7 +13,7 @@ from sursa_inbox.telemetry import cause, logger
 
 
 def process(inbox: Inbox, handlers: Handlers, partitions: Iterable[str], deadline: datetime) -> None:
-    """Make one pass over each object once.
+    """Make one pass over each object.
 
     Every notice counts as used, even after an error. What is unfinished has a due time, and the sweeper comes
     back within minutes, whereas a notice left on the queue would block its object for the visibility timeout.

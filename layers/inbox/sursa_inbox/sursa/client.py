@@ -43,7 +43,7 @@ class Client:
     def call(
         self, method: str, path: str, *, query: str = "", body: Any = None, idempotency_key: str = ""
     ) -> bytes:
-        """`idempotency_key` is the Idempotency-Key, which makes it safe to try a change again."""
+        """With an `idempotency_key`, it is safe to try a change again."""
         headers = {
             "Authorization": f"Bearer {self._key}",
             "Accept": "application/json",
