@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from sursa_inbox import GiveUp
+from sursa_inbox.errors import SecretError
 from sursa_inbox_tools.simulator import Response, new_secret
 from tests.support.crashes import at_every_call
 from tests.support.world import URL, Killed, aws_error, ids
@@ -291,3 +292,24 @@ def test_the_scope_is_written_over_however_it_was_spelt(fresh):
     )
     fresh.cli("connect", *FLAGS, "-y")
     assert "Nothing was changed" in fresh.cli("connect")
+
+
+def test_a_malformed_reader_key_does_not_keep_the_endpoint_paused(world):
+    world.connect()
+    pause(world)
+    world.inbox.signing_secret.write(world.endpoint.secret)
+    world.inbox.reader_key.write("two words")
+    with pytest.raises(SecretError):
+        world.reconcile()
+    assert world.endpoint.status == "active"
+
+
+def test_an_endpoint_is_not_resumed_on_an_old_reading(world):
+    world.connect()
+    pause(world)
+    world.inbox.signing_secret.write(world.endpoint.secret)
+    world.before(lambda call: call.writes("test#"), aws_error())
+    world.reconcile()
+    world.sursa.fail(world.endpoint.id, Response(400))
+    world.reconcile()
+    assert world.endpoint.status == "paused"

@@ -146,7 +146,7 @@ def _complete(runs, sent, late, excused, consumer):
 
 def check_due_times(items, lanes):
     """The one look at the table: whatever is open has a due time, or waits for a person or the reconciler."""
-    shelved = {(item["pk"], item["sk"]) for item in items if "agenda" in item}
+    indexed = {(item["pk"], item["sk"]) for item in items if "agenda" in item}
     for item in items:
         if item.get("state") in ("new", "held"):
             require("agenda" in item, "P2", f"{item['id']} is {item['state']} with no due time")
@@ -157,7 +157,7 @@ def check_due_times(items, lanes):
                     lane and lane.backlog_from and lane.backlog_from.isoformat()[:19] <= item["created_at"]
                 )
                 require(
-                    covered and (item["pk"], f"lane#{name}") in shelved,
+                    covered and (item["pk"], f"lane#{name}") in indexed,
                     "P2",
                     f"{item['id']} waits for {name}, which will not come",
                 )

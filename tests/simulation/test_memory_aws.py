@@ -1,4 +1,5 @@
 import json
+from itertools import count
 
 import boto3
 from botocore import xform_name
@@ -33,7 +34,11 @@ def test_it_answers_a_schedules_calls_as_moto_does(monkeypatch):
         recording.setattr(
             MemoryAws, "call", lambda self, *request: calls.append(request) or call(self, *request)
         )
-        play(3)
+        for seed in count():  # the first schedule that makes every kind of call
+            calls.clear()
+            play(seed)
+            if {operation for operation, _ in calls} >= set(TABLE_CALLS):
+                break
     memory, compared = MemoryAws(), set()
     with mock_aws():
         moto = boto3.client("dynamodb")

@@ -30,11 +30,12 @@ def refresh(admin: Admin, connection: Connection) -> Connection:
         endpoint = admin.endpoint(connection.endpoint_id)
     except InboxError as error:
         logger.error("endpoint_not_read", reason=explain(error))
+        connection = replace(connection, seen_at=None)
         if isinstance(error, SursaUnavailable):
             return connection
         missing = isinstance(error, SursaRefused) and error.not_found
         return replace(connection, trouble=MISSING if missing else explain(error))
-    connection = replace(connection, seen=endpoint, url=connection.url or endpoint.url)
+    connection = replace(connection, seen=endpoint, seen_at=clock.now(), url=connection.url or endpoint.url)
     troubles = [{"disabled": DISABLED, "paused": PAUSED}.get(endpoint.status)]
     if drift := connection.drift(endpoint):
         troubles.append(
@@ -48,7 +49,13 @@ def remember(setup: Setup, looked: Connection) -> None:
     def step(found: Connection) -> Connection:
         if (found.endpoint_id, found.scope) != (looked.endpoint_id, looked.scope):  # `connect` came between
             return found
-        return replace(found, seen=looked.seen, trouble=looked.trouble, url=found.url or looked.url)
+        return replace(
+            found,
+            seen=looked.seen,
+            seen_at=looked.seen_at,
+            trouble=looked.trouble,
+            url=found.url or looked.url,
+        )
 
     try:
         setup.connection.update(step)
@@ -59,7 +66,7 @@ def remember(setup: Setup, looked: Connection) -> None:
 def heal(setup: Setup, signing_secret: Secret, admin: Admin, connection: Connection) -> bool:
     """Resume a paused endpoint if the receiver works. Returns whether any trouble is left."""
     seen = connection.seen
-    if seen and seen.status == "paused" and connection.trouble != MISSING and seen.url == connection.url:
+    if seen and connection.seen_at and seen.status == "paused" and seen.url == connection.url:
         try:
             if (status := probe(signing_secret, connection.url)) != 204:
                 raise InboxError(f"The receiver answers {status} to a signed probe.")

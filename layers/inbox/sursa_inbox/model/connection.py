@@ -30,6 +30,7 @@ class Connection:
     trouble: str | None = None  # what that check found
     pending: str | None = None  # names a registration whose reply has not been stored yet
     ended: bool = False  # by `disconnect`. The scope stays, for work that is unfinished.
+    seen_at: datetime | None = None  # of `seen`. None if the last check failed.
 
     @property
     def live(self) -> bool:

@@ -143,9 +143,9 @@ class Lane:
     def cleared(self) -> Self:
         return replace(self, backlog_from=None, stuck_since=None, block=None, attempts={}, catalog=None)
 
-    def with_attempts(self, event: str, trial: Attempts | None) -> Self:
+    def with_attempts(self, event: str, attempts: Attempts | None) -> Self:
         others = [pair for pair in self.attempts.items() if pair[0] != event][1 - REMEMBERED_ATTEMPTS :]
-        return replace(self, attempts=dict(others) | ({event: trial} if trial else {}))
+        return replace(self, attempts=dict(others) | ({event: attempts} if attempts else {}))
 
     def with_sequence(self, event: StoredEvent) -> Self:
         return replace(self, position=self.position.with_sequence(event.order_key)) if self.position else self
@@ -194,8 +194,10 @@ class Lane:
 
     def retried(self, event: str, now: datetime) -> Self:
         """The event has all its attempts again, and the first is due now."""
-        trial = self.attempts.get(event)
-        return self.with_attempts(event, trial and replace(trial, used=0, retry_at=now)).unblocked(event)
+        attempts = self.attempts.get(event)
+        return self.with_attempts(event, attempts and replace(attempts, used=0, retry_at=now)).unblocked(
+            event
+        )
 
     def with_skip(self, event: str) -> Self:
         others = tuple(each for each in self.skipped if each != event)

@@ -69,13 +69,13 @@ class Dispatch:
         return self._attempt(verdict)
 
     @property
-    def _trial(self) -> Attempts | None:
+    def _attempts(self) -> Attempts | None:
         return self.lanes[self.spec.name].attempts.get(self.event.id)
 
     def _obstacle(self) -> Block | None:
-        now, trial = clock.now(), self._trial
-        if trial and (trial.retry_at is None or trial.retry_at > now):
-            return trial.block(self.event.id)
+        now, attempts = clock.now(), self._attempts
+        if attempts and (attempts.retry_at is None or attempts.retry_at > now):
+            return attempts.block(self.event.id)
         if self.spec.name in paused_in(self.flags):
             return Block(BlockReason.PAUSED, self.event.id)
         if (
@@ -95,7 +95,7 @@ class Dispatch:
         event, name = self.event, self.spec.name
         body = self.inbox.events.body(event)
         assert body is not None
-        before = self._trial or Attempts()
+        before = self._attempts or Attempts()
         # Recorded as a failure first, so that a crash counts as one.
         presumed = self._failed(before, DIED)
         self.lanes.change_at(event, name, lambda lane: lane.with_attempts(event.id, presumed))
@@ -129,9 +129,9 @@ class Dispatch:
                 self._count_failure(timed_out)
         return None
 
-    def _succeed(self, order: Order, trial: Attempts, gone: bool | None) -> Result:
+    def _succeed(self, order: Order, attempts: Attempts, gone: bool | None) -> Result:
         event, name = self.event, self.spec.name
-        result = replace(self._result(Outcome.DONE, trial), order=order)
+        result = replace(self._result(Outcome.DONE, attempts), order=order)
 
         def step(lane: Lane) -> Lane:
             lane = replace(lane, mirror=bool(self.spec.mirrors), gone=lane.gone if gone is None else gone)
@@ -145,21 +145,21 @@ class Dispatch:
 
     def _pass(self, outcome: Outcome, note: str | None = None) -> Result:
         event, name = self.event, self.spec.name
-        result = replace(self._result(outcome, self._trial or Attempts()), note=note)
-        if self._trial or name in event.reruns:
+        result = replace(self._result(outcome, self._attempts or Attempts()), note=note)
+        if self._attempts or name in event.reruns:
             self.lanes.change_at(event, name, lambda lane: lane.passed(event.id).finish(event, result))
         self._log(result)
         return result
 
-    def _wait(self, trial: Attempts, line: str = "handler_failed", cause: str | None = None) -> None:
-        event, block = self.event, trial.block(self.event.id)
-        self.lanes.block(event, self.spec.name, block, lambda lane: lane.with_attempts(event.id, trial))
+    def _wait(self, attempts: Attempts, line: str = "handler_failed", cause: str | None = None) -> None:
+        event, block = self.event, attempts.block(self.event.id)
+        self.lanes.block(event, self.spec.name, block, lambda lane: lane.with_attempts(event.id, attempts))
         log = logger.warning if cause else logger.info
         wait = block.until and round((block.until - clock.now()).total_seconds())
         log(
             line if block.until else "lane_parked",
             extra=self._about(),
-            attempt=trial.total,
+            attempt=attempts.total,
             cause=cause,
             retry_in=wait,
         )
@@ -174,15 +174,15 @@ class Dispatch:
             self.inbox.breakers.open(name, clock.now() + retry.BREAKER_OPEN_FOR)
             logger.warning("consumer_rested", consumer=name, seconds=retry.BREAKER_OPEN_FOR.seconds)
 
-    def _failed(self, trial: Attempts, message: str) -> Attempts:
+    def _failed(self, attempts: Attempts, message: str) -> Attempts:
         text = message.encode(errors="backslashreplace").decode()[:LONGEST_MESSAGE]
-        retry_at = retry.after_failure(trial.used + 1, self.spec.retry_for, clock.now(), random())
-        return trial.failed(Failure(clock.now(), text), retry_at)
+        retry_at = retry.after_failure(attempts.used + 1, self.spec.retry_for, clock.now(), random())
+        return attempts.failed(Failure(clock.now(), text), retry_at)
 
-    def _result(self, outcome: Outcome, trial: Attempts) -> Result:
+    def _result(self, outcome: Outcome, attempts: Attempts) -> Result:
         rerun = self.event.reruns.get(self.spec.name)
-        failures = () if self.event.erased else trial.failures
-        return Result(outcome, clock.now(), trial.total, rerun=rerun, failures=failures)
+        failures = () if self.event.erased else attempts.failures
+        return Result(outcome, clock.now(), attempts.total, rerun=rerun, failures=failures)
 
     def _log(self, result: Result) -> None:
         details = {"outcome": result.outcome, "order": result.order, "attempt": result.attempts or None}

@@ -12,6 +12,7 @@ from sursa_inbox.aws.secrets import Secret
 from sursa_inbox.endpoint import health
 from sursa_inbox.endpoint.access import NO_ADMIN_KEY, NOT_CONNECTED, Access
 from sursa_inbox.errors import Busy, InboxError, SursaRefused, SursaUnavailable
+from sursa_inbox.model.connection import Connection
 from sursa_inbox.model.window import Gap, Progress, Window
 from sursa_inbox.recovery.intake import Intake
 from sursa_inbox.recovery.release import release
@@ -71,14 +72,14 @@ class Reconciler:
             return Report("busy", reason="Sursa has asked for a wait.")
 
         connection = health.refresh(admin, connection)
-        intake = Intake(self.events, self.measure, connection.scopes, self.access.reader(connection))
         if request and request.dry_run:
-            return _preview(admin, replace(intake, dry_run=True), progress, request, until)
+            return _preview(admin, replace(self._intake(connection), dry_run=True), progress, request, until)
         health.remember(self.setup, connection)
         report = None
         try:
             with Lease(self.setup.progress, LEASE, "Another run is reading the feed.", progress) as lease:
-                report = _Run(self, admin, replace(intake, keep_lease=lease.keep), lease, until).run(request)
+                intake = replace(self._intake(connection), keep_lease=lease.keep)
+                report = _Run(self, admin, intake, lease, until).run(request)
         except Busy as busy:
             report = Report("busy", request.window if request else None, reason=str(busy))
         finally:
@@ -86,6 +87,9 @@ class Reconciler:
             if not request and (report is None or report.status == "done"):
                 self.measure(EndpointTrouble=health.heal(self.setup, self.signing_secret, admin, connection))
         return report
+
+    def _intake(self, connection: Connection) -> Intake:
+        return Intake(self.events, self.measure, connection.scopes, self.access.reader(connection))
 
 
 def _preview(admin: Admin, intake: Intake, progress: Progress, request: Request, until: datetime) -> Report:

@@ -75,8 +75,8 @@ def filing(record: StoredEvent, now: datetime, retention: timedelta, window: int
         case State.NEW:
             return item | listed | due_as_new(now)
         case State.HELD:
-            turn = f"{window_key(window)}#{stamp(record.created_at)}#{record.rank + 10**11:012}"
-            return item | listed | {"agenda": DueCategory.HELD, "due_at": turn}
+            rank = f"{window_key(window)}#{stamp(record.created_at)}#{record.rank + 10**11:012}"
+            return item | listed | {"agenda": DueCategory.HELD, "due_at": rank}
         case State.WAIT:
             return item | listed
         case State.WITHHELD | State.UNREADABLE:

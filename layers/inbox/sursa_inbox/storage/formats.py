@@ -49,7 +49,8 @@ _stored_as(Task, "partition events weight")
 _stored_as(Scope, "events collections tags admin data_profile thin")
 _stored_as(Endpoint, "id url status scope description")
 _stored_as(
-    Connection, "endpoint_id url scope connected_at paths admin_key_in_aws tested seen trouble pending ended"
+    Connection,
+    "endpoint_id url scope connected_at paths admin_key_in_aws tested seen trouble pending ended seen_at",
 )
 _stored_as(Gap, "start end")
 _stored_as(
