@@ -28,10 +28,11 @@ class Place:
     object_type: str
     collection: str | None
     tags: tuple[str, ...]
-    hidden_from: tuple[str, ...]
+    hidden_from_profiles: frozenset[str]
+    hidden_from_roles: frozenset[str]
 
     def visible_to(self, role: str, collections: Collection[str] | None, data_profile: str | None) -> bool:
-        if data_profile in self.hidden_from:
+        if data_profile in self.hidden_from_profiles or role in self.hidden_from_roles:
             return False
         if self.object_type in ADMIN_AREAS:
             return role == "admin"

@@ -21,7 +21,7 @@ class Api:
 
     def handle(self, method: str, target: str, headers: Mapping[str, str], body: bytes) -> Response:
         try:
-            call = Call.parse(method, target, body)
+            call = Call.parse(method, target, body, self._org.cursor_generation)
             return self._handle(call, {name.lower(): value for name, value in headers.items()})
         except Refusal as refusal:
             return refusal.response

@@ -19,25 +19,28 @@ class Call:
     path: tuple[str, ...]
     query: dict[str, str]
     body: bytes
+    generation: int
     after: Any = None
 
     @classmethod
-    def parse(cls, method: str, target: str, body: bytes) -> Self:
+    def parse(cls, method: str, target: str, body: bytes, generation: int) -> Self:
         path, _, query_text = target.partition("?")
         query, after = dict(parse_qsl(query_text)), None
         if cursor := query.pop("cursor", None):
             try:
-                listing, first_query, after = json.loads(base64.urlsafe_b64decode(cursor))
+                listing, first_query, issued, after = json.loads(base64.urlsafe_b64decode(cursor))
                 query = {**first_query, **query}
             except (ValueError, TypeError):
                 raise invalid("The cursor is damaged. Pass next_cursor unchanged.") from None
+            if issued != generation:
+                raise invalid("The cursor has expired. Start the listing again.")
         else:
             listing = None
         # Split first: an id may hold an encoded slash.
         parts = [unquote(part) for part in path.split("/")[1:]]
         if listing not in (None, parts):
             raise invalid("The cursor belongs to another listing.")
-        return cls(method.upper(), tuple(parts), query, body, after)
+        return cls(method.upper(), tuple(parts), query, body, generation, after)
 
     def fields(self) -> Json:
         try:
@@ -58,7 +61,8 @@ class Call:
         """The cursor carries the query, so the next call works with or without the filters."""
         cursor = None
         if after is not None:
-            cursor = base64.urlsafe_b64encode(json.dumps([self.path, self.query, after]).encode()).decode()
+            contents = json.dumps([self.path, self.query, self.generation, after])
+            cursor = base64.urlsafe_b64encode(contents.encode()).decode()
         return reply({"data": items, "next_cursor": cursor})
 
     def page_by_id(self, ids: Iterable[Any], show: Callable[[Any], Json], cap: int) -> Response:

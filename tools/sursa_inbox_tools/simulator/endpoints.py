@@ -17,6 +17,7 @@ class Delivery:
     id: int
     event_id: str
     sequence: int
+    created_at: datetime
     due_at: datetime
     status: str = "pending"
     answers: list[int] = field(default_factory=list)

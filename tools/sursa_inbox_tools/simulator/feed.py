@@ -1,7 +1,10 @@
 """Every event that happened, and pages of them in any listing order."""
 
 from bisect import bisect_left, bisect_right, insort
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
+from heapq import heappop, heappush
 
 from .access import Place, matches
 from .responses import Json
@@ -21,6 +24,8 @@ class Entry:
     place: Place
     # By endpoint id, for the endpoints that existed when the event happened.
     audience: dict[str, bool]
+    # Set for an event that reaches the feed late.
+    appears_at: datetime | None = None
 
 
 @dataclass
@@ -30,19 +35,29 @@ class _Index:
 
 
 class Feed:
-    def __init__(self) -> None:
+    def __init__(self, now: Callable[[], datetime]) -> None:
+        self._now = now
+        self._late: list[tuple[datetime, int, Entry]] = []
         self.by_id: dict[str, Entry] = {}
         self._entries: list[Entry] = []
         self._indexes: dict[tuple[str, str], _Index] = {}
 
     def add(self, entry: Entry) -> None:
-        self._entries.append(entry)
+        if entry.appears_at:
+            heappush(self._late, (entry.appears_at, entry.sequence, entry))
+        else:
+            self._entries.append(entry)
         self.by_id[entry.event["id"]] = entry
+
+    def shows(self, entry: Entry) -> bool:
+        return entry.appears_at is None or entry.appears_at <= self._now()
 
     def page(
         self, mask: str, since: float, after: Position | None, size: int, *, newest_first: bool, ties: str
     ) -> tuple[list[Json], Position | None]:
         """A page, and the position to go on from. Unlike an offset, a position survives new events."""
+        while self._late and self.shows(self._late[0][2]):
+            self._entries.append(heappop(self._late)[2])
         positions = self._positions(mask, ties)
         start, end = bisect_left(positions, since, key=lambda position: position[0]), len(positions)
         if after and newest_first:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from copy import deepcopy
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from itertools import count
 from random import Random
 from threading import RLock
@@ -11,7 +11,7 @@ from typing import Any
 from .access import MANAGE_SCOPE, Key, Place
 from .endpoints import Delivery, Endpoint
 from .feed import Entry, Feed
-from .responses import Json
+from .responses import Json, timestamp
 from .signing import new_secret
 
 CARD_CHANGES: dict[str, Json] = {
@@ -24,10 +24,12 @@ CARD_CHANGES: dict[str, Json] = {
 }
 # Only a start: the catalog also lists every type that was emitted.
 KNOWN_TYPES = (*CARD_CHANGES, "announcement.read", "question.unanswered", "person.updated", "webhook.test")
+NOBODY: frozenset[str] = frozenset()
 
 
 class Organization:
-    def __init__(self, now: Callable[[], datetime], seed: int | None) -> None:
+    def __init__(self, now: Callable[[], datetime], seed: int | None, org_id: int) -> None:
+        self.org_id = org_id
         self.now = now
         self.rng = Random(seed)
         self.lock = RLock()
@@ -35,19 +37,25 @@ class Organization:
         self.endpoints: dict[str, Endpoint] = {}
         self.objects: dict[tuple[str, str], Json] = {}
         self.events: list[Json] = []
-        self.feed = Feed()
+        self.feed = Feed(now)
         self.event_types = set(KNOWN_TYPES)
         self.object_types = {name.partition(".")[0] for name in KNOWN_TYPES}
         # One count for the organization, so an endpoint with a narrow scope sees gaps.
         self.sequences = count(1)
         self.delivery_ids = count(1)
-        self._hidden_from: dict[tuple[str, str], tuple[str, ...]] = {}
+        self.cursor_generation = 0
+        self._hidden_from_profiles: dict[tuple[str, str], frozenset[str]] = {}
+        self._hidden_from_roles: dict[tuple[str, str], frozenset[str]] = {}
         self._deleted_versions: dict[tuple[str, str], int] = {}
         self.admin_key = self.issue_key("admin", [MANAGE_SCOPE])
 
         self.webhooks_enabled = True
         self.feed_order = "oldest"
         self.tie_order = "true"
+        self.delivery_order = "oldest"
+        self.deliveries_kept: timedelta | None = None
+        self.test_events_in_feed = False
+        self.id_only_data = False
         self.page_size = 200
         self.extra_feed_items: list[Any] = []
 
@@ -104,9 +112,15 @@ class Organization:
         tags: Iterable[str] = (),
         created_at: datetime | str | None = None,
         deliver: bool = True,
+        listed: bool = True,
+        feed_delay: timedelta | None = None,
         **fields: Any,
     ) -> Json:
-        """Change an object, record the event, and queue it for each endpoint that may see it."""
+        """Change an object, record the event, and queue it for each endpoint that may see it.
+
+        With `deliver=False` each delivery is exhausted already. With `listed=False` there is none at all,
+        as for an event that is older than the endpoint.
+        """
         object_type = object_type or type.partition(".")[0]
         if isinstance(created_at, str):
             created_at = datetime.fromisoformat(created_at)
@@ -114,25 +128,40 @@ class Organization:
             moment = created_at or self.now()
             changes = {"collection": collection, "tags": list(tags), **fields}
             state = self._change(type, object_type, object_id, changes)
-            data = deepcopy({object_type: state} if data is None else data)
+            shown = {"id": object_id} if self.id_only_data else state
+            data = deepcopy({object_type: shown} if data is None else data)
             event = self.new_event(type, object_type, object_id, data, moment)
             place = self.place_of(object_type, object_id, state)
             audience = {each.id: each.wants(type, place) for each in self.endpoints.values()}
             lot = self.rng.getrandbits(48)
-            entry = Entry(event, next(self.sequences), int(moment.timestamp()), lot, place, audience)
+            appears_at = self.now() + feed_delay if feed_delay else None
+            second = int(moment.timestamp())
+            entry = Entry(event, next(self.sequences), second, lot, place, audience, appears_at)
             self.feed.add(entry)
             self.events.append(event)
             self.event_types.add(type)
             self.object_types.add(object_type)
             for endpoint in self.endpoints.values():
-                if deliver and audience[endpoint.id] and endpoint.status != "disabled":
-                    self._queue(endpoint, entry)
+                if listed and audience[endpoint.id] and endpoint.status != "disabled":
+                    self._add_delivery(endpoint, entry, "pending" if deliver else "exhausted")
             return event
 
     def hide(self, data_profile: str, object_type: str, object_id: str) -> None:
+        self._set_hidden(self._hidden_from_profiles, data_profile, (object_type, object_id), True)
+
+    def show(self, data_profile: str, object_type: str, object_id: str) -> None:
+        self._set_hidden(self._hidden_from_profiles, data_profile, (object_type, object_id), False)
+
+    def hide_from_role(self, role: str, object_type: str, object_id: str) -> None:
+        self._set_hidden(self._hidden_from_roles, role, (object_type, object_id), True)
+
+    def show_to_role(self, role: str, object_type: str, object_id: str) -> None:
+        self._set_hidden(self._hidden_from_roles, role, (object_type, object_id), False)
+
+    def expire_cursors(self) -> None:
+        """Refuse every cursor that was handed out so far."""
         with self.lock:
-            name = (object_type, object_id)
-            self._hidden_from[name] = (*self._hidden_from.get(name, ()), data_profile)
+            self.cursor_generation += 1
 
     def could_receive(self, endpoint: Endpoint, event: Json) -> bool:
         """Whether the event was in scope when it happened. A younger endpoint is judged as it is now."""
@@ -149,22 +178,27 @@ class Organization:
             if earlier := next((d for d in reversed(endpoint.deliveries) if d.event_id == event_id), None):
                 endpoint.requeue(earlier, self.now())
             else:
-                self._queue(endpoint, entry)
+                self._add_delivery(endpoint, entry, "pending")
 
     def resume(self, endpoint: Endpoint) -> None:
         with self.lock:
             endpoint.resume(self.now())
 
     def place_of(self, object_type: str, object_id: str, state: Json) -> Place:
-        hidden_from = self._hidden_from.get((object_type, object_id), ())
-        return Place(object_type, state.get("collection"), tuple(state.get("tags") or ()), hidden_from)
+        return Place(
+            object_type,
+            state.get("collection"),
+            tuple(state.get("tags") or ()),
+            self._hidden_from_profiles.get((object_type, object_id), NOBODY),
+            self._hidden_from_roles.get((object_type, object_id), NOBODY),
+        )
 
     def new_event(self, type: str, object_type: str, object_id: str, data: Json, moment: datetime) -> Json:
         return {
             "id": self._new_id("evt"),
             "type": type,
-            "created_at": moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
-            "org_id": 1,
+            "created_at": timestamp(moment),
+            "org_id": self.org_id,
             "api_version": "1.60.0",
             "object": {"type": object_type, "id": object_id},
             "data": data,
@@ -186,10 +220,19 @@ class Organization:
             self._deleted_versions[name] = self.objects.pop(name)["version"]
         return state
 
-    def _queue(self, endpoint: Endpoint, entry: Entry) -> None:
-        delivery = Delivery(next(self.delivery_ids), entry.event["id"], entry.sequence, self.now())
+    def _set_hidden(
+        self, rules: dict[tuple[str, str], frozenset[str]], audience: str, name: tuple[str, str], hidden: bool
+    ) -> None:
+        with self.lock:
+            before = rules.get(name, NOBODY)
+            rules[name] = before | {audience} if hidden else before - {audience}
+
+    def _add_delivery(self, endpoint: Endpoint, entry: Entry, status: str) -> None:
+        now = self.now()
+        delivery = Delivery(next(self.delivery_ids), entry.event["id"], entry.sequence, now, now, status)
         endpoint.deliveries.append(delivery)
-        endpoint.line.append(delivery)
+        if status == "pending":
+            endpoint.line.append(delivery)
 
     def _new_id(self, prefix: str) -> str:
         return f"{prefix}_{self.rng.getrandbits(128):032x}"

@@ -24,7 +24,7 @@ def list_events(org: Organization, call: Call) -> Response:
 
 def get_event(org: Organization, event_id: str) -> Response:
     entry = org.feed.by_id.get(event_id)
-    if entry is None or entry.second < _oldest_kept(org):
+    if entry is None or not org.feed.shows(entry) or entry.second < _oldest_kept(org):
         raise not_found("event")
     return reply(entry.event)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from .endpoints import Endpoint
+from .feed import Entry
 from .organization import Organization
 from .responses import NO_RESPONSE, Json, Response, encode
 from .signing import sign
@@ -30,12 +31,16 @@ class Sender:
             return min((head.due_at for head in heads if head), default=None)
 
     def send_test(self, endpoint: Endpoint) -> Response:
-        """A test bypasses the queue, is tried once, and leaves no trace in the feed."""
+        """A test bypasses the queue and is tried once. The guides leave open whether the feed lists it."""
         org = self._org
         with org.lock:
             data = {"webhook": {"id": endpoint.id}}
             event = org.new_event("webhook.test", "webhook", endpoint.id, data, org.now())
-            body = endpoint.body_for(event, next(org.sequences), test=True)
+            sequence = next(org.sequences)
+            if org.test_events_in_feed:
+                place = org.place_of("webhook", endpoint.id, {})
+                org.feed.add(Entry(event, sequence, int(org.now().timestamp()), sequence, place, {}))
+            body = endpoint.body_for(event, sequence, test=True)
             request = self._signed(endpoint, body, next(org.delivery_ids), attempt=1)
         return self._post(*request)
 

@@ -19,9 +19,13 @@ class Sursa(Organization):
     """Nothing runs in the background: queued events go out when `deliver` is called."""
 
     def __init__(
-        self, now: Callable[[], datetime] = utc_now, send: Send = post, seed: int | None = None
+        self,
+        now: Callable[[], datetime] = utc_now,
+        send: Send = post,
+        seed: int | None = None,
+        org_id: int = 1,
     ) -> None:
-        super().__init__(now, seed)
+        super().__init__(now, seed, org_id)
         self.requests: list[tuple[str, str]] = []
         self._sender = Sender(self, send)
         self._api = Api(self, self._sender)

@@ -1,12 +1,13 @@
 """The API under /v1/webhooks."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from datetime import timedelta
 
 from .calls import Call
 from .endpoints import Delivery, Endpoint
 from .organization import Organization
-from .responses import Json, Refusal, Response, invalid, not_found, reply
+from .responses import Json, Refusal, Response, invalid, not_found, reply, timestamp
 from .sender import Sender
 from .signing import new_secret
 from .transport import is_loopback
@@ -53,15 +54,34 @@ def _route_endpoint(org: Organization, sender: Sender, endpoint: Endpoint, call:
             endpoint.previous_secret = None
             return reply(_show(endpoint))
         case "GET", ["deliveries"]:
-            by_id = {delivery.id: delivery for delivery in endpoint.deliveries}
-            return call.page_by_id(by_id, lambda each: _show_delivery(by_id[each]), org.page_size)
+            return _list_deliveries(org, endpoint, call)
         case "POST", ["deliveries", delivery_id, "redeliver"]:
-            delivery = next((each for each in endpoint.deliveries if str(each.id) == delivery_id), None)
+            kept = endpoint.deliveries[_first_kept(org, endpoint) :]
+            delivery = next((each for each in reversed(kept) if str(each.id) == delivery_id), None)
             if delivery is None:
                 raise not_found("delivery")
             endpoint.requeue(delivery, org.now())
             return reply(_show_delivery(delivery))
     raise not_found("path")
+
+
+def _list_deliveries(org: Organization, endpoint: Endpoint, call: Call) -> Response:
+    deliveries, size = endpoint.deliveries, call.page_size(org.page_size)
+    start, end = _first_kept(org, endpoint), len(deliveries)
+    if {"oldest": False, "newest": True}[org.delivery_order]:
+        if call.after:
+            end = bisect_left(deliveries, call.after, key=lambda each: each.id)
+        chosen = deliveries[max(start, end - size) : end][::-1]
+    else:
+        start = max(start, bisect_right(deliveries, call.after or 0, key=lambda each: each.id))
+        chosen = deliveries[start : start + size]
+    return call.page([_show_delivery(each) for each in chosen], chosen[-1].id if end - start > size else None)
+
+
+def _first_kept(org: Organization, endpoint: Endpoint) -> int:
+    if org.deliveries_kept is None:
+        return 0
+    return bisect_left(endpoint.deliveries, org.now() - org.deliveries_kept, key=lambda each: each.created_at)
 
 
 def _create(org: Organization, fields: Json) -> Response:
@@ -104,4 +124,5 @@ def _show(endpoint: Endpoint) -> Json:
 
 
 def _show_delivery(delivery: Delivery) -> Json:
-    return {name: getattr(delivery, name) for name in ("id", "event_id", "sequence", "status", "answers")}
+    shown = {name: getattr(delivery, name) for name in ("id", "event_id", "sequence", "status", "answers")}
+    return shown | {"created_at": timestamp(delivery.created_at)}
