@@ -5,7 +5,11 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Self
 
+from sursa_inbox.model import coverage
+from sursa_inbox.model.coverage import BlindReason, BlindSpan, LivePeriod
 from sursa_inbox.model.lease import Leasable
+from sursa_inbox.model.paging import Bookmark
+from sursa_inbox.model.scope import Scope
 
 LEFT_TO_DELIVERIES = timedelta(minutes=15)  # a delivery brings a sequence, and the feed does not
 OVERLAP = timedelta(minutes=15)  # for an event that shows up in the feed late
@@ -67,6 +71,37 @@ class Progress(Leasable):
     gap: Gap | None = None
     problem: str | None = None  # why the last run did not succeed
     not_before: datetime | None = None  # from Sursa's Retry-After
+    blind_spans: tuple[BlindSpan, ...] = ()
+    live_periods: tuple[LivePeriod, ...] = ()
+    bookmarks: tuple[Bookmark, ...] = ()
+
+    @property
+    def possible_losses(self) -> list[BlindSpan]:
+        return [span for span in self.blind_spans if span.withheld]
+
+    def blind_span_at(self, moment: datetime) -> BlindSpan | None:
+        return next((span for span in self.blind_spans if span.holds(moment)), None)
+
+    def with_blind_span(self, span: BlindSpan) -> Self:
+        return replace(self, blind_spans=coverage.with_span(self.blind_spans, span))
+
+    def open_blind_span(self, reason: BlindReason, start: datetime) -> Self:
+        return self.with_blind_span(BlindSpan(max(start, self.began), None, reason))
+
+    def close_blind_spans(self, now: datetime) -> Self:
+        return replace(
+            self, blind_spans=tuple(replace(each, end=each.end or now) for each in self.blind_spans)
+        )
+
+    def seen_live(self, scope: Scope, now: datetime) -> Self:
+        """Sursa has just shown the endpoint as active or paused, with this scope."""
+        periods = self.live_periods or (LivePeriod(self.began, self.began, scope),)
+        periods = coverage.with_sighting(periods, self.blind_spans, scope, now)
+        return replace(self.close_blind_spans(now), live_periods=periods)
+
+    def seen_disabled(self) -> Self:
+        last_live = self.live_periods[-1].end if self.live_periods else self.checkpoint
+        return self.open_blind_span(BlindReason.DISABLED, last_live)
 
     def next_window(self, since: datetime | None, now: datetime) -> Window:
         """It covers any unfinished window, whose held events it will release."""

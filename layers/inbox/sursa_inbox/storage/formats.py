@@ -10,9 +10,11 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 
 from sursa_inbox.model.command import Command
 from sursa_inbox.model.connection import Connection, Endpoint
+from sursa_inbox.model.coverage import BlindSpan, LivePeriod
 from sursa_inbox.model.job import Job, Task
 from sursa_inbox.model.lane import Attempts, Block, Finished, Lane
 from sursa_inbox.model.order import Position
+from sursa_inbox.model.paging import Bookmark
 from sursa_inbox.model.rotation import Attempt, Retirement, Rotated, Rotation
 from sursa_inbox.model.scope import Scope
 from sursa_inbox.model.stored_event import Failure, Result
@@ -53,11 +55,16 @@ _stored_as(
     "endpoint_id url scope connected_at paths admin_key_in_aws tested seen trouble pending ended seen_at",
 )
 _stored_as(Gap, "start end")
+_stored_as(BlindSpan, "start end reason withheld")
+_stored_as(LivePeriod, "start end scope")
+_stored_as(Bookmark, "endpoint_id at cursor")
 _stored_as(
     Window, "number start end cursor counts listed last_listed newest_first rechecks failed_types whole"
 )
 _stored_as(
-    Progress, "began checkpoint window finished gap problem not_before lease_ends", lease_owner="holder"
+    Progress,
+    "began checkpoint window finished gap problem not_before lease_ends blind_spans live_periods bookmarks",
+    lease_owner="holder",
 )
 _stored_as(Retirement, "fingerprints wait_seconds")
 _stored_as(Attempt, "execution key overlap_hours newest_before")

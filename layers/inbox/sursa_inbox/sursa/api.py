@@ -5,7 +5,9 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
 
+from sursa_inbox.errors import SursaRefused
 from sursa_inbox.model.connection import Endpoint
+from sursa_inbox.model.paging import Trail
 from sursa_inbox.model.scope import Scope
 from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.client import Client
@@ -23,6 +25,15 @@ class Admin:
         body = self._client.get(FEED, created_since=start, limit=limit, cursor=cursor)
         return replies.page(body, cursor)
 
+    def event(self, event_id: str) -> dict[str, Any] | None:
+        """None if the feed does not have it."""
+        try:
+            return replies.feed_event(self._client.get(f"{FEED}/{replies.segment(event_id)}"))
+        except SursaRefused as refusal:
+            if refusal.not_found:
+                return None
+            raise
+
     def catalog(self) -> list[str]:
         return [replies.catalog_type(item) for item in _listed(self._client, "/v1/webhooks/catalog")]
 
@@ -33,7 +44,16 @@ class Admin:
         return replies.endpoint(self._client.get(_path(endpoint_id)))
 
     def delivery_statuses(self, endpoint_id: str) -> Iterator[str]:
-        return map(replies.delivery_status, _listed(self._client, f"{_path(endpoint_id)}/deliveries"))
+        return (each.status for page in self.deliveries(endpoint_id) for each in page.items)
+
+    def deliveries(self, endpoint_id: str, cursor: str | None = None) -> Iterator[replies.Page]:
+        """Pages of `replies.Delivery`, each read when it is asked for."""
+        for page in _pages(self._client, f"{_path(endpoint_id)}/deliveries", PAGE_SIZE, cursor):
+            yield replies.Page([replies.delivery(item) for item in page.items], page.next_cursor)
+
+    def redeliver(self, endpoint_id: str, delivery_id: str) -> None:
+        path = f"{_path(endpoint_id)}/deliveries/{replies.segment(delivery_id)}/redeliver"
+        self._client.call("POST", path, idempotency_key=uuid4().hex)
 
     def register(self, url: str, description: str, scope: Scope, idempotency_key: str) -> tuple[str, str]:
         """The new endpoint's id and secret."""
@@ -85,9 +105,14 @@ def _path(endpoint_id: str) -> str:
 
 
 def _listed(client: Client, path: str, limit: int | None = None) -> Iterator[Any]:
-    cursor = None
+    return (item for page in _pages(client, path, limit) for item in page.items)
+
+
+def _pages(client: Client, path: str, limit: int | None, cursor: str | None = None) -> Iterator[replies.Page]:
+    trail = Trail()
     while True:
         page = replies.page(client.get(path, limit=limit, cursor=cursor), cursor)
-        yield from page.items
+        trail = replies.followed(trail, page)
+        yield page
         if (cursor := page.next_cursor) is None:
             return

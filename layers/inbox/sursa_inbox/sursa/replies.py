@@ -3,13 +3,15 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import quote
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from sursa_inbox.errors import AssumptionError, SecretError
 from sursa_inbox.model.connection import Endpoint
+from sursa_inbox.model.paging import Trail
 from sursa_inbox.model.scope import Location, Scope
 from sursa_inbox.model.signatures import read_secrets
 
@@ -59,10 +61,11 @@ class _Test(_Reply):
     status_code: int | None
 
 
-class _Delivery(_Reply):
+class Delivery(_Reply):
     id: str
     event_id: str
     status: Literal["pending", "succeeded", "exhausted"]
+    created_at: Annotated[datetime, AfterValidator(lambda at: at.replace(tzinfo=at.tzinfo or UTC))]
 
 
 class _CatalogEntry(_Reply):
@@ -83,6 +86,12 @@ def page(body: bytes, cursor: str | None) -> Page:
     if cursor is not None and listing.next_cursor == cursor:
         raise _broken("Lists", "a page points to itself, so `cursor` is not how to ask for the next")
     return Page(listing.data, listing.next_cursor)
+
+
+def followed(trail: Trail, page: Page) -> Trail:
+    if page.next_cursor is not None and page.next_cursor == trail.landmark:
+        raise _broken("Lists", "the cursors lead back to an earlier page")
+    return trail.after(page.next_cursor)
 
 
 def error_code(body: bytes) -> str | None:
@@ -133,8 +142,18 @@ def test_status(body: bytes) -> int | None:
     return _fit(_Test, "Test event", _json(body, "Test event")).status_code
 
 
-def delivery_status(item: Any) -> str:
-    return _fit(_Delivery, "Delivery", item).status
+def delivery(item: Any) -> Delivery:
+    return _fit(Delivery, "Delivery", item)
+
+
+def unsorted_deliveries() -> AssumptionError:
+    return _broken("Delivery", "the list is not sorted by `created_at`")
+
+
+def feed_event(body: bytes) -> dict[str, Any]:
+    fields: dict[str, Any] = _json(body, "Event")
+    _fit(_Identified, "Event", fields)
+    return fields
 
 
 def catalog_type(item: Any) -> str:
