@@ -339,3 +339,56 @@ def test_nothing_is_sent_beyond_loopback(url, monkeypatch):
     endpoint = sursa.register(url)
     sursa.emit("card.updated")
     assert (sursa.deliver(), endpoint.deliveries[0].answers) == (1, [0])
+
+
+@pytest.mark.parametrize(("order", "step"), [("oldest", 1), ("newest", -1)])
+def test_deliveries_are_listed_either_way_for_as_long_as_they_are_kept(world, sursa, order, step):
+    endpoint, events = sursa.register(URL), []
+    sursa.delivery_order, sursa.page_size, sursa.deliveries_kept = order, 2, timedelta(days=5)
+    for _ in range(7):
+        events.append(sursa.emit("card.updated", deliver=False))
+        sursa.emit("card.updated", listed=False)
+        world.time += timedelta(days=1)
+    listed = world.listing(f"/v1/webhooks/{endpoint.id}/deliveries")
+    assert [(each["event_id"], each["created_at"], each["status"]) for each in listed] == [
+        (event["id"], event["created_at"], "exhausted") for event in events[2:][::step]
+    ]
+
+
+def test_a_card_hidden_from_a_role_gets_no_delivery_and_no_read_until_it_is_shown(world, sursa):
+    reader, admin, key = sursa.register(URL), sursa.register(URL, role="admin"), sursa.issue_key()
+    sursa.hide_from_role("reader", "card", "c1")
+    sursa.emit("card.updated")
+    assert (len(reader.line), len(admin.line), world.call("GET", "/v1/cards/c1", key=key)[0]) == (0, 1, 404)
+    sursa.show_to_role("reader", "card", "c1")
+    sursa.emit("card.updated")
+    assert (len(reader.line), len(admin.line), world.call("GET", "/v1/cards/c1", key=key)[0]) == (1, 2, 200)
+
+
+def test_an_event_may_reach_the_feed_late_and_is_then_listed_by_its_own_time(world, sursa):
+    late = sursa.emit("card.updated", feed_delay=timedelta(minutes=35))
+    prompt = sursa.emit("card.updated")
+    assert (world.listing(FEED), world.call("GET", f"{FEED}/{late['id']}")[0]) == ([prompt], 404)
+    world.time += timedelta(minutes=35)
+    assert (world.listing(FEED), world.call("GET", f"{FEED}/{late['id']}")[0]) == ([late, prompt], 200)
+
+
+def test_the_feed_may_list_a_test_event_with_nothing_to_mark_it(world, sursa):
+    sursa.test_events_in_feed = True
+    world.call("POST", f"/v1/webhooks/{sursa.register(URL).id}/test")
+    [listed], [sent] = world.listing(FEED), world.bodies
+    assert (listed["id"], "test" in listed, sent["test"]) == (sent["id"], False, True)
+
+
+def test_data_may_hold_only_the_id(sursa):
+    sursa.id_only_data = True
+    assert sursa.emit("card.deleted")["data"] == {"card": {"id": "c1"}}
+
+
+def test_an_expired_cursor_is_refused_and_a_new_one_works(world, sursa):
+    sursa.page_size = 1
+    events = [sursa.emit("card.updated") for _ in range(2)]
+    cursor = world.call("GET", FEED)[1]["next_cursor"]
+    sursa.expire_cursors()
+    assert world.call("GET", f"{FEED}?{urlencode({'cursor': cursor})}")[0] == 400
+    assert world.listing(FEED) == events

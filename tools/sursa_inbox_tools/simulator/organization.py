@@ -229,7 +229,11 @@ class Organization:
 
     def _add_delivery(self, endpoint: Endpoint, entry: Entry, status: str) -> None:
         now = self.now()
-        delivery = Delivery(next(self.delivery_ids), entry.event["id"], entry.sequence, now, now, status)
+        # The list stays sorted even if the clock is set back, as the demo does.
+        created_at = max(now, endpoint.deliveries[-1].created_at) if endpoint.deliveries else now
+        delivery = Delivery(
+            next(self.delivery_ids), entry.event["id"], entry.sequence, created_at, now, status
+        )
         endpoint.deliveries.append(delivery)
         if status == "pending":
             endpoint.line.append(delivery)
