@@ -271,7 +271,7 @@ Resources:
                 Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:UpdateItem]
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
-                Action: s3:PutObject
+                Action: [s3:PutObject, s3:DeleteObject]
                 Resource: !Sub ${Bodies.Arn}/*
               - Effect: Allow
                 Action: sqs:SendMessage
@@ -332,7 +332,7 @@ Resources:
                 Action: dynamodb:Query
                 Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/open-events"]
               - Effect: Allow
-                Action: s3:GetObject
+                Action: [s3:GetObject, s3:DeleteObject]
                 Resource: !Sub ${Bodies.Arn}/*
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
@@ -376,7 +376,7 @@ Resources:
                 Action: dynamodb:Query
                 Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/by-due-time"]
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
+                Action: [dynamodb:GetItem, dynamodb:Scan, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
                 Action: s3:DeleteObject
@@ -426,7 +426,7 @@ Resources:
                 Action: dynamodb:Query
                 Resource: !Sub ${Table.Arn}/index/by-due-time
               - Effect: Allow
-                Action: s3:PutObject
+                Action: [s3:PutObject, s3:DeleteObject]
                 Resource: !Sub ${Bodies.Arn}/*
               - Effect: Allow
                 Action: sqs:SendMessage*

@@ -44,10 +44,9 @@ def test_a_change_during_the_call_gets_a_call_of_its_own(world, calls):
     assert calls == [("c1", 1), ("c1", 2)]
 
 
-@pytest.mark.parametrize("how", [{"kind": "card.deleted"}, {"collection": "finance"}, {"tags": []}], ids=str)
-def test_a_card_that_is_deleted_or_has_left_the_scope_is_gone(world, calls, how):
+def test_a_card_that_is_deleted_is_gone_at_once(world, calls):
     world.deliver(change(world))
-    world.deliver(change(world, **how))
+    world.deliver(change(world, "card.deleted"))
     assert calls == [("c1", 1), ("c1", None)]
 
 
@@ -97,21 +96,6 @@ def test_an_id_stays_one_part_of_the_path(world, calls, object_id):
     assert ".." not in world.sursa.requests[0][1]
 
 
-def lose_sight(world):
-    world.inbox.reader_key.write(world.sursa.issue_key(collections=["other"]))
-    world.cold_start()
-
-
-def test_a_run_of_unexplained_absences_parks_the_mirror(world, calls):
-    world.deliver(change(world))
-    lose_sight(world)
-    for number in range(14):
-        world.deliver(change(world, object_id=f"n{number}", gap=7200))
-    assert [current for _, current in calls] == [1] + [None] * 9
-    assert [world.lane("mirror", f"n{n}").block.reason for n in range(9, 14)] == ["parked"] * 5
-    assert "no event to explain it" in failure(world, "n13")
-
-
 @pytest.mark.parametrize("together", [False, True])
 def test_many_deletions_do_not_park_it(world, calls, together):
     world.deliver(change(world))
@@ -119,6 +103,7 @@ def test_many_deletions_do_not_park_it(world, calls, together):
         events = [change(world, kind, f"n{number}") for kind in ("card.updated", "card.deleted")]
         for delivered in [events] if together else [events[:1], events[1:]]:
             world.deliver(*delivered)
+    world.wait(minutes=1)
     assert (len({name for name, current in calls if current is None}), world.unfinished()) == (12, [])
 
 
@@ -134,7 +119,7 @@ def test_a_consumer_on_a_thin_endpoint_reads_the_current_state(world, calls):
 def test_sync_brings_in_what_exists_and_rechecks_what_is_known_at_a_bounded_rate(world, calls):
     app = world.consumer()
     world.deliver(change(world, object_id="known"))
-    change(world, object_id="known", collection="finance")
+    change(world, object_id="known", tags=[])
     change(world, object_id="untagged", tags=[])
     for number in range(20):
         change(world, object_id=f"n{number}")
@@ -172,11 +157,3 @@ def test_a_sync_for_a_mirror_that_is_missing_for_a_while_is_not_lost(world, call
     world.consumers["mirror"] = mirror
     world.wait(MINUTE, minutes=1)
     assert calls == [("c1", 1)]
-
-
-def test_a_renamed_tag_parks_the_mirror_though_other_cards_are_read_in_between(world, calls):
-    for number in range(12):
-        event = change(world, object_id=f"n{number}")
-        world.sursa.objects["card", f"n{number}"]["tags"] = ["faqs"]
-        world.deliver(event, change(world))
-    assert sum(current is None for _, current in calls) == 9

@@ -310,20 +310,6 @@ def test_the_message_of_an_attempt_that_is_under_way_is_erased_too(world):
     assert ("Merger" in repr(world.items()), world.unfinished()) == (False, [])
 
 
-def test_a_retry_accepts_an_absence_that_parked_a_mirror(world):
-    world.connect()
-    calls = world.mirror()
-    world.deliver(world.event())
-    for number in range(11):
-        event = world.event(object_id=f"n{number}")
-        del world.sursa.objects["card", f"n{number}"]
-        world.deliver(event)
-    assert len(calls) == 10
-    order(world, "retry", None, "--all", consumer="mirror")
-    world.process()
-    assert (len(calls), world.unfinished()) == (12, [])
-
-
 @pytest.mark.parametrize(
     "command",
     [

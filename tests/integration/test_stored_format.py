@@ -22,8 +22,8 @@ from sursa_inbox.model.rotation import Attempt, Retirement, Rotated, Rotation
 from sursa_inbox.model.scope import Scope
 from sursa_inbox.model.stored_event import Failure, Outcome, Result, Source, State, StoredEvent
 from sursa_inbox.model.window import Gap, Progress, Window
-from sursa_inbox.storage.absences import has_worked, is_absent, last_absence
 from sursa_inbox.storage.breakers import Breaker
+from sursa_inbox.storage.mirrors import has_worked
 from sursa_inbox_tools.dev.functions import queue_batch
 from sursa_inbox_tools.simulator import sign
 from tests.support.memory_world import MemoryWorld
@@ -152,8 +152,7 @@ def test_every_field_of_a_job_is_read(inbox):
 def test_every_field_of_the_shared_row_is_read(inbox):
     flags = inbox.flags.read()
     assert (inbox.pauses.all(), inbox.breakers.of("app")) == ({"app"}, Breaker(1, at(25)))
-    assert (has_worked(flags, "/v1/cards"), is_absent(flags, "mirror", "object#card:c1")) == (True, True)
-    assert last_absence(flags, "mirror") == MemoryWorld.START
+    assert has_worked(flags, "/v1/cards")
 
 
 def test_work_in_every_state_ends_as_it_would_have_without_the_upgrade():
@@ -197,6 +196,7 @@ def test_work_in_every_state_ends_as_it_would_have_without_the_upgrade():
                 runs[lane].append([event.id, context.order, context.attempt, context.replay])
                 assert event.object.id != "large-new" or event.data["card"]["text"] == LONG
         assert runs == WORK["runs"]
+        assert not any("failures" in item.get("lane", "") for item in world.items())
         assert (sorted({name for name, _ in mirrored}), world.unfinished()) == (WORK["mirrored"], [])
 
 

@@ -124,6 +124,6 @@ def test_only_the_latest_events_attempts_are_kept():
 def test_erasing_removes_the_error_messages_of_the_named_events_only():
     lane = EMPTY.finish(event(4), replace(DONE, failures=(FAILURE,)))
     lane = lane.with_attempts("e5", Attempts().failed(FAILURE, None))
-    assert lane.mentions() == {"e4", "e5"}
-    erased = [lane.without_messages(*names) for names in (["e4"], ["e5"], ["e4", "e5"])]
-    assert [repr(each).count(FAILURE.message) for each in erased] == [1, 1, 0]
+    assert lane.mentions() == {"e5"}  # a finished event's messages are on its own row
+    erased = [lane.without_messages(name) for name in ("e4", "e5")]
+    assert [repr(each).count(FAILURE.message) for each in erased] == [1, 0]

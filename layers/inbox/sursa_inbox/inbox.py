@@ -11,12 +11,13 @@ from sursa_inbox.aws.clients import Clients
 from sursa_inbox.aws.queue import Queue
 from sursa_inbox.aws.secrets import CachedSecret, Secret
 from sursa_inbox.errors import InboxError
-from sursa_inbox.storage.absences import Absences
 from sursa_inbox.storage.breakers import Breakers
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.flags import FlagsRow
 from sursa_inbox.storage.history import History
+from sursa_inbox.storage.mirrors import Mirrors
+from sursa_inbox.storage.objects import Objects
 from sursa_inbox.storage.pauses import Pauses
 from sursa_inbox.storage.table import Table
 from sursa_inbox.telemetry import Measure, measure
@@ -61,7 +62,8 @@ class Inbox:
         self.flags = FlagsRow(self.table)
         self.pauses = Pauses(self.flags)
         self.breakers = Breakers(self.flags)
-        self.absences = Absences(self.flags)
+        self.mirrors = Mirrors(self.flags)
+        self.objects = Objects(self.table)
         self.measure: Measure = partial(measure, resources.stack)
         self.queue = Queue(clients, resources.queue)
         self.signing_secret = Secret(clients, resources.signing_secret)

@@ -3,6 +3,7 @@
 from sursa_inbox.endpoint.access import Access
 from sursa_inbox.endpoint.rotate import Rotator
 from sursa_inbox.inbox import Inbox
+from sursa_inbox.recovery.mirrors import MirrorWatch
 from sursa_inbox.recovery.reconcile import Reconciler
 from sursa_inbox.scheduling.jobs import JobRunner
 from sursa_inbox.scheduling.sweep import Sweeper
@@ -28,6 +29,12 @@ def reconciler(inbox: Inbox, keys: Access | None = None) -> Reconciler:
     )
 
 
+def mirror_watch(inbox: Inbox) -> MirrorWatch:
+    return MirrorWatch(
+        inbox.objects, inbox.lanes, inbox.events, inbox.mirrors, inbox.jobs, inbox.setup, inbox.queue
+    )
+
+
 def job_runner(inbox: Inbox) -> JobRunner:
     return JobRunner(inbox.jobs, inbox.lanes, inbox.events, inbox.queue)
 
@@ -36,6 +43,7 @@ def sweeper(inbox: Inbox) -> Sweeper:
     return Sweeper(
         inbox.due_index,
         inbox.events,
+        inbox.lanes,
         inbox.queue,
         inbox.pauses,
         inbox.setup,

@@ -38,6 +38,9 @@ class MemoryAws:
         self.tables[TableName] = Table(self, **shape)
         return {}
 
+    def Scan(self, TableName, **request):
+        return self.tables[TableName].Scan(**request)
+
     def BatchGetItem(self, RequestItems):
         [(name, request)] = RequestItems.items()
         options = {option: value for option, value in request.items() if option != "Keys"}

@@ -147,6 +147,22 @@ class Table:
         self._charge_read(read, request.get("ConsistentRead"))
         return reply | {"Count": len(items)} | ({} if request.get("Select") == "COUNT" else {"Items": items})
 
+    def Scan(
+        self, FilterExpression, ExpressionAttributeNames, ExpressionAttributeValues, ExclusiveStartKey=None
+    ):
+        after = self.key(ExclusiveStartKey) if ExclusiveStartKey else ()
+        items, read, reply = [], 0, {}
+        for key in sorted(key for key in self.main.items if key > after):
+            item = self.main.items[key]
+            read += size(item)
+            if holds(parse(FilterExpression), item, ExpressionAttributeNames, ExpressionAttributeValues):
+                items.append(item)
+            if read >= LARGEST_PAGE:
+                reply["LastEvaluatedKey"] = {name: item[name] for name in self.main.keys}
+                break
+        self._charge_read(read, consistent=False)
+        return reply | {"Items": items}
+
     def _places(self, index, tree, values, request):
         equal, *limits = tree[1:] if tree[0] == "AND" else [tree]
         places = index.lists.get(values[equal[2]]["S"], [])

@@ -17,6 +17,11 @@ from sursa_inbox_tools.terminal import progress, say
 @click.option(
     "--all", "everything", is_flag=True, help="Every lane of the consumer that is parked or retrying."
 )
+@click.option(
+    "--accept-gone",
+    is_flag=True,
+    help="With --all: believe Sursa where an object looks gone and no event explains it.",
+)
 @options.target_option
 @options.rate_option
 @options.detach_option
@@ -27,6 +32,7 @@ def retry(
     stack: Stack,
     event_id: str | None,
     everything: bool,
+    accept_gone: bool,
     consumer: str,
     rate: float,
     detach: bool,
@@ -46,7 +52,7 @@ def retry(
     if event_id:
         _retry_one(stack, name, event_id, dry_run, yes)
     else:
-        _retry_all(stack, name, rate, detach, dry_run, yes)
+        _retry_all(stack, name, rate, accept_gone, detach, dry_run, yes)
     note_if_paused(stack, name)
 
 
@@ -59,9 +65,11 @@ def _retry_one(stack: Stack, consumer: str, event_id: str, dry_run: bool, yes: b
         say(f"Sent. To see how it went: sursa-inbox show {plan.event.id}{stack.flags}")
 
 
-def _retry_all(stack: Stack, consumer: str, rate: float, detach: bool, dry_run: bool, yes: bool) -> None:
+def _retry_all(
+    stack: Stack, consumer: str, rate: float, accept_gone: bool, detach: bool, dry_run: bool, yes: bool
+) -> None:
     with progress() as report:
-        plan = retry_all_operation.plan(stack, consumer, rate, report)
+        plan = retry_all_operation.plan(stack, consumer, rate, report, accept_gone=accept_gone)
     if isinstance(plan, NothingToDo):
         say(plan.message)
     elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):

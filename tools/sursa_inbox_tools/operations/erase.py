@@ -22,6 +22,7 @@ MOST_POSSIBLY_RUNNING = 100  # their ids go into a command, which is kept on a l
 class Plan:
     stack: Stack = field(repr=False)
     events: tuple[StoredEvent, ...] = field(repr=False)  # without their bodies
+    whole_object: str | None = None  # its partition
 
     @property
     def unfinished(self) -> int:
@@ -44,16 +45,27 @@ def plan(stack: Stack, event_id: str) -> Plan:
 
 def plan_object(stack: Stack, object_type: str, object_id: str) -> Plan:
     stack.check_version()
-    if not (events := _without_bodies(stack.inbox.history.of_object(object_key(object_type, object_id)))):
+    partition = object_key(object_type, object_id)
+    events = _without_bodies(stack.inbox.history.of_object(partition))
+    if not events and not stack.inbox.objects.is_known(partition):
         raise InboxError("No event of that object is stored. An id is matched exactly, letter case included.")
-    return Plan(stack, events)
+    return Plan(stack, events, partition)
 
 
 def apply(plan: Plan, report: Callable[[str], None]) -> None:
-    for number, event in enumerate(plan.events):
-        report(f"Erased {number:,} of {len(plan.events):,}")
+    objects, events = plan.stack.inbox.objects, plan.events
+    if plan.whole_object:
+        objects.note_erased(plan.whole_object)
+        # Again, since the plan may be minutes old. What comes after this is erased as it comes.
+        events = _without_bodies(plan.stack.inbox.history.of_object(plan.whole_object))
+        for lane in plan.stack.inbox.lanes.of(plan.whole_object).values():
+            plan.stack.inbox.lanes.change(lane, lambda found: found.without_messages(*found.attempts))
+    for number, event in enumerate(events):
+        report(f"Erased {number:,} of {len(events):,}")
+        if not plan.whole_object:
+            objects.note_erased_event(event.partition, event.created_at)
         plan.stack.inbox.events.erase(event)
-    _erase_from_lanes(plan.stack, plan.events)
+    _erase_from_lanes(plan.stack, events)
 
 
 def _without_bodies(events: Iterable[StoredEvent]) -> tuple[StoredEvent, ...]:

@@ -6,9 +6,9 @@ from datetime import timedelta
 
 from sursa_inbox import clock, wiring
 from sursa_inbox.aws.clients import AWS_ERRORS
-from sursa_inbox.model.command import Action, Command
+from sursa_inbox.model.command import Action, Command, new_id
 from sursa_inbox.model.job import Job, Task
-from sursa_inbox.scheduling.commands import leave_command, new_id
+from sursa_inbox.scheduling.commands import leave_command
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count
 
@@ -28,7 +28,7 @@ def send_command(
 
 def start(stack: Stack, action: Action, consumer: str, tasks: Iterable[Task], rate: float) -> Job:
     """If the same job is running already, returns that one, whose rate may differ."""
-    return wiring.job_runner(stack.inbox).submit(action, consumer, list(tasks), rate)
+    return stack.inbox.jobs.submit(action, consumer, list(tasks), rate)
 
 
 def wait(stack: Stack, job: Job, report: Callable[[str], None]) -> None:

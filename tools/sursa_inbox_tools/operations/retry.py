@@ -12,7 +12,7 @@ from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.selection import find_event
 from sursa_inbox_tools.stack_lookup import Stack
 
-RETRIABLE = (BlockReason.PARKED, BlockReason.RETRYING, BlockReason.BREAKER_OPEN)
+RETRIABLE = (BlockReason.PARKED, BlockReason.RETRYING, BlockReason.BREAKER_OPEN, BlockReason.CONFIRMING)
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,14 @@ class Plan:
     consumer: str
     event: StoredEvent = field(repr=False)
     events_behind: int
+    accepts_absence: bool
 
     @property
     def summary(self) -> str:
-        return f"Retry 1 event in {self.consumer}: {describe(self.event)}, with {self.events_behind:,} behind it."
+        text = f"Retry 1 event in {self.consumer}: {describe(self.event)}, with {self.events_behind:,} behind it."
+        if self.accepts_absence:
+            text += f" Its object looks gone: if Sursa still says so, {self.consumer} is told that it is."
+        return text
 
 
 def plan(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
@@ -44,11 +48,17 @@ def plan(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
             f"There is nothing to retry: {event.id} has not failed in {spec.name}, and is waiting to run."
         )
     waiting = stack.inbox.history.count_waiting(event.partition, spec.name)
-    return Plan(stack, spec.name, event, max(waiting - 1, 0))
+    return Plan(stack, spec.name, event, max(waiting - 1, 0), doubts_absence(lane))
 
 
 def apply(plan: Plan) -> Command:
-    return jobs.send_command(plan.stack, plan.event.partition, plan.consumer, Action.RETRY, (plan.event.id,))
+    action = Action.ACCEPT if plan.accepts_absence else Action.RETRY
+    return jobs.send_command(plan.stack, plan.event.partition, plan.consumer, action, (plan.event.id,))
+
+
+def doubts_absence(lane: Lane) -> bool:
+    attempts = lane.attempts.get(lane.block.event) if lane.block else None
+    return attempts is not None and attempts.absence_doubted
 
 
 def is_retriable(lane: Lane) -> bool:

@@ -8,7 +8,7 @@ from sursa_inbox.model.job import Job, Task
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.backlog import waiting_by_lane
 from sursa_inbox_tools.operations.outcomes import NothingToDo
-from sursa_inbox_tools.operations.retry import is_retriable
+from sursa_inbox_tools.operations.retry import doubts_absence, is_retriable
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count
 
@@ -19,25 +19,41 @@ class Plan:
     consumer: str
     tasks: tuple[Task, ...]
     rate: float
+    doubted: int  # the lanes that are parked because their object looks gone
+    accept_gone: bool
 
     @property
     def summary(self) -> str:
         lanes, events = count(len(self.tasks), "lane"), count(jobs.total_events(self.tasks), "event")
-        return f"Retry {lanes} of {self.consumer}, with {events} waiting, {self.rate:g} events a second."
+        text = f"Retry {lanes} of {self.consumer}, with {events} waiting, {self.rate:g} events a second."
+        if self.doubted:
+            then = (
+                "is told that they are gone" if self.accept_gone else "waits again. --accept-gone believes it"
+            )
+            text += (
+                f" Objects that look gone: {self.doubted:,}. If Sursa still says so, {self.consumer} {then}."
+            )
+        return text
 
 
-def plan(stack: Stack, consumer: str, rate: float, report: Callable[[str], None]) -> Plan | NothingToDo:
+def plan(
+    stack: Stack, consumer: str, rate: float, report: Callable[[str], None], *, accept_gone: bool = False
+) -> Plan | NothingToDo:
     stack.check_version()
     name = stack.consumer(consumer).name
-    tasks = [
-        Task(lane.partition, (lane.block.event,), max(waiting, 1))
-        for lane, waiting in waiting_by_lane(stack, name, report, only=is_retriable)
-        if lane.block
-    ]
+    tasks, doubted = [], 0
+    for lane, waiting in waiting_by_lane(stack, name, report, only=is_retriable):
+        assert lane.block is not None
+        tasks.append(Task(lane.partition, (lane.block.event,), max(waiting, 1)))
+        doubted += doubts_absence(lane)
     if not tasks:
         return NothingToDo(f"Nothing of {name} is parked or retrying.")
-    return Plan(stack, name, tuple(sorted(tasks, key=lambda task: task.partition)), rate)
+    return Plan(
+        stack, name, tuple(sorted(tasks, key=lambda task: task.partition)), rate, doubted, accept_gone
+    )
 
 
 def apply(plan: Plan) -> Job:
-    return jobs.start(plan.stack, Action.RETRY, plan.consumer, plan.tasks, plan.rate)
+    return jobs.start(
+        plan.stack, Action.ACCEPT if plan.accept_gone else Action.RETRY, plan.consumer, plan.tasks, plan.rate
+    )

@@ -2,15 +2,21 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from secrets import token_hex
 
 
 class Action(StrEnum):
     RETRY = "retry"
+    ACCEPT = "accept"  # a retry that believes Sursa if it still says that the object is gone
     SKIP = "skip"
     REPLAY = "replay"
     RETIRE = "retire"
     ERASE = "erase"
     SYNC = "sync"
+
+
+def new_id(action: Action) -> str:
+    return f"{action}-{token_hex(4)}"
 
 
 @dataclass(frozen=True)

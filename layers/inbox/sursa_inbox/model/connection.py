@@ -41,6 +41,11 @@ class Connection:
         """An event from the feed must be within each, in case someone has narrowed the endpoint."""
         return [self.scope, self.seen.scope] if self.seen else [self.scope]
 
+    @property
+    def current_scope(self) -> Scope:
+        """What the endpoint had at the last check, which may differ from what was stored."""
+        return self.seen.scope if self.seen else self.scope
+
     def drift(self, endpoint: Endpoint) -> list[str]:
         moved = [f"url: {endpoint.url}, not {self.url}"] if endpoint.url != self.url else []
         return moved + self.scope.differences(endpoint.scope)

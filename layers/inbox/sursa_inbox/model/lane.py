@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Literal, Self
 
 from sursa_inbox.errors import Busy
+from sursa_inbox.model.absence import Sighting
 from sursa_inbox.model.command import Action, Command
 from sursa_inbox.model.order import Order, Position, advance, compare
 from sursa_inbox.model.stored_event import CORRECTION, Failure, Outcome, Result, StoredEvent
@@ -29,6 +30,7 @@ class BlockReason(StrEnum):
     POSTPONED = "postponed"  # the processor had no time left
     PAUSED = "paused"
     NOT_LOADED = "not-loaded"
+    CONFIRMING = "confirming"  # the object looks gone, and the feed may yet explain that
 
 
 @dataclass(frozen=True)
@@ -48,14 +50,22 @@ class Attempts:
     used: int = 0  # the attempts that count towards parking
     retry_at: datetime | None = None
     failures: tuple[Failure, ...] = ()
-    absence_doubted: bool = False  # parked because the object was gone; a retry accepts that
+    absence_doubted: bool = False  # parked because the object looks gone, and nothing explains that
+    absent_since: datetime | None = None  # while it waits for an explanation
+    absence_accepted: bool = False  # by an operator
 
     def failed(self, failure: Failure, retry_at: datetime | None) -> "Attempts":
         failures = (*self.failures, failure)[-REMEMBERED_FAILURES:]
-        return Attempts(self.total + 1, self.used + 1, retry_at, failures, self.absence_doubted)
+        return Attempts(
+            self.total + 1, self.used + 1, retry_at, failures, absence_accepted=self.absence_accepted
+        )
 
     def block(self, event: str) -> Block:
-        return Block(BlockReason.RETRYING if self.retry_at else BlockReason.PARKED, event, self.retry_at)
+        if self.retry_at is None:
+            return Block(BlockReason.PARKED, event)
+        return Block(
+            BlockReason.CONFIRMING if self.absent_since else BlockReason.RETRYING, event, self.retry_at
+        )
 
 
 @dataclass(frozen=True)
@@ -88,6 +98,7 @@ class Lane:
     skipped: tuple[str, ...] = ()  # the events that an operator has skipped, which may outlive their rows
     mirror: bool = False
     gone: bool = False  # the consumer was last told that the object is gone
+    sighting: Sighting | None = None
     version: str = field(default="", compare=False)
     due_at: datetime | None = field(default=None, compare=False)  # as stored, where the sweeper moves it
 
@@ -165,6 +176,8 @@ class Lane:
     def finish(self, event: StoredEvent, result: Result) -> Self:
         # Events go oldest first, so the result of an older one is on its row. A newer one's may not be.
         unsettled = [each for each in self.finished if each.created_at >= event.created_at]
+        # The messages go to the event's row alone, so that they expire with it.
+        result = replace(result, failures=())
         finished = (*unsettled, Finished(event.dispatch_id(self.consumer), event.created_at, result))
         return replace(self.with_attempts(event.id, None), finished=finished[-REMEMBERED_RESULTS:])
 
@@ -192,12 +205,24 @@ class Lane:
         others = tuple(each for each in self.commands if each.id != command.id)
         return replace(self, commands=others, applied=(*self.applied, command.id)[-REMEMBERED_COMMANDS:])
 
-    def retried(self, event: str, now: datetime) -> Self:
+    def retried(self, event: str, now: datetime, *, accept_absence: bool = False) -> Self:
         """The event has all its attempts again, and the first is due now."""
-        attempts = self.attempts.get(event)
-        return self.with_attempts(event, attempts and replace(attempts, used=0, retry_at=now)).unblocked(
-            event
-        )
+        if attempts := self.attempts.get(event):
+            accepted = accept_absence and attempts.absence_doubted
+            attempts = replace(attempts, used=0, retry_at=now, absence_accepted=accepted)
+        return self.with_attempts(event, attempts).unblocked(event)
+
+    def with_object_changed(self, now: datetime) -> Self:
+        """A mirror reads the current state, so a change may have fixed what it failed on. The try is free."""
+        attempts = self.attempts.get(self.block.event) if self.block else None
+        if not (self.block and attempts and (attempts.failures or attempts.absent_since)):
+            return self
+        again = replace(attempts, used=max(attempts.used - 1, 0), retry_at=now, absent_since=None)
+        return self.with_attempts(self.block.event, again).unblocked(self.block.event)
+
+    def without_finished_messages(self) -> Self:
+        finished = (replace(each, result=replace(each.result, failures=())) for each in self.finished)
+        return replace(self, finished=tuple(finished))
 
     def with_skip(self, event: str) -> Self:
         others = tuple(each for each in self.skipped if each != event)
@@ -216,8 +241,4 @@ class Lane:
             name: replace(each, failures=()) if name in events else each
             for name, each in self.attempts.items()
         }
-        finished = tuple(
-            replace(each, result=replace(each.result, failures=())) if each.event in events else each
-            for each in self.finished
-        )
-        return replace(self, attempts=attempts, finished=finished)
+        return replace(self, attempts=attempts).without_finished_messages()

@@ -45,6 +45,13 @@ class Scope:
     def unlimited(self) -> bool:
         return self.admin and not (self.collections or self.tags or self.data_profile)
 
+    def sees_the_same_as(self, other: "Scope") -> bool:
+        """Whether the same objects are visible, whatever the masks and the payload."""
+        ours, theirs = (
+            (set(each.collections), set(each.tags), each.admin, each.data_profile) for each in (self, other)
+        )
+        return ours == theirs
+
     def takes(self, event_type: str) -> bool:
         return any(covers(mask, event_type) for mask in self.events)
 

@@ -39,9 +39,11 @@ class Commands:
         """Do what the command needs of other rows. Returns the lane's step, or None if it has to wait."""
         spec = self.catalog.specs.get(consumer)
         match command.action:
-            case Action.RETRY:
+            case Action.RETRY | Action.ACCEPT:
                 self.inbox.breakers.close(consumer)
-                return lambda lane: lane.retried(command.events[0], clock.now())
+                return lambda lane: lane.retried(
+                    command.events[0], clock.now(), accept_absence=command.action is Action.ACCEPT
+                )
             case Action.SKIP:
                 lane = self.lanes[consumer]
                 if any(

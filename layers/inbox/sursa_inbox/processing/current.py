@@ -1,8 +1,9 @@
-"""Answers `context.current()`. "Gone" makes the user's code delete things, so it is not said lightly."""
+"""Answers `context.current()`, and weighs the evidence when Sursa says that the object is gone."""
 
 import json
-from dataclasses import dataclass, field
-from datetime import timedelta
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from itertools import chain
 from typing import Any
 
 from sursa_inbox import clock
@@ -11,68 +12,85 @@ from sursa_inbox.consumers.calls import Failed, GaveUp, Later, ReadRequest, Read
 from sursa_inbox.endpoint.access import NO_READER_KEY
 from sursa_inbox.errors import InboxError, SecretError, SursaError, SursaRefused, SursaUnavailable
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.stored_event import State, StoredEvent
-from sursa_inbox.storage.absences import has_worked, last_absence
+from sursa_inbox.model import absence
+from sursa_inbox.model.absence import Belief, Evidence, Sighting
+from sursa_inbox.model.connection import Connection
+from sursa_inbox.model.lane import Attempts, Lane
+from sursa_inbox.model.scope import Location
+from sursa_inbox.model.stored_event import Source, State, StoredEvent
 from sursa_inbox.storage.flags import ConsumerFlags
+from sursa_inbox.storage.mirrors import has_worked
 from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.api import Reader
 from sursa_inbox.sursa.client import read_key
 from sursa_inbox.telemetry import explain
 
-SUSPICIOUS_RUN = 10
-CALM = timedelta(hours=1)  # an object that is there ends a run only after this long without an absence
 THROTTLED_SECONDS = 30  # for a 429 without Retry-After
 
 DOUBT = (
-    f"Sursa says that this object is gone, and has said so of {SUSPICIOUS_RUN} or more with no event to "
-    "explain it. Check that the reader key still sees the endpoint's collections. A retry accepts what Sursa "
-    "then says."
+    "Sursa says that this object is gone, but no event explains that. Check that the reader key still sees "
+    "what the endpoint does, then run `retry --all`. If the object really is gone, `retry ID` accepts that."
 )
 
 
 @dataclass
 class Lookup:
-    """The reads of one attempt."""
+    """The reads of one attempt at one event."""
 
     inbox: Inbox
     flags: ConsumerFlags
-    consumer: str
+    lane: Lane
+    attempts: Attempts
     event: StoredEvent
     body: bytes = field(repr=False)
-    expected: bool  # the consumer knows that the object is gone, or an operator has accepted it
-    gone: bool | None = None
-    doubted: bool = False
+    belief: Belief | None = None  # if the object looked gone
+    sighting: Sighting | None = None  # if it was found
 
-    def answer(self, question: ReadRequest) -> ReadResult:
+    def answer(self, request: ReadRequest) -> ReadResult:
+        started = clock.now()
         try:
-            state = self._read(question.object_type, question.object_id)
-            self.doubted = state is None and self._suspicious()
+            connection = self.inbox.setup.connection.read()
+            state = self._read(request, connection)
+            location = replies.location(state)
+            outside = connection is not None and connection.current_scope.excludes(
+                request.object_type, location
+            )
+            if state is not None and not outside:
+                self.belief, self.sighting = None, self._sighting(started, location)
+                return state
+            self.belief = self._judge_absence(request.object_type, connection, outside)
         except SursaUnavailable as error:
             if error.status != 429:
                 return Failed("", str(error))
             seconds = max(error.retry_after or THROTTLED_SECONDS, 1)
-            self.inbox.breakers.open(self.consumer, clock.now() + timedelta(seconds=seconds))
+            self.inbox.breakers.open(self.lane.consumer, clock.now() + timedelta(seconds=seconds))
             return Later(seconds)
         except (InboxError, *AWS_ERRORS) as error:
             return Failed("", explain(error))
-        if self.doubted:
-            return GaveUp(DOUBT)
-        self.gone = state is None
-        last = last_absence(self.flags, self.consumer)
-        if state is not None and last and clock.now() - last > CALM:
-            self.inbox.absences.forget(self.consumer)
-        return state
+        if self.belief is Belief.WAIT:
+            return Later(absence.next_check(self.absent_since, clock.now()).total_seconds())
+        return GaveUp(DOUBT) if self.belief is Belief.DOUBT else None
 
-    def _read(self, object_type: str, object_id: str) -> dict[str, Any] | None:
-        connection = self.inbox.setup.connection.read()
-        if not (key := read_key(self.inbox.cached_reader_key.read(), "reader")):
+    @property
+    def absent_since(self) -> datetime:
+        return self.attempts.absent_since or clock.now()
+
+    def noted_on(self, lane: Lane) -> Lane:
+        """The lane once the handler has acted on these reads."""
+        if self.belief is Belief.GONE:
+            return replace(lane, gone=True)
+        return replace(lane, gone=False, sighting=self.sighting) if self.sighting else lane
+
+    def _read(self, request: ReadRequest, connection: Connection | None) -> dict[str, Any] | None:
+        # An absence that is accepted must not come from a key that has just been replaced.
+        secret = self.inbox.reader_key if self.attempts.absence_accepted else self.inbox.cached_reader_key
+        if not (key := read_key(secret.read(), "reader")):
             raise SecretError(NO_READER_KEY)
-        reader = Reader(
-            self.inbox.resources.sursa_url, key, connection.paths if connection else {}, short_timeouts=True
-        )
-        path = reader.path(object_type)
+        paths = connection.paths if connection else {}
+        reader = Reader(self.inbox.resources.sursa_url, key, paths, short_timeouts=True)
+        path = reader.path(request.object_type)
         try:
-            state = reader.read(object_type, object_id)
+            state = reader.read(request.object_type, request.object_id)
         except SursaRefused as refusal:
             if not refusal.not_found:
                 raise
@@ -83,18 +101,64 @@ class Lookup:
                 "If the path is wrong, run `sursa-inbox connect --object-path TYPE=PATH`."
             ) from None
         if not has_worked(self.flags, path):
-            self.flags = self.inbox.absences.note_working(path)
-        left = connection and connection.scope.excludes(object_type, replies.location(state))
-        if connection and left:  # the event explains that only if it shows the move itself
-            said = replies.event_location(json.loads(self.body), object_type)
-            self.expected = self.expected or connection.scope.excludes(object_type, said)
-        return None if left else state
+            self.flags = self.inbox.mirrors.note_working(path)
+        return state
 
-    def _suspicious(self) -> bool:
-        if self.expected or replies.explains_absence(self.event.type):
-            return False
-        for state in (State.NEW, State.WAIT):
-            newer = self.inbox.events.open(self.event.partition, state, self.event.created_at)
-            if any(replies.explains_absence(entry.type) for entry in newer):
-                return False
-        return self.inbox.absences.note(self.consumer, self.event.partition, SUSPICIOUS_RUN) >= SUSPICIOUS_RUN
+    def _sighting(self, read_at: datetime, location: Location) -> Sighting:
+        earlier = self.lane.sighting.event_at if self.lane.sighting else None
+        own = None if self.event.source is Source.SYNC else self.event.created_at
+        return Sighting(read_at, max(filter(None, (earlier, own)), default=None), location)
+
+    def _judge_absence(self, object_type: str, connection: Connection | None, outside: bool) -> Belief:
+        if self.attempts.absence_accepted:
+            return Belief.GONE
+        evidence = self._evidence_of_events()
+        has_feed = connection is not None and connection.live and connection.admin_key_in_aws
+        if connection and not evidence.explains_absence:
+            # The endpoint may have been widened, so its scope proves nothing until it has been read since.
+            newest_event = max(filter(None, evidence.seen), default=None)
+            scope_is_current = (
+                not has_feed or newest_event is None or (connection.seen_at or newest_event) > newest_event
+            )
+            if outside and scope_is_current:
+                return Belief.GONE
+            if scope_is_current:
+                evidence = replace(
+                    evidence, lost=(*evidence.lost, *self._losses_of_scope(object_type, connection))
+                )
+        progress = self.inbox.setup.progress.read() if has_feed else None
+        return absence.judge(
+            evidence, self.absent_since, progress.checkpoint if progress else None, clock.now()
+        )
+
+    def _evidence_of_events(self) -> Evidence:
+        lane, event = self.lane, self.event
+        listings = (
+            self.inbox.events.open(event.partition, state, event.created_at)
+            for state in (State.NEW, State.WAIT)
+        )
+        removals, others = list[datetime](), list[datetime]()
+        for entry in chain.from_iterable(listings):
+            if not entry.is_sync_request:
+                (removals if replies.explains_absence(entry.type) else others).append(
+                    entry.order_key.created_at
+                )
+        facts = self.inbox.objects.facts(event.partition)
+        hidden_at = facts.hidden_at if self._is_news(facts.hidden_noted_at) else None
+        told_at = lane.position.at if lane.gone and lane.position else None
+        seen_at = lane.sighting.event_at if lane.sighting else None
+        return Evidence(seen=(seen_at, *others), lost=(hidden_at, told_at, *removals))
+
+    def _losses_of_scope(self, object_type: str, connection: Connection) -> tuple[datetime | None, ...]:
+        """When the object left the scope by its event's word, or the scope was narrowed."""
+        excludes, sighting = connection.current_scope.excludes, self.lane.sighting
+        said = replies.event_location(json.loads(self.body), object_type)
+        moved_out = excludes(object_type, said)
+        left_behind = said == Location() and sighting is not None and excludes(object_type, sighting.location)
+        recheck = self.inbox.setup.recheck.read()
+        narrowed_at = recheck.narrowed_at if recheck and self._is_news(recheck.narrowed_at) else None
+        return self.event.created_at if moved_out or left_behind else None, narrowed_at
+
+    def _is_news(self, noted_at: datetime | None) -> bool:
+        """An explanation counts only if no read has found the object since it was noted."""
+        return noted_at is not None and (self.lane.sighting is None or noted_at > self.lane.sighting.read_at)

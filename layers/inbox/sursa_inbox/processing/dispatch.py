@@ -10,18 +10,25 @@ from sursa_inbox.consumers.calls import Call, Done, Failed, GaveUp, Handlers, La
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model import retry
-from sursa_inbox.model.keys import object_name
+from sursa_inbox.model.absence import Belief
+from sursa_inbox.model.keys import object_name, object_of
 from sursa_inbox.model.lane import Attempts, Block, BlockReason, Lane
 from sursa_inbox.model.order import Order
-from sursa_inbox.model.stored_event import CORRECTION, Failure, Outcome, Result, StoredEvent
+from sursa_inbox.model.stored_event import (
+    CORRECTION,
+    Failure,
+    Outcome,
+    Result,
+    State,
+    StoredEvent,
+    envelope_body,
+)
 from sursa_inbox.processing.budget import Budget
 from sursa_inbox.processing.current import Lookup
 from sursa_inbox.processing.object_lanes import ObjectLanes
-from sursa_inbox.storage.absences import is_absent
 from sursa_inbox.storage.breakers import Breaker, breaker_in
 from sursa_inbox.storage.flags import ConsumerFlags
 from sursa_inbox.storage.pauses import paused_in
-from sursa_inbox.sursa.replies import explains_absence
 from sursa_inbox.telemetry import logger
 
 LONGEST_MESSAGE = 1000
@@ -44,15 +51,15 @@ class Dispatch:
         if result := lane.result_of(self.event):
             return result
         if self.lanes.holds_back(self.event, name):
+            if self.spec.mirrors and self.event.state is State.NEW:
+                self.lanes.change(name, lambda lane: lane.with_object_changed(clock.now()))
             return None
         if self.event.id in lane.skipped:
             return self._pass(Outcome.SKIPPED, "an operator skipped it")
-        if self.event.erased:
+        if self.event.erased and not self._mirrored_object:
             return self._pass(Outcome.SKIPPED, "the event was erased")
         if not self.spec.takes(self.event.type, self.event.partition):
             return self._pass(Outcome.SKIPPED, "the consumer no longer takes this type")
-        if is_absent(self.flags, name, self.event.partition) and explains_absence(self.event.type):
-            self.inbox.absences.explain(name, self.event.partition)
         if self.lanes.already_synced(self.event, name):
             return self._pass(Outcome.DONE, "merged into one call with an earlier event")
         verdict = (
@@ -65,8 +72,14 @@ class Dispatch:
             return None
         if before_running().erased:
             self.event = replace(self.event, erased=True)
-            return self._pass(Outcome.SKIPPED, "the event was erased")
+            if not self._mirrored_object:
+                return self._pass(Outcome.SKIPPED, "the event was erased")
         return self._attempt(verdict)
+
+    @property
+    def _mirrored_object(self) -> tuple[str, str] | None:
+        """A mirror reads its object even for an erased event, which may have been its removal."""
+        return object_of(self.event.partition) if self.spec.mirrors else None
 
     @property
     def _attempts(self) -> Attempts | None:
@@ -94,11 +107,17 @@ class Dispatch:
     def _attempt(self, order: Order) -> Result | None:
         event, name = self.event, self.spec.name
         body = self.inbox.events.body(event)
+        if event.erased and (subject := self._mirrored_object):
+            body = envelope_body(event.id, event.type, event.created_at, subject)
         assert body is not None
         before = self._attempts or Attempts()
         # Recorded as a failure first, so that a crash counts as one.
         presumed = self._failed(before, DIED)
-        self.lanes.change_at(event, name, lambda lane: lane.with_attempts(event.id, presumed))
+        self.lanes.change_at(
+            event,
+            name,
+            lambda lane: replace(lane, mirror=bool(self.spec.mirrors)).with_attempts(event.id, presumed),
+        )
         rerun = event.reruns.get(name)
         context = Context(
             order=order,
@@ -108,33 +127,34 @@ class Dispatch:
             idempotency_key=f"{name}:{event.id}",
         )
         started = clock.now()
-        lookup = Lookup(
-            self.inbox, self.flags, name, event, body, self.lanes[name].gone or before.absence_doubted
-        )
+        lookup = Lookup(self.inbox, self.flags, self.lanes[name], before, event, body)
         match self.handlers.call(Call(name, body, event.sequence, context, self.spec.timeout), lookup.answer):
             case Done():
                 if self.spec.mirrors:
                     self.lanes.note_sync(name, started)
-                return self._succeed(order, replace(before, total=presumed.total), lookup.gone)
+                return self._succeed(order, replace(before, total=presumed.total), lookup)
             case Later(seconds):
-                self._wait(
-                    replace(before, retry_at=clock.now() + timedelta(seconds=seconds)), "handler_waits"
-                )
+                absent_since = lookup.absent_since if lookup.belief is Belief.WAIT else None
+                retry_at = clock.now() + timedelta(seconds=seconds)
+                self._wait(replace(before, retry_at=retry_at, absent_since=absent_since), "handler_waits")
             case GaveUp(reason):
                 failed = self._failed(before, f"GiveUp: {reason}")
-                self._wait(replace(failed, retry_at=None, absence_doubted=lookup.doubted), cause="GiveUp")
+                self._wait(
+                    replace(failed, retry_at=None, absence_doubted=lookup.belief is Belief.DOUBT),
+                    cause="GiveUp",
+                )
             case Failed(cause, message, timed_out):
                 self.budget.timeouts[name] += timed_out
                 self._wait(self._failed(before, message), cause=cause)
                 self._count_failure(timed_out)
         return None
 
-    def _succeed(self, order: Order, attempts: Attempts, gone: bool | None) -> Result:
+    def _succeed(self, order: Order, attempts: Attempts, lookup: Lookup) -> Result:
         event, name = self.event, self.spec.name
         result = replace(self._result(Outcome.DONE, attempts), order=order)
 
         def step(lane: Lane) -> Lane:
-            lane = replace(lane, mirror=bool(self.spec.mirrors), gone=lane.gone if gone is None else gone)
+            lane = lookup.noted_on(lane)
             return lane.ran(event, order, self.spec.late).finish(event, result)
 
         self.lanes.change(name, step)

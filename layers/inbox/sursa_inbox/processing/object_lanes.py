@@ -17,7 +17,7 @@ class ObjectLanes:
     def __init__(self, store: Lanes, partition: str) -> None:
         self._store = store
         self._partition = partition
-        self.stored = store.of(partition)
+        self.stored, self.facts = store.with_facts(partition)
         self.draining: set[str] = set()  # the lanes that are working through their backlog
         self._synced: dict[str, tuple[datetime, int]] = {}  # per mirror: when it read, and in which listing
         self._listings = 0

@@ -23,6 +23,7 @@ from sursa_inbox.processing.object_lanes import ObjectLanes
 from sursa_inbox.storage import event_rows
 from sursa_inbox.storage.events import OpenEvent
 from sursa_inbox.storage.flags import ConsumerFlags
+from sursa_inbox.storage.mirrors import deployed_in
 from sursa_inbox.storage.table import ConditionFailed
 from sursa_inbox.telemetry import logger
 
@@ -88,9 +89,18 @@ class ObjectPass:
                     self._leave_due(portion[index:])
                     return False
                 event, flags = self._inbox.flags.read_with(self._key(entry))
+                self._note_mirrors(flags)
+                if event and self._lanes.facts.erases(event, self._inbox.retention):
+                    self._inbox.events.erase(event)
+                    event = self._inbox.events.get(event.key)
                 while event and event.state in OPEN:
                     event = self._offer(event, flags)
         return True
+
+    def _note_mirrors(self, flags: ConsumerFlags) -> None:
+        mirrors = frozenset(name for name, spec in self._catalog.specs.items() if spec.mirrors)
+        if mirrors != deployed_in(flags) and not self._catalog.broken:
+            self._inbox.mirrors.note_deployed(mirrors)
 
     def _leave_due(self, entries: list[OpenEvent]) -> None:
         if first := next((entry for entry in entries if entry.state is State.NEW), None):

@@ -1,6 +1,5 @@
 """Starts the tasks of jobs at their rate. The sweeper does this, and so does a command while it waits."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -9,9 +8,9 @@ from sursa_inbox.aws.queue import Queue
 from sursa_inbox.errors import Busy
 from sursa_inbox.model.command import Action, Command
 from sursa_inbox.model.job import Job, Task
-from sursa_inbox.model.keys import digest, object_of
+from sursa_inbox.model.keys import object_of
 from sursa_inbox.model.stored_event import sync_request
-from sursa_inbox.scheduling.commands import leave_command, new_id
+from sursa_inbox.scheduling.commands import leave_command
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.jobs import Jobs
 from sursa_inbox.storage.lanes import Lanes
@@ -28,15 +27,6 @@ class JobRunner:
     lanes: Lanes
     events: Events
     queue: Queue
-
-    def submit(self, action: Action, consumer: str, tasks: Sequence[Task], rate: float) -> Job:
-        """Store a job, unless the same one is running."""
-        fingerprint = digest(repr((action, consumer, list(tasks))))[:16]
-        if same := next((job for job in self.jobs.running() if job.fingerprint == fingerprint), None):
-            return same
-        job = Job(new_id(action), action, consumer, rate, len(tasks), fingerprint, clock.now())
-        self.jobs.add(job, tasks)
-        return job
 
     def advance(self, until: datetime, only: str | None = None) -> None:
         """Start what is due now, and go on doing so until `until` or the last job's end."""

@@ -10,11 +10,12 @@ from sursa_inbox.model.keys import stamp
 from sursa_inbox.model.retry import next_reminder
 from sursa_inbox.recovery.release import release
 from sursa_inbox.scheduling.jobs import JobRunner
+from sursa_inbox.scheduling.migrate import remove_old_messages
 from sursa_inbox.scheduling.pauses import wake_resumed
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.events import Events
-from sursa_inbox.storage.lanes import PREFIX
+from sursa_inbox.storage.lanes import PREFIX, Lanes
 from sursa_inbox.storage.pauses import Pauses
 from sursa_inbox.storage.setup import Setup
 from sursa_inbox.telemetry import Measure, logger
@@ -29,6 +30,7 @@ MOST_READ = 2000
 class Sweeper:
     due_index: DueIndex
     events: Events
+    lanes: Lanes
     queue: Queue
     pauses: Pauses
     setup: Setup
@@ -42,6 +44,9 @@ class Sweeper:
         for category in (DueCategory.LARGE, DueCategory.UNREADABLE):
             for entry in islice(self.due_index.list(category, last=stamp(now)), MOST_EXPIRIES):
                 self.events.expire(entry.key, category, entry.due)
+        for entry in islice(self.due_index.list(DueCategory.SCRUB, last=stamp(now)), MOST_EXPIRIES):
+            self.events.scrub(entry.key)
+        remove_old_messages(self.setup, self.lanes)
         self._release_stragglers()
         wake_resumed(self.due_index, self.queue, self.pauses)
         if sent:

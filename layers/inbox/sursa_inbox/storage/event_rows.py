@@ -24,6 +24,7 @@ class DueCategory(StrEnum):
     WITHHELD = "withheld"  # the next three, by the time at which they expire
     UNREADABLE = "unreadable"
     LARGE = "large"  # closed events with a body in S3
+    SCRUB = "scrub"  # erased events whose body a late writer may have put into S3 again, by when to look
 
 
 def open_key(state: State, created_at: datetime) -> str:

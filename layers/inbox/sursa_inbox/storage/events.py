@@ -26,6 +26,9 @@ from sursa_inbox.storage.table import (
 # Every update of a row is charged by its whole size, so past this S3 is cheaper.
 LARGEST_INLINE_BODY = 64 * 1024
 
+SCRUB_AFTER = timedelta(minutes=15)  # longer than any function runs
+SCRUB_PREFIX = "erased#"
+
 OPEN_RANGE = "#pk = :partition AND #open_key BETWEEN :first AND :last"
 STILL_IN_STATE = "#state = :state"
 STILL_EXPIRED = "#due_at = :due AND #agenda = :category"
@@ -85,13 +88,18 @@ class Events:
             self._table.put(rows.to_item(self._prepared(record), self._retention, window), ABSENT)
         except ConditionFailed as failure:
             assert failure.found is not None
+            self._withdraw_body(record, failure)
             return rows.from_item(failure.found)
         return None
 
     def complete(self, withheld_version: str, whole: StoredEvent, window: int = 0) -> StoredEvent:
         """Put the whole event in the place of a withheld one."""
         whole = self._prepared(whole)
-        self._table.replace(rows.to_item(whole, self._retention, window), withheld_version, whole.version)
+        try:
+            self._table.replace(rows.to_item(whole, self._retention, window), withheld_version, whole.version)
+        except ConditionFailed as failure:
+            self._withdraw_body(whole, failure)
+            raise
         return whole
 
     def save(self, read: StoredEvent, changed: StoredEvent) -> StoredEvent:
@@ -157,17 +165,36 @@ class Events:
 
     def erase(self, event: StoredEvent) -> None:
         """Remove the body and the error messages."""
-        row = self.change(event, StoredEvent.without_content)
-        if event.in_s3 or (row and row.in_s3):  # again on a repeat, in case the first try ended here
-            self._clients["s3"].delete_object(Bucket=self._bucket, Key=_s3_key(event.key))
+        may_be_in_s3 = event.in_s3 or event.state is State.WITHHELD
+        if may_be_in_s3:  # this, or a writer that races it, may die with the body still there
+            row = {"pk": event.partition, "sk": SCRUB_PREFIX + event.sort, "agenda": rows.DueCategory.SCRUB}
+            self._table.put(row | {"due_at": stamp(clock.now() + SCRUB_AFTER)})
+        self.change(event, StoredEvent.without_content)
+        if may_be_in_s3:
+            self._delete_body(event.key)
+
+    def scrub(self, key: Key) -> None:
+        """Finish an erasure, once no writer that began before it can be running."""
+        event_key = key[0], key[1].removeprefix(SCRUB_PREFIX)
+        if (event := self.get(event_key)) is None or event.erased:
+            self._delete_body(event_key)
+        self._table.delete(key)
 
     def expire(self, key: Key, category: str, due: str) -> None:
         """Remove a row past its retention, with its body. After a crash it is still listed."""
         with suppress(ConditionFailed):
             changes = {"erased": True, "version": new_version()}
             if self._table.update(key, changes, STILL_EXPIRED, category=category, due=due).get("in_s3"):
-                self._clients["s3"].delete_object(Bucket=self._bucket, Key=_s3_key(key))
+                self._delete_body(key)
             self._table.delete(key, STILL_EXPIRED, category=category, due=due)
+
+    def _withdraw_body(self, written: StoredEvent, failure: ConditionFailed) -> None:
+        """The body went to S3 ahead of its row, and an erasure came in between."""
+        if _large(written) and failure.found and failure.found.get("erased"):
+            self._delete_body(written.key)
+
+    def _delete_body(self, key: Key) -> None:
+        self._clients["s3"].delete_object(Bucket=self._bucket, Key=_s3_key(key))
 
     def _prepared(self, record: StoredEvent) -> StoredEvent:
         if _large(record):

@@ -1,4 +1,4 @@
-"""The row that every processor reads with each event. Pauses, circuit breakers and absences share it."""
+"""The row that every processor reads with each event. Pauses, circuit breakers and mirrors share it."""
 
 from dataclasses import dataclass
 from datetime import datetime

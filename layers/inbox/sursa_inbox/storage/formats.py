@@ -8,15 +8,17 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter, with_config
 
+from sursa_inbox.model.absence import Recheck, Sighting
 from sursa_inbox.model.command import Command
 from sursa_inbox.model.connection import Connection, Endpoint
 from sursa_inbox.model.coverage import BlindSpan, LivePeriod
 from sursa_inbox.model.job import Job, Task
 from sursa_inbox.model.lane import Attempts, Block, Finished, Lane
+from sursa_inbox.model.migration import Migration
 from sursa_inbox.model.order import Position
 from sursa_inbox.model.paging import Bookmark
 from sursa_inbox.model.rotation import Attempt, Retirement, Rotated, Rotation
-from sursa_inbox.model.scope import Scope
+from sursa_inbox.model.scope import Location, Scope
 from sursa_inbox.model.stored_event import Failure, Result
 from sursa_inbox.model.window import Gap, Progress, Window
 
@@ -36,12 +38,19 @@ _stored_as(Result, "outcome at attempts order note rerun failures")
 _stored_as(Position, "at handled last unsure")
 _stored_as(Command, "id action events")
 _stored_as(Block, "event until", reason="why")
-_stored_as(Attempts, "used retry_at failures", total="attempts", absence_doubted="doubted")
+_stored_as(
+    Attempts,
+    "used retry_at failures absent_since absence_accepted",
+    total="attempts",
+    absence_doubted="doubted",
+)
+_stored_as(Location, "collection tags")
+_stored_as(Sighting, "read_at event_at location")
 _stored_as(Finished, "created_at result", dispatch_id="turn")
 _stored_as(
     Lane,
     "partition consumer late position finished backlog_from stuck_since block catalog commands applied "
-    "skipped mirror gone version due_at",
+    "skipped mirror gone sighting version due_at",
     attempts="trials",
 )
 
@@ -54,6 +63,8 @@ _stored_as(
     Connection,
     "endpoint_id url scope connected_at paths admin_key_in_aws tested seen trouble pending ended seen_at",
 )
+_stored_as(Recheck, "at scope narrowed_at owed")
+_stored_as(Migration, "not_before cursor done")
 _stored_as(Gap, "start end")
 _stored_as(BlindSpan, "start end reason withheld")
 _stored_as(LivePeriod, "start end scope")
@@ -89,5 +100,6 @@ class Format(Generic[T]):
 
 
 LANE = Format(Lane, leave_out=frozenset({"version", "due_at"}))  # those two are attributes of the row
+RECHECK, MIGRATION = Format(Recheck), Format(Migration)
 JOB, TASK = Format(Job), Format(Task)
 CONNECTION, PROGRESS, ROTATION = Format(Connection), Format(Progress), Format(Rotation)

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from sursa_inbox import clock
+from sursa_inbox.model.command import Action, new_id
 from sursa_inbox.model.job import Job, Task
+from sursa_inbox.model.keys import digest
 from sursa_inbox.storage import formats
 from sursa_inbox.storage.documents import Document
 from sursa_inbox.storage.table import Table
@@ -24,6 +26,15 @@ class Jobs:
 
     def running(self) -> list[Job]:
         return [formats.JOB.load(item["document"]) for item in self._table.query("#pk = :pk", pk=PARTITION)]
+
+    def submit(self, action: Action, consumer: str, tasks: Sequence[Task], rate: float) -> Job:
+        """Store a job, unless the same one is running."""
+        fingerprint = digest(repr((action, consumer, list(tasks))))[:16]
+        if same := next((job for job in self.running() if job.fingerprint == fingerprint), None):
+            return same
+        job = Job(new_id(action), action, consumer, rate, len(tasks), fingerprint, clock.now())
+        self.add(job, tasks)
+        return job
 
     def add(self, job: Job, tasks: Sequence[Task]) -> None:
         span = timedelta(seconds=sum(task.weight for task in tasks) / job.rate) + KEPT_AFTER_PLANNED_END

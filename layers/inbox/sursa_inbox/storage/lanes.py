@@ -7,7 +7,8 @@ from datetime import datetime
 from sursa_inbox import clock
 from sursa_inbox.model.keys import stamp
 from sursa_inbox.model.lane import BlockReason, Lane
-from sursa_inbox.storage import formats
+from sursa_inbox.model.object_facts import ObjectFacts
+from sursa_inbox.storage import formats, objects
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.table import (
     Item,
@@ -26,8 +27,20 @@ class Lanes:
         self._table = table
 
     def of(self, partition: str) -> dict[str, Lane]:
-        items = self._table.query("#pk = :pk AND begins_with(#sk, :prefix)", pk=partition, prefix=PREFIX)
-        return {lane.consumer: lane for lane in map(from_item, items)}
+        return self.with_facts(partition)[0]
+
+    def with_facts(self, partition: str) -> tuple[dict[str, Lane], ObjectFacts]:
+        rows = self._table.query(
+            "#pk = :pk AND #sk BETWEEN :first AND :last", pk=partition, first=PREFIX, last=objects.SORT
+        )
+        items = {item["sk"]: item for item in rows}
+        facts = objects.from_item(items.pop(objects.SORT, {}))
+        return {lane.consumer: lane for lane in map(from_item, items.values())}, facts
+
+    def scan_for_messages(self, start: Key | None) -> tuple[list[Lane], Key | None]:
+        """A page of the lanes that hold error messages, and the key to go on from."""
+        items, cursor = self._table.scan("contains(#lane, :failures)", start, failures='"failures"')
+        return [from_item(item) for item in items], cursor
 
     def get(self, partition: str, consumer: str) -> Lane:
         item = self._table.get((partition, PREFIX + consumer))
@@ -63,7 +76,9 @@ def _to_item(lane: Lane, now: datetime) -> Item:
     document = formats.LANE.dump(lane)
     item = {"pk": lane.partition, "sk": PREFIX + lane.consumer, "version": lane.version, "lane": document}
     item |= {"id": MIRRORED + lane.consumer} if lane.mirror else {}
-    since = stamp(lane.stuck_since or now)
+    # Waiting for the feed is no cause for an alarm.
+    confirming = lane.block and lane.block.reason is BlockReason.CONFIRMING
+    since = stamp((lane.due_at if confirming else lane.stuck_since) or now)
     if lane.due_at:
         return item | {"agenda": DueCategory.LANES, "due_at": stamp(lane.due_at), "since": since}
     if lane.block and lane.block.reason is BlockReason.PAUSED:

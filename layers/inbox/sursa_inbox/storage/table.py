@@ -21,7 +21,7 @@ Item = dict[str, Any]
 Key = tuple[str, str]
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 2
 BATCH_TRIES = 6
 
 _SERIALIZER = TypeSerializer()
@@ -160,6 +160,15 @@ class Table:
         request = _expressions(values, KeyConditionExpression=condition, FilterExpression=only)
         request |= {"Select": "COUNT", "ConsistentRead": consistent}
         return sum(reply["Count"] for reply in self._pages(request, index))
+
+    def scan(self, only: str, start: Key | None, /, **values: Any) -> tuple[list[Item], Key | None]:
+        """One page of the whole table, and the key to go on from."""
+        request = _expressions(values, FilterExpression=only) | (
+            {"ExclusiveStartKey": _key(start)} if start else {}
+        )
+        reply = self._clients["dynamodb"].scan(TableName=self._name, **request)
+        last = decode(reply.get("LastEvaluatedKey", {}))
+        return [decode(item) for item in reply["Items"]], (last["pk"], last["sk"]) if last else None
 
     def _pages(self, request: dict[str, Any], index: str | None) -> Iterator[Any]:
         request |= {"IndexName": index} if index else {}

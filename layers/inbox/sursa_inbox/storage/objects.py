@@ -1,0 +1,51 @@
+"""The row with an object's facts. Its key sorts beside the lanes', so that one query reads both."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+
+from sursa_inbox import clock
+from sursa_inbox.model.keys import stamp
+from sursa_inbox.model.object_facts import ObjectFacts
+from sursa_inbox.storage.table import FORMAT, ConditionFailed, Item, Table
+
+SORT = "lanes"
+
+
+class Objects:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def facts(self, partition: str) -> ObjectFacts:
+        return from_item(self._table.get((partition, SORT)) or {})
+
+    def erased_at(self, partitions: Iterable[str]) -> dict[str, datetime]:
+        """For those of the objects that were erased."""
+        items = self._table.get_many([(partition, SORT) for partition in partitions])
+        return {key[0]: moment for key, item in items.items() if (moment := from_item(item).erased_at)}
+
+    def is_known(self, partition: str) -> bool:
+        """Whether anything of the object is stored."""
+        return any(self._table.query("#pk = :pk", page=1, newest_first=True, pk=partition))
+
+    def note_erased(self, partition: str) -> None:
+        self._advance(partition, "erased_at", clock.now())
+
+    def note_erased_event(self, partition: str, created_at: datetime) -> None:
+        self._advance(partition, "newest_erased", created_at)
+
+    def note_hidden(self, partition: str, created_at: datetime) -> None:
+        self._advance(partition, "hidden_at", created_at, hidden_noted_at=stamp(clock.now()))
+
+    def _advance(self, partition: str, attribute: str, moment: datetime, **others: str) -> None:
+        is_later = f"attribute_not_exists(#{attribute}) OR #{attribute} < :moment"
+        changes = {attribute: stamp(moment), "format": FORMAT} | others
+        with suppress(ConditionFailed):
+            self._table.update((partition, SORT), changes, is_later, moment=stamp(moment))
+
+
+def from_item(item: Item) -> ObjectFacts:
+    def time(attribute: str) -> datetime | None:
+        return datetime.fromisoformat(item[attribute]) if attribute in item else None
+
+    return ObjectFacts(time("erased_at"), time("newest_erased"), time("hidden_at"), time("hidden_noted_at"))

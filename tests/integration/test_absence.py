@@ -1,0 +1,231 @@
+"""A mirror ends on Sursa's state with no operator, and is not told "gone" while the endpoint sees the object."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from sursa_inbox import GiveUp, Mirror
+
+pytestmark = pytest.mark.in_memory
+
+
+class Copy(dict):
+    """A mirror's downstream system: each card's version, or None once it was told that the card is gone."""
+
+    def __init__(self, world):
+        self.removals, self.refuses = [], set()
+        world.consumers["mirror"] = Mirror("mirror", "card")
+        world.consumers["mirror"].sync(self.sync)
+
+    def sync(self, name, card):
+        if card and card["title"] in self.refuses:
+            raise GiveUp("a bad title")
+        self[name] = card and card["version"]
+        self.removals += [] if card else [name]
+
+
+@pytest.fixture
+def copy(world):
+    world.connect(collections=("support", "sales"))
+    return Copy(world)
+
+
+def run_schedules(world, minutes=45):
+    for _ in range(minutes // 15):
+        world.reconcile(0)
+        world.wait(timedelta(minutes=5), minutes=15)
+
+
+def store_key(world, *collections, **limits):
+    world.inbox.reader_key.write(world.sursa.issue_key(collections=collections, **limits))
+
+
+def without_a_feed(world):
+    world.inbox.admin_key.write(" ")
+    world.inbox.setup.connection.update(lambda found: replace(found, admin_key_in_aws=False))
+
+
+def reason(world, name="c1"):
+    block = world.lane("mirror", name).block
+    return block and block.reason
+
+
+@pytest.mark.parametrize("gap", [1, 7200])
+def test_a_reader_key_that_loses_a_collection_deletes_nothing(world, copy, gap):
+    cards = [f"n{number}" for number in range(40)]
+    world.deliver(*(world.event(object_id=name) for name in cards))
+    store_key(world, "sales")
+    world.time.advance(60)
+    for name in cards:
+        world.deliver(world.event(object_id=name, gap=gap))
+    run_schedules(world)
+    assert {reason(world, name) for name in cards} == {"parked"}
+
+    world.cli("retry", "--all", "--consumer", "mirror", "--yes")  # with the same bad key
+    run_schedules(world)
+    store_key(world, "support", "sales")
+    world.cli("retry", "--all", "--consumer", "mirror", "--yes")
+    world.wait(timedelta(minutes=1), minutes=3)
+    assert (copy.removals, copy, world.unfinished()) == ([], dict.fromkeys(cards, 2), [])
+
+
+@pytest.mark.parametrize("id_only", [False, True])
+@pytest.mark.parametrize("how", ["moved", "hidden", "deleted unheard", "deleted unlisted"])
+def test_a_card_that_goes_without_a_delivery_is_removed_after_the_next_read_of_the_feed(
+    world, copy, how, id_only
+):
+    world.sursa.id_only_data = id_only
+    world.deliver(world.event())
+    if how == "hidden":
+        world.sursa.hide_from_role("reader", "card", "c1")
+    kind = "card.deleted" if how.startswith("deleted") else "card.updated"
+    world.event(kind, collection="finance" if how == "moved" else "support", listed=how != "deleted unlisted")
+    world.reconcile()
+    assert (copy, world.unfinished()) == ({"c1": None}, [])
+
+
+def test_a_card_that_leaves_before_the_mirror_reads_it_waits_for_the_feed_and_rings_no_alarm(
+    world, copy, capsys
+):
+    world.deliver(world.event(object_id="other"))
+    event = world.event()
+    world.event(collection="finance")
+    world.deliver(event)
+    assert (reason(world), "c1" in copy) == ("confirming", False)
+    world.wait(timedelta(minutes=1), minutes=20)
+    assert '"UnfinishedAge":[0.0]' in capsys.readouterr().out.splitlines()[-1]
+    run_schedules(world, 15)
+    assert (copy["c1"], world.unfinished()) == (None, [])
+
+
+def test_an_explanation_does_not_outlast_a_read_that_found_the_card(world, copy):
+    world.deliver(world.event())
+    world.sursa.hide_from_role("reader", "card", "c1")
+    world.event()
+    world.sursa.show_to_role("reader", "card", "c1")
+    world.reconcile()
+    store_key(world, "sales")
+    world.time.advance(60)
+    world.cli("sync", "mirror", "--yes")
+    run_schedules(world)
+    assert (copy, reason(world)) == ({"c1": 2}, "parked")
+
+
+def test_a_removal_does_not_explain_an_absence_after_a_later_edit(world, copy):
+    world.deliver(world.event())
+    store_key(world, "sales")
+    world.time.advance(60)
+    world.deliver(world.event("card.archived"), world.event("card.published"))
+    run_schedules(world)
+    assert (copy.removals, reason(world)) == ([], "parked")
+
+
+def test_a_delivery_from_a_collection_that_the_endpoint_has_just_gained_removes_nothing(world, copy):
+    world.deliver(world.event())
+    world.reconcile()
+    world.endpoint.collections.append("finance")
+    store_key(world, "support", "sales", "finance")
+    world.time.advance(60)
+    world.deliver(world.event(collection="finance"))
+    run_schedules(world)
+    assert (copy.removals, copy, world.unfinished()) == ([], {"c1": 2}, [])
+
+
+def test_a_delivery_that_shows_the_card_leaving_removes_it_once_the_scope_is_confirmed(world, copy):
+    world.deliver(world.event())
+    world.deliver(world.event(collection="finance"))
+    run_schedules(world, 30)
+    assert (copy, world.unfinished()) == ({"c1": None}, [])
+
+
+@pytest.mark.parametrize("key_follows", [False, True])
+def test_narrowing_the_endpoint_removes_what_falls_outside(world, copy, key_follows):
+    world.deliver(world.event(), world.event(object_id="c2", collection="sales"))
+    world.reconcile()
+    world.endpoint.collections.remove("sales")
+    if key_follows:
+        store_key(world, "support")
+    world.time.advance(60)
+    run_schedules(world, 15)
+    assert (copy, world.unfinished()) == ({"c1": 1, "c2": None}, [])
+
+
+def test_a_new_data_profile_removes_what_it_hides(world, copy):
+    world.deliver(world.event(), world.event(object_id="c2"))
+    world.reconcile()
+    world.sursa.hide("public", "card", "c2")
+    world.endpoint.data_profile = "public"
+    store_key(world, "support", "sales", data_profile="public")
+    world.time.advance(60)
+    run_schedules(world, 15)
+    assert (copy, world.unfinished()) == ({"c1": 1, "c2": None}, [])
+
+
+def test_without_a_feed_a_mirror_rechecks_daily_and_parks_on_a_doubt(world, copy):
+    without_a_feed(world)
+    world.deliver(world.event(), world.event(object_id="c2"))
+    run_schedules(world, 15)
+    world.event()
+    world.event(object_id="c2", collection="finance")
+    world.time.advance(days=1)
+    run_schedules(world)
+    assert (copy, reason(world, "c2")) == ({"c1": 2, "c2": 1}, "parked")
+
+
+@pytest.mark.parametrize("bulk", [False, True])
+def test_an_operator_can_accept_an_absence(world, copy, bulk):
+    world.deliver(world.event(object_id="other"))
+    event = world.event()
+    del world.sursa.objects["card", "c1"]
+    world.deliver(event)
+    run_schedules(world)
+    which = ["--all", "--accept-gone"] if bulk else [event["id"]]
+    assert "gone" in world.cli("retry", *which, "--consumer", "mirror", "--yes")
+    world.process()
+    assert (copy["c1"], world.unfinished()) == (None, [])
+
+
+def test_an_accepted_absence_is_checked_with_a_key_that_was_only_just_stored(world, copy):
+    world.deliver(world.event())
+    store_key(world, "sales")
+    world.time.advance(60)
+    world.deliver(event := world.event())
+    run_schedules(world)
+    world.deliver(world.event(object_id="c2", collection="sales"))  # the old key is cached now
+    store_key(world, "support", "sales")
+    world.cli("retry", event["id"], "--consumer", "mirror", "--yes")
+    world.process()
+    assert (copy.removals, copy["c1"]) == ([], 2)
+
+
+def test_a_card_that_is_deleted_and_erased_while_its_mirror_is_behind_is_removed(world, copy):
+    world.deliver(world.event())
+    world.cli("pause", "mirror", "--yes")
+    world.deliver(world.event("card.deleted"))
+    world.cli("erase", "--object", "card:c1", "--yes")
+    world.cli("resume", "mirror", "--yes")
+    world.wait(minutes=2)
+    assert (copy, world.unfinished()) == ({"c1": None}, [])
+
+
+@pytest.mark.parametrize(("then", "version"), [("edit", 3), ("delete", None), ("sync", 3)])
+def test_a_parked_mirror_tries_again_when_its_card_changes(world, copy, then, version):
+    copy.refuses.add("Bad")
+    world.deliver(world.event())
+    world.deliver(world.event(title="Bad"))
+    assert reason(world) == "parked"
+    event = world.event("card.deleted" if then == "delete" else "card.updated", title="Good")
+    world.cli("sync", "mirror", "--yes") if then == "sync" else world.post(event)
+    world.process()
+    world.wait(minutes=1)
+    assert (copy, world.unfinished()) == ({"c1": version}, [])
+
+
+def test_a_mirror_that_was_removed_is_asked_for_nothing(world, copy):
+    world.deliver(world.event())
+    del world.consumers["mirror"]
+    world.deliver(world.event(object_id="c2"))
+    world.event(collection="finance")
+    run_schedules(world)
+    assert world.unfinished() == []
