@@ -39,6 +39,11 @@ def _endpoint_id(text: str) -> str:
     help="Use an endpoint made in Sursa's admin interface.",
 )
 @click.option(
+    "--replace-endpoint",
+    is_flag=True,
+    help="Let another endpoint of the same organization take the place of the stack's.",
+)
+@click.option(
     "--store-admin-key/--no-store-admin-key",
     default=None,
     help="Without the key in AWS, recovery, healing and rotation happen only when you run them.  [default: store]",
@@ -58,6 +63,7 @@ def connect(
     stack: Stack,
     scope: Scope | None,
     adopt: str | None,
+    replace_endpoint: bool,
     store_admin_key: bool | None,
     url: str | None,
     paths: tuple[tuple[str, str], ...],
@@ -85,7 +91,7 @@ def connect(
     if adopt and not secret and sys.stdin.isatty():
         secret = _ask("The endpoint's secret (whsec_...)")
 
-    wanted = ConnectOptions(scope, url, dict(paths), store_admin_key, adopt, secret)
+    wanted = ConnectOptions(scope, url, dict(paths), store_admin_key, adopt, secret, replace_endpoint)
     plan = connecting.plan(stack, wanted, admin_key, reader_key)
     if not plan.steps:
         say(f"{stack.name} is connected to {plan.connection.endpoint_id} already. Nothing was changed.")

@@ -9,13 +9,16 @@ from sursa_inbox import clock
 from sursa_inbox.aws.secrets import BETWEEN_READS, MAX_AGE, Secret
 from sursa_inbox.endpoint.access import Access
 from sursa_inbox.endpoint.health import probe
+from sursa_inbox.endpoint.rotate import fence_rotations
 from sursa_inbox.errors import InboxError, SecretError, SursaRefused
 from sursa_inbox.model.connection import Connection, Endpoint
 from sursa_inbox.model.keys import digest
+from sursa_inbox.model.rotation import fingerprint
 from sursa_inbox.model.scope import Scope
 from sursa_inbox.model.signatures import read_secrets
 from sursa_inbox.model.window import Progress
 from sursa_inbox.sursa.api import Admin
+from sursa_inbox_tools.operations import organization
 from sursa_inbox_tools.stack_lookup import Stack
 
 BLANK = " "  # Secrets Manager takes no empty value
@@ -36,6 +39,7 @@ class ConnectOptions:
     store_admin_key: bool | None
     adopt: str | None
     secret: str = field(repr=False)
+    replace_endpoint: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,8 +53,9 @@ class Connector:
         self._stack, self._inbox, self._access, self._options = stack, stack.inbox, access, options
         self._admin = access.admin()
         self._stored = self._inbox.setup.connection.read()
-        if self._admin:
-            self._admin.feed(clock.now(), None, limit=1)  # a key that does not work changes nothing
+        self._key_org = organization.of_key(self._admin) if self._admin else None  # fails on a bad key
+        self._stack_org = organization.of_stack(self._inbox, self._stored)
+        organization.check_not_another(self._stack_org, self._key_org)
         if access.own_reader_key:
             access.check_reader_key()
         self._endpoint_id = options.adopt or (
@@ -58,6 +63,7 @@ class Connector:
         )
         self._endpoint = self._read_endpoint()
         self.connection = self._wanted()
+        self._check_replacement()
 
     def plan(self) -> list[Step]:
         wanted, stored, config = self.connection, self._stored, self._stack.config
@@ -142,6 +148,37 @@ class Connector:
         changed = same and (same.scope, same.url) != (scope, url)
         return replace(wanted, seen=endpoint, trouble=None) if changed else wanted
 
+    def _check_replacement(self) -> None:
+        """Only an endpoint of the same organization may follow another, and a live one only on request."""
+        stored = self._stored
+        if stored is None or (self._endpoint_id and self._endpoint_id == stored.endpoint_id):
+            return
+        same_organization = bool(self._stack_org and self._key_org) or organization.has_used_key(
+            stored, self._access
+        )
+        if self._admin and self._stack_org and not same_organization:
+            raise InboxError(
+                f"This stack holds the events of organization {self._stack_org}. The admin key's feed is empty, "
+                "so nothing shows that it is of the same one. Change any card in Sursa, and run this again."
+            )
+        if self._options.replace_endpoint:
+            return
+        if stored.live:
+            change = (
+                f"{self._endpoint_id} would take its place"
+                if self._endpoint_id
+                else "this admin key finds no such endpoint at Sursa"
+            )
+            raise InboxError(
+                f"The stack is connected to {stored.endpoint_id}, and {change}. If the new endpoint is of the "
+                "same organization, add --replace-endpoint."
+            )
+        if not same_organization:
+            raise InboxError(
+                "Nothing shows that the new endpoint is of the organization that this stack was connected to. "
+                "If it is, add --replace-endpoint."
+            )
+
     def _key_step(self, secret: Secret, role: str, key: str) -> list[Step]:
         if secret.read().strip() == key:
             return []
@@ -184,10 +221,12 @@ class Connector:
     def _register(self) -> None:
         assert self._admin is not None
         wanted, secret = self.connection, self._inbox.signing_secret
+        fence_rotations(self._inbox.setup, endpoint_ends=False)
         # Sursa shows the secret only once, so first check that it can be stored.
         secret.write(secret.read() or BLANK)
         token = (self._stored.pending if self._stored else None) or token_hex(8)
-        self._inbox.setup.connection.change(lambda _: replace(wanted, pending=token))
+        self._inbox.setup.connection.change(lambda _: replace(self._identified(), pending=token))
+        fence_rotations(self._inbox.setup, endpoint_ends=True)
         description = f"sursa-inbox, stack {self._stack.name} ({token})"
         idempotency_key = digest(repr((token, wanted.url, wanted.scope)))[:32]
         try:
@@ -210,9 +249,12 @@ class Connector:
     def _adopt(self) -> None:
         """Store the pasted secret and test it. If that ends in any way but success, the old one comes back."""
         secret = self._inbox.signing_secret
+        replaces = self._stored is None or self._stored.endpoint_id != self._endpoint_id
+        fence_rotations(self._inbox.setup, endpoint_ends=False)
         before = secret.read()
         try:
             self._save()
+            fence_rotations(self._inbox.setup, endpoint_ends=replaces)
             secret.write(" ".join(each.text for each in read_secrets(self._options.secret)))
             if before.strip() and self._admin:  # or the test could pass on the old secret, from the cache
                 clock.sleep(MAX_AGE.total_seconds())
@@ -244,5 +286,15 @@ class Connector:
             f"The receiver answered {status or 'nothing'} to the test event. Run `sursa-inbox doctor`."
         )
 
+    def _identified(self) -> Connection:
+        """The connection with its organization, which a quiet one first shows in the test event."""
+        key, stored = self._access.admin_key(), self._stored
+        return replace(
+            self.connection,
+            org_id=self._stack_org or self._key_org or organization.of_stack(self._inbox, None),
+            admin_key_digest=fingerprint(key) if key else stored.admin_key_digest if stored else None,
+        )
+
     def _save(self) -> None:
+        self.connection = self._identified()
         self._inbox.setup.connection.change(lambda _: self.connection)

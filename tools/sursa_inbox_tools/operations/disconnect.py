@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from sursa_inbox.endpoint.rotate import fence_rotations
 from sursa_inbox.errors import InboxError, SursaRefused
 from sursa_inbox.sursa.api import Admin
-from sursa_inbox_tools.operations import survey
+from sursa_inbox_tools.operations import organization, survey
 from sursa_inbox_tools.operations.connect_steps import BLANK
 from sursa_inbox_tools.stack_lookup import Stack
 
@@ -24,6 +25,7 @@ class Plan:
     stack: Stack = field(repr=False)
     endpoint_id: str
     admin: Admin | None = field(repr=False)  # None: the operator must delete the endpoint in Sursa
+    org_id: str | None
 
 
 def unfinished_work(stack: Stack) -> str:
@@ -42,10 +44,15 @@ def plan(stack: Stack) -> Plan | None:
     if not (connection and connection.live):
         return None
     stack.check_version()
-    return Plan(stack, connection.endpoint_id, stack.access.admin())
+    admin, org_id = stack.access.admin(), organization.of_stack(stack.inbox, connection)
+    if admin:  # to another organization's key, the endpoint looks deleted
+        organization.check_not_another(org_id, organization.of_key(admin))
+    return Plan(stack, connection.endpoint_id, admin, org_id)
 
 
 def apply(plan: Plan, report: Callable[[str], None]) -> None:
+    inbox = plan.stack.inbox
+    fence_rotations(inbox.setup, endpoint_ends=False)
     if plan.admin:
         report("Removing the endpoint")
         try:
@@ -53,6 +60,6 @@ def apply(plan: Plan, report: Callable[[str], None]) -> None:
         except SursaRefused as refusal:
             if not refusal.not_found:
                 raise
-    inbox = plan.stack.inbox
+    fence_rotations(inbox.setup, endpoint_ends=True)
     inbox.signing_secret.write(BLANK)  # if it leaked now, it could not be rotated
-    inbox.setup.connection.update(lambda found: replace(found, ended=True))
+    inbox.setup.connection.update(lambda found: replace(found, ended=True, org_id=plan.org_id))

@@ -8,7 +8,7 @@ from uuid import uuid4
 from sursa_inbox import clock
 from sursa_inbox.aws.secrets import Secret
 from sursa_inbox.endpoint.access import NO_ADMIN_KEY, NOT_CONNECTED, Access
-from sursa_inbox.errors import SecretError, SursaRefused
+from sursa_inbox.errors import Busy, SecretError, SursaRefused
 from sursa_inbox.model.rotation import Attempt, Retirement, Rotated, Rotation, fingerprint, without_retired
 from sursa_inbox.model.signatures import TOLERANCE_SECONDS, read_secrets
 from sursa_inbox.storage.leases import Lease
@@ -19,6 +19,20 @@ DEFAULT_OVERLAP_HOURS = 24
 
 LEASE = timedelta(seconds=90)  # longer than the rotator may run
 NOTHING_HAPPENED = (401, 403, 404)  # after these refusals, an earlier try of the call changed nothing either
+
+
+def fence_rotations(setup: Setup, *, endpoint_ends: bool) -> None:
+    """Keep any rotation that has begun from storing its secret later. Call it before storing another.
+
+    A step that holds the lease is left to finish, and one that has outlasted it loses it.
+    """
+
+    def step(found: Rotation) -> Rotation:
+        if found.is_leased(clock.now()):
+            raise Busy("A rotation is changing the secret. Try again in a minute or two.")
+        return replace(found.released(), attempt=None if endpoint_ends else found.attempt)
+
+    setup.rotation.update(step)
 
 
 @dataclass(frozen=True)
@@ -41,6 +55,9 @@ class Rotator:
 
         with self._lease() as lease:
             state = lease.value
+            connection = self.setup.connection.read()  # it may have changed before the lease was taken
+            if not (connection and connection.live):
+                raise SecretError(NOT_CONNECTED)
             if state.last and state.last.execution == execution:
                 return state.last.retirement
             if every is not None:
@@ -81,9 +98,12 @@ class Rotator:
         """Remove only the secrets that this rotation replaced: another may have stored newer ones since."""
         if not retirement.fingerprints:
             return
-        with self._lease():
+        with self._lease() as lease:
+            if not ((connection := self.setup.connection.read()) and connection.live):
+                return  # `connect` stores a secret in place of all others
             stored = self._stored()
             if (kept := without_retired(stored, retirement)) != stored:
+                lease.renew()
                 self.signing_secret.write(" ".join(kept))
                 logger.info("secret_retired")
 

@@ -31,6 +31,8 @@ class Connection:
     pending: str | None = None  # names a registration whose reply has not been stored yet
     ended: bool = False  # by `disconnect`. The scope stays, for work that is unfinished.
     seen_at: datetime | None = None  # of `seen`. None if the last check failed.
+    org_id: str | None = None  # whose events the stack holds. It never changes once it is known.
+    admin_key_digest: str | None = None  # of the key that connected, which may be kept out of AWS
 
     @property
     def live(self) -> bool:

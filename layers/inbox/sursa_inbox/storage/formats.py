@@ -61,7 +61,8 @@ _stored_as(Scope, "events collections tags admin data_profile thin")
 _stored_as(Endpoint, "id url status scope description")
 _stored_as(
     Connection,
-    "endpoint_id url scope connected_at paths admin_key_in_aws tested seen trouble pending ended seen_at",
+    "endpoint_id url scope connected_at paths admin_key_in_aws tested seen trouble pending ended seen_at "
+    "org_id admin_key_digest",
 )
 _stored_as(Recheck, "at scope narrowed_at owed")
 _stored_as(Migration, "not_before cursor done")

@@ -1,0 +1,59 @@
+"""One stack holds one organization's events. Sursa names the organization only in an event's `org_id`."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from sursa_inbox import clock, wiring
+from sursa_inbox.endpoint.access import Access
+from sursa_inbox.errors import InboxError, SecretError, SursaRefused
+from sursa_inbox.inbox import Inbox
+from sursa_inbox.model.connection import Connection
+from sursa_inbox.model.rotation import fingerprint
+from sursa_inbox.model.window import FEED_KEEPS
+from sursa_inbox.sursa.api import Admin
+
+STORED_SAMPLE = 500
+FEED_SAMPLE = 10
+
+
+def of_stack(inbox: Inbox, connection: Connection | None) -> str | None:
+    """If none is recorded, as by 0.1.0, the newest stored event says it, or else the stored key's feed."""
+    if connection and connection.org_id:
+        return connection.org_id
+    keys = (each.key for each in islice(inbox.history.received(newest_first=True), STORED_SAMPLE))
+    for record in inbox.history.read(keys):
+        with suppress(ValueError, RecursionError):
+            if org_id := _named_in([json.loads(inbox.events.body(record) or b"null")]):
+                return org_id
+    with suppress(SecretError, SursaRefused):  # the key may be why `connect` is run
+        if connection and (admin := wiring.access(inbox).admin()):
+            return of_key(admin)
+    return None
+
+
+def of_key(admin: Admin) -> str | None:
+    """None if the feed is empty."""
+    return _named_in(admin.feed(clock.now() - FEED_KEEPS, None, FEED_SAMPLE).items)
+
+
+def check_not_another(stack_org: str | None, key_org: str | None) -> None:
+    if stack_org and key_org and stack_org != key_org:
+        raise InboxError(
+            f"The admin key is of organization {key_org}, and this stack holds the events of organization "
+            f"{stack_org}. Check SURSA_ADMIN_KEY and the stack's name, or deploy another stack for {key_org}."
+        )
+
+
+def has_used_key(connection: Connection, access: Access) -> bool:
+    key = access.admin_key()
+    return bool(key) and (
+        fingerprint(key) == connection.admin_key_digest or key == access.stored_admin_key.read().strip()
+    )
+
+
+def _named_in(events: Iterable[Any]) -> str | None:
+    values = (event.get("org_id") for event in events if isinstance(event, dict))
+    return next((str(value) for value in values if type(value) in (int, str)), None)
