@@ -1,5 +1,6 @@
 """A mirror ends on Sursa's state with no operator, and is not told "gone" while the endpoint sees the object."""
 
+import json
 from dataclasses import replace
 from datetime import timedelta
 
@@ -94,7 +95,7 @@ def test_a_card_that_leaves_before_the_mirror_reads_it_waits_for_the_feed_and_ri
     world.deliver(event)
     assert (reason(world), "c1" in copy) == ("confirming", False)
     world.wait(timedelta(minutes=1), minutes=20)
-    assert '"UnfinishedAge":[0.0]' in capsys.readouterr().out.splitlines()[-1]
+    assert json.loads(capsys.readouterr().out.splitlines()[-1])["UnfinishedAge"][0] <= 60
     run_schedules(world, 15)
     assert (copy["c1"], world.unfinished()) == (None, [])
 

@@ -1,6 +1,7 @@
 """The template against what the functions really do, on a tour of all their work."""
 
 import json
+import random
 import re
 
 import pytest
@@ -38,6 +39,26 @@ def named(metric):
     return metric["Namespace"], metric["MetricName"], metric["Dimensions"][0]["Name"]
 
 
+def erase_as_large_events_come(world):
+    """Whichever function has put a body into S3 then takes it out again."""
+    text = random.Random(1).randbytes(100_000).hex()
+    first, second, third = (world.event(object_id=name, text=text) for name in "xyy")
+
+    def erase_at_the_put(event):
+        small = {name: value for name, value in event.items() if name != "data"}
+        world.before(
+            lambda call: call.operation == "PutObject",
+            lambda: (world.post(small), world.cli("erase", event["id"], "-y")),
+        )
+
+    erase_at_the_put(first)
+    world.deliver(first, third)
+    world.cli("erase", "--object", "card:y", "--yes")
+    world.deliver(second)
+    erase_at_the_put(world.event(object_id="z", text=text))
+    world.reconcile()
+
+
 @pytest.fixture
 def tour(world):
     world.connect()
@@ -49,6 +70,7 @@ def tour(world):
     world.reconcile()
     world.before(lambda call: call.operation == "Query", aws_error())
     world.deliver(missed)
+    erase_as_large_events_come(world)
     world.cli("sync", "mirror", "--yes", "--detach")
     world.broken = {"consumers.a": Failed("SyntaxError", "")}
     world.wait(minutes=2)

@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from itertools import chain
 from typing import Any
 
 from sursa_inbox import clock
@@ -112,42 +111,37 @@ class Lookup:
     def _judge_absence(self, object_type: str, connection: Connection | None, outside: bool) -> Belief:
         if self.attempts.absence_accepted:
             return Belief.GONE
-        evidence = self._evidence_of_events()
+        removals, others = self._open_events()
         has_feed = connection is not None and connection.live and connection.admin_key_in_aws
-        if connection and not evidence.explains_absence:
-            # The endpoint may have been widened, so its scope proves nothing until it has been read since.
-            newest_event = max(filter(None, evidence.seen), default=None)
-            scope_is_current = (
-                not has_feed or newest_event is None or (connection.seen_at or newest_event) > newest_event
-            )
-            if outside and scope_is_current:
+        lost = [*removals, *self._earlier_losses()]
+        # An event may be here because the endpoint was widened, so its scope proves nothing until read again.
+        if connection and (not has_feed or not others or (connection.seen_at or max(others)) > max(others)):
+            if outside:
                 return Belief.GONE
-            if scope_is_current:
-                evidence = replace(
-                    evidence, lost=(*evidence.lost, *self._losses_of_scope(object_type, connection))
-                )
+            lost += self._losses_of_scope(object_type, connection)
+        last_found = self.lane.sighting.event_at if self.lane.sighting else None
+        evidence = Evidence(seen=(last_found, *others), lost=tuple(lost))
         progress = self.inbox.setup.progress.read() if has_feed else None
         return absence.judge(
             evidence, self.absent_since, progress.checkpoint if progress else None, clock.now()
         )
 
-    def _evidence_of_events(self) -> Evidence:
-        lane, event = self.lane, self.event
-        listings = (
-            self.inbox.events.open(event.partition, state, event.created_at)
-            for state in (State.NEW, State.WAIT)
-        )
+    def _open_events(self) -> tuple[list[datetime], list[datetime]]:
+        """The times of the object's open events from this one on: the removals, and the others."""
         removals, others = list[datetime](), list[datetime]()
-        for entry in chain.from_iterable(listings):
-            if not entry.is_sync_request:
-                (removals if replies.explains_absence(entry.type) else others).append(
-                    entry.order_key.created_at
-                )
-        facts = self.inbox.objects.facts(event.partition)
+        for state in (State.NEW, State.WAIT):
+            for entry in self.inbox.events.open(self.event.partition, state, self.event.created_at):
+                if not entry.is_sync_request:
+                    (removals if replies.explains_absence(entry.type) else others).append(
+                        entry.order_key.created_at
+                    )
+        return removals, others
+
+    def _earlier_losses(self) -> tuple[datetime | None, ...]:
+        """When an unsent event hid the object, and when the consumer was last told that it is gone."""
+        facts, lane = self.inbox.objects.facts(self.event.partition), self.lane
         hidden_at = facts.hidden_at if self._is_news(facts.hidden_noted_at) else None
-        told_at = lane.position.at if lane.gone and lane.position else None
-        seen_at = lane.sighting.event_at if lane.sighting else None
-        return Evidence(seen=(seen_at, *others), lost=(hidden_at, told_at, *removals))
+        return hidden_at, lane.position.at if lane.gone and lane.position else None
 
     def _losses_of_scope(self, object_type: str, connection: Connection) -> tuple[datetime | None, ...]:
         """When the object left the scope by its event's word, or the scope was narrowed."""
