@@ -722,6 +722,23 @@ Resources:
       Threshold: 1
       TreatMissingData: ignore
 
+  PossibleLossAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        Events were withheld in a span that Sursa's deliveries cannot speak for, and may be real losses.
+        Next: sursa-inbox status --stack-name ${AWS::StackName}
+      AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
+      Namespace: SursaInbox
+      MetricName: PossibleLosses
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 900
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: ignore
+
   RotationFailedAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:

@@ -17,23 +17,45 @@ from sursa_inbox_tools.wording import moment
 @click.option(
     "--since", type=WHEN, help="Also read from this date or time (UTC), or this far back, as in 30d."
 )
+@click.option(
+    "--trust-scope",
+    is_flag=True,
+    help="With --since: also take events that Sursa made no delivery for, if they seem to be in scope.",
+)
+@click.option("--until", type=WHEN, help="With --trust-scope: trust the scope only up to this time.")
 @dry_run_option
 @json_option
 @with_stack
-def reconcile(stack: Stack, since: datetime | None, dry_run: bool, as_json: bool) -> None:
+def reconcile(
+    stack: Stack,
+    since: datetime | None,
+    trust_scope: bool,
+    until: datetime | None,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
     """Read Sursa's feed from the checkpoint, and give your consumers the events that no delivery brought.
 
     The last 15 minutes are left to the deliveries. With SURSA_ADMIN_KEY set, the feed is read from this
     machine; otherwise by the stack's reconciler.
 
+    An event is taken if Sursa lists a delivery of it to your endpoint. History from before `connect` has
+    none, and needs --trust-scope, which may also bring in what Sursa hid from the endpoint at the time.
+
     \b
     Examples:
       sursa-inbox reconcile
-      sursa-inbox reconcile --since 30d --dry-run
+      sursa-inbox reconcile --since 30d --trust-scope --dry-run
     """
     if since and since > clock.now():
         raise click.BadParameter(f"{moment(since)} is in the future", param_hint="--since")
-    plan = operation.plan(stack, since, dry_run=dry_run)
+    if trust_scope and not since:
+        raise click.UsageError("--trust-scope needs --since, to say from when the scope is trusted.")
+    if until and not trust_scope:
+        raise click.UsageError("--until ends the span of --trust-scope. Give both, or leave it out.")
+    if until and since and until < since:
+        raise click.BadParameter(f"{moment(until)} is before --since", param_hint="--until")
+    plan = operation.plan(stack, since, dry_run=dry_run, trust_scope=trust_scope, until=until)
     if plan.starts_before_feed:
         say("Sursa's feed keeps 30 days, so nothing older can be recovered.", err=True)
     with progress() as report:
@@ -51,5 +73,10 @@ def reconcile(stack: Stack, since: datetime | None, dry_run: bool, as_json: bool
     say(operation.tally(window) + (". Dry run: nothing was changed." if dry_run else "."))
     if counts["withheld"] and not dry_run:
         say(f"To see what was withheld, and why: sursa-inbox events --state withheld{stack.flags}")
+    for blind in result.possible_losses:
+        say(
+            f"Events were withheld that Sursa's deliveries cannot speak for ({blind.reason.replace('_', ' ')}). "
+            f"To bring them in: {blind.command}{stack.flags}"
+        )
     if gap:
         say(f"Gap: events from {gap['from']} to {gap['to']} had left the feed, and cannot be recovered.")

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from sursa_inbox import clock, wiring
 from sursa_inbox.errors import InboxError
+from sursa_inbox.model.coverage import BlindSpan
 from sursa_inbox.model.window import FEED_KEEPS, Window
 from sursa_inbox.recovery.reconcile import Report, Request
 from sursa_inbox_tools.stack_lookup import Stack
@@ -26,18 +27,27 @@ class Plan:
 class Result:
     window: Window
     gap: tuple[datetime, datetime] | None  # events of this span had left the feed
+    possible_losses: tuple[BlindSpan, ...] = ()
 
     @property
     def counts(self) -> dict[str, int]:
         return {name: self.window.counts.get(name, 0) for name in COUNTS}
 
 
-def plan(stack: Stack, since: datetime | None = None, *, dry_run: bool = False) -> Plan:
+def plan(
+    stack: Stack,
+    since: datetime | None = None,
+    *,
+    dry_run: bool = False,
+    trust_scope: bool = False,
+    until: datetime | None = None,
+) -> Plan:
     """What is missing is known only from the feed, so a dry run is applied too, and stores nothing."""
     if not dry_run:
         stack.check_version()
     oldest = clock.now() - FEED_KEEPS - timedelta(minutes=1)
-    return Plan(stack, Request(since, dry_run), starts_before_feed=since is not None and since < oldest)
+    request = Request(since, dry_run, trust_scope=trust_scope, trust_until=until)
+    return Plan(stack, request, starts_before_feed=since is not None and since < oldest)
 
 
 def apply(plan: Plan, report: Callable[[str], None]) -> Result:
@@ -48,7 +58,7 @@ def apply(plan: Plan, report: Callable[[str], None]) -> Result:
         gap = gap or reply.gap
         if reply.status == "done":
             assert reply.window is not None
-            return Result(reply.window, (gap.start, gap.end) if gap else None)
+            return Result(reply.window, (gap.start, gap.end) if gap else None, reply.possible_losses)
         if reply.status == "off":
             raise InboxError(f"Recovery is off. {reply.reason}")
         request = replace(request, window=reply.window)

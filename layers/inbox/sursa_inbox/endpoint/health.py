@@ -2,14 +2,14 @@
 
 import json
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from uuid import uuid4
 
 from sursa_inbox import clock
 from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.aws.secrets import Secret
 from sursa_inbox.errors import InboxError, SursaError, SursaRefused, SursaUnavailable
-from sursa_inbox.model.connection import Connection
+from sursa_inbox.model.connection import Connection, Endpoint
 from sursa_inbox.model.keys import stamp
 from sursa_inbox.model.signatures import read_secrets, signed_headers
 from sursa_inbox.storage.setup import Setup
@@ -19,22 +19,47 @@ from sursa_inbox.telemetry import explain, logger
 
 DISABLED = "The endpoint is disabled. Enable it in Sursa's admin interface."
 MISSING = "The endpoint no longer exists at Sursa. Run `sursa-inbox connect`."
+UNIDENTIFIED = "The endpoint's id is not known. Run `sursa-inbox connect --adopt ID`."
 PAUSED = "The endpoint is paused."
 
 
+@dataclass(frozen=True)
+class Look:
+    connection: (
+        Connection  # with what Sursa says of the endpoint. If it cannot be read, the last reading stands.
+    )
+    endpoint: Endpoint | None = None
+    error: InboxError | None = None  # Sursa did not say whether the endpoint is there
+
+    @property
+    def disabled(self) -> bool:
+        return self.endpoint is not None and self.endpoint.status == "disabled"
+
+    @property
+    def live(self) -> Endpoint | None:
+        return None if self.disabled else self.endpoint
+
+
 def refresh(admin: Admin, connection: Connection) -> Connection:
-    """The connection with what Sursa says of the endpoint. If it cannot be read, the last reading stands."""
-    if not connection.endpoint_id:
-        return connection
+    return look(admin, connection).connection
+
+
+def look(admin: Admin, connection: Connection) -> Look:
     try:
-        endpoint = admin.endpoint(connection.endpoint_id)
+        if connection.endpoint_id:
+            endpoint = admin.endpoint(connection.endpoint_id)
+        elif len(found := [each for each in admin.endpoints() if each.url == connection.url]) == 1:
+            endpoint = found[0]
+        else:
+            return Look(replace(connection, seen_at=None, trouble=UNIDENTIFIED))
     except InboxError as error:
         logger.error("endpoint_not_read", reason=explain(error))
         connection = replace(connection, seen_at=None)
         if isinstance(error, SursaUnavailable):
-            return connection
-        missing = isinstance(error, SursaRefused) and error.not_found
-        return replace(connection, trouble=MISSING if missing else explain(error))
+            return Look(connection, error=error)
+        if isinstance(error, SursaRefused) and error.not_found:
+            return Look(replace(connection, trouble=MISSING))
+        return Look(replace(connection, trouble=explain(error)), error=error)
     connection = replace(connection, seen=endpoint, seen_at=clock.now(), url=connection.url or endpoint.url)
     troubles = [{"disabled": DISABLED, "paused": PAUSED}.get(endpoint.status)]
     if drift := connection.drift(endpoint):
@@ -42,7 +67,7 @@ def refresh(admin: Admin, connection: Connection) -> Connection:
             f"The endpoint has {'; '.join(drift)}. Change it back in Sursa, or run `sursa-inbox connect` with "
             "its new settings."
         )
-    return replace(connection, trouble=" ".join(filter(None, troubles)) or None)
+    return Look(replace(connection, trouble=" ".join(filter(None, troubles)) or None), endpoint)
 
 
 def remember(setup: Setup, looked: Connection) -> None:
@@ -63,27 +88,25 @@ def remember(setup: Setup, looked: Connection) -> None:
         logger.error("endpoint_not_noted", reason=explain(error))
 
 
-def heal(setup: Setup, signing_secret: Secret, admin: Admin, connection: Connection) -> bool:
-    """Resume a paused endpoint if the receiver works. Returns whether any trouble is left."""
+def heal(setup: Setup, signing_secret: Secret, admin: Admin, connection: Connection) -> Connection:
+    """Resume a paused endpoint if the receiver works."""
     seen = connection.seen
     if seen and connection.seen_at and seen.status == "paused" and seen.url == connection.url:
         try:
             if (status := probe(signing_secret, connection.url)) != 204:
                 raise InboxError(f"The receiver answers {status} to a signed probe.")
             with suppress(SursaError):  # a paused endpoint may take no test
-                if admin.send_test(connection.endpoint_id) == 400:
+                if admin.send_test(seen.id) == 400:
                     raise InboxError(
                         "Sursa signs with a secret that is not stored. Run `sursa-inbox rotate`."
                     )
-            admin.resume(connection.endpoint_id)
+            admin.resume(seen.id)
             logger.info("endpoint_resumed")
             connection = refresh(admin, connection)
         except (InboxError, *AWS_ERRORS) as error:
             connection = replace(connection, trouble=f"{connection.trouble} {explain(error)}")
         remember(setup, connection)
-    if connection.trouble:
-        logger.error("endpoint_trouble", reason=connection.trouble)
-    return bool(connection.trouble)
+    return connection
 
 
 def probe(signing_secret: Secret, url: str) -> int:

@@ -62,14 +62,16 @@ def with_span(spans: tuple[BlindSpan, ...], new: BlindSpan) -> tuple[BlindSpan, 
     return tuple(result)
 
 
-def without(spans: tuple[BlindSpan, ...], start: datetime, end: datetime) -> tuple[BlindSpan, ...]:
-    """What is left of the spans once those that begin between `start` and `end` are cut off at `end`."""
+def without(
+    spans: tuple[BlindSpan, ...], start: datetime, end: datetime, *, read_to: datetime
+) -> tuple[BlindSpan, ...]:
+    """Cut off at `end` the spans that begin between `start` and `end`. Nothing is withheld after `read_to`."""
     left = []
     for span in spans:
         if not start.replace(microsecond=0) <= span.start <= end:
             left.append(span)
         elif span.end is None or span.end > end:
-            left.append(replace(span, start=end))
+            left.append(replace(span, start=end, withheld=span.withheld and end < read_to))
     return tuple(left)
 
 

@@ -1,15 +1,19 @@
 """How far the feed has been read, and which span of it comes next."""
 
 from collections import Counter
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from functools import reduce
 from typing import Self
 
 from sursa_inbox.model import coverage
+from sursa_inbox.model.connection import Connection, Endpoint
 from sursa_inbox.model.coverage import BlindReason, BlindSpan, LivePeriod
 from sursa_inbox.model.lease import Leasable
-from sursa_inbox.model.paging import Bookmark
+from sursa_inbox.model.paging import Bookmark, Trail
 from sursa_inbox.model.scope import Scope
+from sursa_inbox.model.ties import MOST_REDELIVERIES, Instant
 
 LEFT_TO_DELIVERIES = timedelta(minutes=15)  # a delivery brings a sequence, and the feed does not
 OVERLAP = timedelta(minutes=15)  # for an event that shows up in the feed late
@@ -27,8 +31,21 @@ class Window:
     listed: int = 0
     last_listed: datetime | None = None
     newest_first: bool = False
-    rechecks: bool = False  # whether events that were withheld before are checked again
+    rechecks: bool = False  # it starts early, to look again at what earlier windows have read
     failed_types: frozenset[str] = frozenset()  # a read of such an object has failed an earlier run
+    reads_failed: bool = False  # and so an event that the operator trusts was withheld
+    by_operator: bool = False
+    trusted_from: datetime | None = None  # `--trust-scope`
+    trusted_until: datetime | None = None
+    trail: Trail = Trail()
+    instant: Instant = Instant()
+    second_reading: bool = False
+
+    def trusts(self, moment: datetime) -> bool:
+        start = self.trusted_from
+        return start is not None and start.replace(microsecond=0) <= moment <= (
+            self.trusted_until or self.end
+        )
 
     def holds(self, moment: datetime) -> bool:
         return self.start <= moment <= self.end
@@ -47,11 +64,25 @@ class Window:
         return (self.listed + index) * (-1 if self.newest_first else 1)
 
     def from_the_start(self) -> Self:
-        return replace(self, cursor=None, counts={}, listed=0, last_listed=None)
+        counts = self.counts if self.second_reading else {}
+        return replace(
+            self, cursor=None, counts=counts, listed=0, last_listed=None, trail=Trail(), instant=Instant()
+        )
 
     def after_page(self, size: int, counts: Counter[str], cursor: str | None) -> Self:
-        total = dict(Counter(self.counts) + counts)
-        return replace(self, listed=self.listed + size, counts=total, cursor=cursor, whole=cursor is None)
+        total = self.counts if self.second_reading else dict(Counter(self.counts) + counts)
+        window = replace(self, listed=self.listed + size, counts=total, cursor=cursor)
+        if cursor is not None:
+            return window
+        if window._needs_second_reading():
+            return replace(window, second_reading=True).from_the_start()
+        return replace(window, whole=True, instant=Instant())
+
+    def _needs_second_reading(self) -> bool:
+        """Mirrors hear of an unsent event only if its object is stored, which a later page may have done."""
+        unsent = "withheld" in self.counts or "out_of_scope" in self.counts
+        backwards = self.newest_first and self.trail.pages > 1
+        return backwards and unsent and "recovered" in self.counts and not self.second_reading
 
 
 @dataclass(frozen=True)
@@ -74,6 +105,8 @@ class Progress(Leasable):
     blind_spans: tuple[BlindSpan, ...] = ()
     live_periods: tuple[LivePeriod, ...] = ()
     bookmarks: tuple[Bookmark, ...] = ()
+    redeliveries: tuple[str, ...] = ()  # ids of deliveries to ask for, since their events are tied
+    failing_since: datetime | None = None
 
     @property
     def possible_losses(self) -> list[BlindSpan]:
@@ -98,6 +131,31 @@ class Progress(Leasable):
         periods = self.live_periods or (LivePeriod(self.began, self.began, scope),)
         periods = coverage.with_sighting(periods, self.blind_spans, scope, now)
         return replace(self.close_blind_spans(now), live_periods=periods)
+
+    def after_look(self, before: Connection, endpoint: Endpoint, now: datetime) -> Self:
+        """`before` is the connection as it was stored, which tells the scope up to the first look."""
+        if self.live_periods:
+            return self.seen_live(endpoint.scope, now)
+        scope = before.seen.scope if before.seen else before.scope
+        first = LivePeriod(self.began, max(self.began, min(self.checkpoint, now)), scope)
+        return replace(self, live_periods=(first,)).seen_live(endpoint.scope, now)
+
+    def with_possible_losses(self, spans: Iterable[BlindSpan]) -> Self:
+        return replace(self, blind_spans=reduce(coverage.with_span, spans, self.blind_spans))
+
+    def with_redeliveries(self, delivery_ids: Iterable[str]) -> Self:
+        wanted = tuple(dict.fromkeys((*self.redeliveries, *delivery_ids)))
+        return replace(self, redeliveries=wanted[:MOST_REDELIVERIES])
+
+    def without_redeliveries(self, asked: Collection[str]) -> Self:
+        return replace(self, redeliveries=tuple(each for each in self.redeliveries if each not in asked))
+
+    def failed(self, problem: str, now: datetime, not_before: datetime | None) -> Self:
+        return replace(self, problem=problem, not_before=not_before, failing_since=self.failing_since or now)
+
+    def stopped(self, problem: str | None, *, disabled: bool) -> Self:
+        """The endpoint is gone or disabled."""
+        return replace(self.seen_disabled() if disabled else self, problem=problem)
 
     def seen_disabled(self) -> Self:
         last_live = self.live_periods[-1].end if self.live_periods else self.checkpoint
@@ -131,6 +189,17 @@ class Progress(Leasable):
 
     def finish(self, window: Window) -> Self:
         checkpoint = max(self.checkpoint, window.end)
+        spans = self.blind_spans
+        if window.trusted_from and not window.reads_failed:
+            end = min(window.end, window.trusted_until or window.end)
+            spans = coverage.without(spans, window.trusted_from, end, read_to=checkpoint)
         return replace(
-            self, window=None, finished=window, checkpoint=checkpoint, problem=None, not_before=None
+            self,
+            window=None,
+            finished=window,
+            checkpoint=checkpoint,
+            problem=None,
+            not_before=None,
+            failing_since=None,
+            blind_spans=spans,
         )

@@ -1,9 +1,9 @@
-"""Read the feed for what deliveries missed: collect a whole window, release it, move the checkpoint."""
+"""The reconciler: look at the endpoint, recover from the feed if it is live, and then resume it if paused."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Literal
+from functools import partial
 
 from sursa_inbox import clock
 from sursa_inbox.aws.clients import AWS_ERRORS
@@ -11,11 +11,11 @@ from sursa_inbox.aws.queue import Queue
 from sursa_inbox.aws.secrets import Secret
 from sursa_inbox.endpoint import health
 from sursa_inbox.endpoint.access import NO_ADMIN_KEY, NOT_CONNECTED, Access
-from sursa_inbox.errors import Busy, InboxError, SursaRefused, SursaUnavailable
+from sursa_inbox.errors import Busy, InboxError, SursaUnavailable
 from sursa_inbox.model.connection import Connection
-from sursa_inbox.model.window import Gap, Progress, Window
-from sursa_inbox.recovery.intake import Intake
-from sursa_inbox.recovery.release import release
+from sursa_inbox.model.window import Progress
+from sursa_inbox.recovery.requests import Report, Request
+from sursa_inbox.recovery.run import Run
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.leases import Lease
@@ -23,25 +23,11 @@ from sursa_inbox.storage.setup import Setup
 from sursa_inbox.sursa.api import Admin
 from sursa_inbox.telemetry import Measure, explain, logger
 
+__all__ = ["Reconciler", "Report", "Request"]
+
 LEASE = timedelta(minutes=3)
-
-
-@dataclass(frozen=True)
-class Request:
-    """An operator's run, which comes in slices so that it can show its progress."""
-
-    since: datetime | None = None
-    dry_run: bool = False
-    window: Window | None = None  # from the last slice's report
-    seconds: float = 5
-
-
-@dataclass(frozen=True)
-class Report:
-    status: Literal["done", "more", "busy", "off"]
-    window: Window | None = None
-    gap: Gap | None = None
-    reason: str | None = None
+# A paused endpoint waits this long for a feed that fails. Then new events matter more than their order.
+LONGEST_WAIT_FOR_FEED = timedelta(hours=6)
 
 
 @dataclass(frozen=True)
@@ -54,13 +40,18 @@ class Reconciler:
     access: Access
     measure: Measure
 
-    def reconcile(self, until: datetime, request: Request | None = None) -> Report:
-        """Work until about `until`. Without a request, this is the schedule's run."""
-        connection, progress, admin = (
-            self.setup.connection.read(),
-            self.setup.progress.read(),
-            self.access.admin(),
-        )
+    def reconcile(
+        self, until: datetime, request: Request | None = None, *, recheck_from: datetime | None = None
+    ) -> Report:
+        """Work until about `until`. Without a request, this is the schedule's run.
+
+        With `recheck_from`, the schedule's window starts that early, though not before the first `connect`.
+        When the report says "done", all from then on has been read, withheld events included.
+        """
+        connection, progress = self.setup.connection.read(), self.setup.progress.read()
+        admin = self.access.admin()
+        if not request:
+            self.measure(PossibleLosses=len(progress.possible_losses) if progress else 0)
         if not (connection and connection.live and progress and admin):
             reason = NO_ADMIN_KEY if connection and connection.live and progress else NOT_CONNECTED
             logger.info("recovery_off", reason=reason)
@@ -71,101 +62,93 @@ class Reconciler:
         if not request and progress.not_before and progress.not_before > clock.now():
             return Report("busy", reason="Sursa has asked for a wait.")
 
-        connection = health.refresh(admin, connection)
+        look = health.look(admin, connection)
         if request and request.dry_run:
-            return _preview(admin, replace(self._intake(connection), dry_run=True), progress, request, until)
-        health.remember(self.setup, connection)
+            if not look.live:
+                return _stopped(look)
+            progress = progress.after_look(connection, look.live, clock.now())
+            return self._run(admin, look, until, request).preview(progress, request)
+        health.remember(self.setup, look.connection)
         report = None
         try:
-            with Lease(self.setup.progress, LEASE, "Another run is reading the feed.", progress) as lease:
-                intake = replace(self._intake(connection), keep_lease=lease.keep)
-                report = _Run(self, admin, intake, lease, until).run(request)
+            report = self._recover(
+                admin,
+                connection,
+                look,
+                progress,
+                until,
+                request,
+                recheck_from and max(recheck_from, progress.began),
+            )
         except Busy as busy:
             report = Report("busy", request.window if request else None, reason=str(busy))
         finally:
-            # After the feed, or the deliveries that have waited would overtake older events that Sursa gave up on.
-            if not request and (report is None or report.status == "done"):
-                self.measure(EndpointTrouble=health.heal(self.setup, self.signing_secret, admin, connection))
+            if not request:
+                self._tend_endpoint(admin, look.connection, report, progress)
         return report
 
-    def _intake(self, connection: Connection) -> Intake:
-        return Intake(self.events, self.measure, connection.scopes, self.access.reader(connection))
-
-
-def _preview(admin: Admin, intake: Intake, progress: Progress, request: Request, until: datetime) -> Report:
-    window = request.window or progress.next_window(request.since, clock.now())
-    while True:
-        window = intake.take(admin.feed(window.start, window.cursor), window)
-        if window.whole or clock.now() >= until:
-            return Report("done" if window.whole else "more", window, progress.missed(clock.now()))
-
-
-@dataclass(frozen=True)
-class _Run:
-    reconciler: Reconciler
-    admin: Admin
-    intake: Intake
-    lease: Lease[Progress]
-    until: datetime
-
-    def run(self, request: Request | None) -> Report:
-        now, progress = clock.now(), self.lease.value
-        try:
-            finished = progress.finished
-            if request and request.window and finished and finished.number >= request.window.number:
-                return Report("done", finished)  # the schedule has finished it between two slices
-            resumes = request is None or request.window is not None
-            since = request.since if request else None
-            window = progress.window if resumes and progress.window else progress.next_window(since, now)
-            if gap := progress.missed(now):
-                logger.error("feed_gap", start=gap.start.isoformat(), end=gap.end.isoformat())
-            self.lease.save(lambda found: replace(found.with_gap(gap), window=window))
-            report = self._work(window)
-            if report.status == "done" and not request and window is progress.window:
-                # It may be days old, and the endpoint is resumed only once the feed is read up to now.
-                self._save_window(window := progress.finish(window).next_window(None, clock.now()))
-                report = self._work(window)
-            return replace(report, gap=gap)
-        except Busy:
-            raise
-        except Exception as error:
-            self._note_failure(error)
-            raise
-
-    def _work(self, window: Window) -> Report:
-        while not window.whole:
+    def _recover(
+        self,
+        admin: Admin,
+        before: Connection,
+        look: health.Look,
+        progress: Progress,
+        until: datetime,
+        request: Request | None,
+        recheck_from: datetime | None,
+    ) -> Report:
+        with Lease(self.setup.progress, LEASE, "Another run is reading the feed.", progress) as lease:
             try:
-                page = self.admin.feed(window.start, window.cursor)
-            except SursaRefused as refusal:
-                if window.cursor and refusal.status not in (401, 403):  # the cursor may have expired
-                    self._save_window(window.from_the_start())
+                if not (endpoint := look.live):
+                    report = _stopped(look)
+                    lease.save(lambda found: found.stopped(report.reason, disabled=look.disabled))
+                    return report
+                lease.save(lambda found: found.after_look(before, endpoint, clock.now()))
+                report = self._run(admin, look, until, request).run(lease, recheck_from)
+            except Busy:
                 raise
-            try:
-                window = self.intake.take(page, window)
-            finally:
-                window = replace(window, failed_types=window.failed_types | self.intake.failed_types)
-                self._save_window(window)
-            if not window.whole and clock.now() >= self.until:
-                return Report("more", window)
-        reconciler = self.reconciler
-        for _ in release(reconciler.due_index, reconciler.events, reconciler.queue, window.number):
-            self.lease.keep()
-            if clock.now() >= self.until:
-                return Report("more", window)
-        self.lease.save(lambda found: found.finish(window))
-        logger.info("reconciled", extra=window.counts, checkpoint=window.end.isoformat())
-        counts = window.counts
-        reconciler.measure(
-            Reconciled=1, Recovered=counts.get("recovered", 0), Withheld=counts.get("withheld", 0)
-        )
-        return Report("done", window)
+            except Exception as error:
+                _note_failure(lease, error)
+                raise
+            losses = tuple(lease.value.possible_losses)
+        if len(losses) != len(progress.possible_losses):
+            self.measure(PossibleLosses=len(losses))
+        return replace(report, possible_losses=losses)
 
-    def _note_failure(self, error: Exception) -> None:
-        logger.error("reconcile_failed", reason=explain(error))
-        wait = error.retry_after if isinstance(error, SursaUnavailable) else None
-        not_before = clock.now() + timedelta(seconds=wait) if wait else None
-        with suppress(InboxError, *AWS_ERRORS):
-            self.lease.save(lambda found: replace(found, problem=explain(error), not_before=not_before))
+    def _run(self, admin: Admin, look: health.Look, until: datetime, request: Request | None) -> Run:
+        assert look.live
+        reader = partial(self.access.reader, look.connection)
+        stack = self.events, self.due_index, self.queue, self.measure
+        return Run(*stack, admin, reader, look.live.id, look.connection.scopes, until, request)
 
-    def _save_window(self, window: Window) -> None:
-        self.lease.save(lambda found: replace(found, window=window))
+    def _tend_endpoint(
+        self, admin: Admin, connection: Connection, report: Report | None, before: Progress
+    ) -> None:
+        """The feed comes first, or deliveries that have waited would overtake events that Sursa gave up on."""
+        if report is None:
+            waited = clock.now() - (before.failing_since or clock.now())
+            may_resume = waited >= LONGEST_WAIT_FOR_FEED
+        elif report.status in ("more", "busy"):
+            return
+        else:
+            may_resume = True
+        if may_resume:
+            connection = health.heal(self.setup, self.signing_secret, admin, connection)
+        if connection.trouble:
+            logger.error("endpoint_trouble", reason=connection.trouble)
+        self.measure(EndpointTrouble=bool(connection.trouble))
+
+
+def _stopped(look: health.Look) -> Report:
+    if look.error:
+        raise look.error
+    logger.error("recovery_off", reason=look.connection.trouble)
+    return Report("off", reason=look.connection.trouble)
+
+
+def _note_failure(lease: Lease[Progress], error: Exception) -> None:
+    logger.error("reconcile_failed", reason=explain(error))
+    wait = error.retry_after if isinstance(error, SursaUnavailable) else None
+    not_before = clock.now() + timedelta(seconds=wait) if wait else None
+    with suppress(InboxError, *AWS_ERRORS):
+        lease.save(lambda found: found.failed(explain(error), clock.now(), not_before))

@@ -16,10 +16,11 @@ from sursa_inbox.model.job import Job, Task
 from sursa_inbox.model.lane import Attempts, Block, Finished, Lane
 from sursa_inbox.model.migration import Migration
 from sursa_inbox.model.order import Position
-from sursa_inbox.model.paging import Bookmark
+from sursa_inbox.model.paging import Bookmark, Trail
 from sursa_inbox.model.rotation import Attempt, Retirement, Rotated, Rotation
 from sursa_inbox.model.scope import Location, Scope
 from sursa_inbox.model.stored_event import Failure, Result
+from sursa_inbox.model.ties import Instant, Sibling
 from sursa_inbox.model.window import Gap, Progress, Window
 
 T = TypeVar("T")
@@ -69,13 +70,19 @@ _stored_as(Migration, "not_before cursor done")
 _stored_as(Gap, "start end")
 _stored_as(BlindSpan, "start end reason withheld")
 _stored_as(LivePeriod, "start end scope")
+_stored_as(Trail, "pages landmark")
+_stored_as(Sibling, "object event_id recovered")
+_stored_as(Instant, "at siblings")
 _stored_as(Bookmark, "endpoint_id at cursor")
 _stored_as(
-    Window, "number start end cursor counts listed last_listed newest_first rechecks failed_types whole"
+    Window,
+    "number start end cursor counts listed last_listed newest_first rechecks failed_types whole "
+    "reads_failed by_operator trusted_from trusted_until trail instant second_reading",
 )
 _stored_as(
     Progress,
-    "began checkpoint window finished gap problem not_before lease_ends blind_spans live_periods bookmarks",
+    "began checkpoint window finished gap problem not_before lease_ends "
+    "blind_spans live_periods bookmarks redeliveries failing_since",
     lease_owner="holder",
 )
 _stored_as(Retirement, "fingerprints wait_seconds")
