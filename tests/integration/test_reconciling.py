@@ -46,7 +46,7 @@ def test_missed_events_are_recovered_in_order_and_a_second_run_writes_no_event(w
 
 
 def test_the_last_15_minutes_and_the_time_before_set_up_are_left_alone(world):
-    before = world.event()
+    before = world.event(listed=False)
     world.time.advance(1)
     world.connect()
     app, recent = world.consumer(), world.event()
@@ -54,7 +54,9 @@ def test_the_last_15_minutes_and_the_time_before_set_up_are_left_alone(world):
     assert app.done == []
     world.reconcile(2)
     assert app.done == ids(recent)
-    assert "1 recovered" in world.cli("reconcile", "--since", "1 Day")
+    assert "0 recovered, 0 out of scope, 1 withheld" in world.cli("reconcile", "--since", "1 Day")
+    assert "1 recovered" in world.cli("reconcile", "--since", "1 Day", "--trust-scope")
+    assert progress(world).possible_losses == []
     assert world.row(before).source == "feed"
 
 

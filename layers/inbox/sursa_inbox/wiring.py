@@ -26,6 +26,8 @@ def reconciler(inbox: Inbox, keys: Access | None = None) -> Reconciler:
         inbox.signing_secret,
         keys or access(inbox),
         inbox.measure,
+        inbox.objects,
+        mirror_watch(inbox),
     )
 
 

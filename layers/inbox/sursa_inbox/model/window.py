@@ -37,8 +37,8 @@ class Window:
     by_operator: bool = False
     trusted_from: datetime | None = None  # `--trust-scope`
     trusted_until: datetime | None = None
-    trail: Trail = Trail()
-    instant: Instant = Instant()
+    trail: Trail = field(default_factory=Trail)
+    instant: Instant = field(default_factory=Instant)
     second_reading: bool = False
 
     def trusts(self, moment: datetime) -> bool:

@@ -10,9 +10,11 @@ from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.missing import Fate
 from sursa_inbox.model.stored_event import State, StoredEvent
 from sursa_inbox.model.window import Window
+from sursa_inbox.recovery.mirrors import MirrorWatch, Unsent
 from sursa_inbox.recovery.triage import Entry
 from sursa_inbox.recovery.trust import Trust
 from sursa_inbox.storage.events import Events
+from sursa_inbox.storage.objects import Objects
 from sursa_inbox.storage.table import ConditionFailed
 from sursa_inbox.telemetry import Measure, logger
 
@@ -22,6 +24,8 @@ NO_DELIVERY = "Sursa lists no delivery of it to the endpoint"
 @dataclass(frozen=True)
 class Intake:
     events: Events
+    objects: Objects
+    mirrors: MirrorWatch
     measure: Measure
     trust: Trust
     keep_lease: Callable[[], None]
@@ -31,13 +35,22 @@ class Intake:
         """Returns the page's counts."""
         self.trust.forget_reads()
         counts = Counter(seen=len(entries))
+        to_store = (Fate.RECOVERED, Fate.WITHHELD)
+        erased = self.objects.erased_at({each.record.partition for each in entries if each.fate in to_store})
+        unsent = []
         for entry in entries:
-            if entry.fate in (Fate.KNOWN, Fate.DROPPED):
-                counts[entry.fate.value] += 1
-                continue
-            self.keep_lease()
-            outcome = self._store(entry, self._record(entry, window), window)
+            outcome = entry.fate.value
+            if entry.fate in to_store:
+                self.keep_lease()
+                record = self._record(entry, window)
+                if record.partition in erased and record.created_at <= erased[record.partition]:
+                    record = record.without_content()
+                outcome = self._store(entry, record, window)
             counts[outcome] += 1
+            if outcome in (Fate.DROPPED, Fate.WITHHELD) and isinstance(entry.envelope, Envelope):
+                unsent.append(Unsent(entry.envelope, entry.explains_absence))
+        if not self.dry_run:
+            self.mirrors.note_unsent(unsent)
         return counts
 
     def _record(self, entry: Entry, window: Window) -> StoredEvent:

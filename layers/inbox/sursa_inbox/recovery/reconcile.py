@@ -14,11 +14,13 @@ from sursa_inbox.endpoint.access import NO_ADMIN_KEY, NOT_CONNECTED, Access
 from sursa_inbox.errors import Busy, InboxError, SursaUnavailable
 from sursa_inbox.model.connection import Connection
 from sursa_inbox.model.window import Progress
+from sursa_inbox.recovery.mirrors import MirrorWatch
 from sursa_inbox.recovery.requests import Report, Request
 from sursa_inbox.recovery.run import Run
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.leases import Lease
+from sursa_inbox.storage.objects import Objects
 from sursa_inbox.storage.setup import Setup
 from sursa_inbox.sursa.api import Admin
 from sursa_inbox.telemetry import Measure, explain, logger
@@ -39,6 +41,8 @@ class Reconciler:
     signing_secret: Secret
     access: Access
     measure: Measure
+    objects: Objects
+    mirrors: MirrorWatch
 
     def reconcile(
         self, until: datetime, request: Request | None = None, *, recheck_from: datetime | None = None
@@ -58,6 +62,8 @@ class Reconciler:
             # Doing without is a choice, and no cause for an alarm. A key that has gone missing is one.
             key_is_missing = connection and connection.live and connection.admin_key_in_aws
             self.measure(Reconciled=not key_is_missing, EndpointTrouble=0)
+            if connection and connection.live and not request:
+                self.mirrors.recheck_holdings(connection)
             return Report("off", reason=reason)
         if not request and progress.not_before and progress.not_before > clock.now():
             return Report("busy", reason="Sursa has asked for a wait.")
@@ -69,6 +75,8 @@ class Reconciler:
             progress = progress.after_look(connection, look.live, clock.now())
             return self._run(admin, look, until, request).preview(progress, request)
         health.remember(self.setup, look.connection)
+        if not request and look.live:
+            self.mirrors.recheck_holdings(look.connection)
         report = None
         try:
             report = self._recover(
@@ -118,7 +126,7 @@ class Reconciler:
     def _run(self, admin: Admin, look: health.Look, until: datetime, request: Request | None) -> Run:
         assert look.live
         reader = partial(self.access.reader, look.connection)
-        stack = self.events, self.due_index, self.queue, self.measure
+        stack = self.events, self.objects, self.mirrors, self.due_index, self.queue, self.measure
         return Run(*stack, admin, reader, look.live.id, look.connection.scopes, until, request)
 
     def _tend_endpoint(

@@ -13,6 +13,7 @@ from sursa_inbox.model.window import Progress, Window
 from sursa_inbox.recovery.collect import Collector, Save
 from sursa_inbox.recovery.deliveries import Deliveries
 from sursa_inbox.recovery.intake import Intake
+from sursa_inbox.recovery.mirrors import MirrorWatch
 from sursa_inbox.recovery.release import release
 from sursa_inbox.recovery.requests import Report, Request
 from sursa_inbox.recovery.triage import Triage
@@ -20,6 +21,7 @@ from sursa_inbox.recovery.trust import Trust
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.leases import Lease
+from sursa_inbox.storage.objects import Objects
 from sursa_inbox.sursa.api import Admin, Reader
 from sursa_inbox.telemetry import Measure, explain, logger
 
@@ -31,6 +33,8 @@ LONGEST_SLICE_EXTENSION = timedelta(minutes=4)
 @dataclass(frozen=True)
 class Run:
     events: Events
+    objects: Objects
+    mirrors: MirrorWatch
     due_index: DueIndex
     queue: Queue
     measure: Measure
@@ -96,7 +100,9 @@ class Run:
                 lease.keep()
 
         trust = Trust(self.scopes, self.reader() if window.trusted_from else None, window.failed_types)
-        intake = Intake(self.events, self.measure, trust, keep_lease, dry_run=lease is None)
+        intake = Intake(
+            self.events, self.objects, self.mirrors, self.measure, trust, keep_lease, dry_run=lease is None
+        )
         with Deliveries(
             self.admin, self.endpoint_id, window.start, progress.bookmarks, keep_bookmarks
         ) as listed:
