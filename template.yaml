@@ -424,7 +424,7 @@ Resources:
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
                 Action: dynamodb:Query
-                Resource: !Sub ${Table.Arn}/index/by-due-time
+                Resource: [!Sub "${Table.Arn}/index/by-due-time", !Sub "${Table.Arn}/index/by-id"]
               - Effect: Allow
                 Action: [s3:PutObject, s3:DeleteObject]
                 Resource: !Sub ${Bodies.Arn}/*

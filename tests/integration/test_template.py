@@ -71,6 +71,9 @@ def tour(world):
     world.before(lambda call: call.operation == "Query", aws_error())
     world.deliver(missed)
     erase_as_large_events_come(world)
+    world.event(object_id="a", listed=False)
+    world.endpoint.collections = ["support"]
+    world.reconcile()
     world.cli("sync", "mirror", "--yes", "--detach")
     world.broken = {"consumers.a": Failed("SyntaxError", "")}
     world.wait(minutes=2)
