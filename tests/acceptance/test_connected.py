@@ -60,17 +60,39 @@ def test_the_reconciler_recovers_what_was_never_delivered_and_resumes_the_endpoi
         )
         for n, size in enumerate((1, 100_000, 1))
     ]
-    it.sursa.emit("card.updated", "hidden", collection="finance", created_at=start)
+    it.sursa.emit("card.updated", "elsewhere", collection="finance", created_at=start)
+    it.sursa.hide_from_role("reader", "card", "draft")
+    hidden = it.sursa.emit("card.updated", "draft", created_at=start)
+    it.sursa.show_to_role("reader", "card", "draft")  # so that only the list of deliveries can tell
     it.sursa.feed_order, it.sursa.page_size = "newest", 2
 
-    assert "3 recovered, 1 out of scope" in it.cli("reconcile", "--since", "2h").stdout
+    assert "3 recovered, 1 out of scope, 1 withheld" in it.cli("reconcile", "--since", "2h").stdout
 
     runs = it.stack.project.wait_for_runs(3, consumer="recorder", object="missed")
     assert [(run["id"], run["source"]) for run in runs] == [(event["id"], "feed") for event in missed]
     eventually(lambda: ("GET", "/v1/cards/missed") in it.sursa.requests, "the mirror to read the card")
+    assert hidden["id"] in it.cli("events", "--state", "withheld").stdout
+    assert it.stack.project.runs(object="draft") == []
     it.endpoint.status = "paused"
     it.stack.invoke("Reconciler", {})
     assert it.endpoint.status == "active"
+
+
+def test_an_audit_under_the_operators_policy_fails_only_while_an_event_is_missing(it: Connected) -> None:
+    def audit() -> tuple[int, set[tuple[str, str]]]:
+        done = it.stack.cli("audit", "--since", "2h", "--json", check=False, **it.credentials[False])
+        lines = [json.loads(line) for line in done.stdout.splitlines()]
+        assert lines, done.stderr
+        return done.returncode, {(line["finding"], line["id"]) for line in lines if "finding" in line}
+
+    [hidden] = [event for event in it.sursa.events if event["object"]["id"] == "draft"]
+    earlier = datetime.now(UTC) - timedelta(minutes=50)
+    lost = it.sursa.emit("card.updated", "lost", created_at=earlier, deliver=False)
+    code, findings = audit()
+    assert (code, {("missing", lost["id"]), ("withheld", hidden["id"])} - findings) == (1, set())
+
+    it.cli("reconcile", "--since", "2h")
+    eventually(lambda: audit() == (0, {("withheld", hidden["id"])}), "a clean audit", every=1)
 
 
 def test_the_state_machine_rotates_while_deliveries_flow_and_none_is_refused(it: Connected) -> None:
@@ -108,7 +130,7 @@ def test_a_second_deploy_undoes_nothing(it: Connected) -> None:
     it.stack.aws.deploy(it.stack.project, "connected", SursaApiUrl=it.api_url, RetentionDays=60)
 
     assert "Nothing was changed" in it.cli("connect").stdout
-    assert "3 known, 0 recovered" in it.cli("reconcile", "--since", "2h").stdout
+    assert "4 known, 0 recovered" in it.cli("reconcile", "--since", "2h").stdout
     event = it.sursa.emit("card.updated", "redeployed")
     it.sursa.deliver()
     it.stack.project.wait_for_runs(1, consumer="recorder", id=event["id"])
@@ -147,6 +169,8 @@ def test_the_operators_policy_is_enough_for_every_command_and_does_not_open_the_
     assert "SetupPolicy" in it.stack.cli("doctor", check=False, **it.credentials[False]).stdout
 
 
-def test_disconnect_removes_the_endpoint(it: Connected) -> None:
+def test_disconnect_recovers_what_still_waits_and_removes_the_endpoint(it: Connected) -> None:
+    waiting = it.sursa.emit("card.updated", "last")
     assert it.stack.outputs["Table"] in it.cli("disconnect", "--yes").stdout
+    it.stack.project.wait_for_runs(1, consumer="recorder", id=waiting["id"], source="feed")
     assert it.sursa.endpoints == {}

@@ -1,5 +1,6 @@
 """`connect`, `disconnect` and healing."""
 
+import re
 import tomllib
 from contextlib import suppress
 from datetime import timedelta
@@ -169,7 +170,7 @@ def test_the_scope_changes_only_with_the_endpoint(fresh):
     assert "all_collections = true" in Path("samconfig.toml").read_text()
 
 
-def test_disconnect_reports_and_removes_and_a_new_connect_recovers_the_time_between(fresh):
+def test_disconnect_reports_and_removes_and_a_new_connect_names_the_command_for_the_time_between(fresh):
     fresh.cli("connect", *FLAGS, "-y")
     app = fresh.consumer()
     app.on(fresh.sursa.emit("card.updated", "stuck"), GiveUp("no"))
@@ -185,8 +186,8 @@ def test_disconnect_reports_and_removes_and_a_new_connect_recovers_the_time_betw
     assert fresh.inbox.signing_secret.read().strip() == ""
     between = fresh.event()
     assert fresh.reconcile(60)["status"] == "off"
-    fresh.cli("connect", "-y")
-    fresh.reconcile()
+    fresh.cli(*re.search(r"sursa-inbox (reconcile .*)", fresh.cli("connect", "-y"))[1].split())
+    fresh.process()
     assert app.done == ids(between)
 
 

@@ -66,6 +66,82 @@ def test_each_fault_fails_its_own_check_with_the_fix(healthy, name):
     assert words in failed[name]
 
 
+def finding(world, name, code=0):
+    [found] = [each for each in findings(world, code) if each["check"] == name]
+    return found["status"], found["text"]
+
+
+def list_deliveries(world, *times):
+    items = [{"id": n, "event_id": "e", "status": "succeeded"} | fields for n, fields in enumerate(times)]
+    page = json.dumps({"data": items, "next_cursor": None}).encode()
+    world.sursa.fail("deliveries", Response(200, body=page), times=9)
+
+
+@pytest.mark.in_memory
+@pytest.mark.parametrize("order", ["oldest", "newest"])
+def test_deliveries_may_be_sorted_either_way(healthy, order):
+    healthy.sursa.delivery_order, healthy.sursa.page_size = order, 2
+    healthy.time.advance(5)
+    healthy.sursa.emit("card.updated")
+    healthy.sursa.deliver()
+    assert f"{order} first" in finding(healthy, "assumed: Delivery")[1]
+
+
+@pytest.mark.in_memory
+@pytest.mark.parametrize(
+    ("items", "words"),
+    [
+        ([{}], "`created_at`: field required"),
+        ([{"created_at": f"2026-10-0{n}"} for n in (1, 3, 2)], "not sorted"),
+    ],
+)
+def test_deliveries_without_a_time_or_an_order_fail(healthy, items, words):
+    list_deliveries(healthy, *items)
+    status, text = finding(healthy, "assumed: Delivery", 1)
+    assert (status, words in text) == ("fail", True)
+
+
+SCOPE = "reader key's scope"
+
+
+@pytest.mark.in_memory
+def test_a_reader_key_from_before_the_endpoints_data_profile_is_named(healthy):
+    healthy.endpoint.data_profile = "public"
+    assert "has changed since the reader key" in finding(healthy, SCOPE, 1)[1]
+    healthy.cli("connect", "--events", "card.*", "--collection", "support", "--data-profile", "public", "-y")
+    healthy.sursa.hide("public", "card", "salaries")
+    hidden = healthy.event(object_id="salaries")
+    healthy.reconcile()
+    status, text = finding(healthy, SCOPE)
+    assert (healthy.row(hidden).state, status) == ("withheld", "warn")
+    assert "more than the endpoint: it reads card salaries" in text
+
+    healthy.inbox.reader_key.write(healthy.sursa.issue_key(collections=["support"], data_profile="public"))
+    assert finding(healthy, SCOPE) == ("ok", "it agrees with the endpoint on 2 cards")
+
+
+@pytest.mark.in_memory
+def test_a_reader_key_with_other_collections_is_named(healthy):
+    healthy.event(object_id="budget", collection="finance")
+    healthy.inbox.reader_key.write(healthy.sursa.issue_key())
+    assert "sees the collection finance" in finding(healthy, SCOPE, 1)[1]
+    healthy.inbox.reader_key.write(healthy.sursa.issue_key(collections=["sales"]))
+    assert "less than the endpoint: it cannot read card c1" in finding(healthy, SCOPE)[1]
+
+
+@pytest.mark.in_memory
+def test_masks_tags_moves_and_deletions_are_not_held_against_the_reader_key(world):
+    world.connect(events=("card.updated", "card.deleted"), collections=("support",), tags=("faq",))
+    world.event(object_id="untagged")
+    world.event("card.verified", "unmasked", tags=["faq"])
+    for card in ("kept", "moved", "deleted"):
+        world.event(object_id=card, tags=["faq"])
+    world.event(object_id="moved", tags=["faq"], collection="finance")
+    world.event("card.deleted", "deleted", tags=["faq"], gap=0)
+    world.reconcile()
+    assert finding(world, SCOPE)[0] == "ok"
+
+
 def test_offline_checks_the_consumers_against_samconfig(tmp_path):
     (tmp_path / "c").mkdir()
     (tmp_path / "c/a.py").write_text(

@@ -8,9 +8,11 @@ import click
 
 from sursa_inbox.model.scope import Scope
 from sursa_inbox_tools.cli import options
+from sursa_inbox_tools.operations import blind_spans
 from sursa_inbox_tools.operations import connect as connecting
 from sursa_inbox_tools.operations import disconnect as disconnecting
 from sursa_inbox_tools.operations.connect_steps import ConnectOptions
+from sursa_inbox_tools.operations.reconcile import tally
 from sursa_inbox_tools.parse import bare
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import progress, say
@@ -95,6 +97,7 @@ def connect(
     plan = connecting.plan(stack, wanted, admin_key, reader_key)
     if not plan.steps:
         say(f"{stack.name} is connected to {plan.connection.endpoint_id} already. Nothing was changed.")
+        _print_blind_spans(stack)
         return
     settings = "; ".join(f"{name}: {value}" for name, value in plan.connection.scope.in_words().items())
     lines = [
@@ -110,7 +113,13 @@ def connect(
         say("There is no admin key in AWS, so nothing is recovered, resumed or rotated by itself.")
     if not connected.has_reader_key:
         say("There is no reader key, so a Mirror or `context.current()` will fail.")
+    _print_blind_spans(stack)
     say(f"To check it all: sursa-inbox doctor{stack.flags}")
+
+
+def _print_blind_spans(stack: Stack) -> None:
+    for span in connecting.spans_to_bring_in(stack):
+        click.echo(blind_spans.in_words(span))
 
 
 def _ask(what: str) -> str:
@@ -122,9 +131,10 @@ def _ask(what: str) -> str:
 @options.yes_option
 @options.with_stack
 def disconnect(stack: Stack, dry_run: bool, yes: bool) -> None:
-    """Report unfinished work, remove the endpoint at Sursa, and list what `sam delete` will leave.
+    """Report unfinished work, recover what was missed up to now, and remove the endpoint at Sursa.
 
-    The checkpoint stays, so a later `connect` recovers what happened in between, up to 30 days back.
+    It lists what `sam delete` will leave. A later `connect` prints the command that brings in what happened
+    in between, up to 30 days back.
 
     \b
     Example:
@@ -135,7 +145,9 @@ def disconnect(stack: Stack, dry_run: bool, yes: bool) -> None:
         say("The stack is not connected.")
     elif options.agreed(_describe_removal(plan), yes=yes, dry_run=dry_run):
         with progress() as report:
-            disconnecting.apply(plan, report)
+            recovered = disconnecting.apply(plan, report)
+        if recovered:
+            say(f"Read the feed up to now: {tally(recovered.window)}.")
         say("Disconnected. Stored events are still processed until the stack is deleted.")
     left = disconnecting.retained_resources(stack)
     say(
@@ -147,7 +159,7 @@ def disconnect(stack: Stack, dry_run: bool, yes: bool) -> None:
 
 def _describe_removal(plan: disconnecting.Plan) -> str:
     if plan.admin:
-        return f"Remove endpoint {plan.endpoint_id} at Sursa, with the deliveries that still wait there."
+        return f"Recover what was missed up to now, then remove endpoint {plan.endpoint_id} at Sursa."
     return (
         "Stop using the endpoint. "
         f"There is no admin key, so delete endpoint {plan.endpoint_id} in Sursa's admin interface."

@@ -20,6 +20,7 @@ from sursa_inbox_tools.doctor.findings import Finding, Skip, Warn, check
 from sursa_inbox_tools.wording import count
 
 SAMPLE = 200
+DELIVERY_PAGES = 3
 LOOK_BACK = timedelta(days=29)
 SEE = "See docs/sursa-assumptions.md."
 
@@ -86,12 +87,21 @@ def _catalog(admin: Admin) -> str:
 
 
 def _deliveries(admin: Admin, endpoint_id: str) -> str:
-    if not (statuses := Counter(islice(admin.delivery_statuses(endpoint_id), SAMPLE))):
+    listed = [each for page in islice(admin.deliveries(endpoint_id), DELIVERY_PAGES) for each in page.items]
+    if not listed:
         raise Skip("there has been no delivery")
+    times = [each.created_at for each in listed]
+    if times not in (sorted(times), sorted(times, reverse=True)):
+        raise replies.unsorted_deliveries()
+    if times[0] == times[-1]:
+        order = "their order cannot be told yet"
+    else:
+        order = f"sorted by `created_at`, {'oldest' if times[0] < times[-1] else 'newest'} first"
+    statuses = Counter(each.status for each in listed)
     tally = "Of those listed first, " + ", ".join(f"{number} {status}" for status, number in statuses.items())
     if set(statuses) != {"succeeded"}:
         raise Warn(f"{tally}. If the receiver logs `no secret matched`, run `sursa-inbox rotate`.")
-    return tally.lower()
+    return f"{tally.lower()}; {order}"
 
 
 def _object(reader: Reader, object_type: str) -> str:

@@ -16,6 +16,8 @@ from sursa_inbox.sursa.api import Admin
 from sursa_inbox_tools.doctor.assumptions import check_assumptions
 from sursa_inbox_tools.doctor.consumers import check_consumers
 from sursa_inbox_tools.doctor.findings import Finding, Skip, Warn, check
+from sursa_inbox_tools.doctor.reader_scope import compare_with_endpoint
+from sursa_inbox_tools.operations import blind_spans
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count, moment, span
 
@@ -49,6 +51,7 @@ def check_stack(stack: Stack) -> Iterator[Finding]:
         reader = wiring.access(inbox).reader(connection) if reader_key.status == "ok" else None
         mirrored = {spec.mirrors for spec in specs if spec.mirrors} or {"card"}
         yield from check_assumptions(inbox, connection, admin, reader, mirrored)
+        yield check("reader key's scope", partial(compare_with_endpoint, inbox, connection, admin, reader))
     if deployed.status == "ok":
         types = None
         with suppress(InboxError):  # the catalog has a line of its own
@@ -158,6 +161,8 @@ def _recovery(stack: Stack, connection: Connection) -> str:
     if age > STALE_CHECKPOINT:
         kind = InboxError if connection.admin_key_in_aws else Warn
         raise kind(f"The checkpoint is {span(age)} old. Run `sursa-inbox reconcile`.")
+    if losses := progress.possible_losses:
+        raise Warn("\n".join(blind_spans.in_words(blind_spans.view(span, stack.flags)) for span in losses))
     if gap := progress.gap:
         raise Warn(
             f"Events from {moment(gap.start)} to {moment(gap.end)} had left the feed before it was read."

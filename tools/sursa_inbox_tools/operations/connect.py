@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 from sursa_inbox.endpoint.access import Access
 from sursa_inbox.model.connection import Connection
 from sursa_inbox.sursa.transport import checked_url
+from sursa_inbox_tools.operations import blind_spans
 from sursa_inbox_tools.operations.connect_steps import ConnectOptions, Connector, Step
+from sursa_inbox_tools.operations.views import View
 from sursa_inbox_tools.stack_lookup import Stack
 
 
@@ -57,6 +59,17 @@ def apply(plan: Plan, report: Callable[[str], None]) -> Connected:
         report(f"{number}. done")
     connection = plan.connector.connection
     return Connected(connection.endpoint_id, connection.admin_key_in_aws, bool(plan.access.reader_key()))
+
+
+def spans_to_bring_in(stack: Stack) -> list[View]:
+    """The blind spans in which events were withheld, and those that recovery has yet to read."""
+    if (progress := stack.inbox.setup.progress.read()) is None:
+        return []
+    return [
+        blind_spans.view(span, stack.flags)
+        for span in progress.blind_spans
+        if span.withheld or span.end is None or span.end > progress.checkpoint
+    ]
 
 
 def _access(stack: Stack, admin_key: str = "", reader_key: str = "") -> Access:

@@ -12,6 +12,7 @@ from sursa_inbox.endpoint.health import probe
 from sursa_inbox.endpoint.rotate import fence_rotations
 from sursa_inbox.errors import InboxError, SecretError, SursaRefused
 from sursa_inbox.model.connection import Connection, Endpoint
+from sursa_inbox.model.coverage import BlindReason
 from sursa_inbox.model.keys import digest
 from sursa_inbox.model.rotation import fingerprint
 from sursa_inbox.model.scope import Scope
@@ -225,6 +226,7 @@ class Connector:
         # Sursa shows the secret only once, so first check that it can be stored.
         secret.write(secret.read() or BLANK)
         token = (self._stored.pending if self._stored else None) or token_hex(8)
+        self._open_blind_span()
         self._inbox.setup.connection.change(lambda _: replace(self._identified(), pending=token))
         fence_rotations(self._inbox.setup, endpoint_ends=True)
         description = f"sursa-inbox, stack {self._stack.name} ({token})"
@@ -240,6 +242,7 @@ class Connector:
                 self._admin.remove(other.id)
         self.connection = replace(wanted, endpoint_id=endpoint_id)
         self._save()
+        self._close_blind_spans()
         if drift := wanted.drift(self._admin.endpoint(endpoint_id)):
             raise InboxError(
                 f"Sursa made {endpoint_id} with {'; '.join(drift)}. Correct it in Sursa's admin interface, and run "
@@ -251,8 +254,9 @@ class Connector:
         secret = self._inbox.signing_secret
         replaces = self._stored is None or self._stored.endpoint_id != self._endpoint_id
         fence_rotations(self._inbox.setup, endpoint_ends=False)
-        before = secret.read()
+        before, progress = secret.read(), self._inbox.setup.progress.read()
         try:
+            self._open_blind_span()
             self._save()
             fence_rotations(self._inbox.setup, endpoint_ends=replaces)
             secret.write(" ".join(each.text for each in read_secrets(self._options.secret)))
@@ -262,7 +266,20 @@ class Connector:
         except BaseException:
             secret.write(before or BLANK)
             self._inbox.setup.connection.change(lambda _: self._stored)
+            spans = progress.blind_spans if progress else ()
+            self._inbox.setup.progress.update(lambda found: replace(found, blind_spans=spans))
             raise
+        self._close_blind_spans()
+
+    def _open_blind_span(self) -> None:
+        """Only the old endpoint's deliveries could speak for what the feed holds past the checkpoint."""
+        stored = self._stored
+        if stored and (stored.ended or (stored.live and stored.endpoint_id != self._endpoint_id)):
+            reason = BlindReason.DISCONNECTED if stored.ended else BlindReason.REPLACED
+            self._inbox.setup.progress.update(lambda found: found.open_blind_span(reason, found.checkpoint))
+
+    def _close_blind_spans(self) -> None:
+        self._inbox.setup.progress.update(lambda found: found.close_blind_spans(clock.now()))
 
     def _test(self) -> None:
         connection = self.connection

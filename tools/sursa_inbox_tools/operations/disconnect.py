@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from sursa_inbox.endpoint import health
 from sursa_inbox.endpoint.rotate import fence_rotations
 from sursa_inbox.errors import InboxError, SursaRefused
+from sursa_inbox.model.coverage import BlindReason
+from sursa_inbox.recovery.requests import Request
 from sursa_inbox.sursa.api import Admin
-from sursa_inbox_tools.operations import organization, survey
+from sursa_inbox_tools.operations import organization, reconcile, survey
 from sursa_inbox_tools.operations.connect_steps import BLANK
 from sursa_inbox_tools.stack_lookup import Stack
 
@@ -50,10 +53,13 @@ def plan(stack: Stack) -> Plan | None:
     return Plan(stack, connection.endpoint_id, admin, org_id)
 
 
-def apply(plan: Plan, report: Callable[[str], None]) -> None:
+def apply(plan: Plan, report: Callable[[str], None]) -> reconcile.Result | None:
+    """Returns what was recovered first. None if there is no admin key, or no live endpoint."""
     inbox = plan.stack.inbox
     fence_rotations(inbox.setup, endpoint_ends=False)
+    recovered = None
     if plan.admin:
+        recovered = _recover_up_to_now(plan.stack, plan.admin, report)
         report("Removing the endpoint")
         try:
             plan.admin.remove(plan.endpoint_id)
@@ -61,5 +67,26 @@ def apply(plan: Plan, report: Callable[[str], None]) -> None:
             if not refusal.not_found:
                 raise
     fence_rotations(inbox.setup, endpoint_ends=True)
+    inbox.setup.progress.update(
+        lambda found: found.open_blind_span(BlindReason.DISCONNECTED, found.checkpoint)
+    )
     inbox.signing_secret.write(BLANK)  # if it leaked now, it could not be rotated
     inbox.setup.connection.update(lambda found: replace(found, ended=True, org_id=plan.org_id))
+    return recovered
+
+
+def _recover_up_to_now(stack: Stack, admin: Admin, report: Callable[[str], None]) -> reconcile.Result | None:
+    """The list of deliveries goes with the endpoint, and so do the deliveries that still wait."""
+    try:
+        return reconcile.apply(
+            reconcile.Plan(stack, Request(up_to_now=True), starts_before_feed=False), report
+        )
+    except InboxError as error:
+        if connection := stack.inbox.setup.connection.read():
+            look = health.look(admin, connection)
+            if not (look.live or look.error):
+                return None
+        raise InboxError(
+            f"The endpoint was not removed, since what it missed could not be recovered first. {error} To go "
+            "without that, delete the endpoint in Sursa's admin interface, and run this again."
+        ) from None

@@ -15,6 +15,7 @@ from sursa_inbox.model.stored_event import UNLOADED, Source
 from sursa_inbox.storage.breakers import breaker_in
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.pauses import paused_in
+from sursa_inbox_tools.operations import blind_spans
 from sursa_inbox_tools.operations.selection import DUE_CATEGORIES
 from sursa_inbox_tools.operations.survey import Survey, reported_state
 from sursa_inbox_tools.operations.views import View
@@ -35,7 +36,7 @@ def read(stack: Stack, report: Callable[[str], None]) -> View:
         catalog = Catalog(broken={"the processor": Failed(str(error), "")})
     return {
         "stack": stack.name,
-        **_endpoint(inbox),
+        **_endpoint(inbox, stack.flags),
         "events": {name: inbox.due_index.count(category) for name, category in DUE_CATEGORIES.items()},
         "overdue_since": _overdue_since(inbox),
         "last_day": [inbox.history.count_received(*hour) for hour in _last_24_hours(clock.now())],
@@ -65,7 +66,7 @@ def _overdue_since(inbox: Inbox) -> str | None:
     return min((moment(datetime.fromisoformat(each.due)) for each in firsts if each), default=None)
 
 
-def _endpoint(inbox: Inbox) -> View:
+def _endpoint(inbox: Inbox, flags: str) -> View:
     connection, progress = inbox.setup.connection.read(), inbox.setup.progress.read()
     arrivals = islice(inbox.history.received(newest_first=True), ARRIVALS_SEARCHED)
     last = next(
@@ -89,6 +90,9 @@ def _endpoint(inbox: Inbox) -> View:
             "checkpoint": moment(progress.checkpoint) if progress else None,
             "problem": progress.problem if progress else None,
             "gap": {"from": moment(gap.start), "to": moment(gap.end)} if gap else None,
+            "blind_spans": [
+                blind_spans.view(span, flags) for span in (progress.blind_spans if progress else ())
+            ],
         },
     }
 

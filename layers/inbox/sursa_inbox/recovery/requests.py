@@ -18,9 +18,14 @@ class Request:
     seconds: float = 5
     trust_scope: bool = False  # for the events from `since` on
     trust_until: datetime | None = None
+    up_to_now: bool = False  # the endpoint is about to go, so nothing is left to its deliveries
 
     def first_window(self, progress: Progress, now: datetime) -> Window:
         window = replace(progress.next_window(self.since, now), by_operator=True)
+        if (
+            end := now if self.up_to_now else self.trust_until
+        ):  # no delivery will come for a blind span either
+            window = replace(window, end=max(window.end, min(end, now)))
         if not (self.trust_scope and self.since):
             return window
         return replace(window, trusted_from=self.since, trusted_until=self.trust_until)

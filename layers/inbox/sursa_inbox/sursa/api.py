@@ -43,9 +43,6 @@ class Admin:
     def endpoint(self, endpoint_id: str) -> Endpoint:
         return replies.endpoint(self._client.get(_path(endpoint_id)))
 
-    def delivery_statuses(self, endpoint_id: str) -> Iterator[str]:
-        return (each.status for page in self.deliveries(endpoint_id) for each in page.items)
-
     def deliveries(self, endpoint_id: str, cursor: str | None = None) -> Iterator[replies.Page]:
         """Pages of `replies.Delivery`, each read when it is asked for."""
         for page in _pages(self._client, f"{_path(endpoint_id)}/deliveries", PAGE_SIZE, cursor):
