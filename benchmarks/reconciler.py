@@ -54,6 +54,7 @@ def _run(artifacts: Artifacts, size: int) -> tuple[float, float]:
             }
             world.table.PutItem({field: {"S": value} for field, value in row.items()})
     world.sursa.feed.page("*", 0, None, 1, newest_first=False, ties="true")  # builds its index
+    assert len(world.endpoint.deliveries) == size  # the run reads and indexes every one
 
     with (
         serve(world.sursa) as api,

@@ -74,6 +74,11 @@ def tour(world):
     world.event(object_id="a", listed=False)
     world.endpoint.collections = ["support"]
     world.reconcile()
+    world.event("comment.created", "m1", listed=False)
+    world.time.advance(minutes=16)
+    world.cli("reconcile", "--since", "1h", "--trust-scope")
+    world.endpoint.collections = ["support"]
+    world.reconcile()
     world.cli("sync", "mirror", "--yes", "--detach")
     world.broken = {"consumers.a": Failed("SyntaxError", "")}
     world.wait(minutes=2)
