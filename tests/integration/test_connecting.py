@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from sursa_inbox import GiveUp
-from sursa_inbox.errors import SecretError
+from sursa_inbox.errors import SursaRefused, SursaUnavailable
 from sursa_inbox_tools.simulator import Response, new_secret
 from tests.support.crashes import at_every_call
 from tests.support.world import URL, Killed, aws_error, ids
@@ -241,16 +241,17 @@ def test_a_disabled_or_moved_endpoint_raises_the_alarm_and_is_left_alone(world, 
     assert '"EndpointTrouble":[1.0]' in capsys.readouterr().out
 
 
-def test_a_narrowed_endpoint_narrows_the_feed_even_when_the_next_check_fails(world):
+def test_a_narrowed_endpoint_narrows_the_feed_and_a_failed_check_hands_nothing_over(world):
     world.connect()
     app = world.consumer()
     world.endpoint.collections = ["support"]
-    for _ in range(2):
-        inside, _outside = world.event(), world.event(object_id="f", collection="finance")
-        assert world.reconcile()["status"] == "done"
-        assert app.done[-1:] == ids(inside)
-        world.sursa.fail(world.endpoint.id, Response(500), times=4)
-    assert (len(world.rows()), len(world.logged("endpoint_not_read"))) == (2, 1)
+    inside, _outside = world.event(), world.event(object_id="f", collection="finance")
+    world.sursa.fail(world.endpoint.id, Response(500), times=4)
+    with pytest.raises(SursaUnavailable):
+        world.reconcile()
+    assert (world.rows(), len(world.logged("endpoint_not_read"))) == ([], 1)
+    world.reconcile()
+    assert (app.done, len(world.rows())) == (ids(inside), 1)
 
 
 def test_a_flood_of_forgeries_writes_nothing_and_rereads_the_secret_every_3_s(world):
@@ -300,8 +301,7 @@ def test_a_malformed_reader_key_does_not_keep_the_endpoint_paused(world):
     pause(world)
     world.inbox.signing_secret.write(world.endpoint.secret)
     world.inbox.reader_key.write("two words")
-    with pytest.raises(SecretError):
-        world.reconcile()
+    world.reconcile()
     assert world.endpoint.status == "active"
 
 
@@ -312,5 +312,6 @@ def test_an_endpoint_is_not_resumed_on_an_old_reading(world):
     world.before(lambda call: call.writes("test#"), aws_error())
     world.reconcile()
     world.sursa.fail(world.endpoint.id, Response(400))
-    world.reconcile()
+    with pytest.raises(SursaRefused):
+        world.reconcile()
     assert world.endpoint.status == "paused"

@@ -22,7 +22,7 @@ def story(world):
         "done": world.event(title="Crème brûlée"),
         "missed": world.event("card.verified", "c2", title="Crème"),
     }
-    events["withheld"] = world.event("comment.created", "k1")
+    events["withheld"] = world.event("comment.created", "k1", listed=False)
     world.deliver(events["done"])
     world.reconcile(120)
     events |= {"parked": world.event(object_id="c3", title=NASTY), "behind": world.event(object_id="c3")}

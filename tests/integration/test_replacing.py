@@ -98,6 +98,15 @@ def test_another_organizations_key_does_not_disconnect_the_stack(ours, theirs):
     assert works(ours)
 
 
+def test_another_organizations_key_brings_nothing_in_from_its_feed(ours, theirs):
+    theirs.emit("card.updated")
+    ours.time.advance(minutes=20)
+    before = ours.rows()
+    arguments = ("reconcile", "--since", "1h", "--trust-scope")
+    ours.cli(*arguments, env={"SURSA_ADMIN_KEY": theirs.admin_key}, code=1)
+    assert (ours.rows(), ours.inbox.setup.progress.read().blind_spans) == (before, ())
+
+
 def test_a_new_key_of_the_same_organization_is_taken(ours):
     def new_key():
         return {"SURSA_ADMIN_KEY": ours.sursa.issue_key("admin", ["webhooks:manage"])}
