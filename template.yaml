@@ -424,9 +424,12 @@ Resources:
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
                 Action: dynamodb:Query
-                Resource: [!Sub "${Table.Arn}/index/by-due-time", !Sub "${Table.Arn}/index/by-id"]
+                Resource:
+                  - !Sub ${Table.Arn}/index/by-due-time
+                  - !Sub ${Table.Arn}/index/by-id
+                  - !Sub ${Table.Arn}/index/by-time
               - Effect: Allow
-                Action: [s3:PutObject, s3:DeleteObject]
+                Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource: !Sub ${Bodies.Arn}/*
               - Effect: Allow
                 Action: sqs:SendMessage*
@@ -704,6 +707,23 @@ Resources:
       ComparisonOperator: LessThanThreshold
       Threshold: 1
       TreatMissingData: breaching
+
+  AuditAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        The daily pass found an event that is missing, is not in Sursa's feed or differs from it, or the pass is overdue.
+        Next: sursa-inbox audit --stack-name ${AWS::StackName}
+      AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
+      Namespace: SursaInbox
+      MetricName: AuditTrouble
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 3600
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: ignore  # a run that fails must not end the alarm
 
   EndpointAlarm:
     Type: AWS::CloudWatch::Alarm

@@ -1,4 +1,4 @@
-"""A schedule calls this, and `sursa-inbox reconcile` does with a request."""
+"""A schedule calls this, and the commands `reconcile`, `audit` and `show` do with a request."""
 
 from datetime import timedelta
 from functools import cache
@@ -9,11 +9,13 @@ from pydantic import TypeAdapter
 
 from sursa_inbox import clock, wiring
 from sursa_inbox.inbox import Inbox
+from sursa_inbox.recovery.audit import AuditReport, AuditRequest, Trace
 from sursa_inbox.recovery.reconcile import Report, Request
 
 RESERVE_SECONDS = 120  # for the page that is under way
 
 REQUEST, REPORT = TypeAdapter(Request), TypeAdapter(Report)
+AUDIT_REQUEST, AUDIT_REPORT, TRACE = TypeAdapter(AuditRequest), TypeAdapter(AuditReport), TypeAdapter(Trace)
 
 
 @cache
@@ -22,7 +24,15 @@ def inbox() -> Inbox:
 
 
 def handle(payload: dict[str, Any], context: LambdaContext) -> Any:
+    if "audit" in payload:
+        audited = wiring.auditor(inbox()).audit(AUDIT_REQUEST.validate_python(payload["audit"]))
+        return AUDIT_REPORT.dump_python(audited, mode="json")
+    if "trace" in payload:
+        return TRACE.dump_python(wiring.auditor(inbox()).trace(payload["trace"]), mode="json")
     request = REQUEST.validate_python(payload["request"]) if "request" in payload else None
     seconds = request.seconds if request else context.get_remaining_time_in_millis() / 1000 - RESERVE_SECONDS
-    report = wiring.reconciler(inbox()).reconcile(clock.now() + timedelta(seconds=seconds), request)
+    until = clock.now() + timedelta(seconds=seconds)
+    report = wiring.reconciler(inbox()).reconcile(until, request)
+    if not request and report.status == "done":
+        wiring.daily_pass(inbox()).run(until)
     return REPORT.dump_python(report, mode="json")

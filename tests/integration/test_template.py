@@ -79,6 +79,7 @@ def tour(world):
     world.cli("reconcile", "--since", "1h", "--trust-scope")
     world.endpoint.collections = ["support"]
     world.reconcile()
+    world.cli("audit", code=1)
     world.cli("sync", "mirror", "--yes", "--detach")
     world.broken = {"consumers.a": Failed("SyntaxError", "")}
     world.wait(minutes=2)

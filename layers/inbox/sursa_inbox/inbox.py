@@ -25,6 +25,7 @@ from sursa_inbox.telemetry import Measure, measure
 if TYPE_CHECKING:
     from sursa_inbox.storage.jobs import Jobs
     from sursa_inbox.storage.lanes import Lanes
+    from sursa_inbox.storage.receipts import Receipts
     from sursa_inbox.storage.setup import Setup
 
 
@@ -83,6 +84,12 @@ class Inbox:
         from sursa_inbox.storage.setup import Setup
 
         return Setup(self.table)
+
+    @cached_property
+    def receipts(self) -> "Receipts":
+        from sursa_inbox.storage.receipts import Receipts
+
+        return Receipts(self.table)
 
     @cached_property
     def jobs(self) -> "Jobs":

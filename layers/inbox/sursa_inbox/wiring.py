@@ -3,6 +3,8 @@
 from sursa_inbox.endpoint.access import Access
 from sursa_inbox.endpoint.rotate import Rotator
 from sursa_inbox.inbox import Inbox
+from sursa_inbox.recovery.audit import Auditor
+from sursa_inbox.recovery.daily import DailyPass
 from sursa_inbox.recovery.mirrors import MirrorWatch
 from sursa_inbox.recovery.reconcile import Reconciler
 from sursa_inbox.scheduling.jobs import JobRunner
@@ -34,6 +36,22 @@ def reconciler(inbox: Inbox, keys: Access | None = None) -> Reconciler:
 def mirror_watch(inbox: Inbox) -> MirrorWatch:
     return MirrorWatch(
         inbox.objects, inbox.lanes, inbox.events, inbox.mirrors, inbox.jobs, inbox.setup, inbox.queue
+    )
+
+
+def auditor(inbox: Inbox, keys: Access | None = None) -> Auditor:
+    return Auditor(inbox.setup, inbox.events, inbox.history, keys or access(inbox))
+
+
+def daily_pass(inbox: Inbox) -> DailyPass:
+    return DailyPass(
+        inbox.setup,
+        inbox.receipts,
+        inbox.due_index,
+        inbox.mirrors,
+        auditor(inbox),
+        reconciler(inbox),
+        inbox.measure,
     )
 
 

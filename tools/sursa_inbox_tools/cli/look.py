@@ -11,6 +11,7 @@ import click
 
 from sursa_inbox import clock
 from sursa_inbox.model.stored_event import UNLOADED
+from sursa_inbox.recovery.audit import Answer
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.operations import look
 from sursa_inbox_tools.operations.selection import STUCK, Selection
@@ -20,6 +21,15 @@ from sursa_inbox_tools.terminal import plain, plain_lines, say
 from sursa_inbox_tools.wording import count, span
 
 SCREENFUL = 50
+ANSWERS = {
+    Answer.UNKNOWN: "It is unknown to Sursa: the id is wrong, or the event is older than the feed's 30 days.",
+    Answer.OUT_OF_SCOPE: "It is outside the scope of this endpoint.",
+    Answer.NOT_SENT: "It was not sent to this endpoint: Sursa made no delivery of it.",
+    Answer.NO_RECORD: "Sursa lists no delivery, but its list cannot speak for that time, so it may be a loss. "
+    "See: sursa-inbox status{flags}",
+    Answer.ON_ITS_WAY: "It is on its way: a delivery or recovery will bring it. Once it is in the feed and "
+    "15 minutes old, so will: sursa-inbox reconcile --since 30d{flags}",
+}
 
 consumer_option = click.option("--consumer", type=options.NAME, help="Only this consumer's.")
 
@@ -85,11 +95,17 @@ def _event_line(event: View) -> str:
 def show(stack: Stack, event_id: str, as_json: bool) -> None:
     """Show an event's body, where it came from, and each consumer's attempts, errors and outcome.
 
+    If it is not stored, ask Sursa why, and exit with 1.
+
     \b
     Examples:
       sursa-inbox show evt_0123456789abcdef0123456789abcdef
       sursa-inbox show evt_0123456789abcdef0123456789abcdef --json | jq -r .body
     """
+    if not look.is_stored(stack, event_id):
+        trace = look.trace(stack, event_id)
+        say(json.dumps(trace) if as_json else _trace_lines(trace, stack.flags))
+        raise click.exceptions.Exit(1)
     for event in look.event_details(stack, event_id):
         if as_json:
             click.echo(json.dumps(event))
@@ -103,6 +119,16 @@ def show(stack: Stack, event_id: str, as_json: bool) -> None:
         if not consumers and event["state"] == "closed":
             say("\nNo consumer took this type when it came.")
         say("\n" + ("The body is not stored." if text is None else _indented(text)))
+
+
+def _trace_lines(trace: View, flags: str) -> str:
+    lines = [f"There is no event {trace['id']!r} in the inbox."]
+    if trace["type"]:
+        lines.append(f"Sursa's feed has it: {trace['type']}, created at {trace['created_at']}.")
+    lines.append(ANSWERS[trace["answer"]].format(flags=flags))
+    if trace["delivery"]:
+        lines.append(f"Sursa's status for the delivery: {trace['delivery']}.")
+    return "\n".join(lines)
 
 
 def _print_result(name: str, result: View) -> None:

@@ -21,6 +21,7 @@ COMMANDS = {
     "doctor": "doctor",
     "rotate": "rotate",
     "reconcile": "reconcile",
+    "audit": "audit",
     "status": "status",
     "events": "look",
     "show": "look",

@@ -2,11 +2,17 @@
 
 from collections.abc import Iterator
 
+from pydantic import TypeAdapter
+
+from sursa_inbox import wiring
+from sursa_inbox.errors import InboxError
+from sursa_inbox.recovery.audit import Answer, Trace
 from sursa_inbox_tools.operations import views
 from sursa_inbox_tools.operations.selection import Selection, find_event
 from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.operations.views import View
 from sursa_inbox_tools.stack_lookup import Stack
+from sursa_inbox_tools.wording import moment
 
 
 def events(stack: Stack, selection: Selection, *, follow: bool = False) -> Iterator[View]:
@@ -23,6 +29,37 @@ def event_details(stack: Stack, event_id: str) -> Iterator[View]:
             "consumers": views.of_consumers(record, inbox.lanes.of(record.partition)),
             "body": None if body is None else body.decode(errors="backslashreplace"),
         }
+
+
+def is_stored(stack: Stack, event_id: str) -> bool:
+    return any(stack.inbox.history.with_id(form) for form in {event_id, event_id.lower()})
+
+
+def trace(stack: Stack, event_id: str) -> View:
+    """What Sursa says of an event that is not stored."""
+    try:
+        stack.check_version()
+        found = _ask(stack, event_id)
+        if found.answer is Answer.UNKNOWN and event_id != event_id.lower():
+            found = _ask(stack, event_id := event_id.lower())
+    except InboxError as error:
+        raise InboxError(
+            f"There is no event {event_id!r} here, and Sursa could not be asked. {error}"
+        ) from None
+    return {
+        "id": event_id,
+        "stored": False,
+        "answer": found.answer,
+        "delivery": found.delivery,
+        "type": found.type,
+        "created_at": moment(found.created_at) if found.created_at else None,
+    }
+
+
+def _ask(stack: Stack, event_id: str) -> Trace:
+    if stack.access.own_admin_key:
+        return wiring.auditor(stack.inbox, stack.access).trace(event_id)
+    return TypeAdapter(Trace).validate_python(stack.invoke("Reconciler", {"trace": event_id}))
 
 
 def lanes(stack: Stack, consumer: str | None = None) -> Iterator[View]:

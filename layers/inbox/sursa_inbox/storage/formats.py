@@ -10,13 +10,16 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 
 from sursa_inbox.model.absence import Recheck, Sighting
 from sursa_inbox.model.command import Command
+from sursa_inbox.model.comparison import Comparison, Span
 from sursa_inbox.model.connection import Connection, Endpoint
 from sursa_inbox.model.coverage import BlindSpan, LivePeriod
+from sursa_inbox.model.findings import Finding
 from sursa_inbox.model.job import Job, Task
 from sursa_inbox.model.lane import Attempts, Block, Finished, Lane
 from sursa_inbox.model.migration import Migration
 from sursa_inbox.model.order import Position
 from sursa_inbox.model.paging import Bookmark, Trail
+from sursa_inbox.model.receipt import Daily, Pass, Receipt
 from sursa_inbox.model.rotation import Attempt, Retirement, Rotated, Rotation
 from sursa_inbox.model.scope import Location, Scope
 from sursa_inbox.model.stored_event import Failure, Result
@@ -90,6 +93,13 @@ _stored_as(Attempt, "execution key overlap_hours newest_before")
 _stored_as(Rotated, "execution at retirement")
 _stored_as(Rotation, "attempt last", lease_owner="holder", lease_ends="lock_ends")
 
+_stored_as(Finding, "kind id type created_at fails consumers")
+_stored_as(Receipt, "day checked_at digests counts findings failing")
+_stored_as(Span, "start end")
+_stored_as(Comparison, "spans arrivals stage cursor")
+_stored_as(Pass, "start end stage cursor digests days comparison drafts recover_from again")
+_stored_as(Daily, "through running alarming lease_owner lease_ends")
+
 
 class Format(Generic[T]):
     """Turns one kind of document into its stored text, and back."""
@@ -111,3 +121,4 @@ LANE = Format(Lane, leave_out=frozenset({"version", "due_at"}))  # those two are
 RECHECK, MIGRATION = Format(Recheck), Format(Migration)
 JOB, TASK = Format(Job), Format(Task)
 CONNECTION, PROGRESS, ROTATION = Format(Connection), Format(Progress), Format(Rotation)
+RECEIPT, DAILY = Format(Receipt), Format(Daily)

@@ -1,0 +1,110 @@
+"""An operator's questions, which need the admin key: a slice of an audit, and what became of one event."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from sursa_inbox import clock
+from sursa_inbox.endpoint import health
+from sursa_inbox.endpoint.access import NO_ADMIN_KEY, NOT_CONNECTED, Access
+from sursa_inbox.errors import InboxError
+from sursa_inbox.model.comparison import Comparison
+from sursa_inbox.model.findings import Finding, Outcome
+from sursa_inbox.model.keys import key
+from sursa_inbox.model.window import FEED_KEEPS
+from sursa_inbox.recovery.compare import Comparer
+from sursa_inbox.recovery.deliveries import Deliveries
+from sursa_inbox.recovery.feed_index import events_of
+from sursa_inbox.recovery.witness import Standing, Witness
+from sursa_inbox.storage.events import Events
+from sursa_inbox.storage.history import History
+from sursa_inbox.storage.setup import Setup
+
+MOST_FINDINGS = 5000  # in a slice, since Lambda's reply holds 6 MB
+
+
+@dataclass(frozen=True)
+class AuditRequest:
+    comparison: Comparison
+    seconds: float = 5
+
+
+@dataclass(frozen=True)
+class AuditReport:
+    comparison: Comparison
+    counts: dict[Outcome, int]
+    findings: list[Finding]
+
+
+class Answer(StrEnum):
+    UNKNOWN = "unknown"
+    OUT_OF_SCOPE = "out_of_scope"
+    NOT_SENT = "not_sent"
+    NO_RECORD = "no_record"  # the list of deliveries cannot speak for its time
+    ON_ITS_WAY = "on_its_way"
+
+
+ANSWERS = {
+    Standing.OUTSIDE: Answer.OUT_OF_SCOPE,
+    Standing.NOT_SENT: Answer.NOT_SENT,
+    Standing.BLIND: Answer.NO_RECORD,
+    Standing.MEANT: Answer.ON_ITS_WAY,
+}
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What Sursa knows of an event. Nothing of its content, which the endpoint may have no right to."""
+
+    answer: Answer
+    delivery: str | None = None  # Sursa's status for it
+    type: str | None = None
+    created_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Auditor:
+    setup: Setup
+    events: Events
+    history: History
+    access: Access
+
+    @contextmanager
+    def comparer(self, since: datetime) -> Iterator[Comparer]:
+        """For events from that time on."""
+        connection, progress = self.setup.connection.read(), self.setup.progress.read()
+        if not (connection and progress):
+            raise InboxError(NOT_CONNECTED)
+        if not (admin := self.access.admin()):
+            raise InboxError(NO_ADMIN_KEY)
+        look = health.look(admin, connection)
+        if look.error:
+            raise look.error
+        endpoint_id = look.endpoint.id if look.endpoint else ""
+        with Deliveries(admin, endpoint_id, since, progress.bookmarks) as deliveries:
+            witness = Witness(deliveries, connection, look, progress)
+            yield Comparer(admin, witness, self.events, self.history)
+
+    def audit(self, request: AuditRequest) -> AuditReport:
+        comparison, until = request.comparison, clock.now() + timedelta(seconds=request.seconds)
+        counts: Counter[Outcome] = Counter()
+        findings: list[Finding] = []
+        with self.comparer(comparison.spans[0].start) as comparer:
+            for checked, reached in comparer.steps(comparison, until):
+                comparison = reached
+                counts.update(each.outcome for each in checked)
+                findings += (each.finding for each in checked if each.finding)
+                if len(findings) >= MOST_FINDINGS:
+                    break
+        return AuditReport(comparison, dict(counts), findings)
+
+    def trace(self, event_id: str) -> Trace:
+        with self.comparer(clock.now() - FEED_KEEPS) as comparer:
+            status = comparer.witness.delivery_status(event_id)
+            for envelope, item in events_of([comparer.admin.event(event_id)]):
+                answer = ANSWERS[comparer.witness.standing(envelope, item)]
+                return Trace(answer, status, key(envelope.type), envelope.created_at)
+        return Trace(Answer.ON_ITS_WAY if status else Answer.UNKNOWN, status)  # the feed may show it late

@@ -1,0 +1,115 @@
+"""`sursa-inbox audit`."""
+
+import json
+from datetime import datetime
+
+import click
+
+from sursa_inbox.model.findings import Finding, Outcome
+from sursa_inbox_tools.cli.options import WHEN, json_option, with_stack
+from sursa_inbox_tools.operations import audit as operation
+from sursa_inbox_tools.operations.views import consumer_name
+from sursa_inbox_tools.stack_lookup import Stack
+from sursa_inbox_tools.terminal import progress, say
+from sursa_inbox_tools.wording import count, moment
+
+MEANINGS = {
+    Outcome.MISSING: "meant for this endpoint, and not here",
+    Outcome.WITHHELD: "Sursa has no record of deliveries for that time, so it may be a loss",
+    Outcome.UNFINISHED: "waits for the processor",
+    Outcome.NOT_IN_FEED: "delivered, but Sursa does not know it",
+    Outcome.DIFFERS: "the stored body is not the feed's",
+}
+FORGERY = 'If Sursa did not send it, the signing secret has leaked. See "A leaked secret" in the runbook.'
+NEXT = {
+    Outcome.MISSING: "To recover what is missing: sursa-inbox reconcile --since 30d{flags}",
+    Outcome.WITHHELD: "For the command that brings in what may be lost: sursa-inbox status{flags}",
+    Outcome.UNFINISHED: "To see what is stuck: sursa-inbox lanes{flags}",
+    Outcome.NOT_IN_FEED: FORGERY,
+    Outcome.DIFFERS: FORGERY,
+}
+
+
+@click.command(short_help="Compare Sursa's feed with the inbox, event by event.")
+@click.option(
+    "--since", type=WHEN, help="Created from this date or time (UTC), or this far back.  [default: 30d]"
+)
+@click.option("--until", type=WHEN, help="Created before then.")
+@json_option
+@with_stack
+def audit(stack: Stack, since: datetime | None, until: datetime | None, as_json: bool) -> None:
+    """List the events that are missing, withheld, unfinished, not in Sursa's feed, or different from it.
+
+    It changes nothing, and exits with 1 for any finding but an event that Sursa chose not to send. Days
+    that the feed has forgotten are answered from their receipts.
+
+    \b
+    Examples:
+      sursa-inbox audit --since 24h
+      sursa-inbox audit --since 2026-11-01 --until 2026-12-01 --json
+    """
+    plan = operation.plan(stack, since, until)
+    hints: dict[str, None] = {}
+
+    def found(finding: Finding) -> None:
+        if finding.fails:
+            hints[NEXT[finding.kind].format(flags=stack.flags)] = None
+        say(_as_json(finding) if as_json else _line(finding))
+
+    with progress() as report:
+        summary = operation.apply(plan, found, report)
+    if as_json:
+        click.echo(json.dumps(_summary_fields(plan, summary)))
+    else:
+        _print_summary(plan, summary)
+        for hint in hints:
+            say(hint, err=True)
+    if summary.failing:
+        raise click.exceptions.Exit(1)
+
+
+def _as_json(finding: Finding) -> str:
+    fields = {"finding": finding.kind, "id": finding.id, "type": finding.type}
+    rest = {"created_at": moment(finding.created_at), "fails": finding.fails, "consumers": finding.consumers}
+    return json.dumps(fields | rest)
+
+
+def _line(finding: Finding) -> str:
+    meaning = MEANINGS[finding.kind] if finding.fails else "Sursa did not send it to this endpoint"
+    if finding.consumers:
+        meaning = f"waits for {', '.join(map(consumer_name, finding.consumers))}"
+    kind = finding.kind.replace("_", " ")
+    return f"{kind:<11} {finding.id:<36} {finding.type:<19} {moment(finding.created_at)}  {meaning}"
+
+
+def _summary_fields(plan: operation.Plan, summary: operation.Summary) -> dict[str, object]:
+    return {
+        "from": moment(plan.span.start),
+        "to": moment(plan.span.end),
+        **{outcome.value: summary.counts[outcome] for outcome in Outcome},
+        "failing": summary.failing,
+        "unlisted": summary.unlisted,
+        "receipts": [str(receipt.day) for receipt in plan.receipts],
+        "unvouched": [{"from": str(first), "to": str(last)} for first, last in plan.unvouched],
+    }
+
+
+def _print_summary(plan: operation.Plan, summary: operation.Summary) -> None:
+    if plan.receipts:
+        days = f"{plan.receipts[0].day} to {plan.receipts[-1].day}"
+        say(
+            f"Read {count(len(plan.receipts), 'receipt')} of whole days, {days}, which the feed has forgotten."
+        )
+    if plan.live:
+        say(f"Compared the feed with the inbox from {moment(plan.live.start)} to {moment(plan.live.end)}.")
+    parts = [f"{summary.counts[each]:,} {each.replace('_', ' ')}" for each in Outcome if summary.counts[each]]
+    say(count(summary.counts.total(), "event") + (f": {', '.join(parts)}." if parts else "."))
+    if summary.unlisted:
+        say(f"The receipts count {count(summary.unlisted, 'more finding')} than they name.")
+    for first, last in plan.unvouched:
+        days = f"{first}" if first == last else f"{first} to {last}"
+        say(f"Cannot vouch for {days}: the feed has forgotten, and there is no receipt.")
+    if summary.failing:
+        say(f"The audit fails on {count(summary.failing, 'event')}.")
+    elif plan.live or plan.receipts:
+        say(f"Nothing is wrong{' on the other days' if plan.unvouched else ''}.")
