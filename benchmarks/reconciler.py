@@ -11,6 +11,7 @@ from benchmarks.artifacts import Artifacts
 from benchmarks.figure import Figure
 from sursa_inbox import clock
 from sursa_inbox.model.keys import object_key
+from sursa_inbox.model.receipt import Daily
 from sursa_inbox_tools.simulator import serve
 from tests.support.memory_world import MemoryWorld
 
@@ -42,6 +43,7 @@ def _run(artifacts: Artifacts, size: int) -> tuple[float, float]:
     world.sursa.now = clock.now
     world.connect()
     world.inbox.setup.progress.update(lambda found: replace(found, began=start, checkpoint=start))
+    world.inbox.receipts.daily.change(lambda _: Daily(through=clock.now()))  # no daily pass is due
     for number in range(size):
         name, moment = f"c{number % 5000}", start + timedelta(seconds=1 + number)
         event = world.sursa.emit("card.updated", name, created_at=moment, deliver=False, text="x" * 700)

@@ -43,7 +43,8 @@ def hidden_event(world, object_id="draft"):
     return world.event(object_id=object_id, title=SECRET_TEXT)
 
 
-def daily_pass(world):
+def recheck(world):
+    """The window that the daily pass asks for."""
     now = world.time.now()
     reconciler = wiring.reconciler(world.inbox)
     report = reconciler.reconcile(now + timedelta(minutes=10), recheck_from=now - timedelta(days=2))
@@ -73,7 +74,7 @@ def test_a_card_that_was_hidden_when_edited_is_withheld_though_it_is_visible_now
     world.sursa.show_to_role(world.endpoint.role, "card", "draft")
     world.reconcile()
     world.cli("reconcile", "--since", "1d")
-    daily_pass(world)
+    recheck(world)
     assert (app.done, world.row(draft).state) == ([], "withheld")
 
 
@@ -134,7 +135,7 @@ def test_the_daily_pass_takes_a_withheld_event_whose_delivery_was_made_later(wor
     world.sursa.redeliver(world.endpoint, event["id"])
     world.reconcile()
     assert app.done == []
-    assert daily_pass(world).window.start == progress(world).began
+    assert recheck(world).window.start == progress(world).began
     assert app.done == ids(event)
 
 
@@ -273,12 +274,12 @@ def test_the_list_is_not_read_when_nothing_is_missing(world, app):
 
 
 def history(world, size):
-    """Deliveries from long before the checkpoint."""
+    """Deliveries of events that recovery has no more to do with."""
     for _ in range(size):
         world.event(gap=60)
     world.time.advance(days=3)
     now = world.time.now()
-    world.inbox.setup.progress.update(lambda found: replace(found, checkpoint=now))
+    world.inbox.setup.progress.update(lambda found: replace(found, began=now, checkpoint=now))
 
 
 @EITHER_WAY
@@ -287,7 +288,7 @@ def test_a_scheduled_run_makes_no_more_calls_when_the_history_is_longer(world, a
     calls = []
     for size in (49, 499):
         history(world, size)
-        daily_pass(world)
+        world.reconcile(24 * 60)  # with the daily pass
         event = world.event()
         world.sursa.requests.clear()
         world.reconcile()
@@ -312,14 +313,14 @@ def test_a_first_reading_that_fails_goes_on_from_where_it_was(world, app):
 def test_a_bookmark_that_no_longer_holds_loses_nothing(world, app, change):
     world.sursa.delivery_order, world.sursa.page_size = "oldest", 10
     history(world, 35)
-    daily_pass(world)
+    world.reconcile(24 * 60)
     assert progress(world).bookmarks
     if change == "refused":
         world.sursa.expire_cursors()
     elif change == "reversed":
         world.sursa.delivery_order = "newest"
     else:
-        world.sursa.deliveries_kept = timedelta(days=3)
+        world.sursa.deliveries_kept = timedelta(days=4)
     event = world.event()
     world.reconcile()
     assert app.done == ids(event)

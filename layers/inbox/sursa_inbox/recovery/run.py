@@ -109,8 +109,6 @@ class Run:
             collector = Collector(
                 self.admin, Triage(self.events, listed, self.scopes, progress), intake, save
             )
-            if window.rechecks and not window.by_operator and not window.whole:
-                listed.read()  # the daily pass keeps the bookmarks fresh, even if nothing is ever missing
             while not window.whole:
                 window = collector.next_page(window)
                 if clock.now() >= self.until + self._extension(listed):
