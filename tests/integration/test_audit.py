@@ -4,6 +4,7 @@ from datetime import timedelta
 import pytest
 
 from sursa_inbox import GiveUp, wiring
+from sursa_inbox_tools.simulator import Response
 from tests.support.world import ids
 
 in_memory = pytest.mark.in_memory
@@ -185,3 +186,10 @@ def test_show_asks_sursa_about_an_event_that_is_not_stored(world):
         assert (answer["answer"], answer["delivery"]) == expected
         assert "There is no event" in world.cli("show", event_id, code=1)
     assert world.items() == before
+
+
+@in_memory
+def test_a_forged_id_that_sursa_refuses_to_look_up_does_not_stop_the_audit(world, app):
+    world.deliver(forgery(world, "odd"))
+    world.sursa.fail(f"{FEED}/odd", Response(400))
+    assert audit(world, code=1)[0] == [("not_in_feed", "odd")]

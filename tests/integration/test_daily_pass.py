@@ -171,3 +171,40 @@ def test_a_receipt_is_bounded_has_no_body_and_is_out_of_the_consumers_reach(worl
     [policy] = world.template.resources("IAM::Role")["ProcessorRole"]["Policies"]
     [denial] = [each for each in policy["PolicyDocument"]["Statement"] if each["Effect"] == "Deny"]
     assert item["pk"] in denial["Condition"]["ForAnyValue:StringEquals"]["dynamodb:LeadingKeys"]
+
+
+@in_memory
+def test_a_late_event_does_not_turn_what_sursa_chose_not_to_send_into_a_loss(world, app):
+    world.sursa.deliveries_kept = timedelta(days=4)
+    world.sursa.hide_from_role(world.endpoint.role, "card", "hidden")
+    world.event(object_id="hidden")
+    world.event(object_id="late", feed_delay=timedelta(days=9), gap=3600)
+    days_pass(world, 11)
+    findings, summary = audit(world, code=1)
+    assert (len(findings), summary["failing"]) == (2, 1)
+
+
+@in_memory
+def test_an_open_finding_has_its_own_day_read_again_and_no_other(world):
+    world.time.moment = midnight(day_of(world.time.now())) + timedelta(days=1, hours=12)
+    world.connect(events=("card.*",))
+    world.mirror()
+    world.event("question.asked", "q1")
+    world.consumer().on(parked := world.event(), GiveUp("no"))
+    world.deliver(parked)
+    days_pass(world, 1)
+    world.deliver(other := world.event(object_id="c2", gap=3600))
+    days_pass(world, 3)
+    world.calls.clear()
+    days_pass(world, 1)
+    read = str(event_rows_read(world))
+    assert (parked["id"] in read, other["id"] in read) == (True, False)
+
+
+@in_memory
+def test_the_first_pass_of_an_old_stack_is_not_overdue(world, app, capsys):
+    world.time.advance(days=10)
+    world.sursa.fail(FEED, Response(400), after=1, times=1)
+    world.reconcile()
+    assert world.logged("daily_pass_failed")
+    assert "Audit" not in ringing(world, emitted(capsys))

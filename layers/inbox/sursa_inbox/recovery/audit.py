@@ -17,7 +17,6 @@ from sursa_inbox.model.keys import key
 from sursa_inbox.model.window import FEED_KEEPS
 from sursa_inbox.recovery.compare import Comparer
 from sursa_inbox.recovery.deliveries import Deliveries
-from sursa_inbox.recovery.feed_index import events_of
 from sursa_inbox.recovery.witness import Standing, Witness
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.history import History
@@ -104,7 +103,7 @@ class Auditor:
     def trace(self, event_id: str) -> Trace:
         with self.comparer(clock.now() - FEED_KEEPS) as comparer:
             status = comparer.witness.delivery_status(event_id)
-            for envelope, item in events_of([comparer.admin.event(event_id)]):
+            for envelope, item in comparer.look_up(event_id):
                 answer = ANSWERS[comparer.witness.standing(envelope, item)]
                 return Trace(answer, status, key(envelope.type), envelope.created_at)
         return Trace(Answer.ON_ITS_WAY if status else Answer.UNKNOWN, status)  # the feed may show it late

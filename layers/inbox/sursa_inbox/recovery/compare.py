@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from sursa_inbox import clock
+from sursa_inbox.errors import SursaRefused
 from sursa_inbox.model.comparison import Comparison, Span
 from sursa_inbox.model.envelope import CLOCK_TOLERANCE, Envelope
 from sursa_inbox.model.findings import FINDINGS, Finding, Fingerprint, Outcome
@@ -59,15 +60,24 @@ class Comparer:
             if clock.now() >= until:
                 return
 
+    def look_up(self, event_id: str) -> list[tuple[Envelope, dict[str, Any]]]:
+        """The feed's event with that id, if there is one."""
+        try:
+            return events_of([self.admin.event(event_id)])
+        except SursaRefused as refusal:
+            if refusal.status in (400, 422):  # a forged or mistyped id may not even have the right form
+                return []
+            raise
+
     def _page(self, comparison: Comparison) -> Iterator[Step]:
         page = self.admin.feed(comparison.spans[0].start, comparison.cursor)
         listed = events_of(page.items)
         chosen = {row_key(each): (each, item) for each, item in listed if comparison.holds(each.created_at)}
-        checked, withheld = [], set()
+        checked, withheld_at = [], {}
         for row in self.history.read(list(chosen)):
             envelope, item = chosen[row.key]
             if row.state is State.WITHHELD and not row.erased:
-                withheld.add(row.key)
+                withheld_at[row.key] = row.received_at
             else:
                 checked.append(self._stored(row, envelope, item))
                 del chosen[row.key]
@@ -76,8 +86,8 @@ class Comparer:
             if envelope.test or _test_key(envelope) in tests:
                 checked.append(_checked(envelope, Outcome.TEST))
             else:
-                has_row = row_key(envelope) in withheld
-                checked.append(replace(self._absent(envelope, item, withheld=has_row), has_row=has_row))
+                since = withheld_at.get(row_key(envelope))
+                checked.append(replace(self._absent(envelope, item, since), has_row=since is not None))
         last = page.next_cursor is None or is_past([each for each, _ in listed], comparison.spans[-1].end)
         yield checked, replace(comparison, stage="arrivals" if last else "feed", cursor=page.next_cursor)
 
@@ -94,8 +104,8 @@ class Comparer:
         body = self.events.body(row)
         return bool(body and not Fingerprint.of(item).matches(body, from_feed=row.source is Source.FEED))
 
-    def _absent(self, envelope: Envelope, item: dict[str, Any], *, withheld: bool) -> Checked:
-        standing = self.witness.standing(envelope, item, judged_before=withheld)
+    def _absent(self, envelope: Envelope, item: dict[str, Any], withheld_at: datetime | None) -> Checked:
+        standing = self.witness.standing(envelope, item, withheld_at)
         if standing is Standing.OUTSIDE:
             return _checked(envelope, Outcome.OUT_OF_SCOPE)
         if standing is not Standing.MEANT:
@@ -138,7 +148,7 @@ class Comparer:
 
     def _doubt(self, row: StoredEvent, comparison: Comparison) -> Outcome | None:
         event_id = unquote(row.id, errors="surrogatepass")
-        for envelope, item in events_of([self.admin.event(event_id)]):
+        for envelope, item in self.look_up(event_id):
             compared = row_key(envelope) == row.key and comparison.holds(envelope.created_at)
             return Outcome.DIFFERS if not compared and self._differs(row, item) else None
         forgotten = row.created_at < clock.now() - FEED_KEEPS + CLOCK_TOLERANCE

@@ -51,8 +51,9 @@ class DailyPass:
         """Call this after a scheduled run that is done. It works until about `until`, if a pass is due."""
         if not (progress := self.setup.progress.read()):
             return
-        daily = self.receipts.daily.read() or Daily(through=midnight(day_of(progress.began)))
-        if daily.through < midnight(day_of(progress.checkpoint)) and clock.now() < until:
+        due = midnight(day_of(progress.checkpoint))
+        daily = self.receipts.daily.read() or Daily(through=max(midnight(day_of(progress.began)), due - DAY))
+        if daily.through < due and clock.now() < until:
             try:
                 with Lease(self.receipts.daily, LEASE, "Another run makes the daily pass.", daily) as lease:
                     self._work(lease, progress, until)
@@ -137,13 +138,13 @@ class DailyPass:
         drafts = {draft.day: draft for draft in state.drafts} or {
             day: Receipt(day, clock.now(), state.digests.get(day, {})) for day in days
         }
-        has_mirrors = self.mirrors.deployed() != frozenset()
+        for_mirrors = self._changed(days, state) if self.mirrors.deployed() != frozenset() else set()
         for checked, reached in comparer.steps(comparison, until):
             comparison = reached
             for each in checked:
                 day = day_of(each.at)
                 drafts[day] = drafts[day].counting(each.type, each.outcome, each.finding)
-                if state.stage == "compare" and _is_for_recovery(each, has_mirrors=has_mirrors):
+                if state.stage == "compare" and _is_for_recovery(each, for_mirrors=day in for_mirrors):
                     state = state.with_recovery(day, compare_again=each.outcome is Outcome.MISSING)
         if comparison.stage != "done":
             return replace(state, comparison=comparison, drafts=tuple(drafts.values()))
@@ -153,6 +154,10 @@ class DailyPass:
             ):  # or the feed has forgotten some of it meanwhile
                 self.receipts.put(draft)
         return replace(state, days=state.days[DAYS_AT_ONCE:], comparison=None, drafts=())
+
+    def _changed(self, days: tuple[date, ...], state: Pass) -> set[date]:
+        known = {day: receipt.digests for day, receipt in self.receipts.of(days).items()}
+        return {day for day in days if known.get(day) != state.digests.get(day, {})}
 
     def _advance_bookmarks(self, admin: Admin) -> None:
         """So that a scheduled run never has more than about a day of deliveries to page through."""
@@ -182,8 +187,8 @@ def _survey(state: Pass, admin: Admin) -> Pass:
     )
 
 
-def _is_for_recovery(checked: Checked, *, has_mirrors: bool) -> bool:
+def _is_for_recovery(checked: Checked, *, for_mirrors: bool) -> bool:
     """An event outside the scope leaves no row to show that it was seen, and may tell a mirror to look again."""
     if checked.outcome is Outcome.OUT_OF_SCOPE:
-        return has_mirrors and not checked.has_row
+        return for_mirrors and not checked.has_row
     return checked.outcome is Outcome.MISSING or (checked.outcome is Outcome.WITHHELD and not checked.has_row)

@@ -11,7 +11,7 @@ from sursa_inbox.model.coverage import BlindReason, scopes_around
 from sursa_inbox.model.envelope import Envelope
 from sursa_inbox.model.missing import Fate, fate_of
 from sursa_inbox.model.window import Progress
-from sursa_inbox.recovery.deliveries import Deliveries
+from sursa_inbox.recovery.deliveries import SURELY_LISTED, Deliveries
 from sursa_inbox.sursa import replies
 
 
@@ -41,8 +41,9 @@ class Witness:
         delivery = self._deliveries.of(event_id) if self._has_list else None
         return delivery.status if delivery else None
 
-    def standing(self, envelope: Envelope, item: dict[str, Any], *, judged_before: bool = False) -> Standing:
-        """An event that recovery has judged needs no list that still reaches back to it."""
+    def standing(
+        self, envelope: Envelope, item: dict[str, Any], withheld_at: datetime | None = None
+    ) -> Standing:
         object_type = envelope.object[0] if envelope.object else envelope.type.partition(".")[0]
         fate = fate_of(
             envelope.type,
@@ -55,10 +56,13 @@ class Witness:
         )
         if fate is not Fate.WITHHELD:
             return Standing.OUTSIDE if fate is Fate.DROPPED else Standing.MEANT
-        blind = self._progress.blind_span_at(envelope.created_at) or (
-            not judged_before and self._is_past_the_list(envelope.created_at)
-        )
-        return Standing.BLIND if blind else Standing.NOT_SENT
+        return Standing.BLIND if self._is_blind(envelope.created_at, withheld_at) else Standing.NOT_SENT
 
-    def _is_past_the_list(self, moment: datetime) -> bool:
-        return moment >= self._progress.began and self._has_list and not self._deliveries.reaches(moment)
+    def _is_blind(self, moment: datetime, withheld_at: datetime | None) -> bool:
+        reasons = {span.reason for span in self._progress.blind_spans if span.holds(moment)}
+        if withheld_at is None:
+            is_watched = self._has_list and moment >= self._progress.began
+            return bool(reasons) or (is_watched and not self._deliveries.reaches(moment))
+        if withheld_at - moment <= SURELY_LISTED:  # the list still reached it when recovery looked
+            reasons.discard(BlindReason.TOO_OLD)
+        return bool(reasons)
