@@ -64,7 +64,15 @@ class Connector:
         )
         self._endpoint = self._read_endpoint()
         self.connection = self._wanted()
-        self._check_replacement()
+        if self._stored:
+            organization.check_replacement(
+                self._stored,
+                self._endpoint_id,
+                access,
+                self._stack_org,
+                self._key_org,
+                asked=options.replace_endpoint,
+            )
 
     def plan(self) -> list[Step]:
         wanted, stored, config = self.connection, self._stored, self._stack.config
@@ -148,37 +156,6 @@ class Connector:
             )
         changed = same and (same.scope, same.url) != (scope, url)
         return replace(wanted, seen=endpoint, trouble=None) if changed else wanted
-
-    def _check_replacement(self) -> None:
-        """Only an endpoint of the same organization may follow another, and a live one only on request."""
-        stored = self._stored
-        if stored is None or (self._endpoint_id and self._endpoint_id == stored.endpoint_id):
-            return
-        same_organization = bool(self._stack_org and self._key_org) or organization.has_used_key(
-            stored, self._access
-        )
-        if self._admin and self._stack_org and not same_organization:
-            raise InboxError(
-                f"This stack holds the events of organization {self._stack_org}. The admin key's feed is empty, "
-                "so nothing shows that it is of the same one. Change any card in Sursa, and run this again."
-            )
-        if self._options.replace_endpoint:
-            return
-        if stored.live:
-            change = (
-                f"{self._endpoint_id} would take its place"
-                if self._endpoint_id
-                else "this admin key finds no such endpoint at Sursa"
-            )
-            raise InboxError(
-                f"The stack is connected to {stored.endpoint_id}, and {change}. If the new endpoint is of the "
-                "same organization, add --replace-endpoint."
-            )
-        if not same_organization:
-            raise InboxError(
-                "Nothing shows that the new endpoint is of the organization that this stack was connected to. "
-                "If it is, add --replace-endpoint."
-            )
 
     def _key_step(self, secret: Secret, role: str, key: str) -> list[Step]:
         if secret.read().strip() == key:

@@ -47,7 +47,41 @@ def check_not_another(stack_org: str | None, key_org: str | None) -> None:
         )
 
 
-def has_used_key(connection: Connection, access: Access) -> bool:
+def check_replacement(
+    stored: Connection,
+    endpoint_id: str,
+    access: Access,
+    stack_org: str | None,
+    key_org: str | None,
+    *,
+    asked: bool,
+) -> None:
+    """Only an endpoint of the same organization may follow another, and a live one only if that was asked for.
+
+    `endpoint_id` is empty for an endpoint that is yet to be registered.
+    """
+    if endpoint_id and endpoint_id == stored.endpoint_id:
+        return
+    same_organization = (stack_org is not None and stack_org == key_org) or _has_used_key(stored, access)
+    if stack_org and not same_organization and access.admin_key():
+        raise InboxError(
+            f"This stack holds the events of organization {stack_org}. The admin key's feed is empty, so "
+            "nothing shows that it is of the same one. Change any card in Sursa, and run this again."
+        )
+    if stored.live and not asked:
+        change = f"{endpoint_id} would take its place" if endpoint_id else "this admin key does not find it"
+        raise InboxError(
+            f"The stack is connected to {stored.endpoint_id}, and {change}. If the new endpoint is of the same "
+            "organization, add --replace-endpoint."
+        )
+    if not (same_organization or asked):
+        raise InboxError(
+            "Nothing shows that the new endpoint is of the organization that this stack was connected to. If it "
+            "is, add --replace-endpoint."
+        )
+
+
+def _has_used_key(connection: Connection, access: Access) -> bool:
     key = access.admin_key()
     return bool(key) and (
         fingerprint(key) == connection.admin_key_digest or key == access.stored_admin_key.read().strip()

@@ -18,7 +18,7 @@ from sursa_inbox.sursa.api import Admin
 from sursa_inbox.telemetry import explain, logger
 
 DISABLED = "The endpoint is disabled. Enable it in Sursa's admin interface."
-MISSING = "The endpoint no longer exists at Sursa. Run `sursa-inbox connect`."
+MISSING = "The endpoint no longer exists at Sursa. Run `sursa-inbox connect --replace-endpoint`."
 UNIDENTIFIED = "The endpoint's id is not known. Run `sursa-inbox connect --adopt ID`."
 PAUSED = "The endpoint is paused."
 
