@@ -163,6 +163,29 @@ def test_a_new_data_profile_removes_what_it_hides(world, copy):
     assert (copy, world.unfinished()) == ({"c1": 1, "c2": None}, [])
 
 
+def test_a_reader_key_from_before_a_data_profile_shows_a_mirror_nothing_hidden(world, copy):
+    world.deliver(world.event(), world.event(object_id="c2"))
+    world.reconcile()
+    world.sursa.hide("public", "card", "c2")
+    world.endpoint.data_profile = "public"
+    world.event(object_id="c2")
+    run_schedules(world)
+    assert (copy, reason(world, "c2")) == ({"c1": 1, "c2": 1}, "parked")
+    store_key(world, "support", "sales", data_profile="public")
+    world.time.advance(60)
+    run_schedules(world, 15)
+    assert (copy, world.unfinished()) == ({"c1": 1, "c2": None}, [])
+
+
+def test_without_a_feed_a_delivery_from_outside_the_stored_scope_is_a_doubt(world, copy):
+    without_a_feed(world)
+    world.deliver(world.event())
+    world.endpoint.collections.append("finance")
+    world.deliver(world.event(collection="finance"))
+    run_schedules(world)
+    assert (copy.removals, reason(world)) == ([], "parked")
+
+
 def test_without_a_feed_a_mirror_rechecks_daily_and_parks_on_a_doubt(world, copy):
     without_a_feed(world)
     world.deliver(world.event(), world.event(object_id="c2"))

@@ -35,7 +35,14 @@ def reconciler(inbox: Inbox, keys: Access | None = None) -> Reconciler:
 
 def mirror_watch(inbox: Inbox) -> MirrorWatch:
     return MirrorWatch(
-        inbox.objects, inbox.lanes, inbox.events, inbox.mirrors, inbox.jobs, inbox.setup, inbox.queue
+        inbox.objects,
+        inbox.lanes,
+        inbox.events,
+        inbox.mirrors,
+        inbox.jobs,
+        inbox.setup,
+        inbox.queue,
+        inbox.reader_key,
     )
 
 

@@ -29,11 +29,22 @@ class Recheck:
         None  # when the endpoint last lost its admin role or changed its data profile
     )
     owed: bool = False  # the reads have yet to be asked for
+    key: str | None = None  # the reader key's fingerprint
+    outdated_key: str | None = None  # that of the key from before `narrowed_at`
 
-    def after(self, scope: Scope, now: datetime) -> "Recheck":
+    def after(self, scope: Scope, key: str | None, now: datetime) -> "Recheck":
+        changed = replace(self, at=now, scope=scope, key=key, owed=True)
         other_profile = scope.data_profile not in (None, self.scope.data_profile)
-        narrowed = other_profile or (self.scope.admin and not scope.admin)
-        return Recheck(now, scope, now if narrowed else self.narrowed_at, owed=True)
+        if other_profile or (self.scope.admin and not scope.admin):
+            return replace(changed, narrowed_at=now, outdated_key=self.key)
+        if scope.data_profile != self.scope.data_profile or scope.admin != self.scope.admin:
+            return replace(changed, outdated_key=None)  # widened again
+        # What the narrowing hides shows only once the key follows it.
+        return (
+            replace(changed, narrowed_at=now)
+            if self.key == self.outdated_key != key and self.key
+            else changed
+        )
 
     def requested(self) -> "Recheck":
         return replace(self, owed=False)

@@ -15,6 +15,7 @@ from sursa_inbox.model import absence
 from sursa_inbox.model.absence import Belief, Evidence, Sighting
 from sursa_inbox.model.connection import Connection
 from sursa_inbox.model.lane import Attempts, Lane
+from sursa_inbox.model.rotation import fingerprint
 from sursa_inbox.model.scope import Location
 from sursa_inbox.model.stored_event import Source, State, StoredEvent
 from sursa_inbox.storage.flags import ConsumerFlags
@@ -28,7 +29,11 @@ THROTTLED_SECONDS = 30  # for a 429 without Retry-After
 
 DOUBT = (
     "Sursa says that this object is gone, but no event explains that. Check that the reader key still sees "
-    "what the endpoint does, then run `retry --all`. If the object really is gone, `retry ID` accepts that."
+    "what the endpoint does, and run `connect` if the endpoint's scope has changed. Then run `retry --all`. If the object really is gone, `retry ID` accepts that."
+)
+OLD_KEY = (
+    "The endpoint's role or data profile was narrowed, but the reader key is the same, so it may show what the "
+    "endpoint no longer sees. Make a new one, set SURSA_READER_KEY to it, and run `sursa-inbox connect`."
 )
 
 
@@ -44,6 +49,7 @@ class Lookup:
     body: bytes = field(repr=False)
     belief: Belief | None = None  # if the object looked gone
     sighting: Sighting | None = None  # if it was found
+    _key_fingerprint: str = ""
 
     def answer(self, request: ReadRequest) -> ReadResult:
         started = clock.now()
@@ -55,6 +61,8 @@ class Lookup:
                 request.object_type, location
             )
             if state is not None and not outside:
+                if self._key_may_see_too_much():
+                    return GaveUp(OLD_KEY)
                 self.belief, self.sighting = None, self._sighting(started, location)
                 return state
             self.belief = self._judge_absence(request.object_type, connection, outside)
@@ -85,6 +93,7 @@ class Lookup:
         secret = self.inbox.reader_key if self.attempts.absence_accepted else self.inbox.cached_reader_key
         if not (key := read_key(secret.read(), "reader")):
             raise SecretError(NO_READER_KEY)
+        self._key_fingerprint = fingerprint(key)
         paths = connection.paths if connection else {}
         reader = Reader(self.inbox.resources.sursa_url, key, paths, short_timeouts=True)
         path = reader.path(request.object_type)
@@ -103,6 +112,11 @@ class Lookup:
             self.flags = self.inbox.mirrors.note_working(path)
         return state
 
+    def _key_may_see_too_much(self) -> bool:
+        """A sync request has no event to show that the endpoint may see the object."""
+        recheck = self.inbox.setup.recheck.read() if self.event.source is Source.SYNC else None
+        return recheck is not None and recheck.outdated_key == self._key_fingerprint
+
     def _sighting(self, read_at: datetime, location: Location) -> Sighting:
         earlier = self.lane.sighting.event_at if self.lane.sighting else None
         own = None if self.event.source is Source.SYNC else self.event.created_at
@@ -114,11 +128,20 @@ class Lookup:
         removals, others = self._open_events()
         has_feed = connection is not None and connection.live and connection.admin_key_in_aws
         lost = [*removals, *self._earlier_losses()]
-        # An event may be here because the endpoint was widened, so its scope proves nothing until read again.
-        if connection and (not has_feed or not others or (connection.seen_at or max(others)) > max(others)):
+        said = replies.event_location(json.loads(self.body), object_type)
+        # An event may be here because the endpoint was widened. The scope rules that out only if it has been
+        # read since. Without a feed it is never read, so the event itself must show the object inside.
+        if has_feed and connection and others:
+            scope_holds = connection.seen_at is not None and connection.seen_at > max(others)
+        else:
+            inside = (
+                connection and said != Location() and not connection.current_scope.excludes(object_type, said)
+            )
+            scope_holds = not others or bool(inside)
+        if connection and scope_holds:
             if outside:
                 return Belief.GONE
-            lost += self._losses_of_scope(object_type, connection)
+            lost += self._losses_of_scope(object_type, connection, said)
         last_found = self.lane.sighting.event_at if self.lane.sighting else None
         evidence = Evidence(seen=(last_found, *others), lost=tuple(lost))
         progress = self.inbox.setup.progress.read() if has_feed else None
@@ -143,10 +166,11 @@ class Lookup:
         hidden_at = facts.hidden_at if self._is_news(facts.hidden_noted_at) else None
         return hidden_at, lane.position.at if lane.gone and lane.position else None
 
-    def _losses_of_scope(self, object_type: str, connection: Connection) -> tuple[datetime | None, ...]:
+    def _losses_of_scope(
+        self, object_type: str, connection: Connection, said: Location
+    ) -> tuple[datetime | None, ...]:
         """When the object left the scope by its event's word, or the scope was narrowed."""
         excludes, sighting = connection.current_scope.excludes, self.lane.sighting
-        said = replies.event_location(json.loads(self.body), object_type)
         moved_out = excludes(object_type, said)
         left_behind = said == Location() and sighting is not None and excludes(object_type, sighting.location)
         recheck = self.inbox.setup.recheck.read()

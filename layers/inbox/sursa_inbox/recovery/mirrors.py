@@ -2,17 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
 from sursa_inbox import clock
 from sursa_inbox.aws.queue import Queue
+from sursa_inbox.aws.secrets import Secret
+from sursa_inbox.errors import SecretError
 from sursa_inbox.model.absence import Recheck
 from sursa_inbox.model.command import Action
 from sursa_inbox.model.connection import Connection
 from sursa_inbox.model.envelope import Envelope
 from sursa_inbox.model.job import Task
 from sursa_inbox.model.keys import digest
+from sursa_inbox.model.rotation import fingerprint
 from sursa_inbox.model.stored_event import sync_request
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.jobs import Jobs
@@ -20,6 +24,7 @@ from sursa_inbox.storage.lanes import Lanes
 from sursa_inbox.storage.mirrors import Mirrors
 from sursa_inbox.storage.objects import Objects
 from sursa_inbox.storage.setup import Setup
+from sursa_inbox.sursa.client import read_key
 from sursa_inbox.telemetry import logger
 
 RECHECK_WITHOUT_A_FEED = timedelta(days=1)
@@ -43,6 +48,7 @@ class MirrorWatch:
     jobs: Jobs
     setup: Setup
     queue: Queue
+    reader_key: Secret
 
     def note_unsent(self, events: Iterable[Unsent]) -> None:
         """Nothing is stored about an object that the inbox has never had. A repeat changes nothing."""
@@ -63,17 +69,22 @@ class MirrorWatch:
                     self._request_read(name, newest)
 
     def recheck_holdings(self, connection: Connection) -> None:
-        """After the endpoint's view has changed, and regularly where there is no feed to tell of changes."""
+        """After the endpoint's view or the reader key has changed, and regularly where there is no feed to tell of changes."""
         now, scope = clock.now(), connection.current_scope
         last = self.setup.recheck.read()
-        previous = last or Recheck(now, connection.scope)
+        key = None
+        with suppress(SecretError):  # a mirror's own read reports a malformed key
+            key = fingerprint(read_key(self.reader_key.read(), "reader"))
+        previous = last or Recheck(now, connection.scope, key=key)
         overdue = not connection.admin_key_in_aws and now - previous.at >= RECHECK_WITHOUT_A_FEED
-        if not (previous.owed or overdue or not scope.sees_the_same_as(previous.scope)):
+        if not (
+            previous.owed or overdue or key != previous.key or not scope.sees_the_same_as(previous.scope)
+        ):
             if last is None:
                 self.setup.recheck.change(lambda found: found or previous)
             return
         # The new scope is stored before any read is asked for, and stays owed until all have been.
-        self.setup.recheck.change(lambda _: previous.after(scope, now))
+        self.setup.recheck.change(lambda _: previous.after(scope, key, now))
         for mirror in sorted(self.mirrors.deployed() or ()):
             if tasks := [Task(partition) for partition in sorted(self.lanes.mirrored(mirror))]:
                 job = self.jobs.submit(Action.SYNC, mirror, tasks, RECHECK_RATE)

@@ -68,7 +68,7 @@ _stored_as(
     "endpoint_id url scope connected_at paths admin_key_in_aws tested seen trouble pending ended seen_at "
     "org_id admin_key_digest",
 )
-_stored_as(Recheck, "at scope narrowed_at owed")
+_stored_as(Recheck, "at scope narrowed_at owed key outdated_key")
 _stored_as(Migration, "not_before cursor done")
 _stored_as(Gap, "start end")
 _stored_as(BlindSpan, "start end reason withheld")
