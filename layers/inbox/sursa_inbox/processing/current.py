@@ -28,8 +28,9 @@ from sursa_inbox.telemetry import explain
 THROTTLED_SECONDS = 30  # for a 429 without Retry-After
 
 DOUBT = (
-    "Sursa says that this object is gone, but no event explains that. Check that the reader key still sees "
-    "what the endpoint does, and run `connect` if the endpoint's scope has changed. Then run `retry --all`. If the object really is gone, `retry ID` accepts that."
+    "Sursa says that this object is gone, but no event explains that. If the reader key or the endpoint's scope "
+    "has changed, run `connect` with the new one, then `retry --all`. If the object really is gone, `retry ID` "
+    "accepts that."
 )
 OLD_KEY = (
     "The endpoint's role or data profile was narrowed, but the reader key is the same, so it may show what the "

@@ -69,7 +69,7 @@ class MirrorWatch:
                     self._request_read(name, newest)
 
     def recheck_holdings(self, connection: Connection) -> None:
-        """After the endpoint's view or the reader key has changed, and regularly where there is no feed to tell of changes."""
+        """After the endpoint's view or the reader key has changed, and daily where there is no feed."""
         now, scope = clock.now(), connection.current_scope
         last = self.setup.recheck.read()
         key = None
