@@ -193,3 +193,38 @@ def test_a_forged_id_that_sursa_refuses_to_look_up_does_not_stop_the_audit(world
     world.deliver(forgery(world, "odd"))
     world.sursa.fail(f"{FEED}/odd", Response(400))
     assert audit(world, code=1)[0] == [("not_in_feed", "odd")]
+
+
+def circling_feed(world, monkeypatch, after=0):
+    api, pages = world.sursa.api, []
+
+    def circling(method, path, *rest):
+        if path.startswith(f"{FEED}?"):
+            pages.append(path)
+            assert len(pages) < 100
+            if len(pages) > after:
+                page = {"data": [], "next_cursor": "p2" if "p1" in path else "p1"}
+                return Response(200, body=json.dumps(page).encode())
+        return api(method, path, *rest)
+
+    monkeypatch.setattr(world.sursa, "api", circling)
+    return pages
+
+
+@in_memory
+def test_cursors_that_go_round_end_the_audit_with_an_error(world, app, monkeypatch):
+    pages = circling_feed(world, monkeypatch)
+    assert "cursor" in world.cli("audit", code=1)
+    assert len(pages) < 10
+
+
+@in_memory
+def test_a_body_that_claims_to_be_thin_on_a_full_endpoint_differs(world, app):
+    event = world.event()
+    world.deliver({name: value for name, value in event.items() if name != "data"} | {"payload": "thin"})
+    assert audit(world, code=1)[0] == [("differs", event["id"])]
+
+
+@in_memory
+def test_an_audit_that_can_vouch_for_no_day_fails(world, app):
+    assert "Cannot vouch" in world.cli("audit", "--since", "90d", "--until", "60d", code=1)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -7,7 +8,7 @@ from sursa_inbox.model.comparison import day_of, midnight
 from sursa_inbox.model.findings import Outcome
 from sursa_inbox.model.receipt import MOST_FINDINGS, MOST_TYPES
 from sursa_inbox_tools.simulator import Response
-from tests.integration.test_audit import FEED, audit, forgery, slow_feed
+from tests.integration.test_audit import FEED, audit, circling_feed, forgery, slow_feed
 from tests.integration.test_template import emitted, ringing
 from tests.support.world import ids
 
@@ -208,3 +209,29 @@ def test_the_first_pass_of_an_old_stack_is_not_overdue(world, app, capsys):
     world.reconcile()
     assert world.logged("daily_pass_failed")
     assert "Audit" not in ringing(world, emitted(capsys))
+
+
+@in_memory
+@pytest.mark.parametrize("listed_days", [2, 30])
+def test_what_the_released_version_dropped_is_neither_handed_over_nor_an_alarm(world, listed_days):
+    world.connect(admin=True)
+    app, progress = world.consumer(), world.inbox.setup.progress
+    world.sursa.deliveries_kept = timedelta(days=listed_days)
+    world.endpoint.collections = ["support"]
+    world.event(collection="finance", gap=60)
+    world.time.advance(days=10)
+    world.endpoint.collections = None
+    progress.update(lambda found: replace(found, checkpoint=world.time.now(), live_periods=()))
+    world.reconcile()
+    world.reconcile(DAY)
+    assert (app.done, progress.read().possible_losses) == ([], [])
+    audit(world)
+
+
+@in_memory
+def test_the_pass_gives_up_on_cursors_that_go_round(world, app, monkeypatch):
+    world.reconcile(DAY)
+    pages = circling_feed(world, monkeypatch, after=1)
+    world.reconcile(DAY)
+    assert 2 < len(pages) < 10
+    assert world.inbox.receipts.daily.read().running.cursor is None

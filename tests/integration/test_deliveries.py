@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 
 from sursa_inbox import wiring
-from sursa_inbox.errors import AssumptionError, SursaUnavailable
+from sursa_inbox.errors import AssumptionError, SursaError, SursaUnavailable
 from sursa_inbox_tools.simulator import Response
 from tests.support.world import ids
 
@@ -344,3 +344,45 @@ def test_a_list_of_another_shape_is_an_error_and_withholds_nothing(world, app, h
     with pytest.raises(AssumptionError, match=f'"Delivery".*{message}'):
         world.reconcile()
     assert world.rows() == []
+
+
+@pytest.mark.parametrize("reader", ["none", "forbidden"])
+def test_a_trusting_run_that_may_not_read_keeps_the_alarm_and_asks_for_a_reader_key(world, reader):
+    world.connect(collections=("support",), reader=reader != "none")
+    app = world.consumer()
+    world.sursa.id_only_data = True
+    world.sursa.fail("/v1/cards", Response(403), times=99)
+    world.endpoint.status = "disabled"
+    world.reconcile()
+    world.event()
+    world.reconcile()
+    world.endpoint.status = "active"
+    world.reconcile()
+    [span] = progress(world).possible_losses
+    assert "Store a reader key" in world.cli(*span.command.split()[1:])
+    assert (app.done, progress(world).possible_losses) == ([], [span])
+
+
+@pytest.mark.parametrize("looks_fail", [True, False])
+def test_hours_without_a_look_are_a_blind_span_only_if_looks_failed(world, app, looks_fail):
+    world.reconcile()
+    world.event(gap=60)
+    world.sursa.hide_from_role(world.endpoint.role, "card", "draft")
+    world.event(object_id="draft")
+    if looks_fail:
+        world.sursa.fail("/v1/webhooks/", Response(400))
+        with pytest.raises(SursaError):
+            world.reconcile()
+    world.reconcile(180)
+    assert [span.reason for span in progress(world).possible_losses] == ["unseen"] * looks_fail
+
+
+def test_the_test_event_of_another_endpoint_is_not_recovered(world):
+    world.connect(admin=True)
+    app = world.consumer()
+    world.sursa.test_events_in_feed = True
+    other = world.sursa.register("https://other.example/x")
+    headers = {"Authorization": f"Bearer {world.sursa.admin_key}", "Idempotency-Key": "k"}
+    world.sursa.api("POST", f"/v1/webhooks/{other.id}/test", headers, b"{}")
+    world.reconcile()
+    assert (app.calls, progress(world).finished.counts["out_of_scope"]) == ([], 1)

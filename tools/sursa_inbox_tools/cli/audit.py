@@ -41,7 +41,8 @@ def audit(stack: Stack, since: datetime | None, until: datetime | None, as_json:
     """List the events that are missing, withheld, unfinished, not in Sursa's feed, or different from it.
 
     It changes nothing, and exits with 1 for any finding but an event that Sursa chose not to send. Days
-    that the feed has forgotten are answered from their receipts.
+    that the feed has forgotten are answered from their receipts. It also exits with 1 if it can vouch
+    for no day of the span.
 
     \b
     Examples:
@@ -64,7 +65,7 @@ def audit(stack: Stack, since: datetime | None, until: datetime | None, as_json:
         _print_summary(plan, summary)
         for hint in hints:
             say(hint, err=True)
-    if summary.failing:
+    if summary.failing or not (plan.live or plan.receipts):
         raise click.exceptions.Exit(1)
 
 

@@ -73,6 +73,11 @@ def reconcile(
     say(operation.tally(window) + (". Dry run: nothing was changed." if dry_run else "."))
     if counts["withheld"] and not dry_run:
         say(f"To see what was withheld, and why: sursa-inbox events --state withheld{stack.flags}")
+    if window.reads_failed:
+        say(
+            "Some events stay withheld because their objects could not be read. Store a reader key that may "
+            f"read them (sursa-inbox connect{stack.flags}), or wait if Sursa is failing, and run this again."
+        )
     for blind in result.possible_losses:
         say(
             f"Events were withheld that Sursa's deliveries cannot speak for ({blind.reason.replace('_', ' ')}). "

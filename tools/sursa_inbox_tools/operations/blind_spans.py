@@ -8,6 +8,7 @@ CAUSES = {
     BlindReason.DISCONNECTED: "the stack was disconnected",
     BlindReason.DISABLED: "the endpoint was disabled or gone",
     BlindReason.REPLACED: "the endpoint was replaced",
+    BlindReason.UNSEEN: "the endpoint could not be looked at and may have been disabled",
     BlindReason.TOO_OLD: "its list does not reach that far back",
 }
 

@@ -1,8 +1,10 @@
 """How far a comparison of the feed with the inbox has come. It holds no event, so it can be passed on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Literal, Self
+
+from sursa_inbox.model.paging import Trail
 
 DAY = timedelta(days=1)
 
@@ -39,6 +41,7 @@ class Comparison:
     arrivals: tuple[Span, ...]  # of `received_at`: the deliveries that are still to be looked up
     stage: Literal["feed", "arrivals", "done"] = "feed"
     cursor: str | None = None
+    trail: Trail = field(default_factory=Trail)
 
     def holds(self, moment: datetime) -> bool:
         return any(span.start <= moment < span.end for span in self.spans)

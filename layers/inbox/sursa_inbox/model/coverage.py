@@ -14,6 +14,7 @@ class BlindReason(StrEnum):
     DISCONNECTED = "disconnected"
     DISABLED = "disabled"
     REPLACED = "replaced"
+    UNSEEN = "unseen"  # looks at the endpoint failed for hours
     TOO_OLD = "too_old"  # older than the list of deliveries reaches
 
 

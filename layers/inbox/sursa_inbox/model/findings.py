@@ -52,9 +52,10 @@ class Fingerprint:
     def of(cls, event: dict[str, Any]) -> "Fingerprint":
         return cls(_hashed(event, *DELIVERY_FIELDS), _hashed(event, "data", *DELIVERY_FIELDS))
 
-    def matches(self, body: bytes, *, from_feed: bool) -> bool:
+    def matches(self, body: bytes, *, from_feed: bool, may_be_thin: bool) -> bool:
+        """A forger can write `payload` too, so it counts only if the endpoint may have been thin."""
         stored = json.loads(body)
-        thin = "data" not in stored and (from_feed or stored.get("payload") == "thin")
+        thin = "data" not in stored and (from_feed or (may_be_thin and stored.get("payload") == "thin"))
         return _hashed(stored, *DELIVERY_FIELDS) == (self.thin if thin else self.full)
 
 

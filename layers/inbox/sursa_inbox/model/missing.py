@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from sursa_inbox.model.scope import Location, Scope, Verdict
 
+TEST_TYPE = "webhook.test"  # the feed has those of every endpoint, and does not mark them as tests
+
 
 class Fate(StrEnum):
     """The values are the names of a window's counts."""
@@ -28,6 +30,8 @@ def fate_of(
     """`scopes` are the endpoint's now, and `scopes_then` those that it may have had at the event's time."""
     if stored_as_test:
         return Fate.KNOWN
+    if event_type == TEST_TYPE:
+        return Fate.DROPPED
     if has_delivery:
         return Fate.RECOVERED
     if scopes_then and all(scope.unlimited and scope.takes(event_type) for scope in (*scopes, *scopes_then)):

@@ -8,6 +8,7 @@ from sursa_inbox.model.comparison import DAY, Comparison, day_of, days_between, 
 from sursa_inbox.model.findings import ALARMING, Finding, Outcome
 from sursa_inbox.model.keys import digest
 from sursa_inbox.model.lease import Leasable
+from sursa_inbox.model.paging import Trail
 from sursa_inbox.model.window import FEED_KEEPS, Progress
 
 RECEIPTS_KEPT = timedelta(days=400)
@@ -72,6 +73,7 @@ class Pass:
     drafts: tuple[Receipt, ...] = ()  # of the days in `comparison`
     recover_from: datetime | None = None
     again: tuple[date, ...] = ()  # to be compared once more after that recovery
+    trail: Trail = field(default_factory=Trail)  # of the survey
 
     @classmethod
     def due(cls, progress: Progress, now: datetime) -> Self:
@@ -89,7 +91,7 @@ class Pass:
 
     def without_cursors(self) -> Self:
         digests = {} if self.stage == "survey" else self.digests
-        return replace(self, cursor=None, digests=digests, comparison=None, drafts=())
+        return replace(self, cursor=None, trail=Trail(), digests=digests, comparison=None, drafts=())
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from sursa_inbox.model.ties import MOST_REDELIVERIES, Instant
 LEFT_TO_DELIVERIES = timedelta(minutes=15)  # a delivery brings a sequence, and the feed does not
 OVERLAP = timedelta(minutes=15)  # for an event that shows up in the feed late
 FEED_KEEPS = timedelta(days=30)
+LONGEST_UNSEEN = timedelta(hours=2)  # of failed looks, after which the endpoint may have been disabled
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,13 @@ class Progress(Leasable):
     bookmarks: tuple[Bookmark, ...] = ()
     redeliveries: tuple[str, ...] = ()  # ids of deliveries to ask for, since their events are tied
     failing_since: datetime | None = None
+    watched_from: datetime | None = None  # later than `began` if 0.1.0 read the feed up to then
+    look_failed: bool = False  # since the endpoint was last seen live
+
+    @property
+    def watch_began(self) -> datetime:
+        """No event from before then is a possible loss."""
+        return self.watched_from or self.began
 
     @property
     def possible_losses(self) -> list[BlindSpan]:
@@ -129,16 +137,22 @@ class Progress(Leasable):
     def seen_live(self, scope: Scope, now: datetime) -> Self:
         """Sursa has just shown the endpoint as active or paused, with this scope."""
         periods = self.live_periods or (LivePeriod(self.began, self.began, scope),)
-        periods = coverage.with_sighting(periods, self.blind_spans, scope, now)
-        return replace(self.close_blind_spans(now), live_periods=periods)
+        closed, last_seen = self.close_blind_spans(now), periods[-1].end
+        explained = any(span.end is None for span in self.blind_spans)
+        if self.look_failed and now - last_seen > LONGEST_UNSEEN and not explained:
+            closed = closed.with_blind_span(BlindSpan(last_seen, now, BlindReason.UNSEEN))
+        periods = coverage.with_sighting(periods, closed.blind_spans, scope, now)
+        return replace(closed, live_periods=periods, look_failed=False)
 
     def after_look(self, before: Connection, endpoint: Endpoint, now: datetime) -> Self:
-        """`before` is the connection as it was stored, which tells the scope up to the first look."""
+        """`before` is the connection as it was stored, which tells the scope from the checkpoint on."""
         if self.live_periods:
             return self.seen_live(endpoint.scope, now)
         scope = before.seen.scope if before.seen else before.scope
-        first = LivePeriod(self.began, max(self.began, min(self.checkpoint, now)), scope)
-        return replace(self, live_periods=(first,)).seen_live(endpoint.scope, now)
+        start = max(self.began, min(self.checkpoint, now))
+        return replace(self, live_periods=(LivePeriod(start, start, scope),), watched_from=start).seen_live(
+            endpoint.scope, now
+        )
 
     def with_possible_losses(self, spans: Iterable[BlindSpan]) -> Self:
         return replace(self, blind_spans=reduce(coverage.with_span, spans, self.blind_spans))

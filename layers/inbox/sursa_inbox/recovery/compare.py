@@ -21,6 +21,7 @@ from sursa_inbox.recovery.witness import Standing, Witness
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.history import Arrival, History
 from sursa_inbox.storage.table import Key
+from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.api import Admin
 
 LEFT_TO_THE_PROCESSOR = timedelta(minutes=1)
@@ -71,6 +72,7 @@ class Comparer:
 
     def _page(self, comparison: Comparison) -> Iterator[Step]:
         page = self.admin.feed(comparison.spans[0].start, comparison.cursor)
+        comparison = replace(comparison, trail=replies.followed(comparison.trail, page))
         listed = events_of(page.items)
         chosen = {row_key(each): (each, item) for each, item in listed if comparison.holds(each.created_at)}
         checked, withheld_at = [], {}
@@ -102,7 +104,11 @@ class Comparer:
 
     def _differs(self, row: StoredEvent, item: dict[str, Any]) -> bool:
         body = self.events.body(row)
-        return bool(body and not Fingerprint.of(item).matches(body, from_feed=row.source is Source.FEED))
+        from_feed, thin = (
+            row.source is Source.FEED,
+            self.witness.may_have_sent_thin(row.created_at, row.received_at),
+        )
+        return bool(body and not Fingerprint.of(item).matches(body, from_feed=from_feed, may_be_thin=thin))
 
     def _absent(self, envelope: Envelope, item: dict[str, Any], withheld_at: datetime | None) -> Checked:
         standing = self.witness.standing(envelope, item, withheld_at)

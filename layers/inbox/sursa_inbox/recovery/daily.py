@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from sursa_inbox import clock
 from sursa_inbox.aws.clients import AWS_ERRORS
-from sursa_inbox.errors import Busy, InboxError, SursaRefused
+from sursa_inbox.errors import AssumptionError, Busy, InboxError, SursaRefused
 from sursa_inbox.model.comparison import DAY, Comparison, Span, day_of, days_between, midnight
 from sursa_inbox.model.findings import ALARMING, Outcome
 from sursa_inbox.model.paging import Bookmark
@@ -29,6 +29,7 @@ from sursa_inbox.storage.leases import Lease
 from sursa_inbox.storage.mirrors import Mirrors
 from sursa_inbox.storage.receipts import Receipts
 from sursa_inbox.storage.setup import Setup
+from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.api import Admin
 from sursa_inbox.telemetry import Measure, explain, logger
 
@@ -75,6 +76,9 @@ class DailyPass:
             except SursaRefused as refusal:
                 if refusal.status not in (401, 403):  # a cursor may have expired
                     state = state.without_cursors()
+                raise
+            except AssumptionError:  # cursors that go round have counted some pages twice
+                state = state.without_cursors()
                 raise
             finally:
                 with suppress(*AWS_ERRORS):  # the work since the last save is then done again
@@ -176,6 +180,7 @@ class DailyPass:
 def _survey(state: Pass, admin: Admin) -> Pass:
     """Add one page of the feed to the days' digests."""
     page = admin.feed(state.start, state.cursor)
+    state = replace(state, trail=replies.followed(state.trail, page))
     digests = {day: dict(hours) for day, hours in state.digests.items()}
     for envelope, _ in events_of(page.items):
         if state.start <= envelope.created_at < state.end:

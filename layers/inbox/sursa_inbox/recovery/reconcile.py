@@ -108,6 +108,8 @@ class Reconciler:
         with Lease(self.setup.progress, LEASE, "Another run is reading the feed.", progress) as lease:
             try:
                 if not (endpoint := look.live):
+                    if look.error:
+                        lease.save(lambda found: replace(found, look_failed=True))
                     report = _stopped(look)
                     lease.save(lambda found: found.stopped(report.reason, disabled=look.disabled))
                     return report

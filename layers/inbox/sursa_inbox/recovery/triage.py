@@ -107,7 +107,7 @@ class Triage:
         return replace(entry, fate=fate, blind_span=blind_span, explains_absence=explains_absence)
 
     def _blind_span(self, moment: datetime, window: Window) -> BlindSpan | None:
-        began = self.progress.began.replace(microsecond=0)
+        began = self.progress.watch_began.replace(microsecond=0)
         if span := self.progress.blind_span_at(moment):
             return span
         if moment < began or self.deliveries.reaches(moment):

@@ -19,7 +19,7 @@ class Trust:
     reader: Reader | None
     failed_before: frozenset[str]  # object types of which a read has failed an earlier run
     failed_now: set[str] = field(default_factory=set)
-    gave_up: bool = False  # an event was withheld only because Sursa failed
+    gave_up: bool = False  # an event was withheld only because its object could not be asked for
     _reads: dict[Subject, Location | str] = field(default_factory=dict)
 
     def forget_reads(self) -> None:
@@ -45,12 +45,14 @@ class Trust:
     def _read(self, subject: Subject) -> Location | str:
         """Where the object is, or why it cannot be read. One odd object must not stop all recovery."""
         if self.reader is None:
+            self.gave_up = True
             return "there is no reader key"
         try:
             return replies.location(self.reader.read(*subject))
         except SursaRefused as refusal:
             if refusal.status == 401:  # that says nothing about the object
                 raise
+            self.gave_up |= refusal.status == 403  # the key may not read this type at all
             return f"the reader key does not see its object ({refusal.status})"
         except SursaUnavailable as error:
             if error.status == 429:

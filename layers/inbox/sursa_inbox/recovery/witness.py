@@ -41,6 +41,13 @@ class Witness:
         delivery = self._deliveries.of(event_id) if self._has_list else None
         return delivery.status if delivery else None
 
+    def may_have_sent_thin(self, created_at: datetime, received_at: datetime) -> bool:
+        """True also for a time of which the endpoint's settings are not known."""
+        periods = self._progress.live_periods
+        then = scopes_around(periods, created_at)
+        later = [each.scope for each in periods if created_at <= each.start <= received_at]
+        return not then or any(scope.thin for scope in (*then, *later))
+
     def standing(
         self, envelope: Envelope, item: dict[str, Any], withheld_at: datetime | None = None
     ) -> Standing:
@@ -61,7 +68,7 @@ class Witness:
     def _is_blind(self, moment: datetime, withheld_at: datetime | None) -> bool:
         reasons = {span.reason for span in self._progress.blind_spans if span.holds(moment)}
         if withheld_at is None:
-            is_watched = self._has_list and moment >= self._progress.began
+            is_watched = self._has_list and moment >= self._progress.watch_began
             return bool(reasons) or (is_watched and not self._deliveries.reaches(moment))
         if withheld_at - moment <= SURELY_LISTED:  # the list still reached it when recovery looked
             reasons.discard(BlindReason.TOO_OLD)

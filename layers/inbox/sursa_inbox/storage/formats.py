@@ -85,7 +85,7 @@ _stored_as(
 _stored_as(
     Progress,
     "began checkpoint window finished gap problem not_before lease_ends "
-    "blind_spans live_periods bookmarks redeliveries failing_since",
+    "blind_spans live_periods bookmarks redeliveries failing_since watched_from look_failed",
     lease_owner="holder",
 )
 _stored_as(Retirement, "fingerprints wait_seconds")
@@ -96,8 +96,8 @@ _stored_as(Rotation, "attempt last", lease_owner="holder", lease_ends="lock_ends
 _stored_as(Finding, "kind id type created_at fails consumers")
 _stored_as(Receipt, "day checked_at digests counts findings failing")
 _stored_as(Span, "start end")
-_stored_as(Comparison, "spans arrivals stage cursor")
-_stored_as(Pass, "start end stage cursor digests days comparison drafts recover_from again")
+_stored_as(Comparison, "spans arrivals stage cursor trail")
+_stored_as(Pass, "start end stage cursor digests days comparison drafts recover_from again trail")
 _stored_as(Daily, "through running alarming lease_owner lease_ends")
 
 
