@@ -1,6 +1,5 @@
-"""What Sursa, the schedules, the handlers and the operator may do next. Each step notes it in the journal."""
+"""What the schedules, the handlers and the operator may do next. Each step notes it in the journal."""
 
-import json
 from contextlib import suppress
 
 from sursa_inbox import Consumer, GiveUp, Mirror, RetryLater
@@ -8,98 +7,28 @@ from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.consumers.calls import Failed
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.simulator import Response
-from tests.simulation.checker import Journal, Run, Sent, require
-from tests.simulation.faults import FaultyWorld
+from tests.simulation.checker import Erasure, Run, Sync
+from tests.simulation.sursa_story import SursaStory
 from tests.support.world import Hang, Killed
 
 LATE = {"copy": "skip", "count": "deliver", "steady": "deliver"}  # `steady` never fails by itself
 KILLED = "killed"
-HIDDEN = "not for this endpoint"
 
 
-class Story:
+class Story(SursaStory):
     def __init__(self, seed):
-        self.world = world = FaultyWorld(seed)
-        self.rng, self.sursa, self.journal = world.rng, world.sursa, Journal()
-        self.troubled, self.down, self.days_left = True, False, 20
-        self.running, self.copy, self.rotation, self.retirements = set(), {}, None, []
-        self.cards = [f"c{n}" for n in range(self.rng.choice((1, 2, 4)))]
-        self.sursa.feed_order = self.rng.choice(("oldest", "newest"))
-        self.sursa.tie_order = self.rng.choice(("true", "reversed", "shuffled"))
-        self.sursa.page_size = self.rng.choice((1, 3, 200))
-        self.unreadable = {"hidden"}  # the cards that the reader key may fail to read
+        super().__init__(seed)
+        world, self.troubled = self.world, True
+        self.running, self.rotation, self.retirements = set(), None, []
         self.redelivers = self.rng.random() < 0.5
-        self.missed_share = self.rng.choice((0, 0.2, 0.7, 1))
-        self.request, world.request, world.someone_else = world.request, self.receive, self.someone_else
+        self.erases = self.rng.random() < 0.4
+        self.fault_rate = self.rng.choice((0.01, 0.04, 0.12))
+        world.someone_else = self.someone_else
         for name, late in LATE.items():
             world.consumers[name] = Consumer(name, late=late, **{} if name == "steady" else {"retry_for": 30})
             world.consumers[name].on("*")(lambda event, context, name=name: self.handle(name, event, context))
         world.consumers["mirror"] = Mirror("mirror", "card")
-        world.consumers["mirror"].sync(lambda name, card: self.copy.update({name: card and card["version"]}))
-
-    # Sursa
-
-    def emit(self):
-        rng, gap = self.rng, self.rng.choice((0, 0, 1, 1, 5))
-        self.world.time.advance(gap)
-        card = rng.choices(
-            (*self.cards, "finance", "hidden"), [10 / len(self.cards)] * len(self.cards) + [1, 1]
-        )[0]
-        kind = "card.deleted" if card != "c0" and rng.random() < 0.1 else "card.updated"
-        place = {
-            "collection": "finance" if card == "finance" else "support",
-            "text": "x" * 70_000 * (rng.random() < 0.01),
-        }
-        event = self.sursa.emit(kind, card, deliver=rng.random() >= self.missed_share, **place)
-        self.unreadable |= {card} if kind == "card.deleted" else set()
-        in_scope = self.sursa.could_receive(self.world.endpoint, event)
-        event["data"]["note"] = "" if in_scope else HIDDEN
-        sequence = self.sursa.feed.by_id[event["id"]].sequence
-        self.journal.events[event["id"]] = Sent(event["id"], card, event["created_at"], sequence, in_scope)
-
-    def receive(self, headers, body):
-        if self.down:
-            return Response(502)
-        event = self.journal.events.get(json.loads(body)["id"]) or Sent("", "", "", 0, True)
-        self.withheld()
-        event.tried = min(event.tried, self.world.tick())
-        if (answer := self.request(headers, body)).status == 204:
-            event.acknowledged = min(event.acknowledged, self.world.tick())
-        return answer
-
-    def withheld(self):
-        """As the inbox lists them."""
-        rows = self.world.table.main.items.values()
-        listed = {row["id"]["S"] for row in rows if row.get("state") == {"S": "withheld"}}
-        for event in map(self.journal.events.get, listed):
-            unprovable = self.world.endpoint.data_profile and event.object in self.unreadable
-            require(unprovable, "P6", f"{event} is withheld, though there is proof")
-        self.journal.ever_withheld |= listed
-        return listed
-
-    def redeliver(self):
-        if self.rng.random() < 0.3:
-            self.sursa.lose_answers()
-        elif events := [event for event in self.journal.events.values() if event.in_scope]:
-            self.sursa.redeliver(self.world.endpoint, self.rng.choice(events[-6:]).id)
-
-    def outage(self):
-        """Of the endpoint, perhaps until Sursa gives up, or of Sursa's API."""
-        if self.rng.random() < 0.5:
-            self.unreadable |= set(self.cards)
-            self.sursa.fail(
-                "/v1/", Response(self.rng.choice((0, 429, 500))), after=self.rng.randrange(4), times=4
-            )
-            return
-        self.down = not self.down
-        if self.down and self.days_left > 4 and self.rng.random() < 0.5:
-            self.days_left -= 4
-            self.world.struck["long outage"] += 1
-            for _ in range(10):
-                self.world.time.moment = max(
-                    self.sursa.next_attempt_at() or self.world.time.now(), self.world.time.now()
-                )
-                self.sursa.deliver()
+        world.consumers["mirror"].sync(self.sync)
 
     def pass_time(self):
         """Often with the schedules at work after it."""
@@ -136,6 +65,9 @@ class Story:
     def handle(self, name, event, context):
         world, invocation = self.world, self.world.stack[-1]
         world.check_alive()
+        if event.id not in self.journal.events:
+            self.journal.tests_run.add(event.id)
+            return
         run = Run(
             name,
             self.journal.events[event.id],
@@ -156,10 +88,16 @@ class Story:
         finally:
             self.running.discard(lane)
         if self.troubled and name != "steady" and self.rng.random() < 0.2:
+            quote = run.event.text
             raise self.rng.choice(
-                (ValueError(), ValueError(), Hang(), Killed(), RetryLater(20), GiveUp("no"))
+                (ValueError(), ValueError(quote), Hang(), Killed(), RetryLater(20), GiveUp(quote))
             )
         run.succeeded, invocation.unrecorded = True, run
+
+    def sync(self, card, current):
+        self.world.check_alive()
+        invoked = self.world.stack[-1].started
+        self.journal.syncs.append(Sync(card, current and current["version"], self.world.tick(), invoked))
 
     # People
 
@@ -170,8 +108,11 @@ class Story:
             return KILLED
 
     def operate(self):
-        events = [event for event in self.journal.events.values() if event.in_scope]
+        events = [event for event in self.journal.events.values() if event.meant]
         if not events or any(each.function == "Operator" for each in self.world.stack):
+            return
+        if self.erases and self.rng.random() < 0.2:
+            self.erase()
             return
         name, event = self.rng.choice(("copy", "copy", "count")), self.rng.choice(events[-8:]).id
         action = self.rng.choice(
@@ -211,6 +152,20 @@ class Story:
                 self.journal.skips[name, event] = tick
         elif "Sent" in self.command(action, event, "--consumer", name) and action == "replay":
             self.journal.replays.append((name, event, tick))
+
+    def erase(self):
+        events, whole = self.journal.events.values(), self.rng.random() < 0.4
+        event = self.rng.choice(list(events)[-8:])
+        named = [each for each in events if each is event or (whole and each.object == event.object)]
+        self.world.struck["erase an object" if whole else "erase an event"] += 1
+        output = self.command("erase", *("--object", f"card:{event.object}") if whole else [event.id])
+        if "cannot be undone" in output or output == KILLED:
+            self.journal.maybe_erased.add(event)
+            if whole:
+                self.journal.objects_erased[event.object] = self.world.time.now().isoformat()[:19] + "Z"
+        if output.splitlines()[-1].startswith("Erased") and output.endswith(".\n"):
+            for each in named:
+                self.journal.erasures.append(Erasure(each, self.world.tick()))
 
     def deploy(self):
         """`count` stops importing, or does again."""

@@ -5,19 +5,26 @@ from dataclasses import replace
 import pytest
 
 from sursa_inbox.model import lane, replay
+from sursa_inbox.model.connection import Connection
 from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.missing import Fate
 from sursa_inbox.model.order import Order
-from sursa_inbox.model.scope import Scope, Verdict
 from sursa_inbox.model.stored_event import State
 from sursa_inbox.model.window import Window
 from sursa_inbox.processing.object_pass import ObjectPass
-from sursa_inbox.recovery.intake import Intake
+from sursa_inbox.recovery import triage
+from sursa_inbox.recovery.collect import Collector
+from sursa_inbox.recovery.daily import DailyPass
+from sursa_inbox.recovery.deliveries import Deliveries
+from sursa_inbox.recovery.mirrors import MirrorWatch
 from sursa_inbox.storage import lanes
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.events import Events
+from sursa_inbox.storage.objects import Objects
 from sursa_inbox.storage.table import ABSENT, Table
 from tests.simulation.checker import Violation
 from tests.simulation.schedule import play
+from tests.simulation.sursa_story import NARROW
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -54,9 +61,9 @@ FAULTS = {
     "no condition on a lane": (
         unconditional(lambda item, _: item["sk"].startswith(lanes.PREFIX)),
         "P[234]",
-        53,
+        21,
     ),
-    "no sweeper": ((DueIndex, "postpone", lambda *_: False), "P2", 4),
+    "no sweeper": ((DueIndex, "postpone", lambda *_: False), "P2", 6),
     "release before the window is whole": (
         (
             Events,
@@ -66,39 +73,65 @@ FAULTS = {
             ),
         ),
         "P4",
-        0,
+        4,
     ),
     "only the feed's first page is read": (
-        wrapped(Intake, "take", lambda window, *_: replace(window, whole=True)),
+        wrapped(Collector, "next_page", lambda window, *_: replace(window, whole=True)),
         "P[46]",
         0,
     ),
     "half of each window is passed over": (
         (Window, "holds", lambda self, moment: self.end - (self.end - self.start) / 2 <= moment <= self.end),
         "P[46]",
-        2,
-    ),
-    "the reader key proves nothing": (
-        wrapped(Intake, "__init__", lambda _, intake, *__: setattr(intake, "reader", None)),
-        "P6",
         0,
     ),
+    "a delivery proves nothing": ((Deliveries, "of", lambda *_: None), "P6", 0),
+    "no daily pass": ((DailyPass, "_step", lambda _, state, *__: replace(state, stage="done")), "P6", 1),
     "each object pass ends in an error": (wrapped(ObjectPass, "run", lambda *_: 1 / 0), "P2", 0),
-    "no scope": ((Scope, "judge", lambda *_: Verdict.VISIBLE), "P7", 0),
-    "a failing event holds nothing back": ((Lane, "holds_back", lambda *_: False), "P4", 2),
+    "what is not plainly outside is handed over": (
+        wrapped(triage, "fate_of", lambda fate, *_: Fate.RECOVERED if fate is Fate.WITHHELD else fate),
+        "P7",
+        0,
+    ),
+    "a mirror is not told of unsent events": ((MirrorWatch, "note_unsent", lambda *_: None), "P9", 7),
+    "a mirror knows only one of the endpoint's collections": (
+        (Connection, "current_scope", property(lambda self: replace(self.scope, collections=NARROW))),
+        "P9",
+        1,
+    ),
+    "an erased object is forgotten": ((Objects, "note_erased", lambda *_: None), "P10", 0),
+    "an erased event keeps its body": ((Events, "erase", lambda *_, **__: None), "P10", 0),
+    "a failing event holds nothing back": ((Lane, "holds_back", lambda *_: False), "P4", 6),
     "nothing is ever late": ((lane, "compare", lambda *_: Order.NEXT), "P[34]", 1),
-    "ties are not corrected": ((Lane, "correction", lambda _: None), "P4", 39),
-    "a result is not kept on the lane": ((Lane, "result_of", lambda *_: None), "P3", 70),
+    "ties are not corrected": ((Lane, "correction", lambda _: None), "P4", 27),
+    "a result is not kept on the lane": ((Lane, "result_of", lambda *_: None), "P3", 34),
     "a replay stops before the newest": (
         wrapped(replay, "through_newest", lambda runs, *_: runs[:1] if isinstance(runs, list) else runs),
         "P4",
-        3,
+        0,
     ),
     "a stuck lane has no due time": (
         wrapped(Lane, "due", lambda due, self, _: due if self.block or self.commands else None),
         "P2",
-        10,
+        0,
     ),
+}
+
+# Settings under which a fault shows sooner, which keeps the search short when a change moves the seeds.
+SETTINGS = {
+    "release before the window is whole": {"page_size": 1, "feed_order": "newest", "missed_share": 1},
+    "no daily pass": {"late_share": 0.3, "missed_share": 1},
+    "a mirror is not told of unsent events": {"restless_share": 0.5, "missed_share": 0, "unlimited": False},
+    "an erased object is forgotten": {"erases": True},
+    "an erased event keeps its body": {"erases": True},
+    "no condition on a lane": {"missed_share": 0, "late_share": 0},
+    "a result is not kept on the lane": {
+        "missed_share": 0,
+        "late_share": 0,
+        "fault_rate": 0.08,
+        "administrator_weight": 0,
+        "erases": False,
+    },
 }
 
 
@@ -108,4 +141,4 @@ def test_the_checker_catches_a_deliberate_fault(monkeypatch, name):
     monkeypatch.setattr(*fault)
     with pytest.raises(Violation, match=rf"Seed \d+ .*: {promises}: "):
         for seed in range(first, first + 400):
-            play(seed)
+            play(seed, **SETTINGS.get(name, {}))

@@ -56,7 +56,7 @@ class MemoryWorld(World):
                 yield self
             finally:
                 logging.disable(logging.NOTSET)
-        assert self.denied == []
+        assert self.denied == [], self.denied
 
     def answer(self, call):
         return self.aws.call(call.operation, call.params)
