@@ -133,6 +133,18 @@ def test_a_delivery_from_a_collection_that_the_endpoint_has_just_gained_removes_
     assert (copy.removals, copy, world.unfinished()) == ([], {"c1": 2}, [])
 
 
+def test_nor_does_a_sync_that_finds_the_card_there_ahead_of_its_delivery(world, copy):
+    world.deliver(world.event())
+    world.reconcile()
+    world.endpoint.collections.append("finance")
+    store_key(world, "support", "sales", "finance")
+    world.event(collection="finance", gap=60)
+    world.cli("sync", "mirror", "--yes")
+    world.process()
+    run_schedules(world)
+    assert (copy.removals, copy) == ([], {"c1": 2})
+
+
 def test_a_delivery_that_shows_the_card_leaving_removes_it_once_the_scope_is_confirmed(world, copy):
     world.deliver(world.event())
     world.deliver(world.event(collection="finance"))

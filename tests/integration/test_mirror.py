@@ -132,6 +132,8 @@ def test_sync_brings_in_what_exists_and_rechecks_what_is_known_at_a_bounded_rate
     assert 10 <= len(calls) - 1 <= 12
     world.invoke("Sweeper", {})
     world.process()
+    world.reconcile(0)  # which confirms the scope that the known card has left
+    world.wait(minutes=1)
     assert sorted(calls[1:]) == sorted([("known", None)] + [(f"n{n}", 1) for n in range(20)])
     assert (len(app.calls), world.unfinished(), world.inbox.jobs.running()) == (1, [], [])
 

@@ -66,7 +66,7 @@ class Lookup:
                     return GaveUp(OLD_KEY)
                 self.belief, self.sighting = None, self._sighting(started, location)
                 return state
-            self.belief = self._judge_absence(request.object_type, connection, outside)
+            self.belief = self._judge_absence(request.object_type, connection, location if outside else None)
         except SursaUnavailable as error:
             if error.status != 429:
                 return Failed("", str(error))
@@ -123,7 +123,10 @@ class Lookup:
         own = None if self.event.source is Source.SYNC else self.event.created_at
         return Sighting(read_at, max(filter(None, (earlier, own)), default=None), location)
 
-    def _judge_absence(self, object_type: str, connection: Connection | None, outside: bool) -> Belief:
+    def _judge_absence(
+        self, object_type: str, connection: Connection | None, found_at: Location | None
+    ) -> Belief:
+        """`found_at` is where the read found the object, if it did: outside the scope."""
         if self.attempts.absence_accepted:
             return Belief.GONE
         removals, others = self._open_events()
@@ -140,7 +143,7 @@ class Lookup:
             )
             scope_holds = not others or bool(inside)
         if connection and scope_holds:
-            if outside:
+            if found_at and (not has_feed or self._is_confirmed_outside(found_at, connection)):
                 return Belief.GONE
             lost += self._losses_of_scope(object_type, connection, said)
         last_found = self.lane.sighting.event_at if self.lane.sighting else None
@@ -149,6 +152,11 @@ class Lookup:
         return absence.judge(
             evidence, self.absent_since, progress.checkpoint if progress else None, clock.now()
         )
+
+    def _is_confirmed_outside(self, found_at: Location, connection: Connection) -> bool:
+        """It may have moved to where the endpoint has only just been widened, unless the scope was read since."""
+        has_not_moved = self.lane.sighting is not None and self.lane.sighting.location == found_at
+        return has_not_moved or (connection.seen_at is not None and connection.seen_at > self.absent_since)
 
     def _open_events(self) -> tuple[list[datetime], list[datetime]]:
         """The times of the object's open events from this one on: the removals, and the others."""
