@@ -7,6 +7,8 @@ from datetime import timedelta
 import pytest
 
 from sursa_inbox import GiveUp, Mirror
+from sursa_inbox.errors import SursaUnavailable
+from sursa_inbox_tools.simulator import Response
 
 pytestmark = pytest.mark.in_memory
 
@@ -98,6 +100,23 @@ def test_a_card_that_leaves_before_the_mirror_reads_it_waits_for_the_feed_and_ri
     assert json.loads(capsys.readouterr().out.splitlines()[-1])["UnfinishedAge"][0] <= 60
     run_schedules(world, 15)
     assert (copy["c1"], world.unfinished()) == (None, [])
+
+
+def test_the_first_card_that_a_mirror_meets_may_be_gone_already(world, copy):
+    world.deliver(world.event(), world.event("card.deleted"))
+    assert (copy, world.unfinished()) == ({"c1": None}, [])
+
+
+def test_a_card_that_is_hidden_while_sursas_api_is_down_for_hours_is_removed(world, copy):
+    world.deliver(world.event())
+    world.reconcile()
+    world.sursa.fail(world.endpoint.id, Response(503), times=4)
+    with pytest.raises(SursaUnavailable):
+        world.reconcile()
+    world.sursa.hide_from_role("reader", "card", "c1")
+    world.event()
+    world.reconcile(180)
+    assert (copy, world.unfinished()) == ({"c1": None}, [])
 
 
 def test_an_explanation_does_not_outlast_a_read_that_found_the_card(world, copy):

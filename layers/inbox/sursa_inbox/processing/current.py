@@ -103,12 +103,12 @@ class Lookup:
         except SursaRefused as refusal:
             if not refusal.not_found:
                 raise
-            if has_worked(self.flags, path):
-                return None
-            raise SursaError(
-                f"{refusal} No read under {path} has worked yet, so that does not count as gone. "
-                "If the path is wrong, run `sursa-inbox connect --object-path TYPE=PATH`."
-            ) from None
+            state = None
+            if not (has_worked(self.flags, path) or reader.has_path(request.object_type)):
+                raise SursaError(
+                    f"{refusal} No read under {path} has worked yet, so that does not count as gone. "
+                    "If the path is wrong, run `sursa-inbox connect --object-path TYPE=PATH`."
+                ) from None
         if not has_worked(self.flags, path):
             self.flags = self.inbox.mirrors.note_working(path)
         return state

@@ -98,7 +98,12 @@ class Triage:
         if fate in (Fate.KNOWN, Fate.RECOVERED):
             return replace(entry, fate=fate)
         blind_span, live = self._blind_span(moment, window), coverage.live_scopes(periods, moment)
-        chosen = not blind_span and bool(live) and all(scope.takes(envelope.type) for scope in live)
+        if blind_span and blind_span.reason is BlindReason.UNSEEN:
+            # It was live at the looks on either side. That leaves room for an alarm, but a mirror must go on.
+            live = coverage.scopes_around(periods, moment)
+        elif blind_span:
+            live = []
+        chosen = bool(live) and all(scope.takes(envelope.type) for scope in live)
         explains_absence = (
             chosen
             or replies.explains_absence(envelope.type)

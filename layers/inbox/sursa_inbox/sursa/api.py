@@ -93,6 +93,15 @@ class Reader:
     def read(self, object_type: str, object_id: str) -> dict[str, Any]:
         return replies.one_object(self._client.get(f"{self.path(object_type)}/{replies.segment(object_id)}"))
 
+    def has_path(self, object_type: str) -> bool:
+        """Whether the type is listed under its path, and the first object listed can be read there."""
+        try:
+            if (first := next(_listed(self._client, self.path(object_type), 1), None)) is not None:
+                self.read(object_type, replies.object_id(first))
+        except SursaRefused:
+            return False
+        return True
+
     def list(self, object_type: str) -> Iterator[Any]:
         return _listed(self._client, self.path(object_type), PAGE_SIZE)
 
