@@ -131,7 +131,7 @@ class Lookup:
             return Belief.GONE
         removals, others = self._open_events()
         has_feed = connection is not None and connection.live and connection.admin_key_in_aws
-        lost = [*removals, *self._earlier_losses()]
+        lost = [*removals, *self._earlier_losses(is_there=found_at is not None)]
         said = replies.event_location(json.loads(self.body), object_type)
         # An event may be here because the endpoint was widened. The scope rules that out only if it has been
         # read since. Without a feed it is never read, so the event itself must show the object inside.
@@ -169,11 +169,11 @@ class Lookup:
                     )
         return removals, others
 
-    def _earlier_losses(self) -> tuple[datetime | None, ...]:
+    def _earlier_losses(self, *, is_there: bool) -> tuple[datetime | None, ...]:
         """When an unsent event hid the object, and when the consumer was last told that it is gone."""
         facts, lane = self.inbox.objects.facts(self.event.partition), self.lane
         hidden_at = facts.hidden_at if self._is_news(facts.hidden_noted_at) else None
-        return hidden_at, lane.position.at if lane.gone and lane.position else None
+        return hidden_at, lane.position.at if lane.gone and lane.position and not is_there else None
 
     def _losses_of_scope(
         self, object_type: str, connection: Connection, said: Location
