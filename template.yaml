@@ -66,6 +66,7 @@ Globals:
         INBOX_STACK: !Ref AWS::StackName
         INBOX_TABLE: !Ref Table
         INBOX_QUEUE: !Ref Queue
+        INBOX_WAKE_QUEUE: !Ref WakeQueue
         INBOX_BUCKET: !Ref Bodies
         INBOX_SIGNING_SECRET: !Ref SigningSecret
         INBOX_RETENTION_DAYS: !Ref RetentionDays
@@ -191,6 +192,14 @@ Resources:
       VisibilityTimeout: 720  # six times the processor's timeout
       SqsManagedSseEnabled: true
       RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 5}
+
+  # Wake-ups can be delayed, which a FIFO queue's messages cannot. The sweeper makes up for any that is lost.
+  WakeQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      VisibilityTimeout: 960  # the processor's timeout and a minute
+      MessageRetentionPeriod: 900
+      SqsManagedSseEnabled: true
 
   DeadLetters:
     Type: AWS::SQS::Queue
@@ -824,6 +833,8 @@ Outputs:
     Value: !Ref Table
   Queue:
     Value: !Ref Queue
+  WakeQueue:
+    Value: !Ref WakeQueue
   Bucket:
     Value: !Ref Bodies
   RetentionDays:

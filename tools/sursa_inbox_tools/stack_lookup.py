@@ -15,10 +15,11 @@ from pydantic import TypeAdapter
 from sursa_inbox import wiring
 from sursa_inbox.aws.clients import Clients
 from sursa_inbox.aws.stacks import describe_stack
-from sursa_inbox.consumers.calls import Catalog, Spec
+from sursa_inbox.consumers.calls import Catalog
 from sursa_inbox.endpoint.access import Access
 from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox, Resources
+from sursa_inbox.model.spec import Spec
 from sursa_inbox_tools.samconfig import SamConfig
 
 FAKE_AWS = {
@@ -58,7 +59,9 @@ class Stack:
             "ReaderKey",
             "SursaApiUrl",
         )
-        return Inbox(Resources(self.name, *(self.outputs[name] for name in names)), self.clients)
+        values = [self.outputs[name] for name in names]
+        values.append(self.outputs.get("WakeQueue", ""))  # an older stack has none, and is only read
+        return Inbox(Resources(self.name, *values), self.clients)
 
     @cached_property
     def access(self) -> Access:

@@ -42,6 +42,7 @@ class Resources:
     admin_key: str
     reader_key: str
     sursa_url: str
+    wake_queue: str
 
     @classmethod
     def from_variables(cls, variables: Mapping[str, str]) -> Self:

@@ -45,6 +45,11 @@ class Template:
         attributes = {name: str(queue[name]).lower() for name in ("FifoQueue", "VisibilityTimeout")}
         url = clients["sqs"].create_queue(QueueName=f"{STACK}.fifo", Attributes=attributes)["QueueUrl"]
         self.refs |= {"Table": STACK, "Bodies": STACK, "Queue": url}
+        visibility = {
+            "VisibilityTimeout": str(self.resources("SQS::Queue")["WakeQueue"]["VisibilityTimeout"])
+        }
+        wake = clients["sqs"].create_queue(QueueName=f"{STACK}-wake", Attributes=visibility)
+        self.refs["WakeQueue"] = wake["QueueUrl"]
         self.refs |= {name: name for name in self.resources("Serverless::Function")}
         for name in self.resources("SecretsManager::Secret"):
             self.refs[name] = clients["secretsmanager"].create_secret(Name=f"{STACK}-{name}")["ARN"]

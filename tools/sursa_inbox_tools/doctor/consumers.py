@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from functools import partial
 
-from sursa_inbox.consumers.calls import Catalog, Spec
+from sursa_inbox.consumers.calls import Catalog
 from sursa_inbox.endpoint.access import NO_READER_KEY
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.masks import covers
 from sursa_inbox.model.scope import ADMIN_AREAS, Scope
+from sursa_inbox.model.spec import Spec
 from sursa_inbox_tools.doctor.findings import Finding, check
 
 

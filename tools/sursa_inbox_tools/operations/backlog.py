@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
-from sursa_inbox.consumers.calls import Spec
 from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.replay import is_event
+from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.stack_lookup import Stack

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from sursa_inbox.consumers.calls import Spec
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model import replay as rules
 from sursa_inbox.model.command import Action, Command
 from sursa_inbox.model.job import Job, Task
 from sursa_inbox.model.keys import object_name
+from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.outcomes import NothingToDo

@@ -1,11 +1,10 @@
 """Secrets Manager."""
 
 from datetime import datetime, timedelta
-from threading import Lock
 
 from botocore.exceptions import ClientError
 
-from sursa_inbox import clock
+from sursa_inbox import clock, threads
 from sursa_inbox.aws.clients import AWS_ERRORS, Clients, error_code
 from sursa_inbox.errors import SecretError
 from sursa_inbox.telemetry import cause
@@ -39,7 +38,7 @@ class CachedSecret:
 
     def __init__(self, secret: Secret) -> None:
         self._secret = secret
-        self._lock = Lock()
+        self._lock = threads.lock()
         self._value = ""
         self._failure = ""
         self._read_at: datetime | None = None

@@ -1,31 +1,13 @@
 """What the processor and the user's code say to each other."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from datetime import timedelta
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any, Protocol
 
 from sursa_inbox.consumers.context import Context
-from sursa_inbox.model.keys import digest, object_key
-from sursa_inbox.model.lane import Late
-from sursa_inbox.model.masks import best_mask
-
-
-@dataclass(frozen=True)
-class Spec:
-    """A consumer without its code."""
-
-    name: str
-    late: Late
-    masks: tuple[str, ...]
-    timeout: float
-    retry_for: timedelta
-    mirrors: str | None = None  # a mirror's object type
-
-    def takes(self, event_type: str, partition: str) -> bool:
-        if self.mirrors:
-            return partition.startswith(object_key(self.mirrors, ""))
-        return best_mask(self.masks, event_type) is not None
+from sursa_inbox.model.keys import digest
+from sursa_inbox.model.spec import Spec
 
 
 @dataclass(frozen=True)
@@ -39,10 +21,14 @@ class Failed:
 class Catalog:
     specs: dict[str, Spec] = field(default_factory=dict)
     broken: dict[str, Failed] = field(default_factory=dict)  # the modules that failed to import
+    loading: tuple[str, ...] = ()  # the modules whose first import has not ended yet
+    modules: tuple[str, ...] = ()  # those that have imported, with or without a consumer
+    build: str = ""  # the same in all instances of one deploy, and another after each
+    loaded_at: datetime = datetime.min.replace(tzinfo=UTC)  # noqa: RUF009 (when this instance read the code)
 
     def printable(self) -> "Catalog":
         """Without the import errors' messages, which may quote a secret."""
-        return Catalog(self.specs, {name: Failed(each.cause, "") for name, each in self.broken.items()})
+        return replace(self, broken={name: Failed(each.cause, "") for name, each in self.broken.items()})
 
     @property
     def fingerprint(self) -> str:
@@ -94,3 +80,32 @@ class Handlers(Protocol):
 
     def call(self, call: Call, ask: ReadObject) -> Reply:
         """Run one handler. When this returns, it is no longer running."""
+
+
+class Runner(Protocol):
+    """A process of one consumer, reserved for one call. One thread uses it."""
+
+    def start(self, call: Call) -> None: ...
+
+    def wait(self, seconds: float) -> Reply | ReadRequest | None:
+        """None if the handler is still running after that time. A crash is a `Failed`."""
+
+    def answer(self, result: ReadResult) -> None:
+        """The reply to a `ReadRequest`."""
+
+    def release(self) -> None:
+        """Give the process back. If its call has not ended, it is killed before this returns."""
+
+
+class Processes(Protocol):
+    """The consumers' processes. Any number of threads may use them at once."""
+
+    def catalog(self, *, complete: bool = False) -> Catalog:
+        """Starts the imports if need be. Unless `complete`, it waits only a few seconds for them, and once."""
+
+    def reserve(self, consumer: str, seconds: float, *, failed_at: datetime | None = None) -> Runner | None:
+        """None if no process is ready in that time, or the consumer is not loaded.
+
+        For a retry, `failed_at` is the time of the last failure. The process has then started, or has had a
+        success, since that time, so that a connection that went bad at import heals.
+        """

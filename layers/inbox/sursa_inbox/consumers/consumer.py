@@ -7,12 +7,11 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from sursa_inbox.consumers.calls import Spec
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.errors import ConsumerError
 from sursa_inbox.model.event import Event
-from sursa_inbox.model.lane import Late
 from sursa_inbox.model.masks import best_mask, read_mask
+from sursa_inbox.model.spec import Late, Spec
 
 Handler = Callable[[Event, Context], object]
 H = TypeVar("H", bound=Handler)

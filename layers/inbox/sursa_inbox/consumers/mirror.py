@@ -6,11 +6,11 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any, NoReturn, TypeVar
 
-from sursa_inbox.consumers.calls import Spec
 from sursa_inbox.consumers.consumer import Consumer, check_function
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.errors import ConsumerError
 from sursa_inbox.model.event import Event
+from sursa_inbox.model.spec import Spec
 
 S = TypeVar("S", bound=Callable[[str, dict[str, Any] | None], object])
 

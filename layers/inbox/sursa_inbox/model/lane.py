@@ -3,15 +3,14 @@
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Literal, Self
+from typing import Self
 
 from sursa_inbox.errors import Busy
 from sursa_inbox.model.absence import Sighting
 from sursa_inbox.model.command import Action, Command
 from sursa_inbox.model.order import Order, Position, advance, compare
+from sursa_inbox.model.spec import Late
 from sursa_inbox.model.stored_event import CORRECTION, Failure, Outcome, Result, StoredEvent
-
-Late = Literal["skip", "deliver"]
 
 # These keep a lane within DynamoDB's item size.
 REMEMBERED_ATTEMPTS = 8

@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 
 from sursa_inbox import clock
-from sursa_inbox.consumers.calls import Spec
+from sursa_inbox.model.spec import Spec
 
 RESERVE = timedelta(seconds=10)  # for the writes after the last handler
 SHARE = timedelta(seconds=30)  # for a backlog, and for one object while others in the batch wait

@@ -7,12 +7,13 @@ from functools import partial, reduce
 from itertools import chain
 
 from sursa_inbox import clock
-from sursa_inbox.consumers.calls import Catalog, Spec
+from sursa_inbox.consumers.calls import Catalog
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model import replay
 from sursa_inbox.model.command import Action, Command
 from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import Outcome, Result, State, StoredEvent, event_sort
 from sursa_inbox.processing.object_lanes import ObjectLanes, Step
 from sursa_inbox.telemetry import logger

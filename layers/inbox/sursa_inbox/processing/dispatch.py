@@ -6,7 +6,7 @@ from datetime import timedelta
 from random import random
 
 from sursa_inbox import clock
-from sursa_inbox.consumers.calls import Call, Done, Failed, GaveUp, Handlers, Later, Spec
+from sursa_inbox.consumers.calls import Call, Done, Failed, GaveUp, Handlers, Later
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model import retry
@@ -14,6 +14,7 @@ from sursa_inbox.model.absence import Belief
 from sursa_inbox.model.keys import object_name, object_of
 from sursa_inbox.model.lane import Attempts, Block, BlockReason, Lane
 from sursa_inbox.model.order import Order
+from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import (
     CORRECTION,
     Failure,
