@@ -4,7 +4,6 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import settings
 
-from sursa_inbox import clock
 from sursa_inbox_tools.stack_lookup import FAKE_AWS
 from tests.support.time import VirtualClock
 
@@ -17,8 +16,6 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
-def time(monkeypatch):
-    virtual = VirtualClock(datetime(2026, 12, 31, 10, tzinfo=UTC))
-    monkeypatch.setattr(clock, "now", virtual.now)
-    monkeypatch.setattr(clock, "sleep", virtual.advance)
-    return virtual
+def time():
+    with VirtualClock(datetime(2026, 12, 31, 10, tzinfo=UTC)).installed() as virtual:
+        yield virtual

@@ -16,7 +16,7 @@ from sursa_inbox.inbox import Inbox
 from sursa_inbox_tools.dev.functions import queue_batch
 from sursa_inbox_tools.dev.narrator import listening
 from tests.support.memory_aws import Message, Refusal
-from tests.support.memory_world import VISIBILITY, MemoryWorld
+from tests.support.memory_world import MemoryWorld
 from tests.support.world import Killed
 
 FAULTS = ("fail", "lose the reply", "repeat", "kill before", "kill after", "give way")
@@ -118,7 +118,7 @@ class FaultyWorld(MemoryWorld):
                 raise ReadTimeoutError(endpoint_url="")
 
     def _carry_out(self, call):
-        queued = len(self.aws.messages)
+        queued = len(self.notices.messages)
         try:
             reply = super().answer(call)
         except Refusal as refusal:
@@ -127,29 +127,29 @@ class FaultyWorld(MemoryWorld):
             raise
         if run := self.stack[-1].unrecorded:
             run.crashed, self.stack[-1].unrecorded = False, None
-        for message in self.aws.messages[queued:] if self.fault_rate else ():
+        for message in self.notices.messages[queued:] if self.fault_rate else ():
             self.struck[
                 fate := self.rng.choices(
                     (None, "lost notice", "late notice", "repeated notice"), (7, 1, 1, 1)
                 )[0]
             ] += 1
             if fate == "lost notice":
-                self.aws.messages.remove(message)
+                self.notices.messages.remove(message)
             elif fate == "late notice":
                 message.visible_at = self.aws.now() + self.rng.choice((1, 100))
             elif fate == "repeated notice":
-                self.aws.messages.append(Message(message.group, message.body))
+                self.notices.messages.append(Message(message.group, message.body, message.sent_at, 0))
         return reply
 
     def process_batch(self, most=10):
         """False if the queue had nothing to give."""
-        if batch := self.aws.receive(most, VISIBILITY):
+        if batch := self.notices.receive(most):
             with suppress(Killed):  # and the notices come back after the visibility timeout
                 self.as_function(
                     "Processor",
                     lambda: self.functions.invoke("Processor", queue_batch([m.body for m in batch])),
                 )
-                self.aws.delete(batch)
+                self.notices.delete(batch)
         return bool(batch)
 
     def process(self):

@@ -110,7 +110,7 @@ class Schedule(Story):
             ]
             due += filter(None, [self.sursa.next_attempt_at()])
             busy = (
-                world.aws.messages
+                world.notices.messages
                 or self.rotation
                 or self.retirements
                 or world.inbox.jobs.running()

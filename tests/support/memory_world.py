@@ -8,15 +8,13 @@ from unittest.mock import patch
 
 from botocore.awsrequest import AWSResponse
 
-from sursa_inbox import clock
 from sursa_inbox.storage.table import decode
 from sursa_inbox.sursa import transport
 from sursa_inbox.telemetry import muted
 from tests.support.memory_aws import MemoryAws, Refusal
+from tests.support.pollers import Pollers
 from tests.support.time import VirtualClock
 from tests.support.world import WatchedClients, World
-
-VISIBILITY = 720
 
 
 class MemoryClients(WatchedClients):
@@ -37,17 +35,23 @@ clients = cache(MemoryClients)
 
 class MemoryWorld(World):
     START = datetime(2026, 12, 31, 10, tzinfo=UTC)
+    call_seconds = 0  # what each AWS call of a function takes
 
     def __init__(self, seed=1, time=None):
         time = time or VirtualClock(self.START)
         self.aws = MemoryAws(lambda: time.moment.timestamp())
         super().__init__(time, clients(), seed)
         [self.table] = self.aws.tables.values()
+        self.notices, self.wakes = self.aws.queues.values()
+        self.wakes.retention = self.template.resources("SQS::Queue")["WakeQueue"]["MessageRetentionPeriod"]
+        functions = self.template.resources("Serverless::Function")
+        self.timeouts = {name: properties["Timeout"] for name, properties in functions.items()}
+        self.pollers = Pollers(self)
 
     @contextmanager
     def running(self):
         with (
-            patch.multiple(clock, now=self.time.now, sleep=self.time.advance),
+            self.time.installed(),
             patch.object(transport, "send", self.send),
             muted(),
         ):
@@ -59,11 +63,20 @@ class MemoryWorld(World):
         assert self.denied == [], self.denied
 
     def answer(self, call):
+        if self.call_seconds and call.function:
+            self.time.advance(self.call_seconds)
         return self.aws.call(call.operation, call.params)
 
-    def take_notices(self):
-        taken, self.aws.messages = self.aws.messages, []
-        return [message.body for message in taken]
+    def note_delays(self, call):
+        """Its queues are on the virtual clock already."""
+
+    def take(self, queue, delayed_too=False):
+        return [message.body for message in self.aws.queues[queue].take(delayed_too)]
+
+    def run_for(self, seconds):
+        """Let time pass as on AWS. Invocations that have not ended by then go on whenever time passes again."""
+        with self.pollers.running():
+            self.time.advance(seconds)
 
     def items(self):
         return [decode(item) for item in self.table.main.items.values()]

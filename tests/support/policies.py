@@ -41,6 +41,8 @@ def allows(granted, need):
 def needed(service, operation, params):
     action = f"{service}:{operation}"
     resource = {"dynamodb": "Table", "s3": "Bodies/*", "sqs": "Queue"}.get(service)
+    if service == "sqs" and not params.get("QueueUrl", "").endswith(".fifo"):
+        resource = "WakeQueue"
     if "IndexName" in params:
         resource += f"/index/{params['IndexName']}"
     if service == "secretsmanager":

@@ -4,7 +4,6 @@ Every call that a function makes is checked against its role in template.yaml.
 """
 
 import json
-import threading
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -16,8 +15,6 @@ from click.testing import CliRunner
 
 from sursa_inbox import Consumer, Mirror
 from sursa_inbox.aws.clients import Clients
-from sursa_inbox.consumers.calls import Failed
-from sursa_inbox.consumers.registry import Registry
 from sursa_inbox.errors import SursaUnavailable
 from sursa_inbox.inbox import Inbox, Resources
 from sursa_inbox.model.keys import object_key
@@ -34,17 +31,14 @@ from sursa_inbox_tools.samconfig import SamConfig
 from sursa_inbox_tools.simulator import Response, Sursa, sign
 from sursa_inbox_tools.stack_lookup import Stack
 from tests.support import policies
+from tests.support.processes import Build, Hang, InProcess
+from tests.support.time import Killed, Process, check_alive, current_process, inside
+
+__all__ = ["API", "URL", "Hang", "Killed", "WatchedClients", "World", "aws_error", "ids"]
 
 URL = "https://inbox.example/sursa"
 API = "https://sursa.example"
-
-
-class Killed(BaseException):
-    """The function's process ends here."""
-
-
-class Hang(Exception):
-    """Raised by a handler that would never return."""
+MOST_ROUNDS = 1000
 
 
 def aws_error(operation="Call"):
@@ -102,25 +96,6 @@ def ids(*events):
     return [event["id"] for event in events]
 
 
-class InProcess:
-    """The consumers without their child process, so that a hang costs only virtual time."""
-
-    def __init__(self, world):
-        self.world = world
-
-    def catalog(self):
-        return Registry(self.world.consumers.values(), self.world.broken).catalog()
-
-    def call(self, call, ask):
-        reply = Registry(self.world.consumers.values()).call(call, ask)
-        if isinstance(reply, Failed) and reply.cause.startswith("Killed"):
-            raise Killed
-        if isinstance(reply, Failed) and reply.cause.startswith("Hang"):
-            self.world.time.advance(call.timeout)
-            return Failed("stopped", "It was stopped.", timed_out=True)
-        return reply
-
-
 class WatchedClients(Clients):
     """Made once, since a client takes longer to make than most tests take to run."""
 
@@ -132,6 +107,13 @@ class WatchedClients(Clients):
 
     def _before(self, params, model, context, **_):
         context["call"] = self.world.before_call(model.service_model.service_name, model.name, dict(params))
+        # moto would delay a message in real time, so the world does it.
+        params.pop("DelaySeconds", None)
+        if model.name == "SendMessageBatch":
+            params["Entries"] = [
+                {name: value for name, value in entry.items() if name != "DelaySeconds"}
+                for entry in params["Entries"]
+            ]
 
     def _after(self, parsed, context, **_):
         self.world.after_call(context["call"], parsed)
@@ -150,14 +132,14 @@ class World:
         self.time, self.clients, clients.world = time, clients, self
         self.template, self.functions, self.grants = shared()
         self.calls, self.logs, self.denied = [], [], []
-        self.consumers, self.broken = {}, {}
-        self._faults, self._running = [], threading.local()
+        self.consumers, self.broken, self.loading, self.build = {}, {}, (), None
+        self._faults, self._visible_at, self._delayed = [], {}, []
         self.template.create(clients)
         self.template.refs["SursaApiUrl"] = API
         self.resources = Resources.from_variables(self.template.variables())
         self.inbox = Inbox(self.resources, clients)
         self.cold_start()
-        self.functions.modules["Processor"].handlers = lambda: InProcess(self)
+        self.functions.modules["Processor"].handlers = lambda: current_process().invocation.consumers
         self.sursa = Sursa(time.now, lambda _url, headers, body: self.request(headers, body), seed)
         self.endpoint = self.sursa.register(URL)
         self.inbox.signing_secret.write(self.endpoint.secret)
@@ -197,7 +179,8 @@ class World:
         self._faults.append({"when": "after", "matches": matches, "action": action, "skip": skip})
 
     def before_call(self, service, operation, params):
-        function = getattr(self._running, "name", None)
+        check_alive()  # the `finally` blocks of a killed function reach nothing
+        function = (process := current_process()) and process.function
         call = AwsCall(function, operation, params, function and policies.needed(service, operation, params))
         if function:
             if not policies.allows(self.grants[function], call.needs):
@@ -213,18 +196,31 @@ class World:
 
     def after_call(self, call, reply):
         call.reply = reply
+        if call.operation.startswith("SendMessage"):
+            self.note_delays(call)
         if call.function:
             self.strike("after", call)
 
+    def note_delays(self, call):
+        entries = {entry.get("Id"): entry for entry in call.params.get("Entries", [call.params])}
+        for sent in call.reply.get("Successful", [call.reply]):
+            if delay := entries.get(sent.get("Id"), {}).get("DelaySeconds"):
+                assert isinstance(delay, int) and 0 < delay <= 900, "SQS refuses this delay"
+                self._visible_at[sent["MessageId"]] = self.time.now() + timedelta(seconds=delay)
+
     def strike(self, when, call):
         for fault in list(self._faults):
-            if fault["when"] == when and fault["matches"](call):
+            if fault["when"] == when and fault in self._faults and fault["matches"](call):
                 fault["skip"] -= 1
                 if fault["skip"] < 0:
                     self._faults.remove(fault)
-                    if isinstance(fault["action"], BaseException):
-                        raise fault["action"]
-                    self.as_function(None, fault["action"])
+                    try:
+                        if isinstance(fault["action"], BaseException):
+                            raise fault["action"]
+                        self.as_function(None, fault["action"])
+                    except Killed:
+                        current_process().invocation.kill()
+                        raise
 
     @property
     def unused_faults(self):
@@ -232,18 +228,37 @@ class World:
 
     # Functions
 
+    def spawn(self, work):
+        """Run `work` beside the test, whenever that waits."""
+        return self.time.spawn(work)
+
+    def new_invocation(self, name):
+        invocation = Process(self.time, name)
+        if name == "Processor":
+            self.build = Build.of(self, self.build)
+            invocation.consumers = InProcess(self, self.build)
+        return invocation
+
     def as_function(self, name, action):
-        outer, self._running.name = getattr(self._running, "name", None), name
+        invocation = name and self.new_invocation(name)
         try:
-            return action()
+            with inside(invocation):
+                result = action()
+                check_alive()
         finally:
-            self._running.name = outer
+            if invocation:
+                invocation.kill()  # Lambda freezes whatever it leaves running
+        check_alive()
+        if not current_process():
+            self.time.raise_errors()
+        return result
 
     def invoke(self, name, payload):
         """None if the function was killed."""
         try:
             return self.as_function(name, lambda: self.functions.invoke(name, payload))
         except Killed:
+            check_alive()
             return None
 
     def request(self, headers, body):
@@ -251,17 +266,29 @@ class World:
         return Response(reply["statusCode"], reply.get("headers", {}), reply.get("body", "").encode())
 
     def take_notices(self):
-        sqs, queue, bodies = self.clients["sqs"], self.resources.queue, []
+        """Empty both queues, delayed messages included."""
+        return self.take(self.resources.queue, True) + self.take(self.resources.wake_queue, True)
+
+    def take(self, queue, delayed_too=False):
+        sqs, now = self.clients["sqs"], self.time.now()
         while messages := sqs.receive_message(QueueUrl=queue, MaxNumberOfMessages=10).get("Messages"):
             receipts = [{"Id": m["MessageId"], "ReceiptHandle": m["ReceiptHandle"]} for m in messages]
             sqs.delete_message_batch(QueueUrl=queue, Entries=receipts)
-            bodies += [message["Body"] for message in messages]
-        return bodies
+            self._delayed += [(queue, self._visible_at.pop(m["MessageId"], now), m["Body"]) for m in messages]
+        taken = [each for each in self._delayed if each[0] == queue and (delayed_too or each[1] <= now)]
+        self._delayed = [each for each in self._delayed if each not in taken]
+        return [body for _, _, body in taken]
 
     def process(self):
-        bodies = self.take_notices()
-        for start in range(0, len(bodies), 10):
-            self.invoke("Processor", queue_batch(bodies[start : start + 10]))
+        """Run the processor, one batch after another, until neither queue shows a message."""
+        for _ in range(MOST_ROUNDS):
+            with inside(None):
+                bodies = self.take(self.resources.queue) or self.take(self.resources.wake_queue)
+            if not bodies:
+                return
+            for start in range(0, len(bodies), 10):
+                self.invoke("Processor", queue_batch(bodies[start : start + 10]))
+        raise AssertionError("the processor keeps sending itself messages")
 
     def sweep(self):
         return self.invoke("Sweeper", {"job_seconds": 0})
@@ -296,7 +323,7 @@ class World:
         """Let time pass, with the sweeper and the processor at work after each `step`."""
         end = self.time.now() + timedelta(**span)
         while self.time.now() < end:
-            self.time.moment = min(end, self.time.now() + (step or timedelta(**span)))
+            self.time.wait(min(end - self.time.now(), step or timedelta(**span)))
             self.sweep()
             self.process()
 
@@ -358,6 +385,5 @@ class World:
         return [fields for line, fields in self.logs if line == name]
 
     def unfinished(self):
-        return [
-            item for item in self.items() if "open_key" in item or item.get("agenda") in ("lanes", "parked")
-        ]
+        agendas = ("lanes", "parked", "work", "unloaded")
+        return [item for item in self.items() if "open_key" in item or item.get("agenda") in agendas]

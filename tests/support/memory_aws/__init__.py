@@ -4,6 +4,7 @@ Unlike moto it does not slow down as it fills, it lets global indexes lag, and i
 tests/simulation/test_memory_aws.py checks its answers against moto's.
 """
 
-from tests.support.memory_aws.services import MemoryAws, Message, Refusal
+from tests.support.memory_aws.queues import Message
+from tests.support.memory_aws.services import MemoryAws, Refusal
 
 __all__ = ["MemoryAws", "Message", "Refusal"]

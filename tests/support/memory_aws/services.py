@@ -3,24 +3,18 @@
 import io
 import re
 from collections import Counter
-from dataclasses import dataclass
 
+from tests.support.memory_aws.queues import Message, Queue
 from tests.support.memory_aws.table import Refusal, Table
 
 TABLE_CALLS = ("GetItem", "PutItem", "UpdateItem", "DeleteItem", "Query")
 
 
-@dataclass(eq=False)
-class Message:
-    group: str
-    body: str
-    visible_at: float = 0
-
-
 class MemoryAws:
     def __init__(self, now=lambda: 0, index_lag=lambda: 0):
         self.now, self.index_lag = now, index_lag
-        self.tables, self.objects, self.secrets, self.messages = {}, {}, {}, []
+        self.tables, self.objects, self.secrets, self.queues = {}, {}, {}, {}
+        self.on_send = lambda queue, message: None
         self.meter = Counter()
 
     @property
@@ -47,34 +41,31 @@ class MemoryAws:
         replies = (self.tables[name].GetItem(key, **options) for key in request["Keys"])
         return {"Responses": {name: [reply["Item"] for reply in replies if reply]}, "UnprocessedKeys": {}}
 
-    def CreateQueue(self, QueueName, **_):
-        return {"QueueUrl": f"http://127.0.0.1/0/{QueueName}"}
+    def CreateQueue(self, QueueName, Attributes):
+        url = f"http://127.0.0.1/0/{QueueName}"
+        self.queues[url] = Queue(self.now, "FifoQueue" in Attributes, int(Attributes["VisibilityTimeout"]))
+        return {"QueueUrl": url}
 
-    def SendMessage(self, MessageBody, MessageGroupId, **_):
-        if not re.fullmatch(r"[!-~]{1,128}", MessageGroupId):
+    def SendMessage(self, QueueUrl, MessageBody, MessageGroupId=None, DelaySeconds=0, **_):
+        queue = self.queues[QueueUrl]
+        if queue.fifo and (DelaySeconds or not re.fullmatch(r"[!-~]{1,128}", MessageGroupId or "")):
             raise Refusal("InvalidParameterValue")
-        self.messages.append(Message(MessageGroupId, MessageBody))
-        return {"MessageId": str(len(self.messages))}
+        if not isinstance(DelaySeconds, int) or not 0 <= DelaySeconds <= 900:
+            raise Refusal("InvalidParameterValue")
+        message = Message(MessageGroupId, MessageBody, self.now(), self.now() + DelaySeconds)
+        queue.messages.append(message)
+        self.on_send(queue, message)
+        return {"MessageId": str(len(queue.messages))}
 
-    def SendMessageBatch(self, Entries, **_):
-        return {
-            "Successful": [{"Id": entry["Id"]} | self.SendMessage(**entry) for entry in Entries],
-            "Failed": [],
-        }
+    def SendMessageBatch(self, QueueUrl, Entries):
+        if not 1 <= len(Entries) <= 10:
+            raise Refusal("TooManyEntriesInBatchRequest" if Entries else "EmptyBatchRequest")
+        sent = [{"Id": entry["Id"]} | self.SendMessage(QueueUrl, **entry) for entry in Entries]
+        return {"Successful": sent, "Failed": []}
 
-    def GetQueueAttributes(self, **_):
-        return {"Attributes": {"ApproximateNumberOfMessages": str(len(self.messages))}}
-
-    def receive(self, most, visibility):
-        """As Lambda's poller gets them: nothing of a group that has a message in flight or delayed."""
-        blocked = {message.group for message in self.messages if message.visible_at > self.now()}
-        batch = [message for message in self.messages if message.group not in blocked][:most]
-        for message in batch:
-            message.visible_at = self.now() + visibility
-        return batch
-
-    def delete(self, batch):
-        self.messages = [message for message in self.messages if message not in batch]
+    def GetQueueAttributes(self, QueueUrl, **_):
+        visible = sum(message.visible_at <= self.now() for message in self.queues[QueueUrl].messages)
+        return {"Attributes": {"ApproximateNumberOfMessages": str(visible)}}
 
     def CreateBucket(self, **_):
         return {}

@@ -1,0 +1,102 @@
+"""The consumers without their child processes, so that a slow or hanging handler costs only virtual time."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from sursa_inbox.consumers.calls import Catalog, Failed
+from sursa_inbox.consumers.registry import Registry
+from tests.support.time import Killed, Mailbox, Process, current_process
+
+
+class Hang(Exception):
+    """Raised by a handler that would never return."""
+
+
+@dataclass(frozen=True)
+class Build:
+    number: int
+    loaded_at: datetime
+    consumers: dict
+    specs: dict
+    broken: dict
+
+    @classmethod
+    def of(cls, world, last):
+        """What is deployed now. A consumer made in a test counts as declared in `consumers.NAME`."""
+        specs = {
+            name: replace(consumer.spec, module=consumer.module or f"consumers.{name}")
+            for name, consumer in sorted(world.consumers.items())
+        }
+        if last is None:
+            return cls(1, world.time.now(), dict(world.consumers), specs, dict(world.broken))
+        if (last.specs, last.broken) == (specs, world.broken):
+            return replace(last, consumers=dict(world.consumers))
+        loaded_at = max(world.time.now(), last.loaded_at + timedelta(milliseconds=1))
+        return cls(last.number + 1, loaded_at, dict(world.consumers), specs, dict(world.broken))
+
+
+class InProcess:
+    """One invocation's consumers: those that were deployed when it started."""
+
+    def __init__(self, world, build):
+        self.world, self.build = world, build
+        self.registry = Registry(build.consumers.values())
+
+    def catalog(self, *, complete=False):
+        build, loading = self.build, () if complete else tuple(self.world.loading)
+        specs = {
+            name: spec for name, spec in build.specs.items() if spec.module not in (*build.broken, *loading)
+        }
+        modules = tuple(sorted({spec.module for spec in specs.values()}))
+        return Catalog(specs, build.broken, loading, modules, f"build-{build.number}", build.loaded_at)
+
+    def reserve(self, consumer, seconds, *, failed_at=None):
+        spec = self.build.specs.get(consumer)
+        if spec and spec.module in self.world.loading:
+            self.world.time.advance(seconds)
+        return Runner(self.world.time, self.registry) if consumer in self.catalog().specs else None
+
+    def call(self, call, ask):
+        reply = self.registry.call(call, ask)
+        if raised(reply, Killed):
+            raise Killed
+        if raised(reply, Hang):
+            self.world.time.advance(call.timeout)
+            return Failed("stopped", "It was stopped.", timed_out=True)
+        return reply
+
+
+class Runner:
+    def __init__(self, time, registry):
+        self._time, self._registry = time, registry
+        self._replies, self._answers = Mailbox(time), Mailbox(time)
+        self._process = Process(time, "Processor", current_process())
+
+    def start(self, call):
+        self._time.spawn(lambda: self._run(call), self._process)
+
+    def wait(self, seconds):
+        return self._replies.get(seconds)
+
+    def answer(self, result):
+        self._answers.put(result)
+
+    def release(self):
+        self._process.kill()
+
+    def _run(self, call):
+        reply = self._registry.call(call, self._ask)
+        if self._process.dead or raised(reply, Hang):
+            return
+        if raised(reply, Killed):
+            self._process.invocation.kill()
+        else:
+            self._replies.put(reply)
+
+    def _ask(self, request):
+        self._replies.put(request)
+        return self._answers.get()
+
+
+def raised(reply, kind):
+    return isinstance(reply, Failed) and reply.cause.startswith(kind.__name__)
