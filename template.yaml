@@ -344,6 +344,9 @@ Resources:
                 Action: [s3:GetObject, s3:DeleteObject]
                 Resource: !Sub ${Bodies.Arn}/*
               - Effect: Allow
+                Action: s3:ListBucket  # without it, S3 answers a read of a missing body with 403
+                Resource: !GetAtt Bodies.Arn
+              - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                 Resource: !GetAtt Queue.Arn
 
@@ -441,6 +444,9 @@ Resources:
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource: !Sub ${Bodies.Arn}/*
               - Effect: Allow
+                Action: s3:ListBucket  # without it, S3 answers a read of a missing body with 403
+                Resource: !GetAtt Bodies.Arn
+              - Effect: Allow
                 Action: sqs:SendMessage*
                 Resource: !GetAtt Queue.Arn
               - Effect: Allow
@@ -522,6 +528,9 @@ Resources:
           - Effect: Allow
             Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
             Resource: !Sub ${Bodies.Arn}/*
+          - Effect: Allow
+            Action: s3:ListBucket  # without it, S3 answers a read of a missing body with 403
+            Resource: !GetAtt Bodies.Arn
           - Effect: Allow
             Action: [sqs:SendMessage*, sqs:GetQueueAttributes]
             Resource: !GetAtt Queue.Arn

@@ -95,6 +95,8 @@ def tour(world):
 def test_each_role_holds_only_what_its_function_uses(tour):
     for function in tour.functions.modules:
         used = {call.needs for call in tour.calls if call.function == function}
+        if ("s3:GetObject", "Bodies/*") in used:  # S3 asks for this too, before it says that a key is missing
+            used |= {("s3:ListBucket", "Bodies")}
         spare = {grant for grant in tour.grants[function] - used if not grant[0].startswith("logs:")}
         # Lambda's poller makes these calls, with the processor's role.
         polling = {

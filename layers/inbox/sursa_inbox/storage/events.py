@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import cast
 
+from botocore.exceptions import ClientError
+
 from sursa_inbox import clock
-from sursa_inbox.aws.clients import Clients
-from sursa_inbox.model.keys import digest, stamp
+from sursa_inbox.aws.clients import Clients, error_code
+from sursa_inbox.model.keys import digest, object_name, stamp
 from sursa_inbox.model.order import OrderKey
 from sursa_inbox.model.stored_event import RELEASE_FROM, RELEASE_TO, State, StoredEvent
 from sursa_inbox.storage import event_rows as rows
@@ -22,6 +24,7 @@ from sursa_inbox.storage.table import (
     compare_and_swap,
     new_version,
 )
+from sursa_inbox.telemetry import logger
 
 # Every update of a row is charged by its whole size, so past this S3 is cheaper.
 LARGEST_INLINE_BODY = 64 * 1024
@@ -158,10 +161,25 @@ class Events:
         return map(_entry, items)
 
     def body(self, record: StoredEvent) -> bytes | None:
-        if record.erased or not record.in_s3:
+        """None if it was withheld or erased, or is missing from S3, as after a restore of the table."""
+        if record.erased or not record.in_s3 or record.body is not None:
             return record.body
-        reply = self._clients["s3"].get_object(Bucket=self._bucket, Key=_s3_key(record.key))
+        try:
+            reply = self._clients["s3"].get_object(Bucket=self._bucket, Key=_s3_key(record.key))
+        except ClientError as error:
+            if error_code(error) != "NoSuchKey":  # which S3 says only to a role with s3:ListBucket
+                raise
+            return None
         return bytes(reply["Body"].read())
+
+    def with_body(self, event: StoredEvent) -> StoredEvent:
+        """The event with its body loaded. One whose body is missing is marked as erased."""
+        if event.erased or not event.in_s3:
+            return event
+        if (body := self.body(event)) is not None:
+            return replace(event, body=body)
+        logger.warning("body_missing", event_id=event.id, object=object_name(event.partition))
+        return self.change(event, StoredEvent.without_content) or event.without_content()
 
     def erase(self, event: StoredEvent) -> None:
         """Remove the body and the error messages."""
