@@ -14,7 +14,7 @@ from sursa_inbox.telemetry import muted
 from tests.support.memory_aws import MemoryAws, Refusal
 from tests.support.pollers import Pollers
 from tests.support.time import VirtualClock
-from tests.support.world import WatchedClients, World
+from tests.support.world import WatchedClients, World, legible
 
 
 class MemoryClients(WatchedClients):
@@ -79,4 +79,4 @@ class MemoryWorld(World):
             self.time.advance(seconds)
 
     def items(self):
-        return [decode(item) for item in self.table.main.items.values()]
+        return [legible(decode(item)) for item in self.table.main.items.values()]

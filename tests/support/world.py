@@ -19,6 +19,7 @@ from sursa_inbox.errors import SursaUnavailable
 from sursa_inbox.inbox import Inbox, Resources
 from sursa_inbox.model.keys import object_key
 from sursa_inbox.model.scope import Scope
+from sursa_inbox.storage.compression import decompressed
 from sursa_inbox.storage.event_rows import from_item
 from sursa_inbox.sursa import transport
 from sursa_inbox_tools import stack_lookup
@@ -90,6 +91,11 @@ class Recorder:
     @property
     def orders(self):
         return [context.order for _, context in self.calls]
+
+
+def legible(item):
+    """With its body decompressed too, or a search for leaked text would find nothing."""
+    return item | {"body": decompressed(item["zlib_body"], item)} if "zlib_body" in item else item
 
 
 def ids(*events):
@@ -366,7 +372,7 @@ class World:
     def items(self):
         pages = self.clients["dynamodb"].get_paginator("scan").paginate(TableName=self.resources.table)
         keys = [(item["pk"]["S"], item["sk"]["S"]) for page in pages for item in page["Items"]]
-        return list(self.inbox.table.get_many(keys).values())
+        return list(map(legible, self.inbox.table.get_many(keys).values()))
 
     def rows(self):
         return [from_item(item) for item in self.items() if "state" in item]

@@ -1,6 +1,7 @@
 """The stored form of an event."""
 
 import json
+from dataclasses import replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
@@ -8,9 +9,16 @@ from typing import Any
 from sursa_inbox.model.keys import stamp
 from sursa_inbox.model.retry import NOTICE_GRACE
 from sursa_inbox.model.stored_event import Failure, Outcome, Result, Source, State, StoredEvent
+from sursa_inbox.storage.compression import compressed, decompressed
 from sursa_inbox.storage.table import Item
 
 TIMELINE = "events"
+NO_BODY = {"body": None, "zlib_body": None}  # format 1 has the first
+
+# Every write of a row is charged by its whole size, so past this S3 is cheaper.
+LARGEST_COMPRESSED_BODY = 5 * 1024
+LARGEST_WORTH_COMPRESSING = 32 * 1024  # text past this would not fit anyway
+MESSAGE_BYTES = 8 * 1024  # shared by the error messages of all consumers
 
 
 class DueCategory(StrEnum):
@@ -32,8 +40,9 @@ def open_key(state: State, created_at: datetime) -> str:
     return f"{'wait' if state is State.WAIT else 'new'}#{stamp(created_at)}"
 
 
-def to_item(record: StoredEvent, retention: timedelta, window: int = 0) -> Item:
-    identity = {
+def to_item(record: StoredEvent, version: str, retention: timedelta, window: int = 0) -> Item:
+    """If the item says `in_s3`, the body does not fit, and the caller must put it there."""
+    item: Item = {
         "pk": record.partition,
         "sk": record.sort,
         "id": record.id,
@@ -42,26 +51,36 @@ def to_item(record: StoredEvent, retention: timedelta, window: int = 0) -> Item:
         "received_at": stamp(record.received_at),
         "timeline": None if record.source is Source.SYNC else TIMELINE,
         "source": record.source,
-        "body": None if record.in_s3 else record.body,
-        "in_s3": record.in_s3 or None,
         "rank": record.rank or None,
         "reason": record.reason,
         "window": window if record.state is State.WITHHELD else None,
-        "version": record.version,
+        "version": version,
     }
-    return identity | progress(record) | filing(record, record.received_at, retention, window)
+    item |= _body_fields(record.body, item)
+    if item["in_s3"]:
+        record = replace(record, in_s3=True)
+    return item | progress(record) | filing(record, record.received_at, retention, window)
+
+
+def _body_fields(body: bytes | None, item: Item) -> Item:
+    if body is None:
+        return {"in_s3": None}
+    if len(body) <= LARGEST_WORTH_COMPRESSING:
+        packed = compressed(body, item)
+        if len(packed) <= LARGEST_COMPRESSED_BODY:
+            return {"in_s3": None, "zlib_body": packed}
+    return {"in_s3": True}
 
 
 def progress(record: StoredEvent) -> Item:
     """The attributes that a transition may change, apart from the state."""
-    results = {name: _result_fields(result) for name, result in record.results.items()}
     return {
         "sequence": record.sequence,
         "delivered": record.delivered or None,
         "erased": record.erased or None,
         "offered": record.offered or None,
         "waiting": record.waiting,
-        "results": json.dumps(results, separators=(",", ":")) if results else None,
+        "results": _results_text(record.results) if record.results else None,
         "reruns": record.reruns or None,
     }
 
@@ -110,7 +129,7 @@ def from_item(item: Item) -> StoredEvent:
         received_at=datetime.fromisoformat(item["received_at"]),
         source=Source(item["source"]),
         state=State(item["state"]),
-        body=item.get("body"),
+        body=decompressed(item["zlib_body"], item) if "zlib_body" in item else item.get("body"),
         in_s3=item.get("in_s3", False),
         sequence=item.get("sequence"),
         rank=item.get("rank", 0),
@@ -125,7 +144,22 @@ def from_item(item: Item) -> StoredEvent:
     )
 
 
-def _result_fields(result: Result) -> dict[str, Any]:
+def _results_text(results: dict[str, Result]) -> str:
+    """However many consumers fail, and in whatever script, the row stays far below DynamoDB's 400 KB."""
+    share = MESSAGE_BYTES // max(sum(len(result.failures) for result in results.values()), 1)
+    fields = {name: _result_fields(result, share) for name, result in results.items()}
+    text = json.dumps(fields, separators=(",", ":"), ensure_ascii=False)
+    return text.encode(errors="backslashreplace").decode()  # half a surrogate pair becomes JSON's escape
+
+
+def _shortened(message: str, most_bytes: int) -> str:
+    encoded = message.encode(errors="backslashreplace")
+    if len(encoded) <= most_bytes:
+        return message
+    return encoded[: max(most_bytes - 3, 0)].decode(errors="ignore") + "..."
+
+
+def _result_fields(result: Result, message_bytes: int) -> dict[str, Any]:
     fields = {
         "outcome": result.outcome,
         "at": stamp(result.at),
@@ -133,7 +167,10 @@ def _result_fields(result: Result) -> dict[str, Any]:
         "order": result.order,
         "note": result.note,
         "rerun": result.rerun,
-        "failures": [{"at": stamp(each.at), "message": each.message} for each in result.failures],
+        "failures": [
+            {"at": stamp(each.at), "message": _shortened(each.message, message_bytes)}
+            for each in result.failures
+        ],
     }
     return {name: value for name, value in fields.items() if value}
 

@@ -26,9 +26,6 @@ from sursa_inbox.storage.table import (
 )
 from sursa_inbox.telemetry import logger
 
-# Every update of a row is charged by its whole size, so past this S3 is cheaper.
-LARGEST_INLINE_BODY = 64 * 1024
-
 SCRUB_AFTER = timedelta(minutes=15)  # longer than any function runs
 SCRUB_PREFIX = "erased#"
 
@@ -84,11 +81,14 @@ class Events:
 
     def add(self, record: StoredEvent, window: int = 0) -> StoredEvent | None:
         """Store an event unless its id is there. Returns the row that was there, if any."""
-        # A large body goes to S3 before its row. Look first, or a duplicate would bring back an erased one.
-        if _large(record) and (found := self.get(record.key)):
-            return found
+        record, item = self._stored_form(record, window)
+        if record.in_s3:
+            # The body goes ahead of its row. Look first, or a duplicate would bring back an erased one.
+            if found := self.get(record.key):
+                return found
+            self._put_body(record)
         try:
-            self._table.put(rows.to_item(self._prepared(record), self._retention, window), ABSENT)
+            self._table.put(item, ABSENT)
         except ConditionFailed as failure:
             assert failure.found is not None
             self._withdraw_body(record, failure)
@@ -97,9 +97,11 @@ class Events:
 
     def complete(self, withheld_version: str, whole: StoredEvent, window: int = 0) -> StoredEvent:
         """Put the whole event in the place of a withheld one."""
-        whole = self._prepared(whole)
+        whole, item = self._stored_form(whole, window)
+        if whole.in_s3:
+            self._put_body(whole)
         try:
-            self._table.replace(rows.to_item(whole, self._retention, window), withheld_version, whole.version)
+            self._table.replace(item, withheld_version, whole.version)
         except ConditionFailed as failure:
             self._withdraw_body(whole, failure)
             raise
@@ -110,7 +112,7 @@ class Events:
         if read.state is State.WITHHELD and changed.state is not State.WITHHELD:
             return self.complete(read.version, changed)
         version = new_version()
-        changes = rows.progress(changed) | {"version": version} | ({"body": None} if changed.erased else {})
+        changes = rows.progress(changed) | {"version": version} | (rows.NO_BODY if changed.erased else {})
         if changed.state is not read.state:
             changes |= rows.filing(changed, clock.now(), self._retention)
         return rows.from_item(
@@ -208,21 +210,18 @@ class Events:
 
     def _withdraw_body(self, written: StoredEvent, failure: ConditionFailed) -> None:
         """The body went to S3 ahead of its row, and an erasure came in between."""
-        if _large(written) and failure.found and failure.found.get("erased"):
+        if written.in_s3 and failure.found and failure.found.get("erased"):
             self._delete_body(written.key)
 
     def _delete_body(self, key: Key) -> None:
         self._clients["s3"].delete_object(Bucket=self._bucket, Key=_s3_key(key))
 
-    def _prepared(self, record: StoredEvent) -> StoredEvent:
-        if _large(record):
-            key = _s3_key(record.key)
-            self._clients["s3"].put_object(Bucket=self._bucket, Key=key, Body=record.body)
-        return replace(record, in_s3=_large(record), version=new_version())
+    def _put_body(self, record: StoredEvent) -> None:
+        self._clients["s3"].put_object(Bucket=self._bucket, Key=_s3_key(record.key), Body=record.body)
 
-
-def _large(record: StoredEvent) -> bool:
-    return len(record.body or b"") > LARGEST_INLINE_BODY
+    def _stored_form(self, record: StoredEvent, window: int) -> tuple[StoredEvent, Item]:
+        item = rows.to_item(record, new_version(), self._retention, window)
+        return replace(record, in_s3=bool(item["in_s3"]), version=item["version"]), item
 
 
 def _s3_key(key: Key) -> str:
