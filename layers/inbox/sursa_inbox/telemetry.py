@@ -2,16 +2,15 @@
 
 import json
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
+from sursa_inbox.causes import cause as cause
 from sursa_inbox.errors import InboxError
 
 NAMESPACE = "SursaInbox"
@@ -53,15 +52,6 @@ def muted() -> Iterator[None]:
         yield
     finally:
         handler.setLevel(level)
-
-
-def cause(error: BaseException) -> str:
-    """What went wrong and where, without the message, which may quote an event."""
-    frames = traceback.extract_tb(error.__traceback__)
-    where = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
-    if operation := getattr(error, "operation_name", None):
-        return f"{getattr(error, 'response', {}).get('Error', {}).get('Code')} from {operation}"
-    return type(error).__name__ + where
 
 
 def explain(error: BaseException) -> str:

@@ -63,6 +63,14 @@ Reply = Done | Failed | Later | GaveUp
 
 
 @dataclass(frozen=True)
+class Ended:
+    """A process's last word on a call."""
+
+    reply: Reply
+    reusable: bool
+
+
+@dataclass(frozen=True)
 class ReadRequest:
     """A handler has called `context.current()`. The processor answers, and counts what is gone."""
 

@@ -51,7 +51,8 @@ class Consumer:
         self.late: Late = late
         self.timeout = _span(name, "timeout", timeout, 0.001, LONGEST_TIMEOUT).total_seconds()
         self.retry_for = _span(name, "retry_for", retry_for, 0, 365 * 86400)
-        self.module = _running_module()
+        self.home = _running_module()
+        self.module = _in_folder(self.home)
         self.handlers: dict[str, Handler] = {}
         declared.append(self)
 
@@ -69,9 +70,9 @@ class Consumer:
         def register(handler: H) -> H:
             check_function(handler, "event, context")
             # If that other module failed to import, this consumer would move past its events unaware.
-            if _running_module() not in (self.module, None):
+            if _in_folder(_running_module()) not in (self.module, None):
                 raise ConsumerError(
-                    f'Consumer "{self.name}" is declared in {self.module}. Register its handlers there too; '
+                    f'Consumer "{self.name}" is declared in {self.home}. Register its handlers there too; '
                     "they can call code anywhere."
                 )
             if taken := [mask for mask in clean if mask in self.handlers]:
@@ -123,10 +124,13 @@ def _span(consumer: str, option: str, value: object, least: float, most: float) 
     return timedelta(seconds=seconds)
 
 
-def _running_module() -> str | None:
-    """The consumer module whose import is running now, if any."""
+def _running_module() -> str:
+    """The module whose import is running now, if any."""
     frame: Any = sys._getframe()
     while frame and frame.f_code.co_name != "<module>":
         frame = frame.f_back
-    name = frame.f_globals.get("__name__", "") if frame else ""
+    return str(frame.f_globals.get("__name__", "")) if frame else ""
+
+
+def _in_folder(name: str) -> str | None:
     return name if name.partition(".")[0] == "consumers" else None

@@ -1,7 +1,6 @@
 """The consumers in this process: loading them from a folder, and calling them."""
 
 import sys
-import traceback
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from importlib import import_module
@@ -22,12 +21,11 @@ from sursa_inbox.consumers.calls import (
     Reply,
 )
 from sursa_inbox.consumers.consumer import Consumer, declared
-from sursa_inbox.errors import ConsumerError, GiveUp, InboxError, RetryLater, SursaError
+from sursa_inbox.consumers.failures import handler_reply, import_failure
+from sursa_inbox.errors import ConsumerError, GiveUp, RetryLater, SursaError
 from sursa_inbox.model.event import Event
-from sursa_inbox.telemetry import cause
 
 PACKAGE = "consumers"
-OWN_CODE = str(Path(__file__).parent.parent)
 
 
 class Registry:
@@ -45,14 +43,14 @@ class Registry:
                 try:
                     _import(module, folder)
                 except BaseException as error:
-                    broken[module] = _import_failure(error)
+                    broken[module] = import_failure(error)
         # A module that failed half-way may have declared a consumer with only some of its handlers.
         whole = [consumer for consumer in declared if (consumer.module or PACKAGE) in sys.modules]
         for consumer in whole:
             try:
                 _check(consumer, whole)
             except ConsumerError as error:
-                broken[consumer.module or PACKAGE] = _import_failure(error)
+                broken[consumer.module or PACKAGE] = import_failure(error)
         return cls((consumer for consumer in whole if (consumer.module or PACKAGE) not in broken), broken)
 
     def catalog(self) -> Catalog:
@@ -65,14 +63,8 @@ class Registry:
             event = Event.from_body(call.body, call.sequence)
             context = replace(call.context, _read=lambda: _current(event, ask))
             self._consumers[call.consumer].handle(event, context)
-        except RetryLater as wait:
-            return Later(wait.seconds)
-        except GiveUp as end:
-            return GaveUp(end.reason)
-        except SursaError as error:
-            return Failed(str(error), _describe(error))
         except BaseException as error:  # sys.exit() in a handler is a failure like any other
-            return Failed(cause(error), _describe(error))
+            return handler_reply(error)
         return Done()
 
 
@@ -119,19 +111,3 @@ def _check(consumer: Consumer, everyone: list[Consumer]) -> None:
     if len(namesakes) > 1:
         homes = " and ".join(dict.fromkeys(str(other.module) for other in namesakes))
         raise ConsumerError(f'Two consumers are named "{consumer.name}", in {homes}. Rename the newer one.')
-
-
-def _import_failure(error: BaseException) -> Failed:
-    # Other messages stay out of the log: one from a client's set-up may quote its password.
-    safe = isinstance(error, InboxError | ImportError | SyntaxError)
-    return Failed(f"{type(error).__name__}: {error}" if safe else cause(error), _describe(error))
-
-
-def _describe(error: BaseException) -> str:
-    """The exception's message, then the innermost frames that are not the inbox's own."""
-    frames = traceback.extract_tb(error.__traceback__)
-    theirs = [frame for frame in frames if not frame.filename.startswith((OWN_CODE, "<frozen"))]
-    shown = theirs if len(theirs) <= 4 else [*theirs[:2], *theirs[-2:]]
-    places = [f"  at {Path(frame.filename).name}:{frame.lineno} in {frame.name}" for frame in reversed(shown)]
-    summary = "".join(traceback.format_exception_only(error)).strip()
-    return "\n".join([summary[:600], *places])

@@ -4,7 +4,7 @@ import json
 from datetime import datetime
 from typing import Any, Self, cast
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, SerializeAsAny
 
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.envelope import Unreadable, read_fields
@@ -36,11 +36,12 @@ class Event(_Open):
     id: str
     type: str
     created_at: datetime
-    org_id: int | None = None
-    api_version: str | None = None
+    # Unchecked fields may hold another type, and pydantic's warning about that would quote the value in the log.
+    org_id: SerializeAsAny[int | None] = None
+    api_version: SerializeAsAny[str | None] = None
     sequence: int | None = None
     object: EventObject | None = None
-    data: dict[str, Any] | None = None
+    data: SerializeAsAny[dict[str, Any] | None] = None
 
     @classmethod
     def from_body(cls, body: bytes | str, sequence: int | None = None) -> Self:

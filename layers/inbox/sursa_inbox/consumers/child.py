@@ -1,0 +1,105 @@
+"""The life of a consumer's process: import one module, then answer calls, one at a time."""
+
+import logging
+import os
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec, spec_from_file_location
+from io import TextIOWrapper
+from multiprocessing.connection import Connection
+from pathlib import Path
+from threading import Lock
+from typing import Any, cast
+
+from sursa_inbox.consumers.calls import Ended, Failed, ReadRequest, ReadResult
+from sursa_inbox.consumers.consumer import Consumer, declared
+from sursa_inbox.consumers.failures import import_failure, plain_str
+from sursa_inbox.consumers.leaks import LeakCheck
+from sursa_inbox.consumers.modules import PACKAGE, Declared
+from sursa_inbox.consumers.registry import Registry
+from sursa_inbox.errors import ConsumerError
+
+
+def run(descriptor: int, folder: Path) -> None:
+    pipe = Connection(descriptor)
+    # A handler's own child must not hold the pipe, or it would hide this process's death.
+    os.set_inheritable(descriptor, False)
+    os.register_at_fork(after_in_child=pipe.close)
+    _set_up_output()
+    module = pipe.recv()
+    try:
+        consumers = _import(module, folder)
+        found = tuple(_declaration(consumer, module) for consumer in consumers)
+    except BaseException as error:
+        pipe.send(import_failure(error))
+        return
+    _flush()
+    pipe.send(found)
+
+    registry, leaks = Registry(consumers), LeakCheck()
+    while True:
+        call, reader = pipe.recv(), _Reader(pipe)
+        reply = registry.call(call, reader.ask)
+        reader.close()
+        _flush()
+        pipe.send(Ended(reply, reusable=not leaks.found()))
+
+
+class _Reader:
+    """The way to the processor during one call, shared by the handler's threads."""
+
+    def __init__(self, pipe: Any) -> None:
+        self._pipe = pipe
+        self._lock = Lock()
+
+    def ask(self, question: ReadRequest) -> ReadResult:
+        with self._lock:
+            if self._pipe is None:
+                return Failed("", "`context.current()` works only until its handler returns.")
+            self._pipe.send(question)
+            answer: ReadResult = self._pipe.recv()
+            return answer
+
+    def close(self) -> None:
+        with self._lock:
+            self._pipe = None
+
+
+def _import(module: str, folder: Path) -> list[Consumer]:
+    """The consumers that the module declares, itself or through a helper outside the folder."""
+    if not folder.is_dir():
+        raise ConsumerError(f"There is no folder {folder}. Create it, and put your consumers there.")
+    # Whatever the folder is called, it is the package `consumers`, as it is in Lambda.
+    sys.path.append(str(folder.parent))
+    init = folder / "__init__.py"
+    spec = spec_from_file_location(PACKAGE, init) if init.exists() else ModuleSpec(PACKAGE, None)
+    assert spec is not None
+    spec.submodule_search_locations = [str(folder)]
+    sys.modules[PACKAGE] = package = module_from_spec(spec)
+    if init.exists() and spec.loader:
+        spec.loader.exec_module(package)
+    import_module(module)
+    return [consumer for consumer in declared if consumer.module in (module, None)]
+
+
+def _declaration(consumer: Consumer, module: str) -> Declared:
+    spec = consumer.spec
+    late: Any = plain_str(spec.late)
+    return Declared(replace(spec, name=plain_str(spec.name), late=late, module=module), consumer.home)
+
+
+def _set_up_output() -> None:
+    # A handler on the root logger would turn the user's `basicConfig` off. With this, `setLevel` alone works too.
+    logging.lastResort = logging.StreamHandler()
+    logging.lastResort.setFormatter(logging.Formatter(logging.BASIC_FORMAT))
+    for stream in (sys.stdout, sys.stderr):  # whole lines, so that another process's never land inside one
+        cast(TextIOWrapper, stream).reconfigure(line_buffering=True, write_through=False)
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):  # the user's code may have closed or replaced it
+            stream.flush()

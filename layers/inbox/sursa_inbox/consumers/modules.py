@@ -1,0 +1,66 @@
+"""The modules of the consumers' folder, and the catalog that their imports add up to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sursa_inbox.consumers.calls import Catalog, Failed
+from sursa_inbox.consumers.failures import import_failure
+from sursa_inbox.errors import ConsumerError
+from sursa_inbox.model.spec import MOST_CONSUMERS, Spec
+
+PACKAGE = "consumers"
+
+
+@dataclass(frozen=True)
+class Declared:
+    spec: Spec
+    home: str  # the spec's module, or a helper outside the folder that it imports
+
+
+Imported = tuple[Declared, ...] | Failed
+
+
+def find_modules(folder: Path) -> list[str]:
+    if not folder.is_dir():
+        return [PACKAGE]  # whose import says what is wrong
+    paths = (path.relative_to(folder).with_suffix("").parts for path in folder.rglob("*.py"))
+    visible = (parts for parts in paths if not any(part.startswith(".") for part in parts))
+    return sorted({".".join((PACKAGE, *parts)).removesuffix(".__init__") for parts in visible})
+
+
+def combine(imports: Mapping[str, Imported | None]) -> Catalog:
+    """Apply the rules that no single module can check. None stands for an import that has not ended."""
+    broken = {module: result for module, result in imports.items() if isinstance(result, Failed)}
+    sound = {module: result for module, result in imports.items() if isinstance(result, tuple)}
+    everyone = [each for result in sound.values() for each in result]
+    specs: dict[str, Spec] = {}
+    for module, declared in sound.items():
+        new = {each.spec.name: each.spec for each in declared if each.spec.name not in specs}
+        try:
+            for each in declared:
+                _check_name(each, everyone)
+            if len(specs) + len(new) > MOST_CONSUMERS:
+                raise ConsumerError(
+                    f"A stack takes at most {MOST_CONSUMERS} consumers, and those of {module} are too many. "
+                    "Merge some, or deploy a second stack."
+                )
+            specs |= new
+        except ConsumerError as error:
+            broken[module] = import_failure(error)
+    return Catalog(
+        specs=dict(sorted(specs.items())),
+        broken=dict(sorted(broken.items())),
+        loading=tuple(module for module, result in imports.items() if result is None),
+        modules=tuple(module for module in sound if module not in broken),
+    )
+
+
+def _check_name(one: Declared, everyone: list[Declared]) -> None:
+    namesakes = [other for other in everyone if other.spec.name.lower() == one.spec.name.lower()]
+    modules = [other.spec.module for other in namesakes]
+    # Modules that import the same helper each report the consumer that it declares.
+    distinct = {(other.home, replace(other.spec, module="")) for other in namesakes}
+    if len(distinct) > 1 or len(set(modules)) < len(modules):
+        homes = " and ".join(dict.fromkeys(modules))
+        raise ConsumerError(f'Two consumers are named "{one.spec.name}", in {homes}. Rename the newer one.')

@@ -1,0 +1,253 @@
+"""Each consumer runs in processes of its own, each with one call at a time.
+
+Only a process can really be stopped: a signal can be caught, and leaves the handler's threads running. And what
+one consumer leaks or breaks stays away from the others. A process stays up between calls, so that connections
+made at import stay warm.
+"""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime, timedelta
+from pathlib import Path
+from threading import Condition, Thread
+
+from sursa_inbox import clock
+from sursa_inbox.consumers.build import build_digest
+from sursa_inbox.consumers.calls import (
+    Call,
+    Catalog,
+    Done,
+    Ended,
+    Failed,
+    ReadRequest,
+    ReadResult,
+    Reply,
+    Runner,
+)
+from sursa_inbox.consumers.fork_server import ForkServer
+from sursa_inbox.consumers.memory import MB, function_memory, memory_of
+from sursa_inbox.consumers.modules import Imported, combine, find_modules
+from sursa_inbox.consumers.process import Process
+
+IMPORT_SECONDS = 90  # for each module
+FIRST_WAIT_SECONDS = 5  # after which the consumers that have loaded go ahead without the rest
+RETRY_IMPORT_AFTER = timedelta(minutes=5)  # a module may have failed for a passing reason
+RETRY_REIMPORT_AFTER = timedelta(seconds=15)  # one that has imported here before surely has
+
+USABLE_MEMORY = 0.8  # the rest is for what handlers allocate during a call
+NEW_PROCESS_MEMORY = 30 * MB  # about that of a module with a boto3 client
+GROWING_SECONDS = 3  # for so long, an import is expected to take more memory than it has yet
+MOST_PROCESSES = 200  # each takes one of the processor's 1,024 descriptors
+
+
+class ProcessPool:
+    def __init__(self, folder: Path, *, import_seconds: float = IMPORT_SECONDS) -> None:
+        self.folder = folder.resolve()
+        self._server = ForkServer(self.folder)  # first, so that it starts up while the processor does
+        self._import_seconds = import_seconds
+        self._identity = Catalog(build=build_digest(self.folder), loaded_at=clock.now())
+        self._changed = Condition()  # guards all that follows
+        self._imports: dict[str, Imported | None] = dict.fromkeys(find_modules(self.folder))
+        self._to_import = dict.fromkeys(self._imports, clock.now())
+        self._importing: set[str] = set()
+        self._has_imported: set[str] = set()
+        self._no_more_until: dict[str, datetime] = {}  # by consumer, after a further process failed to import
+        self._starting: list[Process] = []
+        self._idle: list[Process] = []  # the longest idle comes first
+        self._busy: list[Process] = []
+        self._waiting: Counter[str] = Counter()
+        self._first_wait_ends: float | None = None
+        self._closed = False
+        self._update_catalog()
+        with self._changed:
+            self._import_due_modules()
+
+    def catalog(self, *, complete: bool = False) -> Catalog:
+        with self._changed:
+            self._import_due_modules()
+            self._first_wait_ends = self._first_wait_ends or time.monotonic() + FIRST_WAIT_SECONDS
+            seconds = None if complete else self._first_wait_ends - time.monotonic()
+            self._changed.wait_for(lambda: not self._importing or self._closed, seconds)
+            return self._catalog
+
+    def reserve(self, consumer: str, seconds: float, *, failed_at: datetime | None = None) -> Runner | None:
+        ends = time.monotonic() + seconds
+        with self._changed:
+            self._import_due_modules()
+            self._waiting[consumer] += 1
+            try:
+                while not self._closed and (spec := self._catalog.specs.get(consumer)):
+                    if process := self._take_idle(consumer, spec.module, failed_at):
+                        return _Runner(process, self._give_back)
+                    self._start_another(consumer, spec.module, failed_at)
+                    if (left := ends - time.monotonic()) <= 0:
+                        break
+                    self._changed.wait(left)
+                return None
+            finally:
+                self._waiting[consumer] -= 1
+
+    def close(self) -> None:
+        """End every process for good. A call in progress fails."""
+        with self._changed:
+            self._closed = True
+            while self._idle:
+                self._idle.pop().stop()
+            self._changed.notify_all()
+        self._server.close()
+
+    def _take_idle(self, consumer: str, module: str, failed_at: datetime | None) -> Process | None:
+        own = [each for each in self._idle if each.serves(consumer, module)]
+        for process in sorted(own, key=lambda each: each.sound_at, reverse=True):
+            if failed_at and process.sound_at <= failed_at:
+                self._stop_idle(process)  # the caller starts another in its place
+                break
+            if process.receive(0) is not None:  # it died while idle, which is no event's fault
+                self._stop_idle(process)
+                continue
+            self._idle.remove(process)
+            self._busy.append(process)
+            process.consumer = consumer
+            return process
+        return None
+
+    def _give_back(self, process: Process, reusable: bool) -> None:
+        if not reusable:
+            process.stop()
+        with self._changed:
+            self._busy.remove(process)
+            self._keep(process, reusable)
+
+    def _keep(self, process: Process, wanted: bool) -> None:
+        if wanted and not self._closed:
+            self._idle.append(process)
+        else:
+            process.stop()
+        self._changed.notify_all()
+
+    def _stop_idle(self, process: Process) -> None:
+        self._idle.remove(process)
+        process.stop()
+
+    def _start_another(self, consumer: str, module: str, failed_at: datetime | None) -> None:
+        if sum(each.consumer == consumer for each in self._starting) >= self._waiting[consumer]:
+            return
+        now, first = clock.now(), not any(each.consumer == consumer for each in self._all())
+        if not first and now < self._no_more_until.get(consumer, now):
+            return
+        if self._make_room(module, essential=first) or first:
+            # The failure may be dated by another machine, whose clock is ahead.
+            started = max(now, failed_at + timedelta.resolution) if failed_at else now
+            Thread(target=self._load, args=(self._add(module, consumer, started),), daemon=True).start()
+
+    def _import_due_modules(self) -> None:
+        for module in [module for module, due in self._to_import.items() if due <= clock.now()]:
+            del self._to_import[module]
+            self._importing.add(module)
+            Thread(target=self._import_module, args=(module,), daemon=True).start()
+
+    def _import_module(self, module: str) -> None:
+        with self._changed:
+            while not self._make_room(module, essential=not self._growing()) and self._growing():
+                self._changed.wait(GROWING_SECONDS / 10)
+            if self._closed:
+                return
+            process = self._add(module, None, clock.now())
+        self._load(process)
+
+    def _add(self, module: str, consumer: str | None, started: datetime) -> Process:
+        if not self._server.running:  # the kernel may pick it when memory runs out
+            self._server.close()
+            self._server = ForkServer(self.folder)
+        self._starting.append(process := Process(self._server, module, consumer, started))
+        return process
+
+    def _load(self, process: Process) -> None:
+        result, module, consumer = process.load(self._import_seconds), process.module, process.consumer
+        with self._changed:
+            self._starting.remove(process)
+            if consumer is None:
+                self._importing.remove(module)
+            if not isinstance(result, Failed):
+                self._imports[module] = result
+                self._has_imported.add(module)
+                self._to_import.pop(module, None)
+            elif consumer and any(each.consumer == consumer for each in self._idle + self._busy):
+                # Perhaps it takes a lock or a port at import. It goes on with the processes that it has.
+                self._no_more_until[consumer] = clock.now() + RETRY_IMPORT_AFTER
+            else:
+                self._imports[module] = result
+                pause = RETRY_REIMPORT_AFTER if module in self._has_imported else RETRY_IMPORT_AFTER
+                if module not in self._importing:
+                    self._to_import[module] = clock.now() + pause
+            self._update_catalog()
+            self._keep(process, wanted=not isinstance(result, Failed) and bool(result))
+
+    def _update_catalog(self) -> None:
+        identity = self._identity
+        self._catalog = replace(combine(self._imports), build=identity.build, loaded_at=identity.loaded_at)
+
+    def _make_room(self, module: str, *, essential: bool) -> bool:
+        """Stop idle processes until another fits. A consumer's only one gives way only to an essential one."""
+        while not self._fits(module):
+            counts = Counter(each.consumer or each.module for each in self._all())
+            spare = [each for each in self._idle if counts[each.consumer or each.module] > 1]
+            if not (candidates := spare or (self._idle if essential else [])):
+                return False
+            self._stop_idle(candidates[0])
+        return True
+
+    def _fits(self, module: str) -> bool:
+        if len(self._all()) >= MOST_PROCESSES:
+            return False
+        if (size := function_memory()) is None:
+            return True
+        used = {each: memory_of(each.pid) for each in self._all()}
+
+        def expected(module: str) -> int:
+            loaded = (used[each] for each in self._idle + self._busy if each.module == module)
+            return max(loaded, default=NEW_PROCESS_MEMORY)
+
+        for each in self._starting:
+            if each.consumer or each in self._growing():
+                used[each] = max(used[each], expected(each.module))
+        fixed = memory_of(os.getpid()) + memory_of(self._server.pid)
+        return fixed + sum(used.values()) + expected(module) <= size * USABLE_MEMORY
+
+    def _growing(self) -> list[Process]:
+        return [each for each in self._starting if time.monotonic() - each.created < GROWING_SECONDS]
+
+    def _all(self) -> list[Process]:
+        return self._starting + self._idle + self._busy
+
+
+class _Runner:
+    def __init__(self, process: Process, give_back: Callable[[Process, bool], None]) -> None:
+        self._process = process
+        self._give_back = give_back
+        self._reusable = True
+        self._released = False
+
+    def start(self, call: Call) -> None:
+        self._reusable = False
+        self._process.send(call)
+
+    def wait(self, seconds: float) -> Reply | ReadRequest | None:
+        message: Ended | Failed | ReadRequest | None = self._process.receive(seconds)
+        if not isinstance(message, Ended):
+            return message
+        self._reusable = message.reusable
+        if isinstance(message.reply, Done):
+            self._process.sound_at = max(self._process.sound_at, clock.now())
+        return message.reply
+
+    def answer(self, result: ReadResult) -> None:
+        self._process.send(result)
+
+    def release(self) -> None:
+        if not self._released:
+            self._released = True
+            self._give_back(self._process, self._reusable)
