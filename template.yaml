@@ -22,6 +22,12 @@ Parameters:
     MinValue: 2
     MaxValue: 1000
     Description: Processors at once. A new account may run 10 functions in all, and the receiver needs some.
+  SchedulerConcurrency:
+    Type: Number
+    Default: 2
+    MinValue: 2
+    MaxValue: 1000
+    Description: Processors at once for retries, backlogs and slow consumers. Each can serve many consumers.
   RequestsPerSecond:
     Type: Number
     Default: 100
@@ -189,7 +195,7 @@ Resources:
       FifoQueue: true
       DeduplicationScope: messageGroup
       FifoThroughputLimit: perMessageGroupId
-      VisibilityTimeout: 720  # six times the processor's timeout
+      VisibilityTimeout: 960  # the processor's timeout and a minute. The sweeper goes past a blocked group.
       SqsManagedSseEnabled: true
       RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 5}
 
@@ -296,7 +302,7 @@ Resources:
     Properties:
       CodeUri: functions/processor
       Handler: processor.handle
-      Timeout: 120
+      Timeout: 900  # a call may take 600 s
       Role: !GetAtt ProcessorRole.Arn
       LoggingConfig: {LogGroup: !Ref ProcessorLogs}
       Events:
@@ -306,6 +312,12 @@ Resources:
             Queue: !GetAtt Queue.Arn
             BatchSize: 10
             ScalingConfig: {MaximumConcurrency: !Ref ProcessorConcurrency}
+        WakeUps:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt WakeQueue.Arn
+            BatchSize: 10
+            ScalingConfig: {MaximumConcurrency: !Ref SchedulerConcurrency}
 
   ProcessorLogs:
     Type: AWS::Logs::LogGroup
@@ -339,7 +351,10 @@ Resources:
                 Resource: !GetAtt ReaderKey.Id
               - Effect: Allow
                 Action: dynamodb:Query
-                Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/open-events"]
+                Resource:
+                  - !GetAtt Table.Arn
+                  - !Sub ${Table.Arn}/index/open-events
+                  - !Sub ${Table.Arn}/index/by-due-time
               - Effect: Allow
                 Action: [s3:GetObject, s3:DeleteObject]
                 Resource: !Sub ${Bodies.Arn}/*
@@ -348,7 +363,10 @@ Resources:
                 Resource: !GetAtt Bodies.Arn
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
-                Resource: !GetAtt Queue.Arn
+                Resource: [!GetAtt Queue.Arn, !GetAtt WakeQueue.Arn]
+              - Effect: Allow
+                Action: sqs:SendMessage*
+                Resource: !GetAtt WakeQueue.Arn
 
   # ---------------------------------------------------------------- sweeper
 
@@ -388,15 +406,15 @@ Resources:
                 Action: dynamodb:Query
                 Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/by-due-time"]
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:Scan, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Scan, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
                 Action: s3:DeleteObject
                 Resource: !Sub ${Bodies.Arn}/*
               - Effect: Allow
                 # SendMessage* is one action in AWS; MiniStack has a second for batches.
-                Action: [sqs:SendMessage*, sqs:GetQueueAttributes]
-                Resource: !GetAtt Queue.Arn
+                Action: sqs:SendMessage*
+                Resource: [!GetAtt Queue.Arn, !GetAtt WakeQueue.Arn]
 
   # ---------------------------------------------------------------- reconciler
 
@@ -532,8 +550,8 @@ Resources:
             Action: s3:ListBucket  # without it, S3 answers a read of a missing body with 403
             Resource: !GetAtt Bodies.Arn
           - Effect: Allow
-            Action: [sqs:SendMessage*, sqs:GetQueueAttributes]
-            Resource: !GetAtt Queue.Arn
+            Action: sqs:SendMessage*
+            Resource: [!GetAtt Queue.Arn, !GetAtt WakeQueue.Arn]
           - Effect: Allow
             Action: secretsmanager:GetSecretValue
             Resource: !GetAtt ReaderKey.Id

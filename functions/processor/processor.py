@@ -1,4 +1,4 @@
-"""The queue calls this with a batch of notices. Your own code goes in consumers/."""
+"""Both queues call this with a batch of messages. Your own code goes in consumers/."""
 
 from datetime import timedelta
 from functools import cache
@@ -7,13 +7,13 @@ from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 from pydantic import TypeAdapter
+from sursa_inbox.consumers.pool import ProcessPool
 
 from sursa_inbox import clock
-from sursa_inbox.aws.queue import read_notice
-from sursa_inbox.consumers.calls import Catalog, Handlers
-from sursa_inbox.consumers.worker import Worker
+from sursa_inbox.aws.wake_queue import read_message
+from sursa_inbox.consumers.calls import Catalog, Processes
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.processing.process import process
+from sursa_inbox.processing.process import describe, process
 
 
 @cache
@@ -22,14 +22,15 @@ def inbox() -> Inbox:
 
 
 @cache
-def handlers() -> Handlers:
-    return Worker(Path(__file__).parent / "consumers")
+def handlers() -> Processes:
+    return ProcessPool(Path(__file__).parent / "consumers")
 
 
 def handle(batch: dict[str, Any], context: LambdaContext) -> Any:
-    if batch.get("describe"):  # the command asks which consumers are deployed
-        return TypeAdapter(Catalog).dump_python(handlers().catalog().printable(), mode="json")
     deadline = clock.now() + timedelta(milliseconds=context.get_remaining_time_in_millis())
-    partitions = filter(None, (read_notice(record["body"]) for record in batch["Records"]))
-    process(inbox(), handlers(), partitions, deadline)
+    processes = handlers()  # first, so that the consumers import while the AWS clients are made
+    if batch.get("describe"):  # the command asks which consumers are deployed
+        return TypeAdapter(Catalog).dump_python(describe(inbox(), processes, deadline), mode="json")
+    messages = list(filter(None, (read_message(record["body"]) for record in batch["Records"])))
+    process(inbox(), processes, messages, deadline)
     return None

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from sursa_inbox.processing import backlog
+from sursa_inbox.processing import listing
 from sursa_inbox_tools.simulator import Response
 
 MINUTE = timedelta(minutes=1)
@@ -28,7 +28,7 @@ def failure(world, object_id="c1"):
 
 @pytest.mark.parametrize("portion", [2, 90])
 def test_a_burst_in_any_order_is_one_call_with_the_current_state(world, calls, monkeypatch, portion):
-    monkeypatch.setattr(backlog, "PORTION", portion)
+    monkeypatch.setattr(listing, "PORTION", portion)
     events = [change(world) for _ in range(6)]
     for event in events[:0:-1]:
         world.post(event)

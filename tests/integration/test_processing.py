@@ -6,7 +6,7 @@ import pytest
 from sursa_inbox import GiveUp, RetryLater
 from sursa_inbox.consumers.calls import Failed
 from sursa_inbox.model.lane import BlockReason
-from sursa_inbox.processing import backlog
+from sursa_inbox.processing import listing
 from sursa_inbox.storage.event_rows import DueCategory
 from tests.support.crashes import at_every_call
 from tests.support.world import Hang, Killed, aws_error, ids
@@ -113,7 +113,7 @@ def test_late_update_does_not_undo_an_archive(world):
 
 @pytest.mark.parametrize("portion", [2, 90])
 def test_events_of_one_second_run_in_sequence_order(world, monkeypatch, portion):
-    monkeypatch.setattr(backlog, "PORTION", portion)
+    monkeypatch.setattr(listing, "PORTION", portion)
     app, events = world.consumer(), [world.event(gap=n % 4 == 0) for n in range(12)]
     world.deliver(*reversed(events))
     assert (app.done, set(app.orders)) == (ids(*events), {"next"})

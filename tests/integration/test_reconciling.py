@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from sursa_inbox.errors import AssumptionError, SursaRefused, SursaUnavailable
-from sursa_inbox.processing import backlog
+from sursa_inbox.processing import listing
 from sursa_inbox_tools.simulator import Response
 from tests.support.crashes import at_every_call
 from tests.support.world import ids
@@ -288,7 +288,7 @@ def test_a_sync_does_not_make_a_held_event_run(world, app):
 
 
 def test_a_sync_that_waits_behind_many_held_events_is_not_lost(world, app, monkeypatch):
-    monkeypatch.setattr(backlog, "PORTION", 2)
+    monkeypatch.setattr(listing, "PORTION", 2)
     calls = world.mirror()
     events = [world.event() for _ in range(5)]
     world.cli("pause", "mirror", "--yes")
@@ -305,7 +305,7 @@ def test_a_sync_that_waits_behind_many_held_events_is_not_lost(world, app, monke
 def test_a_delivery_during_an_object_pass_does_not_overtake_the_held_events_that_it_passed(
     world, app, monkeypatch
 ):
-    monkeypatch.setattr(backlog, "PORTION", 2)
+    monkeypatch.setattr(listing, "PORTION", 2)
     events = [world.event() for _ in range(5)]
     hold_the_newest(world, 4)
     app.on(events[0], lambda: world.post(world.event()))

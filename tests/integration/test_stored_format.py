@@ -12,6 +12,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+from sursa_inbox.storage.breakers import Breaker
 
 from sursa_inbox.model.command import Action, Command
 from sursa_inbox.model.connection import Connection, Endpoint
@@ -22,7 +23,6 @@ from sursa_inbox.model.rotation import Attempt, Retirement, Rotated, Rotation
 from sursa_inbox.model.scope import Scope
 from sursa_inbox.model.stored_event import Failure, Outcome, Result, Source, State, StoredEvent
 from sursa_inbox.model.window import Gap, Progress, Window
-from sursa_inbox.storage.breakers import Breaker
 from sursa_inbox.storage.mirrors import has_worked
 from sursa_inbox_tools.dev.functions import queue_batch
 from sursa_inbox_tools.simulator import sign

@@ -10,23 +10,26 @@ from typing import TYPE_CHECKING, Self
 from sursa_inbox.aws.clients import Clients
 from sursa_inbox.aws.queue import Queue
 from sursa_inbox.aws.secrets import CachedSecret, Secret
+from sursa_inbox.aws.wake_queue import WakeQueue
 from sursa_inbox.errors import InboxError
-from sursa_inbox.storage.breakers import Breakers
+from sursa_inbox.storage.consumer_states import ConsumerStates
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.flags import FlagsRow
 from sursa_inbox.storage.history import History
-from sursa_inbox.storage.mirrors import Mirrors
 from sursa_inbox.storage.objects import Objects
 from sursa_inbox.storage.pauses import Pauses
 from sursa_inbox.storage.table import Table
 from sursa_inbox.telemetry import Measure, measure
 
 if TYPE_CHECKING:
+    from sursa_inbox.storage.deployments import Deployments
     from sursa_inbox.storage.jobs import Jobs
     from sursa_inbox.storage.lanes import Lanes
+    from sursa_inbox.storage.mirrors import Mirrors
     from sursa_inbox.storage.receipts import Receipts
     from sursa_inbox.storage.setup import Setup
+    from sursa_inbox.storage.work_index import WorkIndex
 
 
 @dataclass(frozen=True)
@@ -63,11 +66,11 @@ class Inbox:
         self.due_index = DueIndex(self.table)
         self.flags = FlagsRow(self.table)
         self.pauses = Pauses(self.flags)
-        self.breakers = Breakers(self.flags)
-        self.mirrors = Mirrors(self.flags)
+        self.consumer_states = ConsumerStates(self.flags)
         self.objects = Objects(self.table)
         self.measure: Measure = partial(measure, resources.stack)
         self.queue = Queue(clients, resources.queue)
+        self.wake_queue = WakeQueue(clients, resources.wake_queue)
         self.signing_secret = Secret(clients, resources.signing_secret)
         self.cached_signing_secret = CachedSecret(self.signing_secret)
         self.admin_key = Secret(clients, resources.admin_key)
@@ -103,3 +106,21 @@ class Inbox:
         from sursa_inbox.storage.lanes import Lanes
 
         return Lanes(self.table)
+
+    @cached_property
+    def work_index(self) -> "WorkIndex":
+        from sursa_inbox.storage.work_index import WorkIndex
+
+        return WorkIndex(self.due_index)
+
+    @cached_property
+    def deployments(self) -> "Deployments":
+        from sursa_inbox.storage.deployments import Deployments
+
+        return Deployments(self.flags)
+
+    @cached_property
+    def mirrors(self) -> "Mirrors":
+        from sursa_inbox.storage.mirrors import Mirrors
+
+        return Mirrors(self.flags)

@@ -63,16 +63,18 @@ def daily_pass(inbox: Inbox) -> DailyPass:
 
 
 def job_runner(inbox: Inbox) -> JobRunner:
-    return JobRunner(inbox.jobs, inbox.lanes, inbox.events, inbox.queue)
+    return JobRunner(inbox.jobs, inbox.lanes, inbox.events, inbox.queue, inbox.wake_queue)
 
 
 def sweeper(inbox: Inbox) -> Sweeper:
     return Sweeper(
         inbox.due_index,
+        inbox.work_index,
         inbox.events,
         inbox.lanes,
+        inbox.flags,
         inbox.queue,
-        inbox.pauses,
+        inbox.wake_queue,
         inbox.setup,
         job_runner(inbox),
         inbox.measure,

@@ -8,7 +8,7 @@ from sursa_inbox.errors import InboxError
 from sursa_inbox.model.command import Action
 from sursa_inbox.model.keys import object_key
 from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.replay import oldest_first
+from sursa_inbox.model.order import oldest_first
 from sursa_inbox.model.stored_event import OPEN, UNLOADED, StoredEvent
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.selection import find_event

@@ -21,8 +21,8 @@ def send_command(
 ) -> Command:
     command = Command(new_id(action), action, events)
     leave_command(stack.inbox.lanes, partition, consumer, command)
-    with suppress(*AWS_ERRORS):  # the lane is due, so the sweeper makes up for a lost notice
-        stack.inbox.queue.notify(partition)
+    with suppress(*AWS_ERRORS):  # the lane is due, so the sweeper makes up for a lost wake-up
+        stack.inbox.wake_queue.wake(consumer, [partition])
     return command
 
 

@@ -10,6 +10,7 @@ from sursa_inbox.model import replay as rules
 from sursa_inbox.model.command import Action, Command
 from sursa_inbox.model.job import Job, Task
 from sursa_inbox.model.keys import object_name
+from sursa_inbox.model.order import oldest_first
 from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox_tools.operations import jobs
@@ -124,7 +125,7 @@ def _plan(
     refusals: list[str] = []
     chosen = 0
     for number, partition in enumerate(sorted(by_object), 1):
-        ids = [event.id for event in rules.oldest_first(by_object[partition])]
+        ids = [event.id for event in oldest_first(by_object[partition])]
         if spec.late == "deliver":
             batches = (tuple(ids[at : at + EVENTS_PER_TASK]) for at in range(0, len(ids), EVENTS_PER_TASK))
             tasks += [Task(partition, batch, len(batch)) for batch in batches]

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from sursa_inbox.scheduling.pauses import wake
 from sursa_inbox_tools.operations.backlog import waiting_by_lane
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.stack_lookup import Stack
@@ -32,9 +31,9 @@ def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | N
 
 def apply(plan: Plan) -> None:
     clear_pause_and_breaker(plan.stack, plan.consumer)
-    wake(plan.stack.inbox.due_index, plan.stack.inbox.queue, plan.consumer)
+    plan.stack.inbox.wake_queue.wake(plan.consumer)
 
 
 def clear_pause_and_breaker(stack: Stack, consumer: str) -> None:
     stack.inbox.pauses.resume(consumer)
-    stack.inbox.breakers.close(consumer)
+    stack.inbox.consumer_states.reset(consumer)

@@ -12,7 +12,7 @@ from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.keys import stamp
 from sursa_inbox.model.stored_event import UNLOADED, Source
-from sursa_inbox.storage.breakers import breaker_in
+from sursa_inbox.storage.consumer_states import state_in
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.pauses import paused_in
 from sursa_inbox_tools.operations import blind_spans
@@ -61,7 +61,7 @@ def _overdue_since(inbox: Inbox) -> str | None:
     last = stamp(clock.now() - OVERDUE)
     firsts = (
         next(inbox.due_index.list(category, last=last, page=1), None)
-        for category in (DueCategory.EVENTS, DueCategory.LANES)
+        for category in (DueCategory.EVENTS, DueCategory.UNLOADED)
     )
     return min((moment(datetime.fromisoformat(each.due)) for each in firsts if each), default=None)
 
@@ -109,10 +109,10 @@ def _consumers(inbox: Inbox, catalog: Catalog) -> list[View]:
     def state(name: str) -> str:
         if name not in catalog.specs:
             return "not loaded" if catalog.broken or name == UNLOADED else "removed"
-        breaker_open_until = breaker_in(flags, name).open_until
+        state = state_in(flags, name)
         if name in paused_in(flags):
             return "paused"
-        return "resting" if breaker_open_until and breaker_open_until > clock.now() else "running"
+        return "resting" if state.breaker_open or state.is_held(clock.now()) else "running"
 
     return [
         {"name": name, "state": state(name), "exact": tallies[name]["lanes"] <= COUNTED_LANES}

@@ -8,10 +8,10 @@ from itertools import islice
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.lane import BlockReason, Lane
 from sursa_inbox.storage.event_rows import DueCategory
-from sursa_inbox.storage.lanes import PREFIX
+from sursa_inbox.storage.lanes import FORMAT_1_CATEGORIES, PREFIX
 from sursa_inbox_tools.wording import count
 
-LANE_CATEGORIES = (DueCategory.PARKED, DueCategory.LANES, DueCategory.PAUSED)
+LANE_CATEGORIES = (*FORMAT_1_CATEGORIES, DueCategory.WORK, DueCategory.UNLOADED)
 
 
 def state_of(lane: Lane) -> str:

@@ -1,7 +1,7 @@
 """Notices. Each says only "look at this object"; the table says what to do there."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from secrets import token_hex
 
 from sursa_inbox import clock
@@ -21,36 +21,27 @@ class Queue:
     def notify(self, partition: str) -> None:
         self._clients["sqs"].send_message(QueueUrl=self._url, **_message(partition))
 
-    def length(self) -> int:
-        """About how many notices no processor has taken yet."""
-        name = "ApproximateNumberOfMessages"
-        reply = self._clients["sqs"].get_queue_attributes(QueueUrl=self._url, AttributeNames=[name])
-        return int(reply["Attributes"][name])
-
     def notify_all(self, partitions: Iterable[str]) -> None:
-        unique = list(dict.fromkeys(partitions))
-        for start in range(0, len(unique), 10):
-            entries = [{"Id": str(n), **_message(p)} for n, p in enumerate(unique[start : start + 10])]
-            for attempt in range(BATCH_TRIES):
-                reply = self._clients["sqs"].send_message_batch(QueueUrl=self._url, Entries=entries)
-                failed = {entry["Id"] for entry in reply.get("Failed", ())}
-                if not (entries := [entry for entry in entries if entry["Id"] in failed]):
-                    break
-                clock.sleep(0.05 * 2**attempt)
-            else:
-                raise InboxError("SQS keeps refusing some notices. The sweeper will send them again.")
+        send_all(self._clients, self._url, [_message(partition) for partition in dict.fromkeys(partitions)])
+
+
+def send_all(clients: Clients, url: str, messages: Sequence[Mapping[str, object]]) -> None:
+    for start in range(0, len(messages), 10):
+        entries = [
+            {"Id": str(number), **message} for number, message in enumerate(messages[start : start + 10])
+        ]
+        for attempt in range(BATCH_TRIES):
+            reply = clients["sqs"].send_message_batch(QueueUrl=url, Entries=entries)
+            failed = {entry["Id"] for entry in reply.get("Failed", ())}
+            if not (entries := [entry for entry in entries if entry["Id"] in failed]):
+                break
+            clock.sleep(0.05 * 2**attempt)
+        else:
+            raise InboxError("SQS keeps refusing some notices. The sweeper will send them again.")
 
 
 def notice(partition: str) -> str:
     return json.dumps({"v": 1, "object": partition})
-
-
-def read_notice(body: str) -> str | None:
-    try:
-        partition = json.loads(body)["object"]
-    except (ValueError, KeyError, TypeError):
-        return None
-    return partition if isinstance(partition, str) else None
 
 
 def _message(partition: str) -> dict[str, str]:

@@ -26,6 +26,10 @@ class Command:
     events: tuple[str, ...] = ()  # it names its events, so that it cannot strike another one later
 
     @property
+    def is_of_a_job(self) -> bool:
+        return "/" in self.id
+
+    @property
     def name(self) -> str:
         """The same for all the commands of one job."""
         return self.id.partition("/")[0]

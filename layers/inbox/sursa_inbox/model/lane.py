@@ -8,9 +8,10 @@ from typing import Self
 from sursa_inbox.errors import Busy
 from sursa_inbox.model.absence import Sighting
 from sursa_inbox.model.command import Action, Command
-from sursa_inbox.model.order import Order, Position, advance, compare
+from sursa_inbox.model.lease import Leasable
+from sursa_inbox.model.order import Order, OrderKey, Position, advance, compare, sort_key
 from sursa_inbox.model.spec import Late
-from sursa_inbox.model.stored_event import CORRECTION, Failure, Outcome, Result, StoredEvent
+from sursa_inbox.model.stored_event import CORRECTION, Failure, Outcome, Result, Source, StoredEvent
 
 # These keep a lane within DynamoDB's item size.
 REMEMBERED_ATTEMPTS = 8
@@ -19,17 +20,29 @@ REMEMBERED_RESULTS = 8
 REMEMBERED_COMMANDS = 16
 REMEMBERED_SKIPS = 100
 
-IMPORT_RETRY = timedelta(minutes=5)  # while a module does not import
+# An attempt is stored as this failure before its handler starts, so that a crash counts as one.
+DIED = "The processor died, or lost its connection to the table, during this attempt."
 
 
 class BlockReason(StrEnum):
     RETRYING = "retrying"
     PARKED = "parked"
-    BREAKER_OPEN = "resting"
-    POSTPONED = "postponed"  # the processor had no time left
-    PAUSED = "paused"
-    NOT_LOADED = "not-loaded"
     CONFIRMING = "confirming"  # the object looks gone, and the feed may yet explain that
+    NOT_LOADED = "not-loaded"
+    # Only format 1 has these three. They are now the consumer's state, and such a lane is read as unblocked.
+    BREAKER_OPEN = "resting"
+    POSTPONED = "postponed"
+    PAUSED = "paused"
+
+
+class WorkKind(StrEnum):
+    """What a lane waits for. The index lists each consumer's lanes by kind, then by due time."""
+
+    COMMAND = "command"  # an operator's command or a tie correction, which a pause does not hold back
+    LIVE = "live"  # a first attempt
+    RETRY = "retry"
+    BULK = "bulk"  # a job's work, which gives way to the others
+    PARKED = "parked"  # a person
 
 
 @dataclass(frozen=True)
@@ -81,7 +94,7 @@ class Finished:
 
 
 @dataclass(frozen=True)
-class Lane:
+class Lane(Leasable):
     partition: str
     consumer: str
     late: Late | None = None
@@ -91,23 +104,36 @@ class Lane:
     backlog_from: datetime | None = None  # no event older than this waits for the lane; None: none waits
     stuck_since: datetime | None = None
     block: Block | None = None
-    catalog: str | None = None  # on the lane of unloaded modules: the consumers that have seen its backlog
+    catalog: str | None = (
+        None  # on the lane of unloaded modules: the deployment that its backlog was offered to
+    )
     commands: tuple[Command, ...] = ()
     applied: tuple[str, ...] = ()  # the ids of the last commands, so that one sent twice is carried out once
     skipped: tuple[str, ...] = ()  # the events that an operator has skipped, which may outlive their rows
     mirror: bool = False
     gone: bool = False  # the consumer was last told that the object is gone
     sighting: Sighting | None = None
+    synced_at: datetime | None = None  # when a mirror's last successful call started
+    backlog_to: OrderKey | None = None  # no newer event waits for the lane
+    generation: int = 0  # counts the changes to the backlog other than a newer event at its end
+    ready_at: datetime | None = None  # its place in the consumer's queue
+    bulk: bool = False
     version: str = field(default="", compare=False)
-    due_at: datetime | None = field(default=None, compare=False)  # as stored, where the sweeper moves it
+
+    def is_idle(self, now: datetime) -> bool:
+        return self.backlog_from is None and not self.commands and not self.is_leased(now)
 
     def can_drain(self, now: datetime) -> bool:
-        if self.backlog_from is None:
+        if self.backlog_from is None or self.is_leased(now):
             return False
         return self.block is None or (self.block.until is not None and self.block.until <= now)
 
-    def holds_back(self, event: StoredEvent) -> bool:
-        return self.backlog_from is not None and self.backlog_from <= event.created_at
+    def has_only_grown_since(self, read: Self) -> bool:
+        """Whether a decision made on `read` still holds: at most, newer events have joined the backlog."""
+        return self.with_growth_of(read) == read
+
+    def with_growth_of(self, other: Self) -> Self:
+        return replace(self, backlog_to=other.backlog_to, bulk=other.bulk)
 
     def correction(self) -> str | None:
         """The event to run again, if a tie ended on the wrong one and nothing newer is on its way."""
@@ -115,15 +141,20 @@ class Lane:
             return None
         return self.position.true_newest()
 
-    def due(self, now: datetime) -> datetime | None:
-        """When the processor should next look at this lane."""
+    def work(self, now: datetime) -> tuple[WorkKind, datetime] | None:
+        """What the lane waits for, and when that is due. For a parked lane, since when it has waited."""
         if self.commands or self.correction():
-            return now
-        if self.backlog_from is None:
+            kind, due = WorkKind.COMMAND, now
+        elif self.backlog_from is None:
             return None
-        if self.block is None:
-            return now
-        return now + IMPORT_RETRY if self.block.reason is BlockReason.NOT_LOADED else self.block.until
+        elif self.block and self.block.until is None:
+            return WorkKind.PARKED, self.stuck_since or now
+        elif self.block and self.block.until:
+            kind, due = WorkKind.RETRY, self.block.until
+        else:
+            kind = WorkKind.BULK if self.bulk else WorkKind.RETRY if self.attempts else WorkKind.LIVE
+            due = self.ready_at or self.stuck_since or now
+        return kind, max(due, self.lease_ends or due)
 
     def judge(self, event: StoredEvent, late: Late, retention: timedelta) -> Order | Outcome:
         """The order in which to hand the event over, or its outcome if it is not to run."""
@@ -138,20 +169,48 @@ class Lane:
             return Outcome.EXPIRED
         return Outcome.LATE if order is Order.LATE and late == "skip" else order
 
-    def with_backlog(self, start: datetime, now: datetime) -> Self:
-        oldest = min(start, self.backlog_from or start)
-        return replace(self, backlog_from=oldest, stuck_since=self.stuck_since or now)
+    def is_rewound_by(self, event: StoredEvent) -> bool:
+        """Whether this is a rerun of an event that is older than the position."""
+        position = self.position
+        older = position is not None and event.created_at < position.at and event.id not in position.handled
+        return older and self.consumer in event.reruns
 
-    def drained_to(self, event: StoredEvent) -> Self:
-        """Every older event of the backlog has its outcome."""
-        newest = max(event.created_at, self.backlog_from or event.created_at)
-        return replace(self, backlog_from=newest, block=None)
+    def with_waiting(self, event: StoredEvent, now: datetime) -> Self:
+        """The event joins the backlog. This always changes the lane, so that a pass under way learns of it."""
+        key, last = event.order_key, self.backlog_to
+        if self.backlog_from is None:
+            started = replace(self, backlog_from=event.created_at, backlog_to=key, stuck_since=now)
+            return replace(started, ready_at=event.received_at, bulk=event.source is Source.SYNC)
+        lane = replace(self, bulk=self.bulk and event.source is Source.SYNC)
+        if last and sort_key(key, 0)[:-1] > sort_key(last, 0)[:-1]:
+            return replace(lane, backlog_to=key)
+        goes_first = event.created_at <= self.backlog_from and self.block and self.block.event != event.id
+        return replace(lane.with_backlog(event.created_at, now), block=None if goes_first else self.block)
+
+    def with_backlog(self, start: datetime, now: datetime) -> Self:
+        """Events from `start` on may wait, in any place among those that did before."""
+        end = max(start, now, self.backlog_to.created_at if self.backlog_to else now)
+        return replace(
+            self,
+            backlog_from=min(start, self.backlog_from or start),
+            backlog_to=OrderKey("", end),
+            generation=self.generation + 1,
+            stuck_since=self.stuck_since or now,
+            ready_at=self.ready_at or now,
+        )
+
+    def drained_to(self, start: datetime, now: datetime) -> Self:
+        """No event older than `start` waits any longer. The lane goes to the back of its consumer's queue."""
+        if self.backlog_from is None:
+            return self
+        return replace(self, backlog_from=max(start, self.backlog_from), block=None, ready_at=now)
 
     def blocked(self, event: StoredEvent, block: Block, now: datetime) -> Self:
-        return replace(self.with_backlog(event.created_at, now), block=block)
+        return replace(self.with_waiting(event, now) if self.backlog_from is None else self, block=block)
 
     def cleared(self) -> Self:
-        return replace(self, backlog_from=None, stuck_since=None, block=None, attempts={}, catalog=None)
+        lane = replace(self, backlog_from=None, backlog_to=None, stuck_since=None, ready_at=None, bulk=False)
+        return replace(lane.released(), block=None, attempts={}, catalog=None)
 
     def with_attempts(self, event: str, attempts: Attempts | None) -> Self:
         others = [pair for pair in self.attempts.items() if pair[0] != event][1 - REMEMBERED_ATTEMPTS :]
@@ -161,10 +220,8 @@ class Lane:
         return replace(self, position=self.position.with_sequence(event.order_key)) if self.position else self
 
     def ran(self, event: StoredEvent, order: Order, late: Late) -> Self:
-        older = self.position and event.created_at < self.position.at and self.consumer in event.reruns
-        return replace(
-            self, late=late, position=advance(self.position, event.order_key, Order.LATE if older else order)
-        )
+        order = Order.LATE if self.is_rewound_by(event) else order
+        return replace(self, late=late, position=advance(self.position, event.order_key, order))
 
     def passed(self, event: str) -> Self:
         """`event` will not run. If a tie was to end on it, the tie stays as it is."""

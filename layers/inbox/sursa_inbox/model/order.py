@@ -1,12 +1,14 @@
 """Where an event stands against what a consumer has already handled on its object."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Self
+from typing import Protocol, Self, TypeVar
 
 # Further apart than this, sequences prove nothing: an endpoint that is registered anew starts again at 1.
 SEQUENCE_REACH = timedelta(minutes=5)
+LARGEST_CLOCK_SLIP = timedelta(seconds=10)  # past this, a sequence that halves has started again
 REMEMBERED_TIES = 1000  # keeps a lane within DynamoDB's item size
 
 
@@ -82,3 +84,33 @@ def sort_key(event: OrderKey, rank: int) -> tuple[datetime, bool, int, str]:
     """Oldest first. Within an instant: by sequence, then those from the feed by `rank` in its listing."""
     unsequenced = event.sequence is None
     return event.created_at, unsequenced, rank if event.sequence is None else event.sequence, event.id
+
+
+class _Ranked(Protocol):
+    @property
+    def order_key(self) -> OrderKey: ...
+
+    @property
+    def rank(self) -> int: ...
+
+
+R = TypeVar("R", bound=_Ranked)
+
+
+def oldest_first(events: Iterable[R]) -> list[R]:
+    """By time, except where close events have sequences that say otherwise."""
+    ordered: list[R] = []
+    for event in sorted(events, key=lambda each: sort_key(each.order_key, each.rank)):
+        place = len(ordered)
+        while place and _came_first(event.order_key, dated_earlier=ordered[place - 1].order_key):
+            place -= 1
+        ordered.insert(place, event)
+    return ordered
+
+
+def _came_first(event: OrderKey, dated_earlier: OrderKey) -> bool:
+    if event.sequence is None or dated_earlier.sequence is None or event.sequence >= dated_earlier.sequence:
+        return False
+    gap = event.created_at - dated_earlier.created_at
+    restarted = gap > LARGEST_CLOCK_SLIP and event.sequence * 2 < dated_earlier.sequence
+    return gap <= SEQUENCE_REACH and not restarted

@@ -1,10 +1,10 @@
 """Which events a replay runs."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.order import sort_key
+from sursa_inbox.model.order import oldest_first
 from sursa_inbox.model.stored_event import OPEN, Source, State, StoredEvent
 
 
@@ -23,10 +23,6 @@ def why_not_replayable(record: StoredEvent, consumer: str) -> str | None:
     if record.erased:
         return "it was erased"
     return f"it has yet to run in {consumer}" if record.awaits(consumer) else None
-
-
-def oldest_first(records: Iterable[StoredEvent]) -> list[StoredEvent]:
-    return sorted(records, key=lambda record: sort_key(record.order_key, record.rank))
 
 
 def through_newest(

@@ -9,10 +9,7 @@ JITTER = 0.2
 NOTICE_GRACE = timedelta(minutes=1)  # a notice has this long to do its work before the sweeper sends another
 FIRST_REMINDER = timedelta(minutes=5)
 LONGEST_REMINDER = timedelta(hours=1)
-
-BREAKER_THRESHOLD = 10
-BREAKER_OPEN_FOR = timedelta(minutes=2)
-LONGEST_SPREAD = timedelta(minutes=15)
+IMPORT_RETRY = timedelta(minutes=5)  # between reminders of events that are kept for a module
 
 
 def after_failure(failures: int, retry_for: timedelta, now: datetime, jitter: float) -> datetime | None:
@@ -33,8 +30,3 @@ def _backoff(failures: int) -> timedelta:
 def next_reminder(notices: int, now: datetime) -> datetime:
     """The due time after the sweeper has sent a notice, having sent `notices` before."""
     return now + min(FIRST_REMINDER * (1 << min(notices, 10)), LONGEST_REMINDER)
-
-
-def after_breaker(breaker_open_until: datetime, waited: timedelta, jitter: float) -> datetime:
-    """The retry time of a lane behind an open breaker. A longer outage has more lanes, so they spread wider."""
-    return breaker_open_until + min(waited, LONGEST_SPREAD) * jitter

@@ -9,6 +9,7 @@ from sursa_inbox.model.masks import best_mask
 
 Late = Literal["skip", "deliver"]
 
+LONGEST_PROMPT_TIMEOUT = 90
 DEFAULT_CONCURRENCY = 5
 MOST_CONSUMERS = 50  # an event's row holds a result for each, and every event is read with the list of them
 
@@ -22,6 +23,11 @@ class Spec:
     retry_for: timedelta
     mirrors: str | None = None  # a mirror's object type
     module: str = ""  # whose import declares it
+
+    @property
+    def may_be_prompt(self) -> bool:
+        """Whether the object pass may call it. Otherwise all its calls are made by its own pass."""
+        return self.timeout <= LONGEST_PROMPT_TIMEOUT
 
     def takes(self, event_type: str, partition: str) -> bool:
         if self.mirrors:

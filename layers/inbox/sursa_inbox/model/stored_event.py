@@ -126,6 +126,12 @@ class StoredEvent:
         state = State.WAIT if waiting else State.CLOSED
         return replace(self.with_results(results), offered=offered, waiting=waiting, state=state)
 
+    def offered_again(self) -> Self:
+        """It was kept for a module that had not imported, and the consumers have changed since."""
+        return (
+            replace(self, state=State.NEW) if self.state is State.WAIT and UNLOADED in self.waiting else self
+        )
+
     def finished_by(self, consumer: str, result: Result) -> Self:
         """A consumer that it waited for has a result. It closes with the last of them."""
         if consumer not in self.waiting:

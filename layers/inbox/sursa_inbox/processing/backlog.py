@@ -1,62 +1,206 @@
-"""An object's open events, oldest first, read a portion at a time."""
+"""One lane's waiting events, as its consumer's pass works through them."""
 
-from collections.abc import Callable, Iterator
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import takewhile
+from uuid import uuid4
 
-from sursa_inbox.model.order import sort_key
-from sursa_inbox.model.stored_event import State
-from sursa_inbox.storage.events import Events, OpenEvent
+from sursa_inbox import clock
+from sursa_inbox.model.decision import Circumstances
+from sursa_inbox.model.deployment import Deployment
+from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.order import oldest_first
+from sursa_inbox.model.spec import Spec
+from sursa_inbox.model.stored_event import CORRECTION, Result, State, StoredEvent, event_sort
+from sursa_inbox.processing.call import Permit
+from sursa_inbox.processing.commands import Commands, log_refusal
+from sursa_inbox.processing.invocation import Invocation
+from sursa_inbox.processing.listing import first_portion
+from sursa_inbox.processing.object_pass import ObjectPass
+from sursa_inbox.processing.step import Step
+from sursa_inbox.storage import event_rows
+from sursa_inbox.storage.consumer_states import state_in
+from sursa_inbox.storage.events import OpenEvent
+from sursa_inbox.storage.table import ConditionFailed
 
-PORTION = 90  # a little under one page of the index, so that the instant at its end is usually whole
+WAIT_FOR_PROCESS = timedelta(seconds=90)
+DISPATCH_FOR = timedelta(seconds=5)
 
 
-def portions(
-    events: Events, partition: str, waiting_from: Callable[[], datetime | None]
-) -> Iterator[list[OpenEvent]]:
-    """The new events, merged with the waiting ones from `waiting_from()` on, if that is not None."""
-    start: datetime | None = None
-    early: list[OpenEvent] = []  # held events that nothing newer forces, so they wait for the reconciler
-    while True:
-        # Waiting events first: a delivery can make one new again, and it must not slip between the reads.
-        pages = []
-        if oldest := waiting_from():
-            pages.append(_whole_instants(events.open(partition, State.WAIT, max(oldest, start or oldest))))
-        pages.append(_whole_instants(events.open(partition, State.NEW, start)))
-        start = min((end for _, end in pages if end), default=None)
-        by_id = {entry.order_key.id: entry for entries, _ in pages for entry in entries}
-        portion = [entry for entry in by_id.values() if start is None or entry.order_key.created_at < start]
-        portion.sort(key=lambda entry: sort_key(entry.order_key, entry.rank))
+@dataclass
+class Backlog:
+    invocation: Invocation
+    lane: Lane
+    pending: list[OpenEvent] = field(default_factory=list)  # empty once there is no more to do for now
+    progressed: bool = False
+    called: bool = False  # in the last `advance`
+    _listed: Lane | None = None  # the lane as it was when `pending` was listed
+    _rest_from: datetime | None = None  # the earliest event that may wait beyond `pending`
+    _synced: bool = False
 
-        if early:  # no event may pass them, but a lane may still be waiting on a sync request
-            portion = [entry for entry in portion if entry.is_sync_request]
-        elif any(entry.state is State.HELD for entry in portion):
-            newest = _newest_released(events, partition, waiting_from())
-            early = [
-                e
-                for e in portion
-                if e.state is State.HELD and not (newest and e.order_key.created_at < newest)
-            ]
-            portion = [entry for entry in portion if entry not in early]
-        yield portion
-        if start is None:
+    def open(self, deployment: Deployment) -> None:
+        """Carry out the lane's commands, and list what is next."""
+        read = self.lane = self.invocation.inbox.lanes.get(self.lane.partition, self.lane.consumer)
+        if read.is_leased(clock.now()):
+            return
+        self.lane = Commands(self.invocation, deployment, read).carry_out()
+        self.progressed = self.lane != read
+        spec = deployment.specs.get(read.consumer)
+        # A job's lane goes back into the queue, behind live work.
+        if spec and self.lane.can_drain(clock.now()) and not (self.progressed and self.lane.bulk):
+            self._list(spec)
+
+    def advance(self, spec: Spec, permit: Permit, *, probe: bool) -> None:
+        """Make at most one call, and finish the events before and after it that need none."""
+        self.called = False
+        while self.pending and self._is_as_listed() and self.invocation.has_time_for():
+            read_at = clock.now()
+            event, flags = self.invocation.inbox.flags.read_with(self._key(self.pending[0].order_key.id))
+            if event is None or spec.name not in event.waiting:
+                self._pop()
+                continue
+            if (newest_is_lost := self._pin_newest(spec, event)) is None:
+                break
+            deployment = self.invocation.deployment(flags)
+            may_call = (
+                not self.called
+                and state_in(flags, spec.name).allows_call(clock.now(), probe=probe)
+                and deployment.specs.get(spec.name) == spec
+                and self.invocation.can_call(spec, deployment)
+            )
+            given = Circumstances(
+                clock.now(), self.invocation.inbox.retention, may_call, self._synced, newest_is_lost
+            )
+            event = self.invocation.inbox.events.with_body(event) if may_call else event
+            stepped = Step(
+                self.invocation,
+                spec,
+                self.lane,
+                event,
+                flags,
+                read_at,
+                given,
+                self._oldest(),
+                WAIT_FOR_PROCESS,
+                probe=probe,
+                permit=permit,
+            ).take()
+            self.progressed |= stepped.called or stepped.lane.block != self.lane.block
+            self.lane, self.called = stepped.lane, self.called or stepped.called
+            if stepped.result is None:
+                if self.called and not stepped.called:
+                    return  # the next event needs a call of its own
+                break
+            self._settle(event, stepped.result)
+            self._pop()
+            if stepped.called and spec.mirrors:
+                self._synced = True
+            elif stepped.called and self.pending:
+                return
+        else:
+            self._clear_if_drained()
+        self.pending = []
+
+    def _list(self, spec: Spec) -> None:
+        """A pass may be moving events from new to waiting, and a delivery may move one back. So the new ones
+        are read before and after the waiting ones. One that slips past all three reads has changed the lane.
+        """
+        inbox, lane = self.invocation.inbox, self.lane
+        ahead = self._undispatched(spec)
+        waiting = inbox.events.open(lane.partition, State.WAIT, lane.backlog_from)
+        listing = first_portion(entry for entry in waiting if spec.name in entry.waiting)
+        ahead += self._undispatched(spec) if listing.entries else []
+
+        events = (entry.order_key.created_at for entry in listing.entries if not entry.is_sync_request)
+        newest = max(events, default=None)
+        ahead = [
+            each
+            for each in ahead
+            if each.state is State.NEW or (newest and each.order_key.created_at < newest)
+        ]
+        self.pending = list(takewhile(lambda each: each not in ahead, oldest_first(ahead + listing.entries)))
+        later = [each.order_key.created_at for each in ahead + listing.entries if each not in self.pending]
+        self._listed, self._rest_from = lane, min(filter(None, [*later, listing.rest_from]), default=None)
+        if self.pending:
+            return
+        if ahead:
+            ObjectPass(self.invocation, lane.partition, calls=False).run(clock.now() + DISPATCH_FOR, newest)
+            self.progressed = True
+        self._clear_if_drained()
+
+    def _undispatched(self, spec: Spec) -> list[OpenEvent]:
+        """The oldest held event and the oldest new one that this consumer is to get."""
+        found: dict[State, OpenEvent] = {}
+        entries = self.invocation.inbox.events.open(self.lane.partition, State.NEW)
+        for entry in entries:
+            if State.NEW in found and entry.order_key.created_at > found[State.NEW].order_key.created_at:
+                break
+            if spec.name in entry.waiting or (
+                spec.takes(entry.type, self.lane.partition) and not entry.is_sync_request
+            ):
+                found[entry.state] = oldest_first([entry, found.get(entry.state, entry)])[0]
+        return list(found.values())
+
+    def _pin_newest(self, spec: Spec, event: StoredEvent) -> bool | None:
+        """Before a rerun takes a copy of state back in time, see that the newest event will follow.
+
+        True if it cannot. None if it has only now been made to wait, so that the lane must be listed again.
+        """
+        position = self.lane.position
+        if spec.late != "skip" or position is None or not self.lane.is_rewound_by(event):
+            return False
+        newest = self.invocation.inbox.events.get(self._key(position.last))
+        if newest is None or newest.erased or not spec.takes(newest.type, newest.partition):
+            log_refusal(self.lane, f"the object's newest event, {position.last}, can no longer run")
+            return True
+        if spec.name in newest.waiting or position.last in self.lane.skipped:
+            return False
+        rerun, result = event.reruns[spec.name], newest.results.get(spec.name)
+        commands = Commands(self.invocation, Deployment(), self.lane)
+        commands.reopen([newest], CORRECTION + uuid4().hex[:8] if result and result.rerun == rerun else rerun)
+        self.lane, self.progressed = commands.lane, True
+        return None
+
+    def _settle(self, event: StoredEvent, result: Result) -> None:
+        """Write the result to the event. If a delivery has added a sequence, the lane learns that first."""
+        inbox, name = self.invocation.inbox, self.lane.consumer
+        row: StoredEvent | None = event
+        while row and name in row.waiting and row.dispatch_id(name) == event.dispatch_id(name):
+            self.lane = inbox.lanes.change(self.lane, partial(Lane.with_sequence, event=row))
+            try:
+                inbox.events.save(row, row.finished_by(name, result))
+                return
+            except ConditionFailed as failure:
+                row = event_rows.from_item(failure.found) if failure.found else None
+
+    def _clear_if_drained(self) -> None:
+        listed = self._listed
+        if self.pending or self._rest_from or listed is None:
             return
 
+        def cleared(found: Lane) -> Lane:
+            same = (found.generation, found.backlog_to) == (listed.generation, listed.backlog_to)
+            return (
+                found.cleared() if same and not found.commands and not found.is_leased(clock.now()) else found
+            )
 
-def _whole_instants(entries: Iterator[OpenEvent]) -> tuple[list[OpenEvent], datetime | None]:
-    """About a portion, never ending within an instant, and the instant that follows it if any does."""
-    taken: list[OpenEvent] = []
-    for entry in entries:
-        if len(taken) >= PORTION and entry.order_key.created_at != taken[-1].order_key.created_at:
-            return taken, entry.order_key.created_at
-        taken.append(entry)
-    return taken, None
+        self.lane = self.invocation.inbox.lanes.change(self.lane, cleared)
+        self.progressed = True
 
+    def _is_as_listed(self) -> bool:
+        return (
+            self._listed is not None
+            and self.lane.generation == self._listed.generation
+            and not self.lane.commands
+        )
 
-def _newest_released(events: Events, partition: str, waiting_from: datetime | None) -> datetime | None:
-    states = (State.WAIT, State.NEW) if waiting_from else (State.NEW,)
-    listings = (events.open(partition, state, newest_first=True) for state in states)
-    newest = (
-        next((e for e in listing if e.state is not State.HELD and not e.is_sync_request), None)
-        for listing in listings
-    )
-    return max((entry.order_key.created_at for entry in newest if entry), default=None)
+    def _oldest(self) -> datetime:
+        return min(filter(None, [*(each.order_key.created_at for each in self.pending), self._rest_from]))
+
+    def _pop(self) -> None:
+        del self.pending[0]
+        self.progressed = True
+
+    def _key(self, event_id: str) -> tuple[str, str]:
+        return self.lane.partition, event_sort(event_id)

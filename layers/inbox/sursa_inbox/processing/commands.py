@@ -1,113 +1,149 @@
-"""Carrying out an operator's commands. Each leaves the lane only in the write that completes it."""
+"""Carrying out an operator's commands on a lane. Each leaves the lane only in the write that completes it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import partial, reduce
 from itertools import chain
+from uuid import uuid4
 
 from sursa_inbox import clock
-from sursa_inbox.consumers.calls import Catalog
-from sursa_inbox.inbox import Inbox
 from sursa_inbox.model import replay
 from sursa_inbox.model.command import Action, Command
+from sursa_inbox.model.deployment import Deployment
 from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.order import oldest_first
 from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import Outcome, Result, State, StoredEvent, event_sort
-from sursa_inbox.processing.object_lanes import ObjectLanes, Step
+from sursa_inbox.model.stored_event import CORRECTION, Outcome, Result, State, StoredEvent, event_sort
+from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.telemetry import logger
-
-
-class OutOfTime(Exception):
-    """The command stays on its lane, and the next pass goes on with it."""
 
 
 @dataclass
 class Commands:
-    inbox: Inbox
-    catalog: Catalog
-    lanes: ObjectLanes
-    partition: str
-    until: datetime
+    invocation: Invocation
+    deployment: Deployment
+    lane: Lane
 
-    def carry_out(self, consumer: str) -> None:
-        for command in self.lanes[consumer].commands:
-            if step := self._prepare(consumer, command):
-                self.lanes.change(consumer, partial(_complete, step, command))
+    def carry_out(self) -> Lane:
+        """A command that has to wait, for its consumer or for the next invocation, stays on the lane."""
+        for command in self.lane.commands:
+            if command in self.lane.commands and self._prepare(command):
+                self.lane = self.invocation.inbox.lanes.change(self.lane, partial(_completed, command))
+        self._correct_tie()
+        return self.lane
 
-    def _prepare(self, consumer: str, command: Command) -> Step | None:
-        """Do what the command needs of other rows. Returns the lane's step, or None if it has to wait."""
-        spec = self.catalog.specs.get(consumer)
+    def reopen(self, events: list[StoredEvent], rerun: str) -> bool:
+        """Make them wait for the lane again. False if time ran out."""
+        inbox, name = self.invocation.inbox, self.lane.consumer
+        start = min(event.created_at for event in events)
+        self.lane = inbox.lanes.change(self.lane, lambda lane: lane.with_backlog(start, clock.now()))
+        for event in reversed(events):  # the newest first, so that it cannot expire while the others run
+            result = event.results.get(name)
+            if event.reruns.get(name) != rerun and not (result and result.rerun == rerun):
+                inbox.events.change(event, lambda found: found.reopened(name, rerun))
+            if not self.invocation.has_time_for():
+                return False
+        return True
+
+    @property
+    def _spec(self) -> Spec | None:
+        return self.deployment.specs.get(self.lane.consumer)
+
+    def _prepare(self, command: Command) -> bool:
+        """Do what the command needs of other rows. False if it cannot be completed now."""
+        inbox, name = self.invocation.inbox, self.lane.consumer
         match command.action:
             case Action.RETRY | Action.ACCEPT:
-                self.inbox.breakers.close(consumer)
-                return lambda lane: lane.retried(
-                    command.events[0], clock.now(), accept_absence=command.action is Action.ACCEPT
-                )
+                inbox.consumer_states.reset(name)
             case Action.SKIP:
-                lane = self.lanes[consumer]
                 if any(
-                    row.awaits(consumer) and not lane.result_of(row) for row in self._read(command.events)
+                    row.awaits(name) and not self.lane.result_of(row) for row in self._read(command.events)
                 ):
-                    return lambda lane: lane.with_skip(command.events[0])
-            case Action.ERASE:
-                return lambda lane: lane.without_messages(*command.events).unblocked(*command.events)
+                    self.lane = inbox.lanes.change(self.lane, lambda lane: lane.with_skip(command.events[0]))
             case Action.REPLAY:
-                return self._replay(spec, command) if spec else None
-            case Action.RETIRE if spec is None:
-                # A module that does not import may be this very consumer.
-                return None if self.catalog.broken else self._retire(consumer)
-        return lambda lane: lane
+                return self._spec is not None and self._replay(self._spec, command)
+            case Action.RETIRE if self._spec is None:
+                # A module that has never imported may declare this very consumer.
+                return not self.deployment.unknown and self._retire()
+        return True
 
-    def _replay(self, spec: Spec, command: Command) -> Step:
-        name, rerun = spec.name, command.name
+    def _replay(self, spec: Spec, command: Command) -> bool:
+        inbox, partition = self.invocation.inbox, self.lane.partition
         runs: list[StoredEvent] | replay.Refused
         if spec.late == "skip":
-            rows = [replace(row, body=None) for row in self.inbox.history.of_object(self.partition)]
+            rows = [replace(row, body=None) for row in inbox.history.of_object(partition)]
+            lanes = inbox.lanes.of(partition)
             runs = replay.through_newest(
-                name, self.lanes.stored, command.events, rows, lambda row: spec.takes(row.type, row.partition)
+                spec.name, lanes, command.events, rows, lambda row: spec.takes(row.type, partition)
             )
         else:
-            runs = replay.oldest_first(row for row in self._read(command.events) if not row.erased)
+            runs = oldest_first(row for row in self._read(command.events) if not row.erased)
         if isinstance(runs, replay.Refused):
-            subject = object_name(self.partition)
-            logger.warning("replay_refused", consumer=name, object=subject, reason=runs.reason)
-            return lambda lane: lane
+            log_refusal(self.lane, runs.reason)
+            return True
         if not runs:
-            return lambda lane: lane
-        start, ids = runs[0].created_at, {row.id for row in runs}
-        self.lanes.change(name, lambda lane: lane.with_backlog(start, clock.now()))
-        for row in runs:
-            if row.reruns.get(name) != rerun and not (
-                name in row.results and row.results[name].rerun == rerun
-            ):
-                self.inbox.events.change(row, lambda found: found.reopened(name, rerun))
-                self._check_time()
-        # If the lane is parked on a newer event, it parks there again.
-        return lambda lane: replace(
-            lane, block=None, skipped=tuple(each for each in lane.skipped if each not in ids)
-        )
+            return True
+        had_live_work = self.lane.backlog_from is not None and not self.lane.bulk
+        if not self.reopen(runs, command.name):
+            return False
+        ids = {row.id for row in runs}
 
-    def _retire(self, consumer: str) -> Step:
+        def replaying(lane: Lane) -> Lane:
+            skipped = tuple(each for each in lane.skipped if each not in ids)
+            # If the lane was parked on a newer event, it parks there again.
+            return replace(lane, block=None, skipped=skipped, bulk=command.is_of_a_job and not had_live_work)
+
+        self.lane = inbox.lanes.change(self.lane, replaying)
+        return True
+
+    def _retire(self) -> bool:
+        inbox, read = self.invocation.inbox, self.lane
         result = Result(Outcome.SKIPPED, clock.now(), note="the consumer was retired")
         entries = chain.from_iterable(
-            self.inbox.events.open(self.partition, state) for state in (State.WAIT, State.NEW)
+            inbox.events.open(read.partition, state) for state in (State.NEW, State.WAIT)
         )
-        for row in self._read(entry.order_key.id for entry in entries if consumer in entry.waiting):
-            self.inbox.events.change(row, lambda found: found.finished_by(consumer, result))
-            self._check_time()
+        for row in self._read(entry.order_key.id for entry in entries if read.consumer in entry.waiting):
+            inbox.events.change(row, lambda found: found.finished_by(read.consumer, result))
+            if not self.invocation.has_time_for():
+                return False
         # A replay that waits for the consumer would keep the lane due for ever.
-        pending = [each for each in self.lanes[consumer].commands if each.action is Action.REPLAY]
-        return lambda lane: reduce(Lane.carried_out, pending, lane.cleared())
+        replays = [each for each in read.commands if each.action is Action.REPLAY]
+        retired = reduce(Lane.carried_out, replays, read.cleared())
+        self.lane = inbox.lanes.change(read, lambda found: retired if found == read else found)
+        return self.lane.backlog_from is None
+
+    def _correct_tie(self) -> None:
+        """If a tie ended on the wrong event, make the true newest wait for the lane again."""
+        if (newest := self.lane.correction()) is None:
+            return
+        event = self.invocation.inbox.events.get((self.lane.partition, event_sort(newest)))
+        if event and self._spec and self._spec.late == "skip":
+            self.reopen([event], CORRECTION + uuid4().hex[:8])
+        else:
+            self.lane = self.invocation.inbox.lanes.change(self.lane, lambda lane: lane.passed(newest))
 
     def _read(self, events: Iterable[str]) -> Iterable[StoredEvent]:
-        return self.inbox.history.read((self.partition, event_sort(event)) for event in events)
-
-    def _check_time(self) -> None:
-        if clock.now() >= self.until:
-            raise OutOfTime
+        return self.invocation.inbox.history.read(
+            (self.lane.partition, event_sort(event)) for event in events
+        )
 
 
-def _complete(step: Step, command: Command, lane: Lane) -> Lane:
-    return step(lane).carried_out(command) if command in lane.commands else lane
+def log_refusal(lane: Lane, reason: str) -> None:
+    logger.warning(
+        "replay_refused", consumer=lane.consumer, object=object_name(lane.partition), reason=reason
+    )
+
+
+def _completed(command: Command, lane: Lane) -> Lane:
+    if command not in lane.commands:
+        return lane
+    match command.action:
+        case Action.RETRY | Action.ACCEPT:
+            lane = lane.retried(
+                command.events[0], clock.now(), accept_absence=command.action is Action.ACCEPT
+            )
+            lane = replace(lane, bulk=command.is_of_a_job and lane.backlog_from is not None)
+        case Action.ERASE:
+            lane = lane.without_messages(*command.events).unblocked(*command.events)
+    return lane.carried_out(command)

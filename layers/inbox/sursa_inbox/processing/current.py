@@ -71,7 +71,7 @@ class Lookup:
             if error.status != 429:
                 return Failed("", str(error))
             seconds = max(error.retry_after or THROTTLED_SECONDS, 1)
-            self.inbox.breakers.open(self.lane.consumer, clock.now() + timedelta(seconds=seconds))
+            self.inbox.consumer_states.hold(self.lane.consumer, clock.now() + timedelta(seconds=seconds))
             return Later(seconds)
         except (InboxError, *AWS_ERRORS) as error:
             return Failed("", explain(error))

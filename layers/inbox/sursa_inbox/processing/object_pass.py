@@ -1,201 +1,220 @@
-"""The object pass: take one object's open events, oldest first, and give each to the consumers that need it.
+"""The object pass: give each of an object's new events, oldest first, to the consumers that take it.
 
+Prompt consumers run side by side. For any other, the event waits on its lane, and the consumer is woken.
 There is no transaction. A crash between any two writes is safe because of their order:
-- a lane knows of its backlog before an event is left waiting for it, and is cleared after the last has gone;
+- a lane knows of an event before that event is left waiting for it;
 - a result is on the lane, with the position, before it is on the event.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from datetime import datetime
-from uuid import uuid4
+from datetime import datetime, timedelta
+from functools import cached_property, partial
 
 from sursa_inbox import clock
-from sursa_inbox.consumers.calls import Catalog, Handlers
-from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.keys import object_name
-from sursa_inbox.model.lane import Block, BlockReason, Lane
-from sursa_inbox.model.stored_event import CORRECTION, OPEN, UNLOADED, Result, State, StoredEvent, event_sort
-from sursa_inbox.processing.backlog import portions
-from sursa_inbox.processing.budget import AFTER_A_BACKLOG, SHARE, Budget
-from sursa_inbox.processing.commands import Commands, OutOfTime
-from sursa_inbox.processing.dispatch import Dispatch
-from sursa_inbox.processing.object_lanes import ObjectLanes
-from sursa_inbox.storage import event_rows
-from sursa_inbox.storage.events import OpenEvent
+from sursa_inbox.model.decision import Circumstances
+from sursa_inbox.model.deployment import Deployment
+from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.object_facts import ObjectFacts
+from sursa_inbox.model.order import Order, advance, oldest_first
+from sursa_inbox.model.replay import is_event
+from sursa_inbox.model.spec import Spec
+from sursa_inbox.model.stored_event import UNLOADED, Result, Source, State, StoredEvent, event_sort
+from sursa_inbox.processing import outcomes, unloaded
+from sursa_inbox.processing.invocation import Invocation
+from sursa_inbox.processing.listing import first_portion, new_events
+from sursa_inbox.processing.step import QUICK, Step, Stepped
+from sursa_inbox.processing.tasks import Tasks
+from sursa_inbox.storage.consumer_states import state_in
 from sursa_inbox.storage.flags import ConsumerFlags
-from sursa_inbox.storage.mirrors import deployed_in
 from sursa_inbox.storage.table import ConditionFailed
 from sursa_inbox.telemetry import logger
 
+SLOW_CALL = "a slow call"  # names the task that waits for one
+BEHIND = timedelta(seconds=2)  # an event that has waited this long shows that the processors cannot keep up
+QUICK_WHEN_BEHIND = timedelta(
+    seconds=0.15
+)  # then a consumer that sets the others' pace is left to its own pass
+CLAIM_TIME = timedelta(seconds=0.25)
+
 
 class ObjectPass:
-    def __init__(
-        self, inbox: Inbox, handlers: Handlers, catalog: Catalog, budget: Budget, partition: str
-    ) -> None:
-        self._inbox = inbox
-        self._handlers = handlers
-        self._catalog = catalog
-        self._budget = budget
+    def __init__(self, invocation: Invocation, partition: str, *, calls: bool = True) -> None:
+        self._invocation = invocation
+        self._inbox = invocation.inbox
         self._partition = partition
-        self._lanes = ObjectLanes(inbox.lanes, partition)
+        self._calls = calls
+        self._lanes: dict[str, Lane] = {}
+        self._facts = ObjectFacts()
+        self._flags = ConsumerFlags({})
+        self._synced: set[str] = set()  # the mirrors that have read the object since it was last listed
+        self._changed: set[str] = set()  # the lanes that may need a wake-up
 
-    def run(self, until: datetime) -> None:
-        lanes = self._lanes
-        unfinished = self._carry_out_commands(until)
-        lanes.draining = {name for name, lane in lanes.stored.items() if self._can_drain(lane)} - unfinished
-        drain_until = min(until, clock.now() + SHARE)
-        while self._walk(drain_until if lanes.draining else until):
-            self._clear_drained()
-            lanes.draining = {name for name in list(lanes.stored) if self._reopen_tie(name)}
-            if not lanes.draining:
-                break
-        if lanes.draining:  # one consumer's long backlog must not keep the others from the new events
-            unfinished, lanes.draining = unfinished | lanes.draining, set()
-            self._walk(min(self._budget.ends, clock.now() + AFTER_A_BACKLOG))
-        for name, lane in list(lanes.stored.items()):
-            if name in unfinished or _needs_new_due_time(lane):
-                lanes.change(name, lambda lane: lane, force=True)
-
-    def _carry_out_commands(self, until: datetime) -> set[str]:
-        """Apply pending commands and unblock resumed consumers.
-
-        Returns the lanes whose commands there was no time to finish."""
-        commands = Commands(self._inbox, self._catalog, self._lanes, self._partition, until)
-        unfinished = set()
-        for name in list(self._lanes.stored):
-            try:
-                commands.carry_out(name)
-            except OutOfTime:
-                unfinished.add(name)
-            block = self._lanes[name].block
-            if block and block.reason is BlockReason.PAUSED and name not in self._inbox.pauses.all():
-                self._lanes.change(name, lambda lane: replace(lane, block=None))
-        return unfinished
-
-    def _can_drain(self, lane: Lane) -> bool:
-        if lane.consumer == UNLOADED:
-            changed = not self._catalog.broken or lane.catalog != self._catalog.fingerprint
-            return lane.backlog_from is not None and changed
-        return lane.consumer in self._catalog.specs and lane.can_drain(clock.now())
-
-    def _walk(self, until: datetime) -> bool:
+    def run(self, until: datetime, release_before: datetime | None = None) -> bool:
         """Whether it reached the end in time."""
-        for portion in portions(self._inbox.events, self._partition, self._lanes.oldest_draining):
-            self._lanes.note_listing()
-            for index, entry in enumerate(portion):
-                if entry.state is State.WAIT and not entry.waiting & self._lanes.draining:
-                    continue
-                if clock.now() >= until:
-                    self._leave_due(portion[index:])
-                    return False
-                event, flags = self._inbox.flags.read_with(self._key(entry))
-                self._note_mirrors(flags)
-                if event and self._lanes.facts.erases(event, self._inbox.retention):
-                    self._inbox.events.erase(event)
-                    event = self._inbox.events.get(event.key)
-                while event and event.state in OPEN:
-                    event = self._offer(event, flags)
-        return True
+        while True:
+            # The lanes are read second, so they show whatever another pass has done to events not listed.
+            listing = first_portion(new_events(self._inbox.events, self._partition, release_before))
+            self._lanes, self._facts = self._inbox.lanes.with_facts(self._partition)
+            self._synced.clear()
+            try:
+                whole = self._offer_kept_events() and all(
+                    clock.now() < until and self._dispatch(entry.order_key.id) for entry in listing.entries
+                )
+            finally:
+                self._wake_changed()
+            if whole and listing.rest_from is None:
+                return True
+            if clock.now() >= until:
+                return False
 
-    def _note_mirrors(self, flags: ConsumerFlags) -> None:
-        mirrors = frozenset(name for name, spec in self._catalog.specs.items() if spec.mirrors)
-        if mirrors != deployed_in(flags) and not self._catalog.broken:
-            self._inbox.mirrors.note_deployed(mirrors)
-
-    def _leave_due(self, entries: list[OpenEvent]) -> None:
-        if first := next((entry for entry in entries if entry.state is State.NEW), None):
-            self._inbox.events.make_due(self._key(first))
-
-    def _key(self, entry: OpenEvent) -> tuple[str, str]:
-        return self._partition, event_sort(entry.order_key.id)
-
-    def _offer(self, event: StoredEvent, flags: ConsumerFlags) -> StoredEvent | None:
-        """Dispatch to each consumer, then save the event. Returns the row if it changed meanwhile."""
-        results: dict[str, Result] = {}
-        waiting = set(event.waiting)
-
-        stale = False
-
-        def before_running() -> StoredEvent:
-            """Record the results so far. After another handler's run, see too if the event was erased meanwhile."""
-            nonlocal event, stale
-            if event.with_results(results) != event:
-                event = self._inbox.events.change(event, lambda row: row.with_results(results)) or event
-            elif stale:
-                event = self._inbox.events.get(event.key) or event
-            stale = True
-            return event
-
-        for name, spec in self._catalog.specs.items():
-            if event.awaits(name) and (name in event.waiting or spec.takes(event.type, event.partition)):
-                turn = Dispatch(self._inbox, self._handlers, self._budget, self._lanes, flags, event, spec)
-                if result := turn.take(before_running):
-                    results[name] = result
-                else:
-                    waiting.add(name)
-        for name in list(self._lanes.stored):
-            self._lanes.change(name, lambda lane: lane.with_sequence(event))
-        for name in sorted(event.waiting - {UNLOADED, *self._catalog.specs}):
-            self._lanes.change(name, lambda lane: lane.with_backlog(event.created_at, clock.now()))
-
-        offered = event.offered or not self._catalog.broken
-        waiting -= {UNLOADED, *results}
-        if not offered:
-            self._keep_for_unloaded(event)
-            waiting.add(UNLOADED)
-        filed = event.dispatched(results, frozenset(waiting), offered=offered)
-        try:
-            if filed != event:
-                self._inbox.events.save(event, filed)
-        except ConditionFailed as failure:
-            # A delivery has added its sequence, say, which the lanes must learn before the event closes.
-            found = failure.found and event_rows.from_item(failure.found)
-            return self._inbox.events.change(found, lambda row: row.with_results(results)) if found else None
-        if filed.state is State.CLOSED and not filed.results and not event.offered:
-            logger.info(
-                "event_unwanted", event_id=event.id, type=event.type, object=object_name(event.partition)
-            )
-        return None
-
-    def _keep_for_unloaded(self, event: StoredEvent) -> None:
-        """While a module fails to import, no event closes: all wait on a lane that stands in for it."""
-        fingerprint = self._catalog.fingerprint
-
-        def keep(lane: Lane) -> Lane:
-            seen_by = fingerprint if lane.backlog_from is None or lane.catalog == fingerprint else None
-            block = lane.block or Block(BlockReason.NOT_LOADED, event.id)
-            return replace(lane.blocked(event, block, clock.now()), catalog=seen_by)
-
-        self._lanes.change(UNLOADED, keep)
-
-    def _clear_drained(self) -> None:
-        for name in sorted(self._lanes.draining):
-            if name == UNLOADED and self._catalog.broken:
-                self._lanes.change(name, lambda lane: replace(lane, catalog=self._catalog.fingerprint))
-            else:
-                self._lanes.change(name, Lane.cleared)
-
-    def _reopen_tie(self, name: str) -> bool:
-        """If a tie ended on the wrong event, make the true newest wait for the lane again."""
-        newest, spec = self._lanes[name].correction(), self._catalog.specs.get(name)
-        if newest is None or spec is None:
-            return False
-        event, _ = self._inbox.flags.read_with((self._partition, event_sort(newest)))
-        if event is None or spec.late != "skip":
-            self._lanes.change(name, lambda lane: lane.passed(newest))
-            return False
-        self._lanes.change(name, lambda lane: lane.with_backlog(event.created_at, clock.now()))
-        rerun = CORRECTION + uuid4().hex[:8]
-        self._inbox.events.change(event, lambda row: row.reopened(name, rerun))
-        return True
-
-
-def _needs_new_due_time(lane: Lane) -> bool:
-    """True if the due time must be recomputed after the sweeper postponed it."""
-    if lane.block is None or lane.commands:
+    def _offer_kept_events(self, deployment: Deployment | None = None) -> bool:
+        """False if it has made events new again, which must then be listed."""
+        lane = self._lane(UNLOADED)
+        if lane.backlog_from is None:
+            return True
+        if not unloaded.is_outdated(
+            lane, deployment or self._invocation.deployment(self._inbox.flags.read())
+        ):
+            return True
+        unloaded.offer_again(self._inbox, lane)
         return False
-    if lane.block.reason is BlockReason.NOT_LOADED:  # or it would look less and less often for a fixed module
+
+    def _dispatch(self, event_id: str) -> bool:
+        """False if something else has changed the object, so that it must be read again."""
+        read_at = clock.now()
+        event, self._flags = self._inbox.flags.read_with((self._partition, event_sort(event_id)))
+        deployment = self._invocation.deployment(self._flags)
+        if event is None or event.state is not State.NEW or not self._offer_kept_events(deployment):
+            return False
+        if self._facts.erases(event, self._inbox.retention):
+            self._inbox.events.erase(event)
+            return False
+
+        recipients = deployment.recipients(event)
+        specs = [deployment.specs[name] for name in recipients if name in deployment.specs]
+        for spec in specs:
+            self._start_after_history(spec, event, deployment.since[spec.name])
+        prompt = [spec for spec in specs if self._is_prompt(spec, event, deployment)]
+        results = self._run(prompt, event, read_at, shared=len(recipients) > 1) if prompt else {}
+
+        for name, lane in list(self._lanes.items()):
+            if lane.with_sequence(event) != lane:
+                self._change(name, lambda found: found.with_sequence(event))
+        waiting = {name for name in recipients if name not in results}
+        for name in sorted(waiting):
+            self._change(name, partial(_left_waiting, event, deployment.specs.get(name)))
+        offered = event.offered or not deployment.unknown
+        if not offered:
+            self._lanes[UNLOADED] = unloaded.keep(self._inbox, self._lane(UNLOADED), event, deployment)
+            waiting.add(UNLOADED)
+        try:
+            filed = self._inbox.events.save(
+                event, event.dispatched(results, frozenset(waiting), offered=offered)
+            )
+        except ConditionFailed:  # the results are on the lanes, so nothing runs again
+            return False
+        if filed.state is State.CLOSED and not filed.results and not event.offered:
+            logger.info("event_unwanted", extra=outcomes.about(event))
         return True
-    # A notice may come a moment early, if two clocks differ, or after the consumer was paused again.
-    waits = lane.block.until is None or lane.block.until > clock.now()
-    return waits and lane.due_at != lane.due(clock.now())
+
+    def _is_prompt(self, spec: Spec, event: StoredEvent, deployment: Deployment) -> bool:
+        now = clock.now()
+        return (
+            self._calls
+            and spec.may_be_prompt
+            and event.source is not Source.SYNC
+            and self._lane(spec.name).is_idle(now)
+            and state_in(self._flags, spec.name).is_prompt(now)
+            and self._invocation.can_call(spec, deployment)
+        )
+
+    def _run(
+        self, specs: list[Spec], event: StoredEvent, read_at: datetime, *, shared: bool
+    ) -> dict[str, Result]:
+        """The results of the steps that end quickly. The others go on, and their events wait meanwhile."""
+        quick = QUICK_WHEN_BEHIND if shared and clock.now() - event.received_at > BEHIND else QUICK
+        event, steps = self._inbox.events.with_body(event), Tasks[Stepped]()
+        for spec in specs:
+            given = Circumstances(
+                clock.now(), self._inbox.retention, synced_since_listing=spec.name in self._synced
+            )
+            lane = self._lane(spec.name)
+            step = Step(
+                self._invocation,
+                spec,
+                lane,
+                event,
+                self._flags,
+                read_at,
+                given,
+                event.created_at,
+                quick,
+                quick,
+            )
+            steps.start(partial(_take, step))
+        results, until = {}, clock.now() + quick + CLAIM_TIME
+        while steps.running and (stepped := steps.next(until)):
+            name = stepped.lane.consumer
+            self._lanes[name] = stepped.lane
+            self._changed.add(name)
+            if stepped.result:
+                results[name] = stepped.result
+                self._synced.update([name] if stepped.called else [])
+        if steps.running:
+            self._invocation.tasks.start(partial(self._await, steps))
+        return results
+
+    def _await(self, steps: Tasks[Stepped]) -> str:
+        while steps.running:
+            if stepped := steps.next(self._invocation.deadline):
+                with self._invocation.surviving_errors(self._partition, stepped.lane.consumer):
+                    self._invocation.wake_for(stepped.lane, self._flags)
+        return SLOW_CALL
+
+    def _start_after_history(self, spec: Spec, event: StoredEvent, since: datetime) -> None:
+        """A consumer that copies state must not be set back by an old event, because it missed a newer one."""
+        lane = self._lane(spec.name)
+        if spec.late != "skip" or lane.position or lane.backlog_from or event.created_at > since:
+            return
+        missed = (
+            each
+            for each in self._history
+            if spec.takes(each.type, each.partition)
+            and not each.awaits(spec.name)
+            and spec.name not in each.results
+        )
+        if (newest := next(missed, None)) and newest.created_at > event.created_at:
+            position = advance(None, newest.order_key, Order.NEXT)
+            self._change(spec.name, lambda found: replace(found, position=found.position or position))
+
+    @cached_property
+    def _history(self) -> list[StoredEvent]:
+        """Newest first."""
+        stored = self._inbox.history.of_object(self._partition)
+        return oldest_first(replace(each, body=None) for each in stored if is_event(each))[::-1]
+
+    def _lane(self, name: str) -> Lane:
+        return self._lanes.get(name) or Lane(self._partition, name)
+
+    def _change(self, name: str, step: Callable[[Lane], Lane]) -> None:
+        self._lanes[name] = self._inbox.lanes.change(self._lane(name), step)
+        self._changed.add(name)
+
+    def _wake_changed(self) -> None:
+        changed, self._changed = self._changed, set()
+        for name in sorted(changed):
+            self._invocation.wake_for(self._lanes[name], self._flags)
+
+
+def _take(step: Step) -> Stepped:
+    with step.invocation.surviving_errors(step.lane.partition, step.spec.name):
+        return step.take()
+    return Stepped(step.lane)
+
+
+def _left_waiting(event: StoredEvent, spec: Spec | None, lane: Lane) -> Lane:
+    is_news_to_a_mirror = spec and spec.mirrors and lane.block and lane.block.event != event.id
+    return (lane.with_object_changed(clock.now()) if is_news_to_a_mirror else lane).with_waiting(
+        event, clock.now()
+    )

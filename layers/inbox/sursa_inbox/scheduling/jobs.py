@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from sursa_inbox import clock
 from sursa_inbox.aws.queue import Queue
+from sursa_inbox.aws.wake_queue import WakeQueue
 from sursa_inbox.errors import Busy
 from sursa_inbox.model.command import Action, Command
 from sursa_inbox.model.job import Job, Task
@@ -16,7 +17,6 @@ from sursa_inbox.storage.jobs import Jobs
 from sursa_inbox.storage.lanes import Lanes
 from sursa_inbox.telemetry import logger
 
-LONGEST_QUEUE = 50  # past this the processors are behind, and live events would wait too
 MOST_AT_ONCE = 50
 STEP = timedelta(seconds=1)
 
@@ -27,13 +27,14 @@ class JobRunner:
     lanes: Lanes
     events: Events
     queue: Queue
+    wake_queue: WakeQueue
 
     def advance(self, until: datetime, only: str | None = None) -> None:
         """Start what is due now, and go on doing so until `until` or the last job's end."""
         while jobs := [job for job in self.jobs.running() if only in (None, job.id)]:
             began = clock.now()
             due = [job for job in jobs if job.next_at <= began]
-            if due and self.queue.length() <= LONGEST_QUEUE:
+            if due:
                 ended = [job for job in due if not self._start_due_tasks(job)]
                 if ended == jobs:
                     return
@@ -60,7 +61,11 @@ class JobRunner:
         except Busy:  # a lane is full of commands; these tasks are tried again
             return True
         finally:
-            self.queue.notify_all(task.partition for _, task in tasks)
+            partitions = [task.partition for _, task in tasks]
+            if job.action is Action.SYNC:
+                self.queue.notify_all(partitions)
+            else:
+                self.wake_queue.wake(job.consumer, partitions)
         started = tasks[-1][0] if tasks else job.total
         if started < job.total:
             row.update(lambda found: replace(found, started=max(found.started, started)))

@@ -1,85 +1,108 @@
-"""Send a notice for whatever is due, so that no work depends on any one notice."""
+"""Send a message for whatever is due, so that no work depends on any one message."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 
 from sursa_inbox import clock
 from sursa_inbox.aws.queue import Queue
+from sursa_inbox.aws.wake_queue import WakeQueue
 from sursa_inbox.model.keys import stamp
-from sursa_inbox.model.retry import next_reminder
+from sursa_inbox.model.lane import WorkKind
+from sursa_inbox.model.retry import IMPORT_RETRY, next_reminder
 from sursa_inbox.recovery.release import release
+from sursa_inbox.scheduling.due_consumers import due_consumers
 from sursa_inbox.scheduling.jobs import JobRunner
-from sursa_inbox.scheduling.migrate import remove_old_messages
-from sursa_inbox.scheduling.pauses import wake_resumed
+from sursa_inbox.scheduling.migrate import index_by_consumer, remove_old_messages
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.events import Events
-from sursa_inbox.storage.lanes import PREFIX, Lanes
-from sursa_inbox.storage.pauses import Pauses
+from sursa_inbox.storage.flags import ConsumerFlags, FlagsRow
+from sursa_inbox.storage.lanes import Lanes
+from sursa_inbox.storage.pauses import paused_in
 from sursa_inbox.storage.setup import Setup
+from sursa_inbox.storage.work_index import Work, WorkIndex
 from sursa_inbox.telemetry import Measure, logger
 
-# Per category and run. A large backlog then reaches the queue in portions, and live events pass between them.
-MOST_NOTICES = 1000
+SWEEP_EVERY = timedelta(minutes=1)
+MOST_NOTICES = 1000  # in one run, so that a large backlog reaches the queue in portions
 MOST_EXPIRIES = 100
-MOST_READ = 2000
+MOST_READ = 1000  # of one consumer and kind
 
 
 @dataclass(frozen=True)
 class Sweeper:
     due_index: DueIndex
+    work_index: WorkIndex
     events: Events
     lanes: Lanes
+    flags: FlagsRow
     queue: Queue
-    pauses: Pauses
+    wake_queue: WakeQueue
     setup: Setup
     job_runner: JobRunner
     measure: Measure
 
     def sweep(self, until: datetime) -> int:
-        """Returns the number of objects for which a notice was sent. Jobs are advanced until `until`."""
+        """Returns the number of objects and consumers that it sent a message for. Jobs go on until `until`."""
         now = clock.now()
-        sent = sum(self.remind(category, now) for category in (DueCategory.EVENTS, DueCategory.LANES))
+        index_by_consumer(self.due_index, self.lanes)
+        heads = list(self.work_index.heads())
+        flags = self.flags.read() if heads else ConsumerFlags({})
+        objects = self.remind(DueCategory.EVENTS, lambda notices: next_reminder(notices, now))
+        objects += self.remind(DueCategory.UNLOADED, lambda _: now + IMPORT_RETRY)
+        consumers = self.wake(due_consumers(heads, flags))
+        self._clean_up(now)
+        self._release_stragglers()
+        if objects or consumers:
+            logger.info("notices_sent", objects=objects, consumers=consumers)
+        self._emit_metrics([head for head in heads if head.consumer not in paused_in(flags)])
+        self.job_runner.advance(until)
+        return objects + consumers
+
+    def remind(self, category: DueCategory, next_time: Callable[[int], datetime]) -> int:
+        notified: set[str] = set()
+        due = islice(self.due_index.list(category, last=stamp(clock.now())), MOST_NOTICES)
+        while batch := list(islice(due, 10)):
+            # The write comes first, because it is what proves that the index is not out of date.
+            moved = [each.key[0] for each in batch if self.due_index.postpone(each, next_time(each.notices))]
+            self.wake_queue.remind(partition for partition in moved if partition not in notified)
+            notified.update(moved)
+        return len(notified)
+
+    def wake(self, due: dict[str, datetime]) -> int:
+        """What falls due before the next sweep gets a delayed wake-up."""
+        soon = {consumer: at for consumer, at in due.items() if at <= clock.now() + SWEEP_EVERY}
+        for consumer, at in soon.items():
+            self.wake_queue.wake(consumer, at=at)
+        return len(soon)
+
+    def _clean_up(self, now: datetime) -> None:
         for category in (DueCategory.LARGE, DueCategory.UNREADABLE):
             for entry in islice(self.due_index.list(category, last=stamp(now)), MOST_EXPIRIES):
                 self.events.expire(entry.key, category, entry.due)
         for entry in islice(self.due_index.list(DueCategory.SCRUB, last=stamp(now)), MOST_EXPIRIES):
             self.events.scrub(entry.key)
         remove_old_messages(self.setup, self.lanes)
-        self._release_stragglers()
-        wake_resumed(self.due_index, self.queue, self.pauses)
-        if sent:
-            logger.info("notices_sent", objects=sent)
-        self.job_runner.advance(until)
-        self._emit_metrics()
-        return sent
 
-    def remind(self, category: DueCategory, now: datetime) -> int:
-        notified: set[str] = set()
-        due = islice(self.due_index.list(category, last=stamp(now)), MOST_NOTICES)
-        while batch := list(islice(due, 10)):
-            # The write comes first, because it is what proves that the index is not out of date.
-            moved = [
-                entry.key[0]
-                for entry in batch
-                if self.due_index.postpone(entry, next_reminder(entry.notices, now))
-            ]
-            self.queue.notify_all(partition for partition in moved if partition not in notified)
-            notified.update(moved)
-        return len(notified)
-
-    def _emit_metrics(self) -> None:
+    def _emit_metrics(self, heads: list[Work]) -> None:
         """For the alarms. Past MOST_READ rows they are a sample, which is enough to ring them."""
-        new, due, parked = (
-            list(islice(self.due_index.list(category), MOST_READ))
-            for category in (DueCategory.EVENTS, DueCategory.LANES, DueCategory.PARKED)
-        )
-        paused = {PREFIX + name for name in self.pauses.all()} if due or parked else set()
+        times = [
+            entry.since
+            for category in (DueCategory.EVENTS, DueCategory.UNLOADED)
+            for entry in islice(self.due_index.list(category), MOST_READ)
+        ]
+        parked = 0
+        for head in heads:
+            lanes = list(islice(self.work_index.list(head.consumer, head.kind, page=MOST_READ), MOST_READ))
+            if head.kind is WorkKind.PARKED:
+                parked += len(lanes)
+            else:
+                times += [lane.since for lane in lanes]
         now = clock.now()
-        oldest = min((each.since or now for each in new + due if each.key[1] not in paused), default=now)
-        parked_lanes = sum(each.key[1] not in paused for each in parked)
-        self.measure(Sweeps=1, UnfinishedAge=(now - oldest).total_seconds(), ParkedLanes=parked_lanes)
+        age = now - min(filter(None, [*times, now]))
+        self.measure(Sweeps=1, UnfinishedAge=age.total_seconds(), ParkedLanes=parked)
 
     def _release_stragglers(self) -> None:
         """The index lags, so the reconciler may not have seen the events that it stored last."""

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from sursa_inbox import clock
 from sursa_inbox.model.keys import stamp
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.table import ConditionFailed, Key, Table
 
+IN_RANGE = "#agenda = :category AND #due_at BETWEEN :first AND :last"
 STILL_DUE = "#agenda = :category AND #due_at = :due"
 
 
@@ -26,13 +26,20 @@ class DueIndex:
         self._table = table
 
     def list(
-        self, category: DueCategory, first: str = "!", last: str = "~", page: int = 250
+        self,
+        category: DueCategory,
+        first: str = "!",
+        last: str = "~",
+        page: int = 250,
+        *,
+        newest_first: bool = False,
     ) -> Iterator[DueEntry]:
         items = self._table.query(
-            "#agenda = :category AND #due_at BETWEEN :first AND :last",
+            IN_RANGE,
             index="by-due-time",
             consistent=False,
             page=page,
+            newest_first=newest_first,
             category=category,
             first=first,
             last=last,
@@ -41,19 +48,10 @@ class DueIndex:
             since = datetime.fromisoformat(item["since"]) if "since" in item else None
             yield DueEntry((item["pk"], item["sk"]), category, item["due_at"], since, item.get("notices", 0))
 
-    def count(self, category: DueCategory) -> int:
+    def count(self, category: DueCategory, first: str = "!", last: str = "~") -> int:
         return self._table.count(
-            "#agenda = :category", index="by-due-time", consistent=False, category=category
+            IN_RANGE, index="by-due-time", consistent=False, category=category, first=first, last=last
         )
-
-    def wake(self, paused: DueEntry, due: datetime) -> bool:
-        """Give a paused lane a due time."""
-        changes = {"agenda": DueCategory.LANES, "due_at": stamp(due), "since": stamp(clock.now())}
-        try:
-            self._table.update(paused.key, changes, STILL_DUE, category=paused.category, due=paused.due)
-        except ConditionFailed:
-            return False
-        return True
 
     def postpone(self, listed: DueEntry, until: datetime) -> bool:
         """Move only the due time, and only if it is as listed."""

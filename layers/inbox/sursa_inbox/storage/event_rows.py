@@ -25,9 +25,12 @@ class DueCategory(StrEnum):
     """The partitions of the index by due time: the values of `agenda`."""
 
     EVENTS = "events"  # new events, by due time
-    LANES = "lanes"  # lanes with work, by due time
-    PARKED = "parked"  # lanes that wait for a person, by the time since when
-    PAUSED = "paused"  # lanes of a paused consumer, by its name
+    WORK = "work"  # lanes with work, by consumer, kind and due time
+    UNLOADED = "unloaded"  # the lanes that keep events for modules that have never imported, by due time
+    # Format 1 listed lanes in these three. The sweeper moves them to the two above.
+    LANES = "lanes"
+    PARKED = "parked"
+    PAUSED = "paused"
     HELD = "held"  # events from the feed, by the number of their window, then oldest first
     WITHHELD = "withheld"  # the next three, by the time at which they expire
     UNREADABLE = "unreadable"

@@ -1,9 +1,9 @@
-"""The row that every processor reads with each event. Pauses, circuit breakers and mirrors share it."""
+"""The row that every processor reads with each event. It has what they must know of the consumers."""
 
 from dataclasses import dataclass
 from datetime import datetime
 
-from sursa_inbox.model.keys import digest
+from sursa_inbox.model.keys import digest, stamp
 from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox.storage import event_rows
 from sursa_inbox.storage.table import FORMAT, Item, Key, Table
@@ -37,6 +37,15 @@ class FlagsRow:
 
     def update(self, changes: Item, add: Item | None = None, discard: Item | None = None) -> ConsumerFlags:
         return ConsumerFlags(self._table.update(KEY, changes | {"format": FORMAT}, add=add, discard=discard))
+
+    def swap(self, attribute: str, read: str | None, value: str) -> None:
+        """Raises ConditionFailed unless the attribute is still as read."""
+        unchanged = f"#{attribute} = :read" if read else f"attribute_not_exists(#{attribute})"
+        self._table.update(KEY, {attribute: value, "format": FORMAT}, unchanged, read=read)
+
+    def advance(self, attribute: str, moment: datetime) -> None:
+        if (stored := self.read().time(attribute)) is None or stored < moment:
+            self.update({attribute: stamp(moment)})
 
 
 def object_mark(partition: str) -> str:

@@ -13,15 +13,18 @@ from sursa_inbox.model.command import Command
 from sursa_inbox.model.comparison import Comparison, Span
 from sursa_inbox.model.connection import Connection, Endpoint
 from sursa_inbox.model.coverage import BlindSpan, LivePeriod
+from sursa_inbox.model.deployment import Deployment
 from sursa_inbox.model.findings import Finding
 from sursa_inbox.model.job import Job, Task
 from sursa_inbox.model.lane import Attempts, Block, Finished, Lane
 from sursa_inbox.model.migration import Migration
-from sursa_inbox.model.order import Position
+from sursa_inbox.model.order import OrderKey, Position
 from sursa_inbox.model.paging import Bookmark, Trail
 from sursa_inbox.model.receipt import Daily, Pass, Receipt
 from sursa_inbox.model.rotation import Attempt, Retirement, Rotated, Rotation
+from sursa_inbox.model.schedule import Schedule
 from sursa_inbox.model.scope import Location, Scope
+from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import Failure, Result
 from sursa_inbox.model.ties import Instant, Sibling
 from sursa_inbox.model.window import Gap, Progress, Window
@@ -40,6 +43,7 @@ def _stored_as(kind: type[Any], unchanged: str, **renamed: str) -> None:
 _stored_as(Failure, "at message")
 _stored_as(Result, "outcome at attempts order note rerun failures")
 _stored_as(Position, "at handled last unsure")
+_stored_as(OrderKey, "id created_at sequence")
 _stored_as(Command, "id action events")
 _stored_as(Block, "event until", reason="why")
 _stored_as(
@@ -54,9 +58,13 @@ _stored_as(Finished, "created_at result", dispatch_id="turn")
 _stored_as(
     Lane,
     "partition consumer late position finished backlog_from stuck_since block catalog commands applied "
-    "skipped mirror gone sighting version due_at",
+    "skipped mirror gone sighting synced_at backlog_to generation ready_at bulk lease_owner lease_ends version",
     attempts="trials",
 )
+
+_stored_as(Spec, "name late masks timeout retry_for mirrors module")
+_stored_as(Deployment, "build loaded_at specs since modules unknown")
+_stored_as(Schedule, "woken requests wake_at next_probe_at probes lease_owner lease_ends")
 
 _stored_as(Job, "id action consumer rate total fingerprint next_at started")
 _stored_as(Task, "partition events weight")
@@ -117,8 +125,9 @@ class Format(Generic[T]):
         return self._adapter.validate_json(text)
 
 
-LANE = Format(Lane, leave_out=frozenset({"version", "due_at"}))  # those two are attributes of the row
+LANE = Format(Lane, leave_out=frozenset({"version"}))  # that is an attribute of the row
 RECHECK, MIGRATION = Format(Recheck), Format(Migration)
+DEPLOYMENT, SCHEDULE = Format(Deployment), Format(Schedule)
 JOB, TASK = Format(Job), Format(Task)
 CONNECTION, PROGRESS, ROTATION = Format(Connection), Format(Progress), Format(Rotation)
 RECEIPT, DAILY = Format(Receipt), Format(Daily)

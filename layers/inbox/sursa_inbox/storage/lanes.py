@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sursa_inbox import clock
+from sursa_inbox.errors import Busy
 from sursa_inbox.model.keys import stamp
-from sursa_inbox.model.lane import BlockReason, Lane
+from sursa_inbox.model.lane import DIED, BlockReason, Lane
 from sursa_inbox.model.object_facts import ObjectFacts
-from sursa_inbox.storage import formats, objects
+from sursa_inbox.model.retry import IMPORT_RETRY
+from sursa_inbox.model.stored_event import UNLOADED
+from sursa_inbox.storage import formats, objects, work_index
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.table import (
     Item,
@@ -20,6 +23,9 @@ from sursa_inbox.storage.table import (
 
 PREFIX = "lane#"
 MIRRORED = "mirror#"  # lists a mirror's objects in the index by id. No event's id has a "#".
+FORMAT_1_OWNER = "format-1"
+FORMAT_1_LONGEST_RUN = timedelta(seconds=125)
+FORMAT_1_CATEGORIES = (DueCategory.LANES, DueCategory.PAUSED, DueCategory.PARKED)
 
 
 class Lanes:
@@ -58,7 +64,7 @@ class Lanes:
         return (item["pk"] for item in items)
 
     def change(self, lane: Lane, step: Callable[[Lane], Lane], *, force: bool = False) -> Lane:
-        """Write `step` of the lane with its due time. `force` writes even if only that has changed."""
+        """Write `step` of the lane with its due time. `force` writes even if the lane is unchanged."""
 
         def parse(item: Item | None) -> Lane:
             return from_item(item) if item else Lane(lane.partition, lane.consumer)
@@ -67,7 +73,10 @@ class Lanes:
 
     def _write(self, read: Lane, changed: Lane) -> Lane:
         now = clock.now()
-        changed = replace(changed, version=new_version(), due_at=changed.due(now))
+        if read.lease_owner == FORMAT_1_OWNER and read.is_leased(now):
+            # That code cannot read this format, so it would lose its result, and the event would run twice.
+            raise Busy(f"The version before the deploy is still running {read.consumer} on this object.")
+        changed = replace(changed, version=new_version())
         self._table.replace(_to_item(changed, now), read.version, changed.version)
         return changed
 
@@ -76,18 +85,31 @@ def _to_item(lane: Lane, now: datetime) -> Item:
     document = formats.LANE.dump(lane)
     item = {"pk": lane.partition, "sk": PREFIX + lane.consumer, "version": lane.version, "lane": document}
     item |= {"id": MIRRORED + lane.consumer} if lane.mirror else {}
+    if (work := lane.work(now)) is None:
+        return item
+    kind, due = work
     # Waiting for the feed is no cause for an alarm.
     confirming = lane.block and lane.block.reason is BlockReason.CONFIRMING
-    since = stamp((lane.due_at if confirming else lane.stuck_since) or now)
-    if lane.due_at:
-        return item | {"agenda": DueCategory.LANES, "due_at": stamp(lane.due_at), "since": since}
-    if lane.block and lane.block.reason is BlockReason.PAUSED:
-        return item | {"agenda": DueCategory.PAUSED, "due_at": lane.consumer, "since": since}
-    if lane.block:
-        return item | {"agenda": DueCategory.PARKED, "due_at": since, "since": since}
-    return item
+    item["since"] = stamp(due if confirming else lane.stuck_since or now)
+    if lane.consumer == UNLOADED:
+        return item | {"agenda": DueCategory.UNLOADED, "due_at": stamp(now + IMPORT_RETRY)}
+    return item | {"agenda": DueCategory.WORK, "due_at": work_index.sort_key(lane.consumer, kind, due)}
 
 
 def from_item(item: Item) -> Lane:
-    due_at = datetime.fromisoformat(item["due_at"]) if item.get("agenda") == DueCategory.LANES else None
-    return replace(formats.LANE.load(item["lane"]), version=item["version"], due_at=due_at)
+    lane = replace(formats.LANE.load(item["lane"]), version=item["version"])
+    return _from_format_1(lane) if item["format"] == 1 else lane
+
+
+def _from_format_1(lane: Lane) -> Lane:
+    if lane.block and lane.block.reason in (
+        BlockReason.PAUSED,
+        BlockReason.BREAKER_OPEN,
+        BlockReason.POSTPONED,
+    ):
+        lane = replace(lane, block=None)
+    # It had no lease. An attempt that is still stored as a crash may be under way.
+    last_failures = (each.failures[-1] for each in lane.attempts.values() if each.failures)
+    if started := max((each.at for each in last_failures if each.message == DIED), default=None):
+        return lane.leased(FORMAT_1_OWNER, started + FORMAT_1_LONGEST_RUN)
+    return lane

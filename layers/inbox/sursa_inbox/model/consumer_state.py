@@ -1,0 +1,33 @@
+"""What holds for all the lanes of one consumer."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+BREAKER_THRESHOLD = 10  # objects in a row on which a first attempt has failed
+PROBE_EVERY = timedelta(seconds=15)  # while the breaker is open
+SLOW_FOR = timedelta(minutes=15)  # after a slow call, the object pass leaves the consumer's events alone
+
+
+@dataclass(frozen=True)
+class ConsumerState:
+    paused: bool = False
+    failing_objects: int = 0  # since the last success. A retry of a known bad object does not count.
+    held_until: datetime | None = None  # a downstream system has asked for a wait
+    slow_until: datetime | None = None
+
+    @property
+    def breaker_open(self) -> bool:
+        return self.failing_objects >= BREAKER_THRESHOLD
+
+    def is_held(self, now: datetime) -> bool:
+        return self.held_until is not None and self.held_until > now
+
+    def allows_call(self, now: datetime, *, probe: bool = False) -> bool:
+        return not self.paused and not self.is_held(now) and (probe or not self.breaker_open)
+
+    def is_prompt(self, now: datetime) -> bool:
+        return self.allows_call(now) and not (self.slow_until and self.slow_until > now)
+
+    def first_call_at(self, due: datetime) -> datetime | None:
+        """When a lane that is due then could run. None: not until an operator resumes the consumer."""
+        return None if self.paused else max(due, self.held_until or due)

@@ -1,0 +1,102 @@
+"""What to do with the event that is next on a lane: run it, finish it without a call, or wait."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sursa_inbox.model.keys import object_of
+from sursa_inbox.model.lane import Attempts, Block, Lane
+from sursa_inbox.model.order import Order
+from sursa_inbox.model.spec import Spec
+from sursa_inbox.model.stored_event import CORRECTION, Outcome, Result, StoredEvent
+
+CLOCK_SKEW = timedelta(seconds=2)  # between two functions
+
+
+@dataclass(frozen=True)
+class Run:
+    order: Order
+
+
+@dataclass(frozen=True)
+class Finish:
+    result: Result
+    on_lane: bool = False  # the lane has this result already
+
+
+@dataclass(frozen=True)
+class Wait:
+    block: Block | None = None  # None if the reason is not the event's own
+
+
+Decision = Run | Finish | Wait
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What the pass knows, beside the event and the lane."""
+
+    now: datetime
+    retention: timedelta
+    may_call: bool = True
+    synced_since_listing: bool = False  # a mirror has read the object since the pass listed this event
+    newest_is_lost: bool = False  # the event that a replay would have to end on cannot run
+
+
+def decide(event: StoredEvent, lane: Lane, spec: Spec, given: Circumstances) -> Decision:
+    def finish(outcome: Outcome, note: str | None = None) -> Finish:
+        return Finish(result_for(event, lane.consumer, outcome, attempts, given.now, note=note))
+
+    attempts = lane.attempts.get(event.id)
+    if result := lane.result_of(event):
+        return Finish(result, on_lane=True)
+    if lane.is_leased(given.now):
+        return Wait()
+    if event.id in lane.skipped:
+        return finish(Outcome.SKIPPED, "an operator skipped it")
+    # A mirror needs no body, and the erased event may have been the object's removal.
+    if event.erased and not (spec.mirrors and object_of(event.partition)):
+        return finish(Outcome.SKIPPED, "the event was erased")
+    if not spec.takes(event.type, event.partition):
+        return finish(Outcome.SKIPPED, "the consumer no longer takes this type")
+    if spec.mirrors and (given.synced_since_listing or _was_synced(event, lane)):
+        return finish(Outcome.DONE, "merged into one call with an earlier event")
+    if given.newest_is_lost:
+        return finish(Outcome.SKIPPED, "the replay would have ended on an old state")
+    verdict = Order.NEXT if spec.mirrors else lane.judge(event, spec.late, given.retention)
+    if isinstance(verdict, Outcome):
+        return finish(verdict)
+    if attempts and (attempts.retry_at is None or attempts.retry_at > given.now):
+        return Wait(attempts.block(event.id))
+    return Run(verdict) if given.may_call else Wait()
+
+
+def result_for(
+    event: StoredEvent,
+    consumer: str,
+    outcome: Outcome,
+    attempts: Attempts | None,
+    now: datetime,
+    *,
+    order: Order | None = None,
+    note: str | None = None,
+) -> Result:
+    failures = attempts.failures if attempts and not event.erased else ()
+    return Result(
+        outcome, now, attempts.total if attempts else 0, order, note, event.reruns.get(consumer), failures
+    )
+
+
+def replay_id(event: StoredEvent, consumer: str) -> str | None:
+    rerun = event.reruns.get(consumer)
+    return rerun if rerun and not rerun.startswith(CORRECTION) else None
+
+
+def idempotency_key(event: StoredEvent, spec: Spec) -> str:
+    """A rerun for a consumer that copies state is there to apply that state again, so it is no repeat."""
+    rerun = event.reruns.get(spec.name) if spec.late == "skip" else None
+    return f"{spec.name}:{event.id}:{rerun}" if rerun else f"{spec.name}:{event.id}"
+
+
+def _was_synced(event: StoredEvent, lane: Lane) -> bool:
+    stored_before = lane.synced_at is not None and event.received_at + CLOCK_SKEW < lane.synced_at
+    return stored_before and lane.consumer not in event.reruns

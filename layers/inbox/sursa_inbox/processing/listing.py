@@ -1,0 +1,51 @@
+"""An object's open events, oldest first, a portion at a time."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+
+from sursa_inbox.model.order import oldest_first
+from sursa_inbox.model.stored_event import State, event_sort
+from sursa_inbox.storage.events import Events, OpenEvent
+
+PORTION = 85  # with the lookahead, a little under one page of the index
+LOOKAHEAD = 10  # a sequence may put one of the next few ahead of the portion's last
+
+
+@dataclass(frozen=True)
+class Listing:
+    entries: list[OpenEvent]
+    rest_from: datetime | None  # the earliest time among the events that follow. None: there are none.
+
+
+def first_portion(entries: Iterable[OpenEvent]) -> Listing:
+    """The index orders by time alone, so this reads on to the end of an instant."""
+    taken: list[OpenEvent] = []
+    for entry in entries:
+        if len(taken) >= PORTION + LOOKAHEAD and entry.order_key.created_at != taken[-1].order_key.created_at:
+            ordered = oldest_first(taken)
+            return Listing(
+                ordered[:-LOOKAHEAD], min(each.order_key.created_at for each in ordered[-LOOKAHEAD:])
+            )
+        taken.append(entry)
+    return Listing(oldest_first(taken), None)
+
+
+def new_events(events: Events, partition: str, release_before: datetime | None = None) -> Iterator[OpenEvent]:
+    """A held event is released early if a newer one is about to run, since it could only be late afterwards."""
+
+    @cache
+    def newest() -> datetime | None:
+        listed = events.open(partition, State.NEW, newest_first=True)
+        entry = next((each for each in listed if each.state is State.NEW and not each.is_sync_request), None)
+        return max(
+            filter(None, (entry.order_key.created_at if entry else None, release_before)), default=None
+        )
+
+    for entry in events.open(partition, State.NEW):
+        if entry.state is State.HELD:
+            if not ((bound := newest()) and entry.order_key.created_at < bound):
+                continue
+            events.release((partition, event_sort(entry.order_key.id)))
+        yield entry

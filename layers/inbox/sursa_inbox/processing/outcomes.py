@@ -1,0 +1,36 @@
+"""The log lines and metrics for what became of an event. None has a handler's message, which may quote it."""
+
+from sursa_inbox import clock
+from sursa_inbox.consumers.calls import Failed, Later, Reply
+from sursa_inbox.model.consumer_state import PROBE_EVERY, ConsumerState
+from sursa_inbox.model.keys import object_name
+from sursa_inbox.model.lane import Attempts
+from sursa_inbox.model.stored_event import Result, StoredEvent
+from sursa_inbox.telemetry import Measure, logger
+
+
+def about(event: StoredEvent) -> dict[str, object]:
+    return {"event_id": event.id, "type": event.type, "object": object_name(event.partition)}
+
+
+def log_result(event: StoredEvent, consumer: str, result: Result) -> None:
+    details = {"outcome": result.outcome, "order": result.order, "attempt": result.attempts or None}
+    logger.info(
+        "event_handled", extra=about(event) | details, consumer=consumer, rerun=result.rerun, note=result.note
+    )
+
+
+def log_wait(measure: Measure, event: StoredEvent, consumer: str, attempts: Attempts, reply: Reply) -> None:
+    retry_in = attempts.retry_at and round((attempts.retry_at - clock.now()).total_seconds())
+    fields = about(event) | {"consumer": consumer, "attempt": attempts.total, "retry_in": retry_in}
+    if isinstance(reply, Later):
+        logger.info("handler_waits", extra=fields)
+        return
+    cause = reply.cause if isinstance(reply, Failed) else "GiveUp"
+    logger.warning("handler_failed" if attempts.retry_at else "lane_parked", extra=fields, cause=cause)
+    measure(HandlerFailures=1)
+
+
+def log_breaker(consumer: str, state: ConsumerState) -> None:
+    if state.breaker_open:
+        logger.warning("consumer_rested", consumer=consumer, seconds=PROBE_EVERY.seconds)

@@ -1,0 +1,47 @@
+"""Functions that run side by side."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from typing import Generic, TypeVar
+
+from sursa_inbox import clock, threads
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class _Ended(Generic[T]):
+    value: T | None = None
+    error: BaseException | None = None
+
+
+class Tasks(Generic[T]):
+    """Any thread may start one. A single thread collects the results."""
+
+    def __init__(self) -> None:
+        self._ended: threads.Mailbox[_Ended[T]] = threads.Mailbox()
+        self._lock = threads.lock()
+        self.running = 0  # started, and not collected yet
+
+    def start(self, work: Callable[[], T]) -> None:
+        with self._lock:
+            self.running += 1
+        threads.start(partial(self._run, work))
+
+    def next(self, until: datetime) -> T | None:
+        """The result of the next to end, or None if none has by then. Raises what that one raised."""
+        if (ended := self._ended.get((until - clock.now()).total_seconds())) is None:
+            return None
+        with self._lock:
+            self.running -= 1
+        if ended.error:
+            raise ended.error
+        return ended.value
+
+    def _run(self, work: Callable[[], T]) -> None:
+        try:
+            self._ended.put(_Ended(work()))
+        except BaseException as error:
+            self._ended.put(_Ended(error=error))

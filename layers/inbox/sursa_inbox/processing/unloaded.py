@@ -1,0 +1,42 @@
+"""Events that are kept for modules which have never imported. A lane named `*` stands in for their consumers."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from sursa_inbox import clock
+from sursa_inbox.inbox import Inbox
+from sursa_inbox.model.deployment import Deployment
+from sursa_inbox.model.lane import Block, BlockReason, Lane
+from sursa_inbox.model.stored_event import UNLOADED, State, StoredEvent, event_sort
+from sursa_inbox.storage.table import ConditionFailed
+
+
+def is_outdated(lane: Lane, deployment: Deployment) -> bool:
+    """Whether the lane keeps events that the deployment's consumers have not been offered."""
+    return lane.backlog_from is not None and lane.catalog != deployment.fingerprint
+
+
+def keep(inbox: Inbox, lane: Lane, event: StoredEvent, deployment: Deployment) -> Lane:
+    def kept(found: Lane) -> Lane:
+        offered_to = None if is_outdated(found, deployment) else deployment.fingerprint
+        block = found.block or Block(BlockReason.NOT_LOADED, event.id)
+        return replace(found.with_waiting(event, clock.now()), block=block, catalog=offered_to)
+
+    return inbox.lanes.change(lane, kept)
+
+
+def offer_again(inbox: Inbox, lane: Lane) -> None:
+    """Make every kept event new again. No newer event is dispatched until all are, so the order holds."""
+
+    def read(state: State) -> list[tuple[str, str]]:
+        entries = inbox.events.open(lane.partition, state)
+        wanted = (each for each in entries if each.state is State.NEW or UNLOADED in each.waiting)
+        return [(lane.partition, event_sort(each.order_key.id)) for each in wanted]
+
+    # A pass with the earlier deployment may be about to keep a new event. A new version stops its write.
+    for event in inbox.history.read(read(State.NEW)):
+        with suppress(ConditionFailed):
+            inbox.events.save(event, event)
+    for event in inbox.history.read(read(State.WAIT)):
+        inbox.events.change(event, StoredEvent.offered_again)
+    inbox.lanes.change(lane, lambda found: found.cleared() if found == lane else found)

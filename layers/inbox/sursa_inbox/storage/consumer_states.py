@@ -1,0 +1,42 @@
+"""Each consumer's circuit breaker, hold and slowness."""
+
+from datetime import datetime
+
+from sursa_inbox.model.consumer_state import ConsumerState
+from sursa_inbox.model.keys import stamp
+from sursa_inbox.storage.flags import ConsumerFlags, FlagsRow, object_mark
+from sursa_inbox.storage.pauses import paused_in
+
+
+def state_in(flags: ConsumerFlags, consumer: str) -> ConsumerState:
+    return ConsumerState(
+        paused=consumer in paused_in(flags),
+        failing_objects=len(flags.members(f"failing:{consumer}")),
+        held_until=flags.time(f"rest:{consumer}"),
+        slow_until=flags.time(f"slow:{consumer}"),
+    )
+
+
+class ConsumerStates:
+    def __init__(self, row: FlagsRow) -> None:
+        self._row = row
+
+    def of(self, consumer: str) -> ConsumerState:
+        return state_in(self._row.read(), consumer)
+
+    def note_failure(self, consumer: str, partition: str) -> ConsumerState:
+        return state_in(self._row.update({}, add={f"failing:{consumer}": {object_mark(partition)}}), consumer)
+
+    def close_breaker(self, consumer: str) -> None:
+        self._row.update({f"failing:{consumer}": None})
+
+    def hold(self, consumer: str, until: datetime) -> None:
+        """A shorter wait that is asked for meanwhile does not end a longer one."""
+        self._row.advance(f"rest:{consumer}", until)
+
+    def note_slow(self, consumer: str, until: datetime) -> None:
+        self._row.update({f"slow:{consumer}": stamp(until)})
+
+    def reset(self, consumer: str) -> None:
+        """An operator says that it can run now."""
+        self._row.update({f"failing:{consumer}": None, f"rest:{consumer}": None})

@@ -1,0 +1,10 @@
+"""The row on which one consumer's passes take turns."""
+
+from sursa_inbox.model.schedule import Schedule
+from sursa_inbox.storage import formats
+from sursa_inbox.storage.documents import Document
+from sursa_inbox.storage.table import Table
+
+
+def schedule_of(table: Table, consumer: str) -> Document[Schedule]:
+    return Document(table, ("consumers", consumer), formats.SCHEDULE)
