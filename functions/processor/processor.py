@@ -7,11 +7,11 @@ from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 from pydantic import TypeAdapter
-from sursa_inbox.consumers.pool import ProcessPool
 
 from sursa_inbox import clock
 from sursa_inbox.aws.wake_queue import read_message
 from sursa_inbox.consumers.calls import Catalog, Processes
+from sursa_inbox.consumers.pool import ProcessPool
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.processing.process import describe, process
 

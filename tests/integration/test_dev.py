@@ -17,6 +17,7 @@ from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.demo.story import Story
 from sursa_inbox_tools.simulator import Sursa, new_secret, post, serve, sign
 from tests.support.command import dev, run
+from tests.support.real_processes import module
 
 CONSUMER = """
 from sursa_inbox import Consumer, secret
@@ -30,8 +31,8 @@ def handle(event, context):
 
 
 def test_a_developers_round(tmp_path):
-    secret, module = new_secret(), tmp_path / "app.py"
-    module.write_text(CONSUMER.format(version="one"))
+    secret, app = new_secret(), tmp_path / "app.py"
+    app.write_text(CONSUMER.format(version="one"))
     with dev("--consumers", tmp_path, env={"SURSA_WEBHOOK_SECRET": f'"{secret}"\n', "TOKEN": "t0"}) as stack:
         assert "in memory" in stack.seen[-1]
         body = json.dumps(Sursa().emit("card.updated", "own", data={"n": 1})).encode()
@@ -46,16 +47,33 @@ def test_a_developers_round(tmp_path):
         stack.expect(r"failed +card.verified card:c2 .* attempt 1: ValueError at app.py:8")
         stack.expect(r"ValueError: \\x1b\[2Jbad card")
 
-        module.write_text("def broken(")
+        app.write_text("def broken(")
         stack.expect("broken +consumers.app does not import")
         stack.run("trigger", "card.updated", "--object", "c3", "--data", '{"n": 3}')
-        module.write_text(CONSUMER.format(version="two"))
+        app.write_text(CONSUMER.format(version="two"))
         stack.expect("two saw {'n': 3}")
 
         aws = urllib3.request("GET", stack.url.replace("/sursa", "/stack")).json()["aws"]
         assert urllib3.request("GET", aws, headers={"Origin": "http://127.0.0.1:1"}).status == 403
     assert sum("one saw None" in line for line in stack.seen) == 1
     assert secret[6:] not in "".join(stack.seen)
+
+
+def test_dev_runs_a_delayed_retry_and_a_reload_beside_a_call_that_goes_on(tmp_path):
+    os.mkfifo(gate := tmp_path / "gate")
+    (tmp_path / "slow.py").write_text(module("slow", f"print('waiting')\nopen({str(gate)!r}).read()"))
+    once = "if not os.path.exists(tried):\n    os.mkdir(tried)\n    raise RetryLater(1)"
+    with dev("--consumers", tmp_path) as stack:
+        stack.run("trigger", "card.updated", "--object", "c1")
+        stack.expect("waiting")
+        (tmp_path / "slow.py").write_text(module("slow"))
+        (tmp_path / "quick.py").write_text(module("quick", once, after="tried = __file__ + '.tried'"))
+        stack.expect("consumers +quick")
+        stack.run("trigger", "card.updated", "--object", "c2")
+        stack.expect("waits .* card:c2 .* in quick")
+        stack.expect("done .* card:c2 .* in quick")
+        gate.write_text("")
+        stack.expect("done .* card:c1 .* in slow$")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux lets `kill` choose the thread.")

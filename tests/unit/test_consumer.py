@@ -35,7 +35,7 @@ def twice():
     [
         (lambda: Consumer("app"), 'late="skip"'),
         (lambda: Consumer("my app", late="skip"), "letters, digits"),
-        (lambda: app(timeout=500), "to 90"),
+        (lambda: app(timeout=601), "to 600"),
         (lambda: app(retry_for="3d"), "timedelta or a number"),
         (lambda: app().on("card"), r'"card\.\*"'),
         (lambda: app().on("*.updated"), "not a mask"),

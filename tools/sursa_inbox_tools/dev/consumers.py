@@ -1,47 +1,116 @@
-"""The consumers' process under `dev`: reloaded when a file changes, and with its errors shown in full."""
+"""The consumers' processes under `dev`: reloaded when a file changes, and with their errors shown in full."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
+from functools import partial
 from pathlib import Path
+from threading import Lock, local
 
-from sursa_inbox.consumers.calls import Call, Failed, GaveUp, ReadObject, Reply
-from sursa_inbox.consumers.worker import Worker
+from sursa_inbox.consumers.calls import Call, Catalog, Failed, GaveUp, ReadRequest, ReadResult, Reply, Runner
+from sursa_inbox.consumers.pool import ProcessPool
 from sursa_inbox_tools.dev.narrator import line
 from sursa_inbox_tools.terminal import plain_lines
 
 INDENT = " " * 20
 
+_last_call = local()  # the thread that makes a call also logs its outcome
 
-class WatchedWorker(Worker):
+
+def take_last_error() -> str | None:
+    """The message with which this thread's last call failed. The log leaves it out."""
+    message = vars(_last_call).pop("message", None)
+    return plain_lines(message, INDENT) if message else None
+
+
+class WatchedPool:
     def __init__(self, folder: Path, say: Callable[[str], None]) -> None:
-        super().__init__(folder)
+        self._folder = folder
         self._say = say
-        self._files: object = None
-        self.last_error: str | None = None
+        self._lock = Lock()
+        self._files = self._read_files()
+        self._pool = ProcessPool(folder)
+        self._calls = Counter({self._pool: 0})  # a pool with the old code stays until its calls have ended
+        self._reported: Catalog | None = None
+        self._closed = False
 
-    def call(self, call: Call, ask: ReadObject) -> Reply:
-        reply = super().call(call, ask)
-        message = (
-            reply.message if isinstance(reply, Failed) else reply.reason if isinstance(reply, GaveUp) else ""
-        )
-        self.last_error = plain_lines(message, INDENT) if message else None
-        return reply
+    def catalog(self, *, complete: bool = False) -> Catalog:
+        while True:
+            catalog = (pool := self._pool).catalog(complete=complete)
+            if pool is self._pool:
+                return catalog
 
-    def reload_if_changed(self) -> bool:
-        with suppress(FileNotFoundError):  # an editor is replacing a file; the next check will see it
-            visible = (path for path in self.folder.rglob("*.py") if not path.name.startswith("."))
-            files = {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in visible}
-            if files != self._files:
-                self._files = files
-                self.reload()
-                self._report()
-                return True
-        return False
+    def reserve(self, consumer: str, seconds: float, *, failed_at: datetime | None = None) -> Runner | None:
+        with self._lock:
+            pool = self._pool
+            self._calls[pool] += 1
+        if runner := pool.reserve(consumer, seconds, failed_at=failed_at):
+            return _WatchedRunner(runner, partial(self._call_ended, pool))
+        self._call_ended(pool)
+        return None
 
-    def _report(self) -> None:
-        catalog = self.catalog()
+    def refresh(self) -> bool:
+        """Reload if a file has changed. True if there is news of the consumers, which it then prints."""
+        # An editor may be replacing a file. The next check will see it.
+        with suppress(FileNotFoundError), self._lock:
+            if not self._closed and (files := self._read_files()) != self._files:
+                self._files, self._pool = files, ProcessPool(self._folder)
+                self._calls[self._pool] = 0
+                self._close_unused()
+        if (catalog := self.catalog()) == self._reported or self._closed:
+            return False
+        self._reported = catalog
         names = (f"{spec.name} ({', '.join(spec.masks)})" for spec in catalog.specs.values())
         self._say(line("consumers", "; ".join(names) or "none"))
+        for module in catalog.loading:
+            self._say(line("loading", f"{module} is slow to import; its events are kept meanwhile"))
         for module, failure in catalog.broken.items():
             self._say(line("broken", f"{module} does not import; its events are kept until it does"))
             self._say(plain_lines(failure.message, INDENT))
+        return True
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for pool in self._calls:
+                pool.close()
+
+    def _read_files(self) -> dict[Path, tuple[int, int]]:
+        visible = (path for path in self._folder.rglob("*.py") if not path.name.startswith("."))
+        return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in visible if path.exists()}
+
+    def _call_ended(self, pool: ProcessPool) -> None:
+        with self._lock:
+            self._calls[pool] -= 1
+            self._close_unused()
+
+    def _close_unused(self) -> None:
+        for pool in [pool for pool, calls in self._calls.items() if not calls and pool is not self._pool]:
+            del self._calls[pool]
+            pool.close()
+
+
+class _WatchedRunner:
+    def __init__(self, runner: Runner, ended: Callable[[], None]) -> None:
+        self._runner = runner
+        self._ended: Callable[[], None] | None = ended
+
+    def start(self, call: Call) -> None:
+        _last_call.message = None
+        self._runner.start(call)
+
+    def wait(self, seconds: float) -> Reply | ReadRequest | None:
+        match reply := self._runner.wait(seconds):
+            case Failed(_, message) | GaveUp(message):
+                _last_call.message = message
+        return reply
+
+    def answer(self, result: ReadResult) -> None:
+        self._runner.answer(result)
+
+    def release(self) -> None:
+        self._runner.release()
+        ended, self._ended = self._ended, None
+        if ended:
+            ended()

@@ -24,7 +24,7 @@ LINES = {
     "handler_failed": ("failed", ABOUT + " in {consumer}, attempt {attempt}: {cause}; again in {retry_in} s"),
     "handler_waits": ("waits", ABOUT + " in {consumer}; again in {retry_in} s"),
     "lane_parked": ("parked", ABOUT + " in {consumer}, attempt {attempt}: {cause}"),
-    "consumer_rested": ("resting", "{consumer} keeps failing; left alone for {seconds} s"),
+    "consumer_rested": ("resting", "{consumer} keeps failing; one call every {seconds} s until one succeeds"),
     "event_recovered": ("recovered", ABOUT + ", from the feed"),
     "event_withheld": ("withheld", ABOUT + ", with no proof that the endpoint may see it"),
     "reconcile_failed": ("error", "reading the feed: {reason}"),
@@ -55,6 +55,8 @@ def narrate(name: str, fields: Fields) -> str | None:
     if name not in LINES:
         return None
     word, text = LINES[name]
+    if name == "visit_failed" and fields.get("consumer"):
+        text = "the pass of {consumer}: {cause}"
     return line(word, text.format_map(defaultdict(str, fields)))
 
 

@@ -1,10 +1,11 @@
 """The whole stack on this machine: the real handlers, moto, and threads in the place of AWS's triggers."""
 
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from threading import Event, RLock, Thread, Timer
+from threading import Event, Thread, Timer
 from typing import Any
 from unittest.mock import patch
 
@@ -16,16 +17,18 @@ from sursa_inbox.model.signatures import read_secrets
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.telemetry import muted
 from sursa_inbox_tools.dev import servers
-from sursa_inbox_tools.dev.consumers import WatchedWorker
+from sursa_inbox_tools.dev.consumers import WatchedPool, take_last_error
 from sursa_inbox_tools.dev.functions import Functions, queue_batch
 from sursa_inbox_tools.dev.link import EVERYTHING, Link
 from sursa_inbox_tools.dev.narrator import Fields, line, listening, narrate
+from sursa_inbox_tools.dev.poller import Poller
 from sursa_inbox_tools.dev.template import Template
 from sursa_inbox_tools.dev.triggers import Triggers
 from sursa_inbox_tools.simulator import Sursa, new_secret, serve
 from sursa_inbox_tools.stack_lookup import FAKE_AWS
 
 OWN = ("SURSA_ADMIN_KEY", "SURSA_WEBHOOK_SECRET")  # consumers do not get these in AWS either
+EVENT_SOURCES = {"Queue": "ProcessorConcurrency", "WakeQueue": "SchedulerConcurrency"}
 
 
 class LocalStack:
@@ -35,10 +38,9 @@ class LocalStack:
         self._say = say
         self._template = Template(template)
         self._functions = Functions(self._template)
-        self._worker = WatchedWorker(consumers, say)
-        self._functions.modules["Processor"].handlers = lambda: self._worker
-        self._processor = RLock()  # one invocation at a time, as in one Lambda instance
-        self._notice, self._stopping = Event(), Event()
+        self._consumers = consumers
+        self._pollers: list[Poller] = []
+        self._stopping = Event()
 
     @contextmanager
     def running(
@@ -65,8 +67,14 @@ class LocalStack:
             self.inbox.signing_secret.write(" ".join(secrets := secrets or [new_secret()]))
             # moto shares one core with everything else, so the receiver's short timeouts do not fit here.
             self._functions.modules["Receiver"].inbox = lambda: self.inbox
-            stack.callback(self._worker.stop)
-            self._worker.reload_if_changed()
+            # An invocation may outlast `dev`'s environment, so its clients are made now, while they point at moto.
+            for service in ("dynamodb", "s3", "secretsmanager", "sqs"):
+                self.inbox.clients[service]
+            self._functions.modules["Processor"].inbox = lambda: self.inbox
+            self._pool = WatchedPool(self._consumers, self._say)
+            stack.callback(self._pool.close)
+            self._functions.modules["Processor"].handlers = lambda: self._pool
+            self._pool.refresh()
 
             gateway = servers.gateway(self.invoke, self._describe)
             self.url = stack.enter_context(servers.serving(gateway, port)) + "/sursa"
@@ -76,7 +84,12 @@ class LocalStack:
                 )
             link.store(self.inbox)
             self._triggers = Triggers(self.sursa, scope or EVERYTHING)
-            jobs = (self._work, self._sweep, self._reconcile)
+            refs = self._template.refs
+            self._pollers = [
+                Poller(self.inbox.clients["sqs"], refs[queue], int(refs[concurrency]), self._process)
+                for queue, concurrency in EVENT_SOURCES.items()
+            ]
+            jobs = (self._watch, self._sweep, self._reconcile, *(poller.poll for poller in self._pollers))
             threads = [Thread(target=self._repeat, args=(job,), daemon=True) for job in jobs]
             for thread in threads:
                 thread.start()
@@ -86,24 +99,25 @@ class LocalStack:
     def _stop(self, threads: list[Thread]) -> None:
         """The threads end before the environment has the user's own AWS settings again."""
         self._stopping.set()
-        self._notice.set()
-        self._worker.close()
+        self._pool.close()
         for thread in threads:
             thread.join(5)
+        ends = time.monotonic() + 1  # an invocation may be sleeping until a retry
+        for poller in self._pollers:
+            for thread in poller.invocations:
+                thread.join(ends - time.monotonic())
 
     def invoke(self, name: str, payload: Any) -> Any:
         if name == "Trigger":
             return self._triggers.make(**payload)
         if name == "Rotation":
             return self._rotate(payload)
-        if name == "Processor":
-            with self._processor:
-                return self._functions.invoke(name, payload)
         return self._functions.invoke(name, payload)
 
     def _after_call(self, target: str) -> None:
         if "SendMessage" in target:
-            self._notice.set()
+            for poller in self._pollers:
+                poller.news.set()
         elif "PutSecretValue" in target:  # so that a retired secret is refused at once
             self.inbox.cached_signing_secret.forget()
 
@@ -127,29 +141,25 @@ class LocalStack:
 
     def _repeat(self, job: Callable[[], None]) -> None:
         while not self._stopping.is_set():
-            try:
+            with self._reporting_errors():
                 job()
-            except Exception as error:
-                if not self._stopping.wait(1):
-                    self._say(line("error", f"{type(error).__name__}: {error}"))
 
-    def _work(self) -> None:
-        """Lambda's poller."""
-        self._notice.wait(0.5)
-        self._notice.clear()
-        with self._processor:
-            if not self._stopping.is_set() and self._worker.reload_if_changed():
-                self.inbox.queue.notify_all(
-                    listed.key[0] for listed in self.inbox.due_index.list(DueCategory.LANES)
-                )
-        sqs, queue = self.inbox.clients["sqs"], self.inbox.resources.queue
-        if messages := sqs.receive_message(QueueUrl=queue, MaxNumberOfMessages=10).get("Messages"):
-            self._notice.set()
-            try:
-                self.invoke("Processor", queue_batch([message["Body"] for message in messages]))
-            finally:
-                receipts = [{"Id": m["MessageId"], "ReceiptHandle": m["ReceiptHandle"]} for m in messages]
-                sqs.delete_message_batch(QueueUrl=queue, Entries=receipts)
+    @contextmanager
+    def _reporting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not self._stopping.wait(1):
+                self._say(line("error", f"{type(error).__name__}: {error}"))
+
+    def _process(self, bodies: list[str]) -> None:
+        with self._reporting_errors():
+            self.invoke("Processor", queue_batch(bodies))
+
+    def _watch(self) -> None:
+        if not self._stopping.wait(0.5) and self._pool.refresh():
+            kept = self.inbox.due_index.list(DueCategory.UNLOADED)
+            self.inbox.wake_queue.remind(entry.key[0] for entry in kept)
 
     def _sweep(self) -> None:
         self.invoke("Sweeper", {"job_seconds": 0})
@@ -162,5 +172,5 @@ class LocalStack:
 
     def _narrate(self, name: str, fields: Fields) -> None:
         if not self._stopping.is_set() and (text := narrate(name, fields)):
-            failed = name in ("handler_failed", "lane_parked") and self._worker.last_error
+            failed = name in ("handler_failed", "lane_parked") and take_last_error()
             self._say(f"{text}\n{failed}" if failed else text)

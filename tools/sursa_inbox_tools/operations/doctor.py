@@ -1,10 +1,11 @@
 """Running the checks in `doctor/`, against a stack or against a folder of consumers."""
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
 
 from sursa_inbox.aws.clients import AWS_ERRORS, advice
-from sursa_inbox.consumers.worker import Worker
+from sursa_inbox.consumers.pool import ProcessPool
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.doctor.consumers import check_consumers
 from sursa_inbox_tools.doctor.findings import Finding
@@ -26,10 +27,9 @@ def offline(folder: Path | None, environment: str) -> Iterator[Finding]:
         if (project := find_project()) is None:
             raise InboxError("There is no project here. Run this in its folder, or give --consumers DIR.")
         folder = project / CONSUMERS
-    worker, scope = Worker(folder), SamConfig(environment).scope()
-    try:
-        yield from check_consumers(worker.catalog(), scope)
-    finally:
-        worker.stop()
+    scope = SamConfig(environment).scope()
+    with closing(ProcessPool(folder)) as pool:
+        catalog = pool.catalog(complete=True)
+    yield from check_consumers(catalog, scope)
     if scope is None:
         yield Finding("skip", "scope", "samconfig.toml has none until `connect` writes it")

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from typing import Any, Protocol
 
 from sursa_inbox.consumers.context import Context
-from sursa_inbox.model.keys import digest
 from sursa_inbox.model.spec import Spec
 
 
@@ -29,10 +28,6 @@ class Catalog:
     def printable(self) -> "Catalog":
         """Without the import errors' messages, which may quote a secret."""
         return replace(self, broken={name: Failed(each.cause, "") for name, each in self.broken.items()})
-
-    @property
-    def fingerprint(self) -> str:
-        return digest(repr(sorted((name, spec.masks) for name, spec in self.specs.items())))[:16]
 
 
 @dataclass(frozen=True)
@@ -80,14 +75,6 @@ class ReadRequest:
 
 ReadResult = dict[str, Any] | Failed | Later | GaveUp | None
 ReadObject = Callable[[ReadRequest], ReadResult]
-
-
-class Handlers(Protocol):
-    def catalog(self) -> Catalog:
-        """Load the consumers if need be."""
-
-    def call(self, call: Call, ask: ReadObject) -> Reply:
-        """Run one handler. When this returns, it is no longer running."""
 
 
 class Runner(Protocol):

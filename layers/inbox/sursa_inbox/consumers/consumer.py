@@ -16,7 +16,7 @@ from sursa_inbox.model.spec import Late, Spec
 Handler = Callable[[Event, Context], object]
 H = TypeVar("H", bound=Handler)
 
-LONGEST_TIMEOUT = 90  # the processor has 120 s, and needs some of them for itself
+LONGEST_TIMEOUT = 600  # the processor has 900 s, and a call may start late in an invocation
 NEVER_AWAITED = "would never be awaited. Make it a plain `def` that calls `asyncio.run(...)`."
 
 declared: list["Consumer"] = []  # for the loader, so that one made in a loop or a function is not missed
