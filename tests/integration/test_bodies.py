@@ -2,11 +2,15 @@
 
 import json
 import random
+from datetime import timedelta
+from math import inf
 
 import pytest
 
+from sursa_inbox import GiveUp
 from sursa_inbox.model.stored_event import Failure, Outcome, Result
 from sursa_inbox.storage.compression import decompressed
+from tests.support.crashes import at_every_call
 from tests.support.memory_aws.table import size
 
 pytestmark = pytest.mark.in_memory
@@ -48,3 +52,52 @@ def test_long_errors_of_many_consumers_leave_the_row_small(world, letter):
     messages = [failure.message for result in row.results.values() for failure in result.failures]
     assert len(messages) == 135
     assert all(each.startswith("ValueError: ") and each.endswith("...") for each in messages)
+
+
+def expire_rows(world):
+    """As DynamoDB does, at the earliest."""
+    for item in world.items():
+        if item.get("expires_at", inf) <= world.time.now().timestamp():
+            world.inbox.table.delete((item["pk"], item["sk"]))
+
+
+def test_large_events_expire_with_their_bodies_each_in_one_write_but_open_ones_stay(world):
+    app = world.consumer()
+    events = [world.event(object_id=f"c{n}", title=LARGE[:12_000], gap=0) for n in range(130)]
+    app.on(events[0], GiveUp("no"))
+    world.deliver(*events)
+    world.wait(days=89)
+    expire_rows(world)
+    assert len(world.aws.objects) == len(world.rows()) == 130
+    world.calls.clear()
+    world.wait(timedelta(days=1), days=3)
+    assert sum(call.writes("event#") for call in world.calls) == 129
+    expire_rows(world)
+    [kept] = world.rows()
+    assert (kept.id, list(world.aws.objects.values())) == (events[0]["id"], [json.dumps(events[0]).encode()])
+
+
+@at_every_call("Sweeper")
+def test_a_sweeper_that_dies_while_it_expires_an_event_leaves_no_body(world, crash):
+    world.consumer()
+    world.deliver(world.event(title=LARGE))
+    world.time.advance(days=91)
+    crash.arm()
+    world.sweep()
+    expire_rows(world)
+    world.wait(minutes=16)
+    expire_rows(world)
+    assert (world.rows(), world.aws.objects) == ([], {})
+
+
+def test_an_event_that_a_replay_opens_as_it_expires_keeps_its_body(world):
+    world.consumer()
+    world.deliver(event := world.event(title=LARGE))
+    world.time.advance(days=91)
+    world.before(
+        lambda call: call.writes("event#"),
+        lambda: world.inbox.events.change(world.row(event), lambda row: row.reopened("app", "replay-1")),
+    )
+    world.sweep()
+    expire_rows(world)
+    assert (world.unused_faults, json.loads(world.inbox.events.body(world.row(event)))) == ([], event)

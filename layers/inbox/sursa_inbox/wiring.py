@@ -9,6 +9,7 @@ from sursa_inbox.recovery.mirrors import MirrorWatch
 from sursa_inbox.recovery.reconcile import Reconciler
 from sursa_inbox.scheduling.jobs import JobRunner
 from sursa_inbox.scheduling.sweep import Sweeper
+from sursa_inbox.storage.expiry import Expiry
 
 
 def access(inbox: Inbox, own_admin_key: str = "", own_reader_key: str = "") -> Access:
@@ -71,6 +72,7 @@ def sweeper(inbox: Inbox) -> Sweeper:
         inbox.due_index,
         inbox.work_index,
         inbox.events,
+        Expiry(inbox.table, inbox.due_index, inbox.events),
         inbox.lanes,
         inbox.flags,
         inbox.queue,

@@ -18,6 +18,7 @@ from sursa_inbox.scheduling.migrate import index_by_consumer, remove_old_message
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.events import Events
+from sursa_inbox.storage.expiry import Expiry
 from sursa_inbox.storage.flags import ConsumerFlags, FlagsRow
 from sursa_inbox.storage.lanes import Lanes
 from sursa_inbox.storage.pauses import paused_in
@@ -28,6 +29,7 @@ from sursa_inbox.telemetry import Measure, logger
 SWEEP_EVERY = timedelta(minutes=1)
 MOST_NOTICES = 1000  # in one run, so that a large backlog reaches the queue in portions
 MOST_EXPIRIES = 100
+EXPIRY_TIME = timedelta(seconds=25)  # enough for about 1,500 bodies
 MOST_READ = 1000  # of one consumer and kind
 
 
@@ -36,6 +38,7 @@ class Sweeper:
     due_index: DueIndex
     work_index: WorkIndex
     events: Events
+    expiry: Expiry
     lanes: Lanes
     flags: FlagsRow
     queue: Queue
@@ -79,9 +82,9 @@ class Sweeper:
         return len(soon)
 
     def _clean_up(self, now: datetime) -> None:
-        for category in (DueCategory.LARGE, DueCategory.UNREADABLE):
-            for entry in islice(self.due_index.list(category, last=stamp(now)), MOST_EXPIRIES):
-                self.events.expire(entry.key, category, entry.due)
+        self.expiry.run(now + EXPIRY_TIME)
+        for entry in islice(self.due_index.list(DueCategory.UNREADABLE, last=stamp(now)), MOST_EXPIRIES):
+            self.events.expire(entry.key, entry.category, entry.due)
         for entry in islice(self.due_index.list(DueCategory.SCRUB, last=stamp(now)), MOST_EXPIRIES):
             self.events.scrub(entry.key)
         remove_old_messages(self.setup, self.lanes)

@@ -16,12 +16,9 @@ USUAL_TEXT = (
 )
 OWN_ATTRIBUTES = ("pk", "id", "type", "created_at")
 
-# zlib's defaults clear 256 KB for each body, which takes longer than compressing a short one.
-WINDOW_BITS, MEMORY_LEVEL = 13, 5
-
 
 def compressed(body: bytes, row: Item) -> bytes:
-    compressor = zlib.compressobj(wbits=WINDOW_BITS, memLevel=MEMORY_LEVEL, zdict=_dictionary(row))
+    compressor = zlib.compressobj(zdict=_dictionary(row))
     return compressor.compress(body) + compressor.flush()
 
 

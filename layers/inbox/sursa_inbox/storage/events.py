@@ -1,7 +1,7 @@
 """Reading and writing events: their rows, and the bodies that are too large for a row."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import cast
@@ -187,33 +187,44 @@ class Events:
         """Remove the body and the error messages."""
         may_be_in_s3 = event.in_s3 or event.state is State.WITHHELD
         if may_be_in_s3:  # this, or a writer that races it, may die with the body still there
-            row = {"pk": event.partition, "sk": SCRUB_PREFIX + event.sort, "agenda": rows.DueCategory.SCRUB}
-            self._table.put(row | {"due_at": stamp(clock.now() + SCRUB_AFTER)})
+            self._schedule_scrub({"pk": event.partition, "sk": SCRUB_PREFIX + event.sort})
         self.change(event, StoredEvent.without_content)
         if may_be_in_s3:
-            self._delete_body(event.key)
+            self.delete_body(event.key)
+
+    @contextmanager
+    def scrubbing(self, keys: list[Key]) -> Iterator[None]:
+        """If the block does not end well, the bodies of those that are erased or gone are deleted later."""
+        note = {"pk": "expiry", "sk": SCRUB_PREFIX + new_version(), "events": [list(key) for key in keys]}
+        self._schedule_scrub(note)
+        yield
+        self._table.delete(("expiry", str(note["sk"])))
 
     def scrub(self, key: Key) -> None:
-        """Finish an erasure, once no writer that began before it can be running."""
-        event_key = key[0], key[1].removeprefix(SCRUB_PREFIX)
-        if (event := self.get(event_key)) is None or event.erased:
-            self._delete_body(event_key)
+        """Finish an erasure or an expiry, once no writer that began before it can be running."""
+        note = self._table.get(key) or {}
+        for partition, sort in note.get("events", [(key[0], key[1].removeprefix(SCRUB_PREFIX))]):
+            if (event := self.get((partition, sort))) is None or event.erased:
+                self.delete_body((partition, sort))
         self._table.delete(key)
 
     def expire(self, key: Key, category: str, due: str) -> None:
-        """Remove a row past its retention, with its body. After a crash it is still listed."""
+        """Remove an unreadable row past its retention, with its body. After a crash it is still listed."""
         with suppress(ConditionFailed):
             changes = {"erased": True, "version": new_version()}
             if self._table.update(key, changes, STILL_EXPIRED, category=category, due=due).get("in_s3"):
-                self._delete_body(key)
+                self.delete_body(key)
             self._table.delete(key, STILL_EXPIRED, category=category, due=due)
+
+    def _schedule_scrub(self, note: Item) -> None:
+        self._table.put(note | {"agenda": rows.DueCategory.SCRUB, "due_at": stamp(clock.now() + SCRUB_AFTER)})
 
     def _withdraw_body(self, written: StoredEvent, failure: ConditionFailed) -> None:
         """The body went to S3 ahead of its row, and an erasure came in between."""
         if written.in_s3 and failure.found and failure.found.get("erased"):
-            self._delete_body(written.key)
+            self.delete_body(written.key)
 
-    def _delete_body(self, key: Key) -> None:
+    def delete_body(self, key: Key) -> None:
         self._clients["s3"].delete_object(Bucket=self._bucket, Key=_s3_key(key))
 
     def _put_body(self, record: StoredEvent) -> None:
