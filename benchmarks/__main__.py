@@ -10,12 +10,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import tests.conftest  # noqa: F401 (for its fake credentials)
-from benchmarks import cost, isolation, receiver, reconciler, scaling
+from benchmarks import cost, receiver, recipe, reconciler, scaling, scheduling
 from benchmarks.artifacts import Artifacts
 from benchmarks.figure import Figure
 
 TIMED = {"receiver": receiver.measure, "reconciler": reconciler.measure}
-COUNTED = {"scaling": scaling.measure, "isolation": isolation.measure, "cost": cost.measure}
+COUNTED = {
+    "scaling": scaling.measure,
+    "scheduling": scheduling.measure,
+    "cost": cost.measure,
+    "recipe": recipe.measure,
+}
 
 
 def figures(parts: list[str]) -> Iterator[Figure]:

@@ -1,83 +1,138 @@
-"""Counted requests and capacity units, at list prices."""
+"""What an event costs over its whole life, and what an idle stack costs."""
 
+import io
 import json
+import logging
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
 
+from benchmarks import prices
 from benchmarks.figure import Figure
-from tests.support.memory_world import MemoryWorld
+from benchmarks.model import HANDLER_SECONDS, consumer, modelled, send
+from benchmarks.prose import card_event
+from sursa_inbox.model.findings import Outcome
+from sursa_inbox.telemetry import logger
 
-# US dollars for a million, in us-east-1.
-PRICES = {
-    "HTTP API": 1.00,
-    "Lambda": 0.20,
-    "SQS": 0.50,
-    "write units": 0.625,
-    "read units": 0.125,
-    "secret reads": 5.00,
-}
-# US dollars a month.
-MONTHLY = {"SecretsManager::Secret": 0.40, "CloudWatch::Alarm": 0.10}
-METRIC_MONTH, IDLE_METRICS = 0.30, 7
-IDLE_POLLS_A_MINUTE = 15  # Lambda's five long polls of 20 s
-MINUTES_A_MONTH = 43_800
+EVENTS, RATE, OBJECTS = 600, 1, 60
+TARGETS = {1: 11.20, 4: 18, 20: 18, 60: 18, 200: 18}  # by the size in KB
+FURTHER = 4  # consumers
+SLOW_SECONDS = 2
+RECONCILE_SECONDS = 900
+IDLE_POLLS_A_MINUTE = 15  # Lambda's five long polls of 20 s, on each queue
+DAY_SECONDS, DAYS_A_MONTH = 86_400, 365 / 12
 
-EVENTS, RATE, OBJECTS = 3000, 1, 300
+
+@dataclass(frozen=True)
+class Usage:
+    requests: Counter[str]
+    calls: float  # to AWS, from the delivery until the handlers have ended
+    processor_seconds: float
+
+    def for_each_event(self, idle: "Usage") -> "Usage":
+        requests: Any = {name: (self.requests[name] - idle.requests[name]) / EVENTS for name in prices.PRICES}
+        seconds = self.processor_seconds - idle.processor_seconds
+        return Usage(requests, (self.calls - idle.calls) / EVENTS, seconds / EVENTS)
+
+    @property
+    def dollars(self) -> float:
+        return prices.dollars(self.requests)
+
+    def __str__(self) -> str:
+        counts = ", ".join(f"{name} {number:.2f}" for name, number in self.requests.items() if number)
+        return f"for each: {self.calls:.1f} calls, {self.processor_seconds:.2f} s of the processor, {counts}"
 
 
 def measure() -> Iterator[Figure]:
-    with MemoryWorld().running() as world:
+    cases = [(size, 1, HANDLER_SECONDS) for size in TARGETS]
+    cases += [(size, 1 + FURTHER, HANDLER_SECONDS) for size in (1, 4, 60)] + [(1, 1, SLOW_SECONDS)]
+    with ProcessPoolExecutor() as pool:
+        quiet, month = pool.submit(_life, 0, 1, HANDLER_SECONDS), pool.submit(_idle_month)
+        runs = {case: pool.submit(_life, *case) for case in cases}
+        used = {case: run.result().for_each_event(quiet.result()) for case, run in runs.items()}
+    for (size, consumers, seconds), usage in used.items():
+        one = used[size, 1, HANDLER_SECONDS]
+        if seconds == SLOW_SECONDS:
+            yield Figure("A million 1 KB events for a slow consumer", f"{usage.dollars:.2f} USD ({usage})")
+        elif consumers == 1:
+            yield Figure(f"A million {size} KB events", str(usage), usage.dollars, TARGETS[size], "USD")
+        else:
+            name, both = f"Each further consumer, {size} KB", f"with {consumers}, {usage}"
+            yield Figure(name, both, (usage.dollars - one.dollars) / FURTHER, 2, "USD")
+            calls = round((usage.calls - one.calls) / FURTHER, 2)
+            yield Figure(name, f"{one.calls:.2f} and {usage.calls:.2f}", calls, 2, "calls")
+    yield month.result()
+
+
+def _life(kilobytes: int, consumers: int, handler_seconds: float) -> Usage:
+    """Events come, are handled, reconciled and checked by the daily pass, and expire. None come if the size is 0."""
+    events = EVENTS if kilobytes else 0
+    with modelled() as world:
+        world.time.wait(world.time.now().replace(hour=23) - world.time.now())
         world.connect()
-        app = world.consumer()
+        apps = [consumer(world, f"app-{number}", handler_seconds) for number in range(consumers)]
+        world.deliver(world.event())  # the first event after a deploy also records the consumers
         world.aws.meter.clear()
-        minutes = EVENTS // RATE // 60 + 45  # until the reconciler has left the last event behind
-        for second in range(minutes * 60):
-            if second < EVENTS:
-                event = world.event(object_id=f"{second % OBJECTS:036}", gap=0, text="")
-                event["data"]["card"]["text"] = "x" * (1024 - len(json.dumps(event)))
-                world.deliver(event)
-            _tick(world, second)
-        assert len(app.done) == EVENTS
-        busy = _requests(world, minutes)
-        busy.update(
-            {"HTTP API": EVENTS, "Lambda": 2 * EVENTS, "SQS": 2 * EVENTS}
-        )  # each notice is received and deleted alone
-        for second in range(minutes * 60):
-            _tick(world, second)
-        idle = _requests(world, minutes)
+        start = world.time.now()
 
-    per_event = {name: (busy[name] - idle[name]) / EVENTS for name in PRICES}
-    counts = ", ".join(f"{name} {number:.2f}" for name, number in per_event.items())
-    yield Figure("Cost of a million 1 KB events", f"for each: {counts}", _dollars(per_event), 12, "USD")
-    idle["SQS"] += IDLE_POLLS_A_MINUTE * minutes
-    requests = _dollars({name: number / minutes * MINUTES_A_MONTH / 1e6 for name, number in idle.items()})
-    standing = (
-        sum(len(world.template.resources(kind)) * price for kind, price in MONTHLY.items())
-        + IDLE_METRICS * METRIC_MONTH
+        def until(**span: float) -> None:
+            world.run_for((start + timedelta(**span) - world.time.now()).total_seconds())
+
+        send(world, events, RATE, lambda number: card_event(world, number % OBJECTS, kilobytes * 1024))
+        until(seconds=EVENTS / RATE + 90)
+        assert [len(app.done) for app in apps] == [1 + events] * consumers
+        calls = world.aws.calls
+
+        for run in range(1, 8):
+            until(seconds=run * RECONCILE_SECONDS)
+            _reconcile(world)
+        [receipt] = world.inbox.receipts.of([start.date()]).values()
+        assert receipt.total(Outcome.FINISHED) == 1 + events
+
+        world.time.wait(start + world.inbox.retention - world.time.now())
+        world.run_for(EVENTS / RATE + 150)
+        assert not world.aws.objects
+        assert all("expires_at" in item for item in world.items() if "state" in item)
+        return Usage(prices.requests(world, events), calls, world.pollers.seconds["Processor"])
+
+
+def _reconcile(world: Any) -> None:
+    world.invoke("Reconciler", {})
+    world.pollers.invocations["Reconciler"] += 1
+
+
+def _idle_month() -> Figure:
+    with modelled() as world, redirect_stdout(io.StringIO()) as output:
+        world.connect()
+        consumer(world)
+        world.deliver(world.event())
+        world.aws.meter.clear()
+        logger.registered_handler.setLevel(logging.INFO)  # for the metrics' lines
+        for _ in range(DAY_SECONDS // RECONCILE_SECONDS):
+            world.run_for(RECONCILE_SECONDS)
+            _reconcile(world)
+    day = prices.requests(world, 0)
+    day["SQS"] += IDLE_POLLS_A_MINUTE * len(world.pollers.slots) * DAY_SECONDS // 60
+    requests = prices.dollars(day) * DAYS_A_MONTH / 1e6
+    secrets = len(world.template.resources("SecretsManager::Secret"))
+    alarms = sum(
+        max(sum("MetricStat" in each for each in alarm.get("Metrics", ())), 1)
+        for alarm in world.template.resources("CloudWatch::Alarm").values()
     )
-    yield Figure("Idle cost", f"{requests + standing:.2f} USD a month, of which {requests:.2f} for requests")
-
-
-def _tick(world: MemoryWorld, second: int) -> None:
-    world.time.advance(1)
-    world.calls.clear()
-    if second % 60 == 0:
-        world.sweep()
-    if second % 900 == 0:
-        world.reconcile(0)
-
-
-def _requests(world: MemoryWorld, minutes: int) -> Counter[str]:
-    """Since the last call."""
-    meter = world.aws.meter
-    counted = Counter({name: meter[name] for name in ("write units", "read units")})
-    counted.update(
-        {"SQS": meter["SendMessage"] + meter["SendMessageBatch"], "secret reads": meter["GetSecretValue"]}
+    metrics = len(
+        {metric for line in output.getvalue().splitlines() for metric in _metrics(json.loads(line))}
     )
-    counted["Lambda"] = minutes + minutes // 15
-    meter.clear()
-    return counted
+    total = requests + secrets * prices.SECRET + alarms * prices.ALARM + metrics * prices.METRIC
+    parts = f"{secrets} secrets, {alarms} metrics in alarms, {metrics} metrics, {requests:.2f} for requests"
+    return Figure("Idle cost", f"{total:.2f} USD a month ({parts})")
 
 
-def _dollars(millions: dict[str, float]) -> float:
-    return sum(PRICES[name] * number for name, number in millions.items())
+def _metrics(line: dict[str, Any]) -> Iterator[tuple[str, ...]]:
+    """CloudWatch charges for each name with each set of dimensions."""
+    for group in line["_aws"]["CloudWatchMetrics"]:
+        for dimensions in group["Dimensions"]:
+            yield from ((metric["Name"], *(line[name] for name in dimensions)) for metric in group["Metrics"])

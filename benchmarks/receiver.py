@@ -12,6 +12,7 @@ from typing import Any
 from benchmarks import stand_in
 from benchmarks.artifacts import Artifacts
 from benchmarks.figure import Figure
+from benchmarks.prose import prose
 from sursa_inbox.aws.clients import SHORT_TIMEOUTS
 from sursa_inbox.inbox import Resources
 from sursa_inbox_tools.dev.functions import api_request
@@ -27,7 +28,7 @@ _sursa = Sursa()
 
 
 def delivery(data: dict[str, Any] | None = None) -> dict[str, Any]:
-    event = _sursa.emit("card.updated", data=data or {"text": "x" * 800}) | {"sequence": 1}
+    event = _sursa.emit("card.updated", data=data or {"text": prose(_sursa.rng, 800)}) | {"sequence": 1}
     body = json.dumps(event)
     request = api_request(sign([SECRET], event["id"], int(time.time()), body.encode()), body)
     request["requestContext"]["stage"] = "$default"

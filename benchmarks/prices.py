@@ -1,0 +1,40 @@
+"""List prices in us-east-1, and the requests that a world has been charged for."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+# US dollars for a million. S3's deletes, and DynamoDB's own expiry, are free.
+PRICES = {
+    "HTTP API": 1.00,
+    "Lambda": 0.20,
+    "SQS": 0.50,
+    "write units": 0.625,
+    "read units": 0.125,
+    "secret reads": 5.00,
+    "S3 puts": 5.00,
+    "S3 gets": 0.40,
+}
+# US dollars a month. An alarm is charged for each metric that it reads.
+SECRET, ALARM, METRIC = 0.40, 0.10, 0.30
+
+
+def requests(world: Any, deliveries: int) -> Counter[str]:
+    meter, invocations = world.aws.meter, world.pollers.invocations
+    receives_and_deletes = 2 * invocations["Processor"]
+    return Counter(
+        {
+            "HTTP API": deliveries,
+            "Lambda": deliveries + invocations.total(),
+            "SQS": meter["SendMessage"] + meter["SendMessageBatch"] + receives_and_deletes,
+            "write units": meter["write units"],
+            "read units": meter["read units"],
+            "secret reads": meter["GetSecretValue"],
+            "S3 puts": meter["PutObject"],
+            "S3 gets": meter["GetObject"],
+        }
+    )
+
+
+def dollars(millions: Mapping[str, float]) -> float:
+    return sum(price * millions[name] for name, price in PRICES.items())
