@@ -32,7 +32,7 @@ from sursa_inbox.telemetry import logger
 OBJECTS = "the objects"  # names the task that makes object passes. No consumer's name has a space.
 SHARE = timedelta(seconds=5)  # for one object, while others of its batch wait
 # A new event that has waited this long is taken from the index, by an invocation that has to stay anyway.
-HELP_AFTER, HELP_FROM_A_WAKE_UP_AFTER = timedelta(seconds=1), timedelta(seconds=30)
+HELP_AFTER, HELP_FROM_A_WAKE_UP_AFTER = timedelta(seconds=0.25), timedelta(seconds=30)
 LOOK_AGAIN_AFTER = timedelta(seconds=10)  # at an object or a consumer, if nothing about it has changed
 WAIT_FOR_THE_SWEEPER = timedelta(seconds=130)  # after the last hop, so that what is due soon is not late
 
@@ -89,7 +89,7 @@ class _Passes:
             elif clock.now() >= look_at:
                 with self._invocation.surviving_errors():
                     self._look_for_work()
-                look_at = clock.now() + LOOK_EVERY
+                look_at = clock.now() + (LOOK_EVERY if self._from_wake_queue else HELP_AFTER)
 
     def _start(self, name: str, work: Callable[[], None]) -> None:
         def task() -> str:

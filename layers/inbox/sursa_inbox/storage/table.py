@@ -24,7 +24,7 @@ T = TypeVar("T")
 FORMAT = 2
 BATCH_TRIES = 6
 
-_SERIALIZER = TypeSerializer()
+_SERIALIZER, _DESERIALIZER = TypeSerializer(), TypeDeserializer()
 
 ABSENT = "attribute_not_exists(#pk)"
 # botocore may repeat a write that succeeded, and then finds its own version there.
@@ -222,8 +222,10 @@ def _encode(item: Item) -> Item:
 
 
 def decode(raw: Item) -> Item:
-    deserializer = TypeDeserializer()
-    item = {name: _plain(deserializer.deserialize(value)) for name, value in raw.items()}
+    item = {
+        name: value["S"] if "S" in value else _plain(_DESERIALIZER.deserialize(value))
+        for name, value in raw.items()
+    }
     if item.get("format", FORMAT) > FORMAT:
         raise InboxError("A newer sursa-inbox wrote this table. Upgrade to the version that is deployed.")
     return item

@@ -35,7 +35,7 @@ class WorkIndex:
         last: datetime | None = None,
         *,
         newest_first: bool = False,
-        page: int = 250,
+        page: int = 125,
     ) -> Iterator[Work]:
         bounds = _bounds(consumer, kind, first, last)
         return map(_work, self._index.list(DueCategory.WORK, *bounds, page, newest_first=newest_first))
