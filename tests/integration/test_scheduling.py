@@ -121,18 +121,20 @@ def test_20_good_cards_behind_500_bad_ones_run_within_2_minutes(world):
 
 
 def test_long_calls_of_three_consumers_do_not_delay_a_fourths_retry(world):
-    for name in "abc":
-        Timed(world, name, 85, f"{name}.*", timeout=90)
+    world.pollers.slots[world.wakes] = 1  # so that the fourth's wake-up finds no free slot
+    long = [Timed(world, name, 599, f"{name}.*") for name in "abc"]
+    for each in long:
+        each.recorder.consumer.timeout = 600
     fourth = Timed(world, "d", 0, "d.*")
-    for name in "abc":  # each ends up in a pass of its own, for 7 calls, so the wake queue has no free slot
-        send(world, *[name] * 8, kind=f"{name}.changed")
-        world.run_for(20)
-    world.run_for(100)
-    assert world.pollers.busy[world.wakes] >= 1
+    for name in "abc":
+        send(world, name, kind=f"{name}.changed", every=20)
+    world.run_for(400)
     fourth.error = lambda event: RetryLater(2) if len(fourth.spans) == 1 else None
     send(world, "d", kind="d.changed")
     world.run_for(5)
     assert 2 <= fourth.spans[1][0] - fourth.spans[0][1] < 5
+    world.run_for(200)
+    assert [len(each.spans) == len(each.done) == 1 for each in long] == [True] * 3
 
 
 def test_an_hours_outage_gets_few_calls_and_its_backlog_starts_within_30_s(world):
