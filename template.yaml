@@ -379,6 +379,9 @@ Resources:
       MemorySize: 256
       Role: !GetAtt SweeperRole.Arn
       LoggingConfig: {LogGroup: !Ref SweeperLogs}
+      Environment:
+        Variables:
+          INBOX_ALARM_TOPIC: !If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]
       Events:
         EveryMinute:
           Type: Schedule
@@ -388,12 +391,24 @@ Resources:
     Type: AWS::Logs::LogGroup
     Properties: {RetentionInDays: !Ref LogRetentionDays}
 
+  # For the messages that name a failing consumer. If your own topic has a KMS key, allow its use here.
+  AlertPermissions:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sns:Publish
+            Resource: !If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]
+
   SweeperRole:
     Type: AWS::IAM::Role
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns: [!Ref AlertPermissions]
       Policies:
         - PolicyName: sweeper
           PolicyDocument:

@@ -25,6 +25,7 @@ def findings(world, code):
 
 
 def test_a_healthy_stack_passes_and_nothing_changes(healthy):
+    healthy.invoke("Processor", {"describe": True})  # the first run after a deploy records the consumers
     before = healthy.items()
     found = findings(healthy, 0)
     assert [each["check"] for each in found if each["status"] != "ok"] == ["assumed: Rotation"]

@@ -2,12 +2,15 @@
 
 import json
 import re
+from datetime import timedelta
 
 import pytest
 
 from sursa_inbox import GiveUp, clock
+from sursa_inbox.consumers.calls import Failed
 from sursa_inbox_tools import terminal
 from sursa_inbox_tools.cli.main import COMMANDS
+from sursa_inbox_tools.dev.functions import queue_batch
 from tests.support.command import run
 from tests.support.world import ids
 
@@ -158,17 +161,99 @@ def test_a_mistyped_consumer_and_a_stopped_sweeper_do_not_pass_for_good_news(wor
         assert "The stack has: app, audit" in world.cli(command, "--consumer", "ap", code=1)
     assert "Sweeper" not in world.cli("status")
     world.time.advance(hours=1)
-    assert "work has been due for 59 min" in world.cli("status")
+    output = world.cli("status")
+    assert re.search(r"work has been due for (59|58) min", output)
+    assert re.search(r"app +overdue", output)
+    assert re.search(r"audit +running", output)
 
 
+def test_status_does_not_say_running_while_the_sweeper_reminds_a_dead_processor(world):
+    world.consumer()
+    world.post(world.event())
+    for _ in range(4):
+        world.time.advance(minutes=1)
+        world.sweep()
+    assert re.search(r"app +overdue", world.cli("status"))
+    world.process()
+    assert listed(world, "status")[0]["overdue_since"] is None
+
+
+def test_status_shows_since_when_each_consumer_gets_every_event(world):
+    for name in ("first", "second"):
+        world.consumer(name)
+        world.deliver(world.event(gap=3600))
+    first, second = (each["receives_since"] for each in listed(world, "status")[0]["consumers"])
+    assert first < second
+    assert re.search(rf"second .+ {second}", world.cli("status"))
+
+
+@pytest.mark.parametrize(
+    ("cause", "lane_state", "consumer_state", "words"),
+    [
+        ("pause", "paused", "paused", "is paused"),
+        ("hold", "resting", "resting", "answered 429"),
+        ("break", "not-loaded", "not loaded", "consumers.app does not load"),
+        ("remove", "not-loaded", "removed", "no longer deployed"),
+    ],
+)
+def test_every_command_gives_the_same_reason_for_a_wait(world, cause, lane_state, consumer_state, words):
+    world.consumer()
+    world.cli("pause", "app", "-y")
+    world.deliver(event := world.event())
+    if cause != "pause":
+        world.inbox.pauses.resume("app")
+    if cause == "hold":
+        world.inbox.consumer_states.hold("app", world.time.now() + timedelta(hours=1))
+    if cause in ("break", "remove"):
+        del world.consumers["app"]
+        world.broken = {"consumers.app": Failed("SyntaxError", "")} if cause == "break" else {}
+    world.time.advance(minutes=10)
+
+    [lane], [status] = listed(world, "lanes"), listed(world, "status")
+    assert (lane["state"], lane["event"]) == (lane_state, event["id"])
+    assert (status["consumers"][0]["state"], status["overdue_since"]) == (consumer_state, None)
+    assert words in status["consumers"][0]["why"]
+    for command in (["lanes"], ["events"], ["show", event["id"]]):
+        assert words in world.cli(*command)
+
+
+def test_show_says_that_a_handler_is_running(world):
+    app, event, seen = world.consumer(), world.event(), []
+    world.cli("pause", "app", "-y")
+    world.deliver(event)
+    app.on(event, lambda: seen.append(world.cli("show", event["id"])))
+    world.cli("resume", "app", "-y")
+    world.process()
+    assert "a handler is running" in seen[0]
+
+
+def test_a_lane_of_format_1_shows_before_the_sweeper_has_moved_it(world):
+    world.consumer().always = GiveUp("no")
+    world.deliver(event := world.event())
+    key = ("object#card:c1", "lane#app")
+    world.inbox.table.update(key, {"format": 1, "agenda": "parked", "due_at": "2026-01-01T00:00:00.000000Z"})
+    assert [lane["event"] for lane in listed(world, "lanes", "--consumer", "APP")] == ids(event)
+    assert listed(world, "status")[0]["consumers"][0]["parked"] == 1
+    assert ids(*listed(world, "events", "--state", "parked")) == ids(event)
+
+
+@pytest.mark.in_memory
 def test_status_and_events_agree_on_15_lanes_that_retry_after_an_outage(world):
-    world.consumer().always = ValueError("the database is down")
+    app = world.consumer()
+    app.always = ValueError("the database is down")
     events = [world.event(object_id=f"c{number}") for number in range(15)]
-    world.deliver(*events)
+    for event in events:
+        world.post(event)
+        world.invoke("Processor", queue_batch(world.take(world.resources.queue)))
     assert {lane["state"] for lane in listed(world, "lanes")} == {"retrying", "resting"}
     [status] = listed(world, "status")
     assert status["consumers"][0]["retrying"] == 15
     assert sorted(ids(*listed(world, "events", "--state", "retrying"))) == sorted(ids(*events))
+    assert "circuit breaker is open" in world.cli("status")
+    app.always = None
+    assert "Retry 15 lanes" in world.cli("retry", "--all", "--consumer", "app", "-y")
+    world.process()
+    assert sorted(app.done) == sorted(ids(*events))
 
 
 def test_a_piped_table_is_plain_and_uncut(capsys, monkeypatch):

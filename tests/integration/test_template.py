@@ -3,11 +3,14 @@
 import json
 import random
 import re
+from dataclasses import replace
 
 import pytest
 
 from sursa_inbox import GiveUp, RetryLater
 from sursa_inbox.consumers.calls import Failed
+from sursa_inbox.inbox import Resources
+from sursa_inbox.model.lane import Block, BlockReason, Lane
 from sursa_inbox_tools.cli.main import main
 from sursa_inbox_tools.project import SHIPPED
 from tests.support import policies
@@ -60,7 +63,28 @@ def erase_as_large_events_come(world):
 
 
 @pytest.fixture
-def tour(world):
+def alerts(world, monkeypatch):
+    """Gives the stack its alarm topic. Returns a function that lists what the sweeper has published."""
+    [sweeper] = [each for each in world.template.resources("IAM::Role").values() if "sweeper" in repr(each)]
+    [attached] = sweeper["ManagedPolicyArns"]
+    [grant] = world.template.resources("IAM::ManagedPolicy")[attached["Ref"]]["PolicyDocument"]["Statement"]
+    variables = world.template.resources("Serverless::Function")["Sweeper"]["Environment"]["Variables"]
+    alarm = world.template.resources("CloudWatch::Alarm")["ParkedAlarm"]
+    assert [grant["Resource"]] == [variables["INBOX_ALARM_TOPIC"]] == alarm["AlarmActions"]
+
+    def needed(service, operation, params, other=policies.needed):
+        return (f"sns:{operation}", "AlarmTopic") if service == "sns" else other(service, operation, params)
+
+    monkeypatch.setattr(policies, "needed", needed)
+    world.grants = world.grants | {"Sweeper": world.grants["Sweeper"] | {(grant["Action"], "AlarmTopic")}}
+    arn = world.clients["sns"].create_topic(Name="alarms")["TopicArn"]
+    world.resources = Resources.from_variables(world.template.variables() | {"INBOX_ALARM_TOPIC": arn})
+    world.cold_start()
+    return lambda: [call.params for call in world.calls if call.operation == "Publish" and call.reply]
+
+
+@pytest.fixture
+def tour(world, alerts):
     world.connect()
     app, _ = world.consumer(), world.mirror()
     large, missed = (world.event(object_id=name, text="x" * 100_000) for name in "ab")
@@ -100,7 +124,9 @@ def test_each_role_holds_only_what_its_function_uses(tour):
         spare = {grant for grant in tour.grants[function] - used if not grant[0].startswith("logs:")}
         # Lambda's poller makes these calls, with the processor's role.
         polling = {
-            (f"sqs:{action}", "Queue") for action in ("ReceiveMessage", "DeleteMessage", "GetQueueAttributes")
+            (f"sqs:{action}", queue)
+            for action in ("ReceiveMessage", "DeleteMessage", "GetQueueAttributes")
+            for queue in ("Queue", "WakeQueue")
         }
         assert spare == (polling if function == "Processor" else set()), function
 
@@ -164,6 +190,48 @@ def test_stuck_work_rings_its_alarms_but_a_pause_rings_none(world, capsys):
     app.always = GiveUp("no")
     after(5)
     assert after(1) == {"Parked"}
+
+
+def test_the_topic_hears_once_of_each_consumer_that_parks_or_keeps_failing(world, alerts):
+    def told():
+        messages = (json.loads(each["Message"]) for each in alerts())
+        return [(each["consumer"], each["trouble"]) for each in messages]
+
+    search, billing = world.consumer("search"), world.consumer("billing")
+    search.always, billing.always = GiveUp("a private reason"), RetryLater(3600)
+    world.deliver(world.event())
+    world.before(lambda call: call.operation == "Publish", aws_error())
+    for minutes in (1, 1, 12):
+        world.wait(minutes=minutes)
+    assert (told(), len(world.logged("alert_failed"))) == ([("search", "parked")], 1)
+    world.wait(minutes=2)
+    assert told() == [("search", "parked"), ("billing", "unfinished")]
+    assert "search" in alerts()[0]["Subject"]
+    assert "private" not in repr(alerts())
+
+    search.always = None
+    world.cli("retry", "--all", "--consumer", "search", "-y")
+    world.process()
+    world.wait(minutes=1)
+    search.always = GiveUp("again")
+    world.deliver(world.event())
+    world.wait(minutes=1)
+    assert told()[2:] == [("search", "parked")]
+
+
+@pytest.mark.in_memory
+def test_a_paused_consumers_2000_parked_lanes_do_not_hide_anothers_one(world, capsys):
+    world.consumer().always = GiveUp("no")
+    world.inbox.pauses.pause("a-paused")
+    now, block = world.time.now(), Block(BlockReason.PARKED, "evt_1")
+    for number in range(2000):
+        lane = Lane(f"object#card:p{number}", "a-paused")
+        world.inbox.lanes.change(lane, lambda found: replace(found, backlog_from=now, block=block))
+    world.deliver(world.event())
+    world.wait(minutes=1)
+    values = emitted(capsys)
+    assert values["SursaInbox", "ParkedLanes", "Stack"] == [1]
+    assert "Parked" in ringing(world, values)
 
 
 def test_each_alarm_names_a_real_command_and_is_in_the_runbook(world):

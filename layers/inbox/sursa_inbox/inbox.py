@@ -46,9 +46,11 @@ class Resources:
     reader_key: str
     sursa_url: str
     wake_queue: str
+    alarm_topic: str = ""  # only the sweeper is given it
 
     @classmethod
     def from_variables(cls, variables: Mapping[str, str]) -> Self:
+        variables = {"INBOX_ALARM_TOPIC": "", **variables}
         try:
             return cls(*(variables[f"INBOX_{field.name.upper()}"] for field in fields(cls)))
         except KeyError as missing:

@@ -1,5 +1,6 @@
 """Gives each use case the parts of a stack that it needs. The receiver, which must start fast, does its own."""
 
+from sursa_inbox.aws.topic import Topic
 from sursa_inbox.endpoint.access import Access
 from sursa_inbox.endpoint.rotate import Rotator
 from sursa_inbox.inbox import Inbox
@@ -7,6 +8,7 @@ from sursa_inbox.recovery.audit import Auditor
 from sursa_inbox.recovery.daily import DailyPass
 from sursa_inbox.recovery.mirrors import MirrorWatch
 from sursa_inbox.recovery.reconcile import Reconciler
+from sursa_inbox.scheduling.alerts import Alerts
 from sursa_inbox.scheduling.jobs import JobRunner
 from sursa_inbox.scheduling.sweep import Sweeper
 from sursa_inbox.storage.expiry import Expiry
@@ -68,6 +70,7 @@ def job_runner(inbox: Inbox) -> JobRunner:
 
 
 def sweeper(inbox: Inbox) -> Sweeper:
+    topic = inbox.resources.alarm_topic
     return Sweeper(
         inbox.due_index,
         inbox.work_index,
@@ -80,4 +83,5 @@ def sweeper(inbox: Inbox) -> Sweeper:
         inbox.setup,
         job_runner(inbox),
         inbox.measure,
+        Alerts(inbox.table, Topic(inbox.clients, topic), inbox.resources.stack) if topic else None,
     )

@@ -22,7 +22,9 @@ for_a_consumer = options.stacked(
 @click.command(short_help="Hold a consumer's events back, without using attempts.")
 @for_a_consumer
 def pause(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
-    """Let CONSUMER's events wait, in order, until `resume`. A handler that is running finishes.
+    """Let CONSUMER's events wait, in order, until `resume`.
+
+    A handler that is running finishes. None starts more than about two seconds after this returns.
 
     \b
     Example:
@@ -52,7 +54,7 @@ def _waiting(plan: pause_operation.Plan) -> str:
 @click.command(short_help="Let a paused consumer go on.")
 @for_a_consumer
 def resume(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
-    """Let CONSUMER work through what has waited, 300 objects a minute. A parked lane stays parked.
+    """Let CONSUMER work through what has waited, five objects at a time. A parked lane stays parked.
 
     \b
     Example:

@@ -10,7 +10,6 @@ from itertools import islice
 import click
 
 from sursa_inbox import clock
-from sursa_inbox.model.stored_event import UNLOADED
 from sursa_inbox.recovery.audit import Answer
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.operations import look
@@ -82,7 +81,10 @@ def events(
 
 
 def _event_line(event: View) -> str:
-    remarks = [f"{consumer_name(name)} {outcome}" for name, outcome in event["consumers"].items()]
+    remarks = [
+        f"{consumer_name(name)} {outcome}" + (f": {event['why'][name]}" if name in event["why"] else "")
+        for name, outcome in event["consumers"].items()
+    ]
     remarks += filter(None, [event["erased"] and "erased", event["reason"]])
     state = event["state"] + (f" ({', '.join(remarks)})" if remarks else "")
     return plain("{received_at} {id:<36} {type:<19} {object:<15} {source:<8} ".format_map(event) + state)
@@ -110,6 +112,7 @@ def show(stack: Stack, event_id: str, as_json: bool) -> None:
         if as_json:
             click.echo(json.dumps(event))
             continue
+        del event["why"]  # each consumer's lines have it
         consumers, text = event.pop("consumers"), event.pop("body")
         for name, value in event.items():
             if value is not None and value is not False:
@@ -141,6 +144,8 @@ def _print_result(name: str, result: View) -> None:
         result["note"],
     ]
     say(f"\n{consumer_name(name)}: {', '.join(str(each) for each in remarks if each)}")
+    if why := result.get("why"):
+        click.echo(plain(f"  Why it waits: {why}."))
     for error in result["errors"]:
         click.echo(f"  {error['at']} {plain_lines(error['message'], ' ' * 23).lstrip()}")
 
@@ -171,11 +176,12 @@ def lanes(stack: Stack, consumer: str | None, as_json: bool) -> None:
             click.echo(json.dumps(lane))
             continue
         click.echo(plain(_lane_line(lane)))
+        click.echo(plain(f"    Why it waits: {lane['why']}."))
         if lane["error"]:
             click.echo(plain_lines(lane["error"], "    "))
-        if lane["consumer"] == UNLOADED:
-            hints["To see which module does not import: sursa-inbox doctor"] = None
-        elif lane["state"] in STUCK:
+        if lane["state"] == "not-loaded":
+            hints["To see what is not loaded: sursa-inbox status"] = None
+        elif lane["state"] in (*STUCK, "resting"):
             hints[f"Once the cause is fixed: sursa-inbox retry --all --consumer {lane['consumer']}"] = None
         elif lane["state"] == "paused":
             hints[f"To go on: sursa-inbox resume {lane['consumer']}"] = None

@@ -69,7 +69,11 @@ def _print_endpoint(report: View) -> None:
     ]
     if since := report["overdue_since"]:
         lines += [
-            ("Sweeper", f"stopped or behind: work has been due for {age(since)}. See `sam logs -n Sweeper`.")
+            (
+                "Overdue",
+                f"work has been due for {age(since)}: the sweeper or the processor is stopped or behind.",
+            ),
+            ("", "See `sam logs -n Sweeper` and `sam logs -n Processor`."),
         ]
     for label, text in lines:
         if text:
@@ -79,14 +83,18 @@ def _print_endpoint(report: View) -> None:
 def _print_consumers(report: View, flags: str) -> None:
     numbers = ("EVENTS WAITING", "LANES RETRYING", "LANES PARKED")
     say()
-    table(("CONSUMER", "STATE", *numbers), map(_consumer_row, report["consumers"]), right_aligned=numbers)
+    columns = ("CONSUMER", "STATE", *numbers, "GETS ALL EVENTS SINCE")
+    table(columns, map(_consumer_row, report["consumers"]), right_aligned=numbers)
     hints = [f"{module} does not load: {cause}" for module, cause in report["broken"].items()]
     for each in report["consumers"]:
         if each["state"] == "removed":
             hints.append(
                 f"{each['name']} no longer exists. To close what waits for it: sursa-inbox retire {each['name']}{flags}"
             )
-        elif each["retrying"] or each["parked"]:
+            continue
+        if each["why"]:
+            hints.append(f"{each['name']} waits: {each['why']}.")
+        if each["retrying"] or each["parked"]:
             hints.append(f"For the cause: sursa-inbox lanes --consumer {each['name']}{flags}")
     if hints:
         say("\n" + "\n".join(hints))
@@ -96,4 +104,13 @@ def _consumer_row(consumer: View) -> tuple[str, ...]:
     waiting, retrying, parked = (f"{consumer[name]:,}" for name in ("waiting", "retrying", "parked"))
     if not consumer["exact"]:
         waiting += "+"
-    return consumer_name(consumer["name"]), consumer["state"], waiting, retrying, parked
+    stands_still = consumer["state"] == "running" and consumer["overdue_since"]
+    state = "overdue" if stands_still else consumer["state"]
+    return (
+        consumer_name(consumer["name"]),
+        state,
+        waiting,
+        retrying,
+        parked,
+        consumer["receives_since"] or "-",
+    )

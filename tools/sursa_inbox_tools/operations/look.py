@@ -11,22 +11,25 @@ from sursa_inbox_tools.operations import views
 from sursa_inbox_tools.operations.selection import Selection, find_event
 from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.operations.views import View
+from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import moment
 
 
 def events(stack: Stack, selection: Selection, *, follow: bool = False) -> Iterator[View]:
     records = selection.follow(stack.inbox) if follow else selection.events(stack.inbox)
-    return _checking_consumer(stack, selection.consumer, map(views.of_event, records))
+    waits = Waits.of(stack)
+    found = (views.of_event(stack.inbox, waits, record) for record in records)
+    return _checking_consumer(stack, selection.consumer, found)
 
 
 def event_details(stack: Stack, event_id: str) -> Iterator[View]:
     """Each record with this id, with its body and each consumer's attempts."""
-    inbox = stack.inbox
+    inbox, waits = stack.inbox, Waits.of(stack)
     for record in find_event(inbox, event_id):
         body = inbox.events.body(record)
-        yield views.of_event(record) | {
-            "consumers": views.of_consumers(record, inbox.lanes.of(record.partition)),
+        yield views.of_event(inbox, waits, record) | {
+            "consumers": views.of_consumers(waits, record, inbox.lanes.of(record.partition)),
             "body": None if body is None else body.decode(errors="backslashreplace"),
         }
 
@@ -64,7 +67,8 @@ def _ask(stack: Stack, event_id: str) -> Trace:
 
 def lanes(stack: Stack, consumer: str | None = None) -> Iterator[View]:
     """The lanes that have work, parked ones first."""
-    found = (views.of_lane(stack.inbox, lane) for lane in Survey(stack.inbox).lanes(consumer))
+    waits = Waits.of(stack)
+    found = (views.of_lane(stack.inbox, waits, lane) for lane in Survey(stack.inbox).lanes(consumer))
     return _checking_consumer(stack, consumer, found)
 
 

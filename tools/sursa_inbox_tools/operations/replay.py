@@ -32,6 +32,7 @@ class Plan:
     chosen: int
     refusals: tuple[str, ...]  # one for each object that is left out
     rate: float | None  # None for one named event, which needs no job
+    new_keys: bool = False  # the reruns get idempotency keys of their own
 
     @property
     def events(self) -> int:
@@ -46,6 +47,10 @@ class Plan:
         text = f"Replay {count(self.events, 'event')} on {count(self.objects, 'object')} in {self.consumer}"
         if (newer := self.events - self.chosen) > 0:
             text += f": {self.chosen:,} chosen, and {newer:,} newer so that it ends on the newest"
+        if self.new_keys:
+            text += (
+                ". Each rerun gets an idempotency key of its own, so nothing downstream drops it as a repeat"
+            )
         return f"{text}."
 
 
@@ -140,7 +145,7 @@ def _plan(
                 chosen += len(ids)
     if not tasks and not refusals:
         return NothingToDo(f"No replayable events match for {spec.name}.")
-    return Plan(stack, spec.name, tuple(tasks), chosen, tuple(refusals), rate)
+    return Plan(stack, spec.name, tuple(tasks), chosen, tuple(refusals), rate, spec.late == "skip")
 
 
 def _through_newest(

@@ -33,12 +33,12 @@ class Plan:
 
 def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | NothingToDo:
     stack.check_version()
-    if stack.catalog.broken or consumer == UNLOADED:
+    if stack.catalog.broken or stack.catalog.loading or consumer == UNLOADED:
         raise InboxError(
             "Events that wait for a module which does not import cannot be retired. Fix or remove it."
         )
     survey, deployed = Survey(stack.inbox), set(stack.catalog.specs)
-    spellings = {lane.consumer for lane in survey.lanes(consumer)} or {consumer}
+    spellings = {name for name in survey.consumers if name.lower() == consumer.lower()} or {consumer}
     if not (removed := spellings - deployed):
         raise InboxError(
             f"{min(spellings)} is still deployed. Remove it and run `sam deploy`, or use `pause`."
@@ -46,7 +46,7 @@ def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | N
     name = min(removed)
     if waiting := {lane.partition: events for lane, events in waiting_by_lane(stack, name, report)}:
         return Plan(stack, name, tuple(sorted(waiting)), sum(waiting.values()))
-    if others := sorted({lane.consumer for lane in survey.lanes()} - deployed):
+    if others := sorted(set(survey.consumers) - deployed - {name}):
         raise InboxError(f"Nothing waits for {name}, but something does for: {', '.join(others)}.")
     return NothingToDo(f"Nothing waits for {name}, or for any other consumer that was removed.")
 

@@ -4,15 +4,14 @@ from dataclasses import dataclass, field
 
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.command import Action, Command
-from sursa_inbox.model.lane import BlockReason, Lane
+from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.backlog import describe, why_not_waiting
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.selection import find_event
+from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.stack_lookup import Stack
-
-RETRIABLE = (BlockReason.PARKED, BlockReason.RETRYING, BlockReason.BREAKER_OPEN, BlockReason.CONFIRMING)
 
 
 @dataclass(frozen=True)
@@ -39,13 +38,15 @@ def plan(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
         advice = " To run it again, use `replay`." if spec.takes(event.type, event.partition) else ""
         return NothingToDo(f"There is nothing to retry: {reason}.{advice}")
     lane = stack.inbox.lanes.get(event.partition, spec.name)
-    if lane.block and lane.block.event != event.id:
+    waits = Waits(stack.inbox)
+    if (head := waits.stopped_at(lane)) and head != event.id:
         raise InboxError(
-            f"{event.id} waits behind {lane.block.event}, which is {lane.block.reason}. Retry or skip that one."
+            f"{event.id} waits behind {head}, which is {waits.lane_state(lane)}. Retry or skip that one."
         )
-    if not is_retriable(lane):
+    if not waits.is_retriable(lane):
         return NothingToDo(
-            f"There is nothing to retry: {event.id} has not failed in {spec.name}, and is waiting to run."
+            f"There is nothing to retry: {event.id} has not failed in {spec.name}, and is waiting to run: "
+            f"{waits.why(lane)}."
         )
     waiting = stack.inbox.history.count_waiting(event.partition, spec.name)
     return Plan(stack, spec.name, event, max(waiting - 1, 0), doubts_absence(lane))
@@ -59,7 +60,3 @@ def apply(plan: Plan) -> Command:
 def doubts_absence(lane: Lane) -> bool:
     attempts = lane.attempts.get(lane.block.event) if lane.block else None
     return attempts is not None and attempts.absence_doubted
-
-
-def is_retriable(lane: Lane) -> bool:
-    return lane.block is not None and lane.block.reason in RETRIABLE

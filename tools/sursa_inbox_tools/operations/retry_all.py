@@ -8,7 +8,8 @@ from sursa_inbox.model.job import Job, Task
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.backlog import waiting_by_lane
 from sursa_inbox_tools.operations.outcomes import NothingToDo
-from sursa_inbox_tools.operations.retry import doubts_absence, is_retriable
+from sursa_inbox_tools.operations.retry import doubts_absence
+from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count
 
@@ -41,11 +42,11 @@ def plan(
 ) -> Plan | NothingToDo:
     stack.check_version()
     name = stack.consumer(consumer).name
-    tasks, doubted = [], 0
-    for lane, waiting in waiting_by_lane(stack, name, report, only=is_retriable):
-        assert lane.block is not None
-        tasks.append(Task(lane.partition, (lane.block.event,), max(waiting, 1)))
-        doubted += doubts_absence(lane)
+    waits, tasks, doubted = Waits(stack.inbox), [], 0
+    for lane, waiting in waiting_by_lane(stack, name, report, only=waits.is_retriable):
+        if head := waits.stopped_at(lane):
+            tasks.append(Task(lane.partition, (head,), max(waiting, 1)))
+            doubted += doubts_absence(lane)
     if not tasks:
         return NothingToDo(f"Nothing of {name} is parked or retrying.")
     return Plan(

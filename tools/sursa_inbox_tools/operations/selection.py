@@ -11,12 +11,14 @@ from sursa_inbox import clock
 from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.keys import object_key
+from sursa_inbox.model.lane import WorkKind
 from sursa_inbox.model.masks import covers
 from sursa_inbox.model.stored_event import Outcome, State, StoredEvent, event_sort
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.history import Arrival
 from sursa_inbox.storage.table import Key
-from sursa_inbox_tools.operations.survey import Survey, reported_state
+from sursa_inbox_tools.operations.survey import KINDS, Survey
+from sursa_inbox_tools.operations.waiting import Waits
 
 STUCK = ("retrying", "parked")  # the event at the head of such a lane
 STATES = (*(state.value for state in State), *(outcome.value for outcome in Outcome), *STUCK, "erased")
@@ -76,10 +78,11 @@ class Selection:
         if self.state in DUE_CATEGORIES:
             yield from (listed.key for listed in inbox.due_index.list(DUE_CATEGORIES[self.state]))
         elif self.state in STUCK:
+            waits, kinds = Waits(inbox), (WorkKind.PARKED,) if self.state == "parked" else KINDS
             heads = (
-                (lane.partition, event_sort(lane.block.event))
-                for lane in Survey(inbox).lanes(self.consumer)
-                if lane.block and reported_state(lane) == self.state
+                (lane.partition, event_sort(head))
+                for lane in Survey(inbox).lanes(self.consumer, kinds)
+                if waits.counted_as(lane) == self.state and (head := waits.stopped_at(lane))
             )
             yield from _unique(heads)
         elif self.state == State.WAIT:

@@ -8,6 +8,7 @@ from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.backlog import describe, why_not_waiting
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.selection import find_event
+from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.stack_lookup import Stack
 
 
@@ -39,7 +40,8 @@ def plan(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
     if reason := why_not_waiting(event, spec):
         return NothingToDo(f"There is nothing to skip: {reason}.")
     lane = stack.inbox.lanes.get(event.partition, spec.name)
-    waits_behind = lane.block.event if lane.block and lane.block.event != event.id else None
+    head = Waits(stack.inbox).stopped_at(lane)
+    waits_behind = None if head == event.id else head
     return Plan(stack, spec.name, event, waits_behind, lane.would_stay_behind_without(event))
 
 

@@ -1,47 +1,44 @@
 """The state of the endpoint, of recovery and of each consumer."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from itertools import islice
 
 from sursa_inbox import clock
-from sursa_inbox.aws.clients import AWS_ERRORS
-from sursa_inbox.consumers.calls import Catalog, Failed
-from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.keys import stamp
-from sursa_inbox.model.stored_event import UNLOADED, Source
-from sursa_inbox.storage.consumer_states import state_in
+from sursa_inbox.model.lane import WorkKind
+from sursa_inbox.model.stored_event import Source
+from sursa_inbox.scheduling.due_consumers import runnable_at
 from sursa_inbox.storage.event_rows import DueCategory
-from sursa_inbox.storage.pauses import paused_in
 from sursa_inbox_tools.operations import blind_spans
 from sursa_inbox_tools.operations.selection import DUE_CATEGORIES
-from sursa_inbox_tools.operations.survey import Survey, reported_state
+from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.operations.views import View
+from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import moment
 
-OVERDUE = timedelta(minutes=5)
+OVERDUE = timedelta(minutes=3)  # by then a dead processor's leases have ended, and a sweep has followed
+NEW_EVENTS_SAMPLED = 1000
 COUNTED_LANES = 100  # for each consumer. Counting a lane's events takes a call.
 ARRIVALS_SEARCHED = 20_000  # for the last delivery
 
 
 def read(stack: Stack, report: Callable[[str], None]) -> View:
     report("Reading the status")
-    inbox = stack.inbox
-    try:
-        catalog = stack.catalog
-    except (InboxError, *AWS_ERRORS) as error:
-        catalog = Catalog(broken={"the processor": Failed(str(error), "")})
+    inbox, waits, survey = stack.inbox, Waits.of(stack), Survey(stack.inbox)
+    undispatched = _undispatched_since(inbox)
+    names = sorted({*waits.catalog.specs, *_in_broken_modules(waits), *survey.consumers})
+    consumers = [_consumer(survey, waits, name, undispatched) for name in names]
+    overdue = [_if_overdue([undispatched]), *(each["overdue_since"] for each in consumers)]
     return {
         "stack": stack.name,
         **_endpoint(inbox, stack.flags),
         "events": {name: inbox.due_index.count(category) for name, category in DUE_CATEGORIES.items()},
-        "overdue_since": _overdue_since(inbox),
+        "overdue_since": min(filter(None, overdue), default=None),
         "last_day": [inbox.history.count_received(*hour) for hour in _last_24_hours(clock.now())],
-        "consumers": _consumers(inbox, catalog),
-        "broken": {module: failure.cause for module, failure in catalog.broken.items()},
+        "consumers": consumers,
+        "broken": {module: failure.cause for module, failure in waits.catalog.broken.items()},
         "jobs": [
             {"id": job.id, "consumer": job.consumer, "started": job.started, "total": job.total}
             for job in inbox.jobs.running()
@@ -56,14 +53,30 @@ def _last_24_hours(now: datetime) -> list[tuple[datetime, datetime]]:
     return list(zip(starts, [*ends, now], strict=True))
 
 
-def _overdue_since(inbox: Inbox) -> str | None:
-    """The sweeper postpones whatever is due within a minute, so an old due time means it is not running."""
-    last = stamp(clock.now() - OVERDUE)
-    firsts = (
-        next(inbox.due_index.list(category, last=last, page=1), None)
-        for category in (DueCategory.EVENTS, DueCategory.UNLOADED)
-    )
-    return min((moment(datetime.fromisoformat(each.due)) for each in firsts if each), default=None)
+def _if_overdue(due_times: list[datetime | None]) -> str | None:
+    first = min(filter(None, due_times), default=None)
+    return moment(first) if first and first <= clock.now() - OVERDUE else None
+
+
+def _undispatched_since(inbox: Inbox) -> datetime | None:
+    """An old due time shows a stopped sweeper. An event that it has postponed shows a stopped processor."""
+    new = list(islice(inbox.due_index.list(DueCategory.EVENTS, page=NEW_EVENTS_SAMPLED), NEW_EVENTS_SAMPLED))
+    firsts = [*new[:1], *islice(inbox.due_index.list(DueCategory.UNLOADED, page=1), 1)]
+    times = [datetime.fromisoformat(each.due) for each in firsts]
+    return min(times + [each.since for each in new if each.notices and each.since], default=None)
+
+
+def _unattended_since(survey: Survey, waits: Waits, name: str) -> datetime | None:
+    """From when the consumer has had work that could run, unless a pass is working through it."""
+    state, schedule = waits.state(name), waits.schedule(name)
+    if schedule.is_leased(clock.now()):
+        return None
+    times = []
+    for head in survey.heads:
+        if head.consumer == name and (due := runnable_at(head.kind, head.due, state)):
+            awaits_probe = state.breaker_open and head.kind is not WorkKind.COMMAND
+            times.append(max(due, schedule.next_probe_at or due) if awaits_probe else due)
+    return min(times, default=None)
 
 
 def _endpoint(inbox: Inbox, flags: str) -> View:
@@ -97,25 +110,27 @@ def _endpoint(inbox: Inbox, flags: str) -> View:
     }
 
 
-def _consumers(inbox: Inbox, catalog: Catalog) -> list[View]:
-    flags = inbox.flags.read()
-    tallies: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for lane in Survey(inbox).lanes():
-        tally = tallies[lane.consumer]
-        tally.update(["lanes", reported_state(lane)])
-        counted = tally["lanes"] <= COUNTED_LANES
-        tally["waiting"] += inbox.history.count_waiting(lane.partition, lane.consumer) if counted else 1
+def _in_broken_modules(waits: Waits) -> list[str]:
+    return [name for name, spec in waits.deployment.specs.items() if spec.module in waits.catalog.broken]
 
-    def state(name: str) -> str:
-        if name not in catalog.specs:
-            return "not loaded" if catalog.broken or name == UNLOADED else "removed"
-        state = state_in(flags, name)
-        if name in paused_in(flags):
-            return "paused"
-        return "resting" if state.breaker_open or state.is_held(clock.now()) else "running"
 
-    return [
-        {"name": name, "state": state(name), "exact": tallies[name]["lanes"] <= COUNTED_LANES}
-        | {column: tallies[name][column] for column in ("waiting", "retrying", "parked")}
-        for name in sorted({*catalog.specs, *tallies})
+def _consumer(survey: Survey, waits: Waits, name: str, undispatched: datetime | None) -> View:
+    states = survey.count_states(name, waits)
+    own = (lane for lane in survey.lanes(name) if lane.consumer == name)
+    counted = [
+        survey.inbox.history.count_waiting(each.partition, name) for each in islice(own, COUNTED_LANES)
     ]
+    uncounted = max(states.total() - COUNTED_LANES, 0)
+    state, since = waits.consumer_state(name), waits.deployment.since.get(name)
+    due_times = [_unattended_since(survey, waits, name)] if waits.is_loaded(name) else []
+    return {
+        "name": name,
+        "state": state,
+        "exact": not uncounted,
+        "waiting": sum(counted) + uncounted,
+        "retrying": states["retrying"],
+        "parked": states["parked"],
+        "why": waits.obstacle(name),
+        "receives_since": moment(since) if since else None,
+        "overdue_since": _if_overdue([*due_times, undispatched if state == "running" else None]),
+    }

@@ -6,13 +6,13 @@ from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.stored_event import UNLOADED, Failure, StoredEvent
-from sursa_inbox_tools.operations.survey import state_of
+from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.wording import moment
 
 View = dict[str, Any]
 
 
-def of_event(record: StoredEvent) -> View:
+def of_event(inbox: Inbox, waits: Waits, record: StoredEvent) -> View:
     outcomes: dict[str, str] = {name: result.outcome for name, result in record.results.items()}
     return {
         "id": record.id,
@@ -26,10 +26,11 @@ def of_event(record: StoredEvent) -> View:
         "reason": record.reason,
         "erased": record.erased,
         "consumers": dict(sorted((outcomes | dict.fromkeys(record.waiting, "waiting")).items())),
+        "why": {name: waits.why(inbox.lanes.get(record.partition, name)) for name in sorted(record.waiting)},
     }
 
 
-def of_consumers(record: StoredEvent, lanes: dict[str, Lane]) -> dict[str, View]:
+def of_consumers(waits: Waits, record: StoredEvent, lanes: dict[str, Lane]) -> dict[str, View]:
     """Each consumer's attempts, errors and outcome."""
     consumers: dict[str, View] = {}
     for name, result in record.results.items():
@@ -39,14 +40,14 @@ def of_consumers(record: StoredEvent, lanes: dict[str, Lane]) -> dict[str, View]
     for name in record.waiting | {name for name, lane in lanes.items() if record.id in lane.attempts}:
         lane = lanes.get(name) or Lane(record.partition, name)
         attempts, block = lane.attempts.get(record.id), lane.block
-        at_head = block and block.event == record.id
+        head, state = waits.stopped_at(lane), waits.lane_state(lane)
+        at_head = head == record.id
         consumers[name] = {
-            "outcome": state_of(lane) if at_head else "waiting",
+            "outcome": state if at_head else "waiting",
+            "why": waits.why(lane),
             "attempts": attempts.total if attempts else 0,
         }
-        consumers[name] |= {
-            "note": f"behind {block.event}, which is {block.reason}" if block and not at_head else None
-        }
+        consumers[name] |= {"note": f"behind {head}, which is {state}" if head and not at_head else None}
         consumers[name] |= {"retry_at": moment(block.until) if at_head and block and block.until else None}
         consumers[name] |= {
             "rerun": record.reruns.get(name),
@@ -55,14 +56,15 @@ def of_consumers(record: StoredEvent, lanes: dict[str, Lane]) -> dict[str, View]
     return dict(sorted(consumers.items()))
 
 
-def of_lane(inbox: Inbox, lane: Lane) -> View:
-    block = lane.block
-    attempts = lane.attempts.get(block.event) if block else None
+def of_lane(inbox: Inbox, waits: Waits, lane: Lane) -> View:
+    block, head = lane.block, waits.stopped_at(lane)
+    attempts = lane.attempts.get(head) if head else None
     return {
         "consumer": lane.consumer,
         "object": object_name(lane.partition),
-        "state": state_of(lane),
-        "event": block.event if block else None,
+        "state": waits.lane_state(lane),
+        "why": waits.why(lane),
+        "event": head,
         "since": moment(lane.stuck_since) if lane.stuck_since else None,
         "retry_at": moment(block.until) if block and block.until else None,
         "attempts": attempts.total if attempts else 0,

@@ -9,11 +9,12 @@ from sursa_inbox import clock
 from sursa_inbox.aws.queue import Queue
 from sursa_inbox.aws.wake_queue import WakeQueue
 from sursa_inbox.model.keys import stamp
-from sursa_inbox.model.lane import WorkKind
 from sursa_inbox.model.retry import IMPORT_RETRY, next_reminder
 from sursa_inbox.recovery.release import release
+from sursa_inbox.scheduling.alerts import Alerts
 from sursa_inbox.scheduling.due_consumers import due_consumers
 from sursa_inbox.scheduling.jobs import JobRunner
+from sursa_inbox.scheduling.metrics import consumer_backlogs, emit_metrics
 from sursa_inbox.scheduling.migrate import index_by_consumer, remove_old_messages
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.event_rows import DueCategory
@@ -23,14 +24,13 @@ from sursa_inbox.storage.flags import ConsumerFlags, FlagsRow
 from sursa_inbox.storage.lanes import Lanes
 from sursa_inbox.storage.pauses import paused_in
 from sursa_inbox.storage.setup import Setup
-from sursa_inbox.storage.work_index import Work, WorkIndex
+from sursa_inbox.storage.work_index import WorkIndex
 from sursa_inbox.telemetry import Measure, logger
 
 SWEEP_EVERY = timedelta(minutes=1)
 MOST_NOTICES = 1000  # in one run, so that a large backlog reaches the queue in portions
 MOST_EXPIRIES = 100
 EXPIRY_TIME = timedelta(seconds=25)  # enough for about 1,500 bodies
-MOST_READ = 1000  # of one consumer and kind
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Sweeper:
     setup: Setup
     job_runner: JobRunner
     measure: Measure
+    alerts: Alerts | None  # None in a local stack, which has no topic
 
     def sweep(self, until: datetime) -> int:
         """Returns the number of objects and consumers that it sent a message for. Jobs go on until `until`."""
@@ -60,7 +61,11 @@ class Sweeper:
         self._release_stragglers()
         if objects or consumers:
             logger.info("notices_sent", objects=objects, consumers=consumers)
-        self._emit_metrics([head for head in heads if head.consumer not in paused_in(flags)])
+        unpaused = (head for head in heads if head.consumer not in paused_in(flags))
+        backlogs = list(consumer_backlogs(self.work_index, unpaused))
+        emit_metrics(self.measure, self.due_index, backlogs)
+        if self.alerts:
+            self.alerts.send(backlogs)
         self.job_runner.advance(until)
         return objects + consumers
 
@@ -88,24 +93,6 @@ class Sweeper:
         for entry in islice(self.due_index.list(DueCategory.SCRUB, last=stamp(now)), MOST_EXPIRIES):
             self.events.scrub(entry.key)
         remove_old_messages(self.setup, self.lanes)
-
-    def _emit_metrics(self, heads: list[Work]) -> None:
-        """For the alarms. Past MOST_READ rows they are a sample, which is enough to ring them."""
-        times = [
-            entry.since
-            for category in (DueCategory.EVENTS, DueCategory.UNLOADED)
-            for entry in islice(self.due_index.list(category), MOST_READ)
-        ]
-        parked = 0
-        for head in heads:
-            lanes = list(islice(self.work_index.list(head.consumer, head.kind, page=MOST_READ), MOST_READ))
-            if head.kind is WorkKind.PARKED:
-                parked += len(lanes)
-            else:
-                times += [lane.since for lane in lanes]
-        now = clock.now()
-        age = now - min(filter(None, [*times, now]))
-        self.measure(Sweeps=1, UnfinishedAge=age.total_seconds(), ParkedLanes=parked)
 
     def _release_stragglers(self) -> None:
         """The index lags, so the reconciler may not have seen the events that it stored last."""

@@ -1,0 +1,166 @@
+"""Why work waits. Every command that counts, lists or retries lanes asks here."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import cached_property
+from itertools import islice
+from typing import Self
+
+from sursa_inbox import clock
+from sursa_inbox.aws.clients import AWS_ERRORS
+from sursa_inbox.consumers.calls import Catalog, Failed
+from sursa_inbox.errors import InboxError
+from sursa_inbox.inbox import Inbox
+from sursa_inbox.model.consumer_state import BREAKER_THRESHOLD, ConsumerState
+from sursa_inbox.model.deployment import Deployment
+from sursa_inbox.model.lane import BlockReason, Lane
+from sursa_inbox.model.order import oldest_first
+from sursa_inbox.model.schedule import Schedule
+from sursa_inbox.model.stored_event import UNLOADED, State
+from sursa_inbox.storage.consumer_states import state_in
+from sursa_inbox.storage.deployments import deployment_in
+from sursa_inbox.storage.flags import ConsumerFlags
+from sursa_inbox.storage.schedules import schedule_of
+from sursa_inbox_tools.stack_lookup import Stack
+from sursa_inbox_tools.wording import moment
+
+CATCHING_UP = "catching-up"
+FRESH_FOR = timedelta(seconds=2)
+HEAD_AMONG = 50  # the index is by time, and among close events the sequence decides
+BLOCKS = {
+    BlockReason.PARKED: "the consumer gave up, so it waits for `retry` or `skip`",
+    BlockReason.RETRYING: "the handler failed or asked for a wait, and will be tried again",
+    BlockReason.CONFIRMING: "the object looks gone, and Sursa's feed has yet to confirm that",
+    BlockReason.NOT_LOADED: "it is kept for a module that has never imported",
+}
+
+
+class Waits:
+    """A lane knows only of its own event. What holds a whole consumer back is on the flags row."""
+
+    def __init__(self, inbox: Inbox, describe: Callable[[], Catalog] | None = None) -> None:
+        """Without `describe`, every consumer counts as loaded. That changes no count and no filter."""
+        self._inbox = inbox
+        self._describe = describe
+        self._flags = ConsumerFlags({})
+        self._read_at: datetime | None = None
+        self._schedules: dict[str, Schedule] = {}
+
+    @classmethod
+    def of(cls, stack: Stack) -> Self:
+        return cls(stack.inbox, lambda: stack.catalog)
+
+    # A consumer
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        try:
+            return self._describe() if self._describe else Catalog()
+        except (InboxError, *AWS_ERRORS) as error:
+            return Catalog(broken={"the processor": Failed(str(error), "")})
+
+    @property
+    def deployment(self) -> Deployment:
+        with suppress(InboxError):  # a newer version's, which must not keep anyone from looking
+            return deployment_in(self._fresh_flags()) or Deployment()
+        return Deployment()
+
+    def state(self, consumer: str) -> ConsumerState:
+        return state_in(self._fresh_flags(), consumer)
+
+    def schedule(self, consumer: str) -> Schedule:
+        if consumer not in self._schedules:
+            self._schedules[consumer] = schedule_of(self._inbox.table, consumer).read() or Schedule()
+        return self._schedules[consumer]
+
+    def is_loaded(self, consumer: str) -> bool:
+        return consumer != UNLOADED and (self._describe is None or consumer in self.catalog.specs)
+
+    def consumer_state(self, consumer: str) -> str:
+        if not self.is_loaded(consumer):
+            return "not loaded" if self._missing_modules or consumer == UNLOADED else "removed"
+        return self._pause_or_rest(consumer) or "running"
+
+    def obstacle(self, consumer: str) -> str | None:
+        """What holds back all of the consumer's lanes."""
+        state, now = self.state(consumer), clock.now()
+        if consumer == UNLOADED:
+            return None
+        if not self.is_loaded(consumer):
+            if not (modules := self._missing_modules):
+                return "the consumer is no longer deployed"
+            spec = self.deployment.specs.get(consumer)
+            modules = [spec.module] if spec and spec.module in modules else modules
+            return f"the consumer is not loaded, as {', '.join(modules)} does not load"
+        if state.paused:
+            return "the consumer is paused"
+        if state.held_until and state.is_held(now):
+            return f"Sursa answered 429, so the consumer is held until {moment(state.held_until)}"
+        if state.breaker_open:
+            probe_at = self.schedule(consumer).next_probe_at
+            when = f"at {moment(probe_at)}" if probe_at and probe_at > now else "as soon as a lane is due"
+            return f"the circuit breaker is open, as {BREAKER_THRESHOLD} objects in a row failed; it probes {when}"
+        return None
+
+    # A lane
+
+    def lane_state(self, lane: Lane) -> str:
+        if lane.commands:
+            return CATCHING_UP
+        if lane.block:
+            return lane.block.reason.value
+        unhindered = CATCHING_UP if self.is_loaded(lane.consumer) else BlockReason.NOT_LOADED.value
+        return self._pause_or_rest(lane.consumer) or unhindered
+
+    def counted_as(self, lane: Lane) -> str:
+        """For counts and filters. A lane behind an open circuit breaker waits for a retry too."""
+        state = self.lane_state(lane)
+        return BlockReason.RETRYING.value if state == BlockReason.BREAKER_OPEN else state
+
+    def is_retriable(self, lane: Lane) -> bool:
+        if lane.block:
+            return lane.block.reason is not BlockReason.NOT_LOADED
+        return lane.backlog_from is not None and self.counted_as(lane) == BlockReason.RETRYING
+
+    def stopped_at(self, lane: Lane) -> str | None:
+        """The event at which the lane stands, unless it is moving."""
+        if lane.block:
+            return lane.block.event
+        if lane.backlog_from is None or self.lane_state(lane) == CATCHING_UP:
+            return None
+        entries = self._inbox.events.open(lane.partition, State.WAIT, lane.backlog_from)
+        first = oldest_first(islice((each for each in entries if lane.consumer in each.waiting), HEAD_AMONG))
+        return first[0].order_key.id if first else None
+
+    def why(self, lane: Lane) -> str:
+        if lane.is_leased(clock.now()):
+            return "a handler is running on this object now"
+        obstacle = self.obstacle(lane.consumer)
+        if lane.commands:
+            own = f"an operator's `{lane.commands[0].action}` has yet to be carried out"
+        elif lane.block:
+            own = BLOCKS[lane.block.reason]
+        elif obstacle:
+            return obstacle
+        elif lane.bulk:
+            own = "it is in a job's queue, which gives way to live events"
+        else:
+            own = "it waits for its turn in the consumer's queue"
+        return f"{own}; also, {obstacle}" if obstacle else own
+
+    @property
+    def _missing_modules(self) -> list[str]:
+        return sorted({*self.catalog.broken, *self.catalog.loading})
+
+    def _pause_or_rest(self, consumer: str) -> str | None:
+        state = self.state(consumer)
+        if state.paused:
+            return BlockReason.PAUSED.value
+        return None if state.allows_call(clock.now()) else BlockReason.BREAKER_OPEN.value
+
+    def _fresh_flags(self) -> ConsumerFlags:
+        """`events --follow` goes on for hours."""
+        if self._read_at is None or clock.now() - self._read_at > FRESH_FOR:
+            self._flags, self._read_at, self._schedules = self._inbox.flags.read(), clock.now(), {}
+        return self._flags
