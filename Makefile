@@ -36,9 +36,10 @@ acceptance: setup
 	@if $(MAKE) --silent .tools/bin/python3.13; then $(MAKE) --silent tools; fi
 	$(BIN)/pytest -ra tests/acceptance
 
-# Thousands of schedules with faults. SEED=N plays one.
+# 200,000 events under faults. SEED=N plays one, PART=2/4 the second quarter, and EVENTS=N that many events.
 soak: setup
-	$(BIN)/python -m tests.simulation.soak $(if $(SEED),--first $(SEED) --schedules 1)
+	$(BIN)/python -m tests.simulation.soak $(if $(SEED),--first $(SEED) --events 1) \
+		$(if $(PART),--part $(PART)) $(if $(EVENTS),--events $(EVENTS))
 
 bench: setup tools
 	$(BIN)/python -m benchmarks

@@ -1,48 +1,48 @@
-"""A world in which any AWS call may go wrong."""
+"""A world in which functions take turns call by call, and any AWS call may go wrong."""
 
 import logging
 import sys
 from collections import Counter
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from dataclasses import replace
 from random import Random
 
 from botocore.exceptions import ReadTimeoutError
+from greenlet import getcurrent
 
 from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox
+from sursa_inbox.model.keys import object_key
 from sursa_inbox_tools.dev.functions import queue_batch
 from sursa_inbox_tools.dev.narrator import listening
+from tests.simulation.direct import DirectClients
 from tests.support.memory_aws import Message, Refusal
 from tests.support.memory_world import MemoryWorld
-from tests.support.world import Killed
+from tests.support.time import Killed, Mailbox, current_process
 
-FAULTS = ("fail", "lose the reply", "repeat", "kill before", "kill after", "give way")
-DEEPEST = 3
-
-
-@dataclass
-class Invocation:
-    function: str
-    started: int  # a tick
-    deadline: datetime
-    dead: bool = False
-    unrecorded: object = None  # the handler's run that has returned, until the next call goes through
+FAULTS = ("fail", "lose the reply", "repeat", "kill before", "kill after", "late reply", *["give way"] * 4)
+STALLS = (0.05, 0.3, 0.3, 1, 3, 20)  # botocore gives up on a call after about half a minute
+MESSAGE_FATES = (*[None] * 7, "lost message", "late message", "repeated message")
+MOST_TASKS = 8
+RETENTION_DAYS = 35  # the least that the template allows
 
 
 class FaultyWorld(MemoryWorld):
     def __init__(self, seed):
-        self.rng, self.stack, self.struck, self.ticks = Random(seed), [], Counter(), 0
+        self.rng, self.struck, self.ticks = Random(seed), Counter(), 0
         self.fault_rate, self.someone_else = 0, lambda: None
-        self.surprises = []
-        super().__init__(seed)
+        self.surprises, self.tasks, self.invocations = [], [], []
+        self.changed = set()  # the partitions written to since the checker last looked
+        self.on_end = lambda invocation: None
+        self._idle_instances = {}
+        super().__init__(seed, clients=DirectClients())
+        self.resources = replace(self.resources, retention_days=str(RETENTION_DAYS))
+        self.timeouts["Operator"] = 3600
+        self._task_ended = Mailbox(self.time)
+        self.time.tie_break = self.rng.random
         self.aws.index_lag = lambda: self.rng.choice((0, 0, 1, 30)) if self.fault_rate else 0
-        functions = self.template.resources("Serverless::Function")
-        self._timeouts = {name: properties["Timeout"] for name, properties in functions.items()} | {
-            "Operator": 3600
-        }
+        self.aws.on_send = self._mishandle
 
     @contextmanager
     def running(self):
@@ -54,7 +54,7 @@ class FaultyWorld(MemoryWorld):
         """The processor swallows errors and the sweeper makes up for them, which would hide a plain bug."""
         error = sys.exception()
         planned = isinstance(error, ReadTimeoutError) or "InternalServerError" in str(error)
-        if line == "visit_failed" and not planned:
+        if error and not planned and (process := current_process()) and process.function == "Processor":
             self.surprises.append(error)
 
     def tick(self):
@@ -62,96 +62,168 @@ class FaultyWorld(MemoryWorld):
         self.ticks += 1
         return self.ticks
 
+    # Tasks
+
+    def start(self, work):
+        """Run `work` beside whatever else runs, unless too much does."""
+
+        def run():
+            try:
+                work()
+            finally:
+                self.tasks.remove(work)
+                self._task_ended.put(True)
+
+        if len(self.tasks) < MOST_TASKS:
+            self.tasks.append(work)
+            self.spawn(run)
+
+    def join(self, seconds=None):
+        """Wait until every task has ended, or for that long."""
+        end = seconds is not None and self.aws.now() + seconds
+        while self.tasks and self._task_ended.get(end - self.aws.now() if end else None):
+            pass
+
+    # Invocations
+
     def cold_start(self):
-        """An invocation that interrupts another runs in an instance of its own."""
-        instances = {}
-        for name, module in self.functions.modules.items():
-            module.inbox = lambda name=name: (
-                instances.get((name, len(self.stack)))
-                or instances.setdefault((name, len(self.stack)), Inbox(self.resources, self.clients))
-            )
+        for module in self.functions.modules.values():
+            module.inbox = lambda: current_process().invocation.inbox
 
     def as_function(self, name, action):
-        deadline = self.time.now() + timedelta(seconds=self._timeouts[name])
-        self.stack.append(Invocation(name, self.tick(), deadline))
-        try:
-            return super().as_function(name, action)
-        finally:
-            self.stack.pop()
+        """Each invocation has an instance to itself, which the next may find warm."""
+
+        def run():
+            invocation, idle = current_process(), self._idle_instances.setdefault(name, [])
+            invocation.inbox = idle.pop() if idle else Inbox(self.resources, self.clients)
+            invocation.started, invocation.unrecorded = self.tick(), {}
+            timeout = self.time.after(
+                self.timeouts[name], lambda: self._kill(invocation, f"{name} timed out")
+            )
+            self.invocations.append(invocation)
+            try:
+                return action()
+            finally:
+                timeout.cancel()
+                self.invocations.remove(invocation)
+                self.on_end(invocation)
+                if not invocation.dead:
+                    idle.append(invocation.inbox)
+                    for forgotten in invocation.unrecorded.values():
+                        forgotten.crashed = False
+
+        return super().as_function(name, run)
 
     def attempt(self, name, payload):
         """The function's result, or None if it failed."""
         with suppress(InboxError, *AWS_ERRORS):
             return self.invoke(name, payload)
 
-    def check_alive(self):
-        invocation = self.stack[-1]
-        invocation.dead = invocation.dead or self.time.now() > invocation.deadline
-        if invocation.dead:  # so that its `finally` blocks reach nothing either
-            raise Killed
+    def _kill(self, invocation, reason):
+        self.struck[reason] += 1
+        invocation.kill()
+
+    def note_reply(self, process):
+        """From now on, a repeat is excused only if this thread dies, or fails, at its write to the lane."""
+        if run := vars(process).pop("run", None):
+            lane = getcurrent(), (object_key("card", run.event.object), f"lane#{run.consumer}")
+            if earlier := process.invocation.unrecorded.get(lane):
+                earlier.crashed = False
+            process.invocation.unrecorded[lane] = run
+
+    # AWS
 
     def answer(self, call):
         if not call.function:
             return super().answer(call)
         self.calls.clear()
-        self.time.advance(0.003)
-        invocation = self.stack[-1]
-        fault = self.rng.choice(FAULTS + ("give way",) * 3) if self.rng.random() < self.fault_rate else None
+        rng, invocation = self.rng, current_process().invocation
+        row = call.operation in ("PutItem", "UpdateItem", "DeleteItem") and self.table.key(
+            call.params.get("Item") or call.params["Key"]
+        )
+        records = invocation.unrecorded.get(write := (getcurrent(), row))
+        fault = rng.choice(FAULTS) if rng.random() < self.fault_rate else None
         self.struck[fault] += 1
+        self.time.advance(0.001 + 0.01 * rng.random())
         if fault == "repeat":  # botocore's first try went through unheard
-            self.check_alive()
             with suppress(Refusal):
-                self._carry_out(call)
-        if fault in ("give way", "repeat") and len(self.stack) < DEEPEST:
-            self.someone_else()
-        invocation.dead = invocation.dead or fault == "kill before"
-        self.check_alive()
+                self._carry_out(call, row, records)
+        if fault in ("give way", "repeat"):
+            self._stall()
+        if fault == "kill before":
+            invocation.kill()
+            raise Killed
         if fault == "fail":
-            invocation.unrecorded = None
+            invocation.unrecorded.pop(write, None)
             raise Refusal("InternalServerError")
         try:
-            return self._carry_out(call)
+            return self._carry_out(call, row, records)
+        except Refusal:
+            if fault == "lose the reply":  # to the function, this is a failed write
+                invocation.unrecorded.pop(write, None)
+            raise
         finally:
-            invocation.dead = fault == "kill after"
-            self.check_alive()
-            if fault == "lose the reply":
+            if fault == "late reply":
+                self._stall()
+            elif fault == "kill after":
+                invocation.kill()
+                raise Killed
+            elif fault == "lose the reply":
                 raise ReadTimeoutError(endpoint_url="")
 
-    def _carry_out(self, call):
-        queued = len(self.notices.messages)
+    def _stall(self):
+        self.someone_else()
+        self.time.advance(self.rng.choice(STALLS))
+
+    def _carry_out(self, call, row, records):
         try:
             reply = super().answer(call)
         except Refusal as refusal:
-            if refusal.code == "ValidationException":
+            if refusal.code in ("ValidationException", "InvalidParameterValue"):
                 self.surprises.append(call)
             raise
-        if run := self.stack[-1].unrecorded:
-            run.crashed, self.stack[-1].unrecorded = False, None
-        for message in self.notices.messages[queued:] if self.fault_rate else ():
-            self.struck[
-                fate := self.rng.choices(
-                    (None, "lost notice", "late notice", "repeated notice"), (7, 1, 1, 1)
-                )[0]
-            ] += 1
-            if fate == "lost notice":
-                self.notices.messages.remove(message)
-            elif fate == "late notice":
-                message.visible_at = self.aws.now() + self.rng.choice((1, 100))
-            elif fate == "repeated notice":
-                self.notices.messages.append(Message(message.group, message.body, message.sent_at, 0))
+        if row:
+            self.changed.add(row[0])
+        if records:
+            records.crashed = False
         return reply
 
-    def process_batch(self, most=10):
-        """False if the queue had nothing to give."""
-        if batch := self.notices.receive(most):
-            with suppress(Killed):  # and the notices come back after the visibility timeout
-                self.as_function(
-                    "Processor",
-                    lambda: self.functions.invoke("Processor", queue_batch([m.body for m in batch])),
-                )
-                self.notices.delete(batch)
+    def expire_rows(self):
+        """DynamoDB's time to live."""
+        for key, item in list(self.table.main.items.items()):
+            if "expires_at" in item and int(item["expires_at"]["N"]) < self.aws.now():
+                self.inbox.table.delete(key)
+                self.changed.add(key[0])
+
+    # Queues
+
+    def _mishandle(self, queue, message):
+        self.struck[fate := self.rng.choice(MESSAGE_FATES) if self.fault_rate else None] += 1
+        if fate == "lost message":
+            queue.messages.remove(message)
+        elif fate == "late message":
+            message.visible_at += self.rng.choice((1, 100))
+        elif fate == "repeated message":
+            queue.messages.append(Message(message.group, message.body, message.sent_at, message.visible_at))
+
+    def process_batch(self, queue, most=10, twice=False):
+        """False if the queue had nothing to give. Lambda may invoke a function twice with one batch."""
+        batch = queue.receive(most)
+        payload = queue_batch([message.body for message in batch])
+
+        def process():
+            # After a failure, the messages come back when the visibility timeout ends.
+            with suppress(Killed, *AWS_ERRORS):
+                self.as_function("Processor", lambda: self.functions.invoke("Processor", payload))
+                queue.delete(batch)
+
+        if batch and twice:
+            self.struck["duplicate invocation"] += 1
+            self.time.after(self.rng.choice((0, 0.02, 0.2, 5)), lambda: self.start(process))
+        if batch:
+            process()
         return bool(batch)
 
     def process(self):
-        while self.process_batch():
+        while self.process_batch(self.notices) or self.process_batch(self.wakes):
             pass

@@ -6,14 +6,19 @@ from datetime import datetime, timedelta
 from unittest.mock import patch
 
 from sursa_inbox.model.keys import object_key
-from sursa_inbox.processing import backlog
+from sursa_inbox.processing import listing
 from sursa_inbox.storage import lanes as lane_rows
+from sursa_inbox.storage.table import decode
 from tests.simulation import checker
 from tests.simulation.checker import Violation, require
-from tests.simulation.story import LATE, Story
+from tests.simulation.faults import RETENTION_DAYS
+from tests.simulation.story import Story
+from tests.support.memory_aws.expressions import plain
 
-EVENTS = 21
 RECONCILER_PERIOD = timedelta(minutes=15)
+KNOWN_LIMIT = "a mirror told None between a widening and the next look"
+PAUSES = (0, 0.01, 0.05, 0.3, 3, None, None)  # after a step; None: until all that runs has ended
+CHECKED = ("pk", "sk", "id", "state", "agenda", "due_at", "waiting", "created_at")
 
 
 def play(seed, **settings):
@@ -27,7 +32,7 @@ def play(seed, **settings):
         schedule.world.running(),
         patch.object(os, "urandom", entropy),
         patch.object(random.SystemRandom, "randbytes", staticmethod(entropy)),
-        patch.object(backlog, "PORTION", schedule.rng.choice((2, 90))),
+        patch.object(listing, "PORTION", schedule.rng.choice((2, listing.PORTION))),
     ):
         try:
             schedule.play()
@@ -38,33 +43,23 @@ def play(seed, **settings):
 
 
 class Schedule(Story):
-    def play(self):
-        world, rng = self.world, self.rng
-        self.connect()
-        world.fault_rate = self.fault_rate
-        steps = {
-            self.emit: 8,
-            self.sursa.deliver: 6,
-            self.process: 7,
-            self.sweep: 2,
-            self.reconcile: 2,
-            self.pass_time: 3,
-        }
-        steps |= {self.redeliver: 2, self.operate: 3, self.rotate: 0.5, self.outage: 0.6, self.deploy: 0.4}
-        steps[self.administer] = self.administrator_weight
-        while len(self.journal.events) < EVENTS:
-            rng.choices(list(steps), list(steps.values()))[0]()
-            self.check_due_times()
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.expires = self.rng.random() < 0.15
+        self.starts_unloaded = self.rng.random() < 0.1
+        self.expired_withheld = set()
 
-        world.fault_rate, self.troubled, self.down = 0, False, False
-        if world.endpoint.status == "disabled":
-            self.sursa.resume(world.endpoint)
-        self.quiet_since = self.reconciled_at = world.time.now()
-        self.settle()
-        if any(event.late_in_feed for event in self.journal.events.values()):
-            world.time.advance(days=1)
-            self.quiet_since = world.time.now()
-            self.settle()
+    def play(self):
+        world = self.world
+        self.connect()
+        if self.starts_unloaded:
+            self.add_consumer(broken=True)
+        if self.expires:
+            self.tell(self.events // 2)
+            self.calm_down()
+            self.outlast_the_retention()
+        self.tell(self.events)
+        self.calm_down()
         self.check("steady")  # P5: whatever became of the others
         self.check_mirror()  # before any operator helps
         for event in self.journal.events.values():  # someone redelivers by hand what the feed had to bring
@@ -72,20 +67,61 @@ class Schedule(Story):
                 self.sursa.redeliver(world.endpoint, event.id)
         self.fix_consumers()
         self.settle()
-        for name in LATE:
+        for name in self.journal.lates:
             self.check(name)
         self.check_mirror()
         self.check_the_end()
 
+    def tell(self, events):
+        world, rng = self.world, self.rng
+        world.fault_rate, self.troubled = self.fault_rate, True
+        tasks = {self.sursa.deliver: 6, self.process: 9, self.sweep: 2, self.reconcile: 1}
+        tasks |= {self.operate: 2, self.rotate: 0.3}
+        steps = tasks | {self.emit: 10, self.pass_time: 2, self.redeliver: 2, self.outage: 0.4}
+        steps |= {self.deploy: self.deploy_weight, self.administer: self.administrator_weight}
+        while len(self.journal.events) < events:
+            [step] = rng.choices(list(steps), list(steps.values()))
+            if step in tasks:
+                self.start(step)
+                world.join(rng.choice(PAUSES))
+            else:
+                step()
+            self.check_due_times()
+
+    def calm_down(self):
+        world = self.world
+        world.fault_rate, self.troubled, self.down = 0, False, False
+        world.time.advance(10)
+        world.join()
+        if world.endpoint.status == "disabled":
+            self.sursa.resume(world.endpoint)
+        self.reconciled_at = world.time.now()
+        self.settle_after()
+        if any(event.late_in_feed for event in self.journal.events.values()):
+            self.settle_after(days=1)
+
+    def outlast_the_retention(self):
+        """Parked, paused and unloaded work stays as it is meanwhile, and must not expire."""
+        world = self.world
+        world.struck["retention outlasted"] += 1
+        self.expired_withheld = self.withheld()
+        kept = {row["id"] for row in self.rows() if row.get("state") == "wait"}
+        for _ in range(2):  # the feed keeps 30 days
+            self.settle_after(days=RETENTION_DAYS / 2 + 1)
+        world.expire_rows()
+        checker.check_expiry(self.journal.events.values(), kept, self.stored())
+
+    def settle_after(self, **span):
+        self.world.time.advance(**span)
+        self.quiet_since = self.world.time.now()
+        self.settle()
+
     def fix_consumers(self):
-        if self.world.broken:
-            self.deploy()
+        self.fix_imports()
         for name in ("copy", "count"):
             self.world.cli("resume", name, "--yes")
         self.settle()
-        while parked := sorted(
-            {item["sk"][5:] for item in self.world.items() if item.get("agenda") == "parked"} - {"mirror"}
-        ):
+        while parked := sorted({row["sk"][5:] for row in self.rows() if is_parked(row)} - {"mirror"}):
             for name in parked:
                 self.world.cli("retry", "--all", "--consumer", name, "--yes", "--rate", "50")
             self.settle()
@@ -102,15 +138,18 @@ class Schedule(Story):
             self.sweep()
             world.process()
             self.check_due_times()
-            stuck = ("lane#*", "lane#count") if world.broken else ()
+            rows = self.rows()
+            stuck = {f"lane#{name}" for name in (*self.unloaded, *world.inbox.pauses.all())}
             due = [
-                datetime.fromisoformat(i["due_at"])
-                for i in world.items()
-                if i.get("agenda") in ("events", "lanes") and i["sk"] not in stuck
+                datetime.fromisoformat(row["due_at"].rpartition("#")[2])
+                for row in rows
+                if row.get("agenda") in ("events", "work", "unloaded")
+                and not (is_parked(row) or row["sk"] in stuck or (world.broken and row["sk"] == "lane#*"))
             ]
             due += filter(None, [self.sursa.next_attempt_at()])
             busy = (
                 world.notices.messages
+                or world.wakes.messages
                 or self.rotation
                 or self.retirements
                 or world.inbox.jobs.running()
@@ -120,11 +159,11 @@ class Schedule(Story):
                 busy
                 or world.endpoint.status != "active"
                 or not self.feed_is_read()
-                or any(i.get("state") == "held" for i in world.items())
+                or any(row.get("state") == "held" for row in rows)
             ):
                 world.time.advance(minutes=16)
             elif due:
-                world.time.moment = max(min(due), world.time.now())
+                world.time.wait(min(due) - world.time.now())
             else:
                 return
             world.time.advance(1)
@@ -138,13 +177,30 @@ class Schedule(Story):
         return not progress.window and progress.checkpoint > self.quiet_since and passed
 
     def check(self, name):
-        checker.check(self.journal, name, LATE[name], self.withheld())
+        checker.check(self.journal, name, self.withheld())
 
     def check_due_times(self):
-        require(not self.world.surprises, "P2", f"errors that no fault explains: {self.world.surprises!r}")
-        items = self.world.items()
-        lanes = (lane_rows.from_item(item) for item in items if "lane" in item)
-        checker.check_due_times(items, {(lane.partition, lane.consumer): lane for lane in lanes})
+        world = self.world
+        require(not world.surprises, "P2", "errors that no fault explains: {!r}", world.surprises)
+        while world.changed:
+            partition = world.changed.pop()
+            keys = [place[1:] for place in world.table.main.lists[partition]]
+            rows = self.rows(keys)
+            waited_for = {(partition, f"lane#{name}") for row in rows for name in row.get("waiting", ())}
+            lanes = (lane_rows.from_item(decode(world.table.main.items[key])) for key in waited_for & {*keys})
+            checker.check_due_times(rows, {(lane.partition, lane.consumer): lane for lane in lanes})
+
+    def rows(self, keys=None):
+        """What the checks need of the rows that are open or in the due index. Decoding all would be slow."""
+        items = self.world.table.main.items
+        return [
+            {name: plain(item[name]) for name in CHECKED if name in item}
+            for item in (items.values() if keys is None else map(items.get, keys))
+            if "agenda" in item or item.get("state", {}).get("S") in ("new", "held", "wait")
+        ]
+
+    def stored(self):
+        return repr((self.world.items(), self.world.aws.objects))
 
     def check_the_end(self):
         world = self.world
@@ -157,8 +213,8 @@ class Schedule(Story):
                 item["pk"] in doubted and (item["sk"] == "lane#mirror" or item.get("waiting") == {"mirror"})
             )
         ]
-        require(not unfinished, "P2", f"unfinished: {unfinished}")
-        stored = repr((world.items(), world.aws.objects))
+        require(not unfinished, "P2", "unfinished: {}", unfinished)
+        stored = self.stored()
         checker.check_scope(self.journal, self.withheld(), stored)
         checker.check_erasures(self.journal, stored)
         require(
@@ -168,12 +224,16 @@ class Schedule(Story):
         )
 
     def check_mirror(self):
-        checker.check_mirror(self.journal, self.parked_in_mirror())
+        self.world.struck[KNOWN_LIMIT] = checker.check_mirror(self.journal, self.parked_in_mirror())
 
     def parked_in_mirror(self):
-        rows = [item for item in self.world.items() if item.get("agenda") == "parked"]
+        rows = filter(is_parked, self.rows())
         lanes = {(item["pk"], item["sk"]) for item in rows}
         return {card for card in self.collections if (object_key("card", card), "lane#mirror") in lanes}
 
     def withheld(self):
-        return {item["id"] for item in self.world.items() if item.get("state") == "withheld"}
+        return {row["id"] for row in self.rows() if row.get("state") == "withheld"} | self.expired_withheld
+
+
+def is_parked(row):
+    return "#parked#" in row.get("due_at", "")

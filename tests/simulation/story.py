@@ -1,45 +1,46 @@
-"""What the schedules, the handlers and the operator may do next. Each step notes it in the journal."""
+"""What the schedules and the operator may do next. Each step notes it in the journal."""
 
 from contextlib import suppress
 
-from sursa_inbox import Consumer, GiveUp, Mirror, RetryLater
 from sursa_inbox.aws.clients import AWS_ERRORS
-from sursa_inbox.consumers.calls import Failed
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.simulator import Response
-from tests.simulation.checker import Erasure, Run, Sync
-from tests.simulation.sursa_story import SursaStory
-from tests.support.world import Hang, Killed
+from tests.simulation.checker import Erasure
+from tests.simulation.consumer_story import ConsumerStory
+from tests.support.world import Killed
 
-LATE = {"copy": "skip", "count": "deliver", "steady": "deliver"}  # `steady` never fails by itself
+EVENTS = 60
 KILLED = "killed"
 
 
-class Story(SursaStory):
+class Story(ConsumerStory):
     def __init__(self, seed):
         super().__init__(seed)
-        world, self.troubled = self.world, True
-        self.running, self.rotation, self.retirements = set(), None, []
+        self.events = EVENTS
+        self.rotation, self.retirements = None, []
         self.redelivers = self.rng.random() < 0.5
         self.erases = self.rng.random() < 0.4
-        self.fault_rate = self.rng.choice((0.01, 0.04, 0.12))
-        world.someone_else = self.someone_else
-        for name, late in LATE.items():
-            world.consumers[name] = Consumer(name, late=late, **{} if name == "steady" else {"retry_for": 30})
-            world.consumers[name].on("*")(lambda event, context, name=name: self.handle(name, event, context))
-        world.consumers["mirror"] = Mirror("mirror", "card")
-        world.consumers["mirror"].sync(self.sync)
+        self.fault_rate = self.rng.choice((0.003, 0.01, 0.04, 0.1))
+        self.duplicate_share = self.rng.choice((0, 0.1, 0.5))
+        self.world.someone_else = self.someone_else
+
+    def start(self, step):
+        """There is one operator, and one rotation at a time."""
+        if step not in (self.operate, self.rotate) or step not in self.world.tasks:
+            self.world.start(step)
 
     def pass_time(self):
         """Often with the schedules at work after it."""
         self.world.time.advance(seconds := self.rng.choice((2, 10, 70, 400, 1000, 1000)))
         if self.rng.random() < 0.5:
-            self.reconcile() if seconds == 1000 else self.sweep()
+            self.start(self.reconcile if seconds == 1000 else self.sweep)
 
     # The inbox
 
     def process(self):
-        self.world.process_batch(self.rng.choice((1, 3, 10)))
+        world, rng = self.world, self.rng
+        most, twice = rng.choice((1, 3, 10)), rng.random() < self.duplicate_share
+        any(world.process_batch(queue, most, twice) for queue in rng.sample((world.notices, world.wakes), 2))
 
     def sweep(self):
         self.world.attempt("Sweeper", {"job_seconds": 0})
@@ -47,7 +48,9 @@ class Story(SursaStory):
     def reconcile(self):
         if self.troubled and self.rng.random() < 0.3:
             self.sursa.fail("cursor=", Response(500), after=self.rng.randrange(2), times=4)
-        self.world.attempt("Reconciler", {})
+        began = self.world.tick()
+        if (report := self.world.attempt("Reconciler", {})) and report["status"] not in ("off", "busy"):
+            self.journal.looks.append((began, self.world.tick()))
 
     def someone_else(self):
         others = [
@@ -60,44 +63,8 @@ class Story(SursaStory):
             self.reconcile,
             *[self.operate] * 4,
         ]
-        self.rng.choice(others)()
-
-    def handle(self, name, event, context):
-        world, invocation = self.world, self.world.stack[-1]
-        world.check_alive()
-        if event.id not in self.journal.events:
-            self.journal.tests_run.add(event.id)
-            return
-        run = Run(
-            name,
-            self.journal.events[event.id],
-            context.order,
-            context.replay,
-            world.tick(),
-            invocation.started,
-        )
-        self.journal.runs.append(run)
-        if (lane := (name, event.object.id)) in self.running:
-            self.journal.overlaps.append(run)
-        self.running.add(lane)
-        try:
-            if self.troubled and self.rng.random() < 0.15 and len(world.stack) < 3:
-                self.someone_else()
-        except Exception as error:  # the inbox would take it for the handler's own failure
-            self.journal.overlaps.append(error)
-        finally:
-            self.running.discard(lane)
-        if self.troubled and name != "steady" and self.rng.random() < 0.2:
-            quote = run.event.text
-            raise self.rng.choice(
-                (ValueError(), ValueError(quote), Hang(), Killed(), RetryLater(20), GiveUp(quote))
-            )
-        run.succeeded, invocation.unrecorded = True, run
-
-    def sync(self, card, current):
-        self.world.check_alive()
-        invoked = self.world.stack[-1].started
-        self.journal.syncs.append(Sync(card, current and current["version"], self.world.tick(), invoked))
+        if self.troubled and len(self.journal.events) < self.events:
+            self.start(self.rng.choice(others))
 
     # People
 
@@ -109,7 +76,7 @@ class Story(SursaStory):
 
     def operate(self):
         events = [event for event in self.journal.events.values() if event.meant]
-        if not events or any(each.function == "Operator" for each in self.world.stack):
+        if not events:
             return
         if self.erases and self.rng.random() < 0.2:
             self.erase()
@@ -166,19 +133,6 @@ class Story(SursaStory):
         if output.splitlines()[-1].startswith("Erased") and output.endswith(".\n"):
             for each in named:
                 self.journal.erasures.append(Erasure(each, self.world.tick()))
-
-    def deploy(self):
-        """`count` stops importing, or does again."""
-        world = self.world
-        if world.stack:
-            return
-        if world.broken:
-            world.consumers["count"], world.broken = self.unloaded, {}
-        else:
-            self.unloaded, world.broken = (
-                world.consumers.pop("count"),
-                {"consumers.count": Failed("SyntaxError", "")},
-            )
 
     def rotate(self, start=True):
         """One try of each execution's next step."""

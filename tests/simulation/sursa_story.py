@@ -68,6 +68,7 @@ class SursaStory:
             allowed=meant or self.unlimited,
             never_outside=self.collections[card] in NARROW,
             late_in_feed=bool(delay),
+            emitted=self.world.tick(),
         )
         event["data"]["note"] = sent.text
         self.note_sighting(card, sent)
@@ -98,7 +99,8 @@ class SursaStory:
         seen = state and self.world.endpoint.wants("card.updated", self.sursa.place_of("card", card, state))
         version = state["version"] if seen else None
         if event or version != self.sees(card):
-            self.journal.sightings[card].append(Sighting(self.world.tick(), version, event))
+            widened = event is None and version is not None
+            self.journal.sightings[card].append(Sighting(self.world.tick(), version, event, widened))
 
     # The administrator
 
@@ -156,7 +158,6 @@ class SursaStory:
             self.days_left -= 4
             self.world.struck["long outage"] += 1
             for _ in range(10):
-                self.world.time.moment = max(
-                    self.sursa.next_attempt_at() or self.world.time.now(), self.world.time.now()
-                )
+                now = self.world.time.now()
+                self.world.time.wait((self.sursa.next_attempt_at() or now) - now)
                 self.sursa.deliver()

@@ -36,7 +36,7 @@ def test_it_answers_a_schedules_calls_as_moto_does(monkeypatch):
         )
         for seed in count():  # the first schedule that makes every kind of call
             calls.clear()
-            play(seed)
+            play(seed, events=12, pace=(0,), expires=False)
             if {operation for operation, _ in calls} >= set(TABLE_CALLS):
                 break
     memory, compared = MemoryAws(), set()

@@ -6,6 +6,7 @@ import pytest
 
 from sursa_inbox.model import lane, replay
 from sursa_inbox.model.connection import Connection
+from sursa_inbox.model.deployment import Deployment
 from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.missing import Fate
 from sursa_inbox.model.order import Order
@@ -17,24 +18,26 @@ from sursa_inbox.recovery.collect import Collector
 from sursa_inbox.recovery.daily import DailyPass
 from sursa_inbox.recovery.deliveries import Deliveries
 from sursa_inbox.recovery.mirrors import MirrorWatch
-from sursa_inbox.storage import lanes
+from sursa_inbox.scheduling.sweep import Sweeper
+from sursa_inbox.storage import event_rows, lanes
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.objects import Objects
 from sursa_inbox.storage.table import ABSENT, Table
 from tests.simulation.checker import Violation
 from tests.simulation.schedule import play
+from tests.simulation.story import EVENTS
 from tests.simulation.sursa_story import NARROW
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(16))
 def test_the_promises_hold(seed):
     events, _ = play(seed)
-    assert events > 20
+    assert events >= EVENTS
 
 
 def test_a_seed_plays_the_same_schedule_again():
-    assert play(7) == play(7)
+    assert play(7, events=20) == play(7, events=20)
 
 
 def unconditional(matches):
@@ -53,7 +56,12 @@ def wrapped(owner, name, change):
     return owner, name, lambda *arguments, **options: change(real(*arguments, **options), *arguments)
 
 
-add = Events.add
+add, work, offer_kept_events = Events.add, Lane.work, ObjectPass._offer_kept_events
+
+
+def offer_after_the_new(self, deployment=None):
+    return any(self._inbox.events.open(self._partition, State.NEW)) or offer_kept_events(self, deployment)
+
 
 # What is broken, the promises of which one must fail, and the seed at which to start looking.
 FAULTS = {
@@ -63,7 +71,31 @@ FAULTS = {
         "P[234]",
         21,
     ),
-    "no sweeper": ((DueIndex, "postpone", lambda *_: False), "P2", 6),
+    "no lease on a lane": (
+        (
+            (Lane, "is_leased", lambda *_: False),
+            (Lane, "work", lambda self, now: work(replace(self, lease_ends=None), now)),
+        ),
+        "P[34]",
+        0,
+    ),
+    "a new event passes those kept for a module": (
+        (ObjectPass, "_offer_kept_events", offer_after_the_new),
+        "P4",
+        0,
+    ),
+    "a module that stops importing loses its consumers": (
+        wrapped(Deployment, "merged", lambda merged, _, __, ___, specs: replace(merged, specs=dict(specs))),
+        "P[246]",
+        0,
+    ),
+    "the sweeper sends no reminders": ((DueIndex, "postpone", lambda *_: False), "P2", 0),
+    "the sweeper wakes no consumer": ((Sweeper, "wake", lambda *_: 0), "P2", 0),
+    "nothing expires": (
+        wrapped(event_rows, "filing", lambda item, *_: item | {"expires_at": None}),
+        "P10",
+        0,
+    ),
     "release before the window is whole": (
         (
             Events,
@@ -101,7 +133,11 @@ FAULTS = {
     ),
     "an erased object is forgotten": ((Objects, "note_erased", lambda *_: None), "P10", 0),
     "an erased event keeps its body": ((Events, "erase", lambda *_, **__: None), "P10", 0),
-    "a failing event holds nothing back": ((Lane, "holds_back", lambda *_: False), "P4", 6),
+    "a failing event holds nothing back": (
+        (Lane, "is_idle", lambda self, now: not self.is_leased(now)),
+        "P[24]",
+        6,
+    ),
     "nothing is ever late": ((lane, "compare", lambda *_: Order.NEXT), "P[34]", 1),
     "ties are not corrected": ((Lane, "correction", lambda _: None), "P4", 27),
     "a result is not kept on the lane": ((Lane, "result_of", lambda *_: None), "P3", 34),
@@ -111,14 +147,30 @@ FAULTS = {
         0,
     ),
     "a stuck lane has no due time": (
-        wrapped(Lane, "due", lambda due, self, _: due if self.block or self.commands else None),
+        wrapped(Lane, "work", lambda work, self, _: work if self.block or self.commands else None),
         "P2",
         0,
     ),
 }
 
 # Settings under which a fault shows sooner, which keeps the search short when a change moves the seeds.
+QUICK = {"events": 20, "pace": (0, 0.05), "expires": False}
 SETTINGS = {
+    "no lease on a lane": {"duplicate_share": 0.5, "pace": (10,), "missed_share": 0},
+    "a new event passes those kept for a module": {
+        "starts_unloaded": True,
+        "deploy_weight": 2,
+        "missed_share": 0,
+    },
+    "a module that stops importing loses its consumers": {"deploy_weight": 3},
+    "nothing expires": {"expires": True},
+    "ties are not corrected": {
+        "missed_share": 0.7,
+        "late_share": 0,
+        "tie_order": "reversed",
+        "redelivers": True,
+        "erases": False,
+    },
     "release before the window is whole": {"page_size": 1, "feed_order": "newest", "missed_share": 1},
     "no daily pass": {"late_share": 0.3, "missed_share": 1},
     "a mirror is not told of unsent events": {"restless_share": 0.5, "missed_share": 0, "unlimited": False},
@@ -138,7 +190,8 @@ SETTINGS = {
 @pytest.mark.parametrize("name", FAULTS)
 def test_the_checker_catches_a_deliberate_fault(monkeypatch, name):
     fault, promises, first = FAULTS[name]
-    monkeypatch.setattr(*fault)
+    for change in fault if isinstance(fault[0], tuple) else [fault]:
+        monkeypatch.setattr(*change)
     with pytest.raises(Violation, match=rf"Seed \d+ .*: {promises}: "):
         for seed in range(first, first + 400):
-            play(seed, **SETTINGS.get(name, {}))
+            play(seed, **QUICK | SETTINGS.get(name, {}))

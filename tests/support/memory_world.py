@@ -30,17 +30,17 @@ class MemoryClients(WatchedClients):
         return AWSResponse("", status, {}, None), reply
 
 
-clients = cache(MemoryClients)
+shared_clients = cache(MemoryClients)
 
 
 class MemoryWorld(World):
     START = datetime(2026, 12, 31, 10, tzinfo=UTC)
     call_seconds = 0  # what each AWS call of a function takes
 
-    def __init__(self, seed=1, time=None):
+    def __init__(self, seed=1, time=None, clients=None):
         time = time or VirtualClock(self.START)
         self.aws = MemoryAws(lambda: time.moment.timestamp())
-        super().__init__(time, clients(), seed)
+        super().__init__(time, clients or shared_clients(), seed)
         [self.table] = self.aws.tables.values()
         self.notices, self.wakes = self.aws.queues.values()
         self.wakes.retention = self.template.resources("SQS::Queue")["WakeQueue"]["MessageRetentionPeriod"]

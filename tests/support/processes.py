@@ -54,20 +54,12 @@ class InProcess:
         spec = self.build.specs.get(consumer)
         if spec and spec.module in self.world.loading:
             self.world.time.advance(seconds)
-        return Runner(self.world.time, self.registry) if consumer in self.catalog().specs else None
-
-    def call(self, call, ask):
-        reply = self.registry.call(call, ask)
-        if raised(reply, Killed):
-            raise Killed
-        if raised(reply, Hang):
-            self.world.time.advance(call.timeout)
-            return Failed("stopped", "It was stopped.", timed_out=True)
-        return reply
+        return Runner(self.world, self.registry) if consumer in self.catalog().specs else None
 
 
 class Runner:
-    def __init__(self, time, registry):
+    def __init__(self, world, registry):
+        self._world, time = world, world.time
         self._time, self._registry = time, registry
         self._replies, self._answers = Mailbox(time), Mailbox(time)
         self._process = Process(time, "Processor", current_process())
@@ -76,7 +68,9 @@ class Runner:
         self._time.spawn(lambda: self._run(call), self._process)
 
     def wait(self, seconds):
-        return self._replies.get(seconds)
+        if reply := self._replies.get(seconds):
+            self._world.note_reply(self._process)
+        return reply
 
     def answer(self, result):
         self._answers.put(result)

@@ -15,7 +15,7 @@ from click.testing import CliRunner
 
 from sursa_inbox import Consumer, Mirror
 from sursa_inbox.aws.clients import Clients
-from sursa_inbox.errors import SursaUnavailable
+from sursa_inbox.errors import InboxError, SursaUnavailable
 from sursa_inbox.inbox import Inbox, Resources
 from sursa_inbox.model.keys import object_key
 from sursa_inbox.model.scope import Scope
@@ -245,6 +245,9 @@ class World:
             invocation.consumers = InProcess(self, self.build)
         return invocation
 
+    def note_reply(self, process):
+        """The processor has taken the reply of the handler that ran in this process."""
+
     def as_function(self, name, action):
         invocation = name and self.new_invocation(name)
         try:
@@ -309,7 +312,13 @@ class World:
     def cli(self, *arguments, code=0, **options):
         """The command's output. It finds this world as its deployed stack."""
         stack = Stack(self.resources.stack, self.template.outputs() | {"WebhookUrl": URL}, self.clients)
-        stack.invoke = lambda function, payload: json.loads(json.dumps(self.invoke(function, payload)))
+
+        def invoke(function, payload):
+            if (result := self.invoke(function, payload)) is None:
+                raise InboxError(f"The {function} failed.")
+            return json.loads(json.dumps(result))
+
+        stack.invoke = invoke
 
         def find(environment, *_):
             stack.config = SamConfig(environment)

@@ -17,7 +17,10 @@ class Refusal(Exception):
 
 
 def size(item):
-    return sum(len(name) + _size(value) for name, value in item.items()) if item else 0
+    total = 0
+    for name, value in (item or {}).items():
+        total += len(name) + (len(value["S"]) if "S" in value else _size(value))
+    return total
 
 
 def _size(value):

@@ -1,0 +1,140 @@
+"""The consumers, what their handlers do, and the deploys that change them. Each notes it in the journal."""
+
+from contextlib import contextmanager
+
+from sursa_inbox import Consumer, GiveUp, Mirror, RetryLater
+from sursa_inbox.consumers.calls import Failed
+from tests.simulation.checker import NEVER, Run, Sync
+from tests.simulation.sursa_story import NARROW, SursaStory
+from tests.support.time import Killed, current_process
+
+FAILING = ("copy", "count", "fickle", "newcomer")  # `steady` never fails by itself
+# The seconds that calls take, and the share of schedules. The last uses up invocations, and is costly to play.
+PACES = {(0, 0, 0.05): 50, (0, 0, 0, 0.05, 0.4, 1, 3): 30, (*[0] * 8, 0.4, 1, 10, 25): 16, (0, 10, 80, 80): 4}
+BROKEN = Failed("SyntaxError", "")
+
+
+class ConsumerStory(SursaStory):
+    def __init__(self, seed):
+        super().__init__(seed)
+        rng, world = self.rng, self.world
+        self.troubled, self.running, self.unloaded = True, set(), {}
+        [self.pace] = rng.choices(list(PACES), list(PACES.values()))
+        self.failure_rate = rng.choice((0.03, 0.1, 0.2))
+        self.deploy_weight = rng.choice((0.2, 0.4, 1.5))
+        self.outgoing = []  # a deploy's effect in the journal, and the invocations that must end before it
+        self.declare("copy", "skip")
+        self.declare("count", "deliver", timeout=rng.choice((20, 90, 90)))
+        self.declare("steady", "deliver")
+        if rng.random() < 0.3:
+            self.declare("fickle", rng.choice(("skip", "deliver")))
+        world.consumers["mirror"] = Mirror("mirror", "card")
+        world.consumers["mirror"].sync(self.sync)
+        world.on_end = self.note_end
+
+    def declare(self, name, late, timeout=20):
+        options = {"retry_for": 30} if name in FAILING else {}
+        consumer = self.world.consumers[name] = Consumer(name, late=late, timeout=timeout, **options)
+        consumer.on("*")(lambda event, context: self.handle(consumer, event, context))
+        self.journal.lates.setdefault(name, set()).add(late)
+        if late == "skip":
+            self.journal.skips_until[name] = NEVER
+
+    # Handlers
+
+    def handle(self, consumer, event, context):
+        world, rng, name, process = self.world, self.rng, consumer.name, current_process()
+        if event.id not in self.journal.events:
+            self.journal.tests_run.add(event.id)
+            return
+        sent, invoked = self.journal.events[event.id], process.invocation.started
+        run = Run(name, consumer.late, sent, context.order, context.replay, world.tick(), invoked)
+        self.journal.runs.append(run)
+        self.note_joined(name)
+        with self.alone(name, event.object.id, run):
+            self.take_time(consumer.timeout)
+            if self.troubled and name in FAILING and rng.random() < self.failure_rate:
+                errors = ValueError(), ValueError(sent.text), Killed(), RetryLater(rng.choice((2, 20)))
+                if error := rng.choice((*errors, GiveUp(sent.text), None)):
+                    raise error
+                world.time.wait()  # it hangs, and its lane is not free until it has been stopped
+        run.succeeded, process.run = True, run
+
+    def sync(self, card, current):
+        invoked = current_process().invocation.started
+        sync = Sync(
+            card, current and current["version"], self.world.tick(), invoked, self.collections[card] in NARROW
+        )
+        self.journal.syncs.append(sync)
+        with self.alone("mirror", card, sync):
+            self.take_time(20)
+
+    @contextmanager
+    def alone(self, name, card, call):
+        if (name, card) in self.running:
+            self.journal.overlaps.append(call)
+        self.running.add((name, card))
+        try:
+            yield
+        finally:
+            self.running.discard((name, card))
+
+    def take_time(self, timeout):
+        if self.troubled and self.rng.random() < 0.1:
+            self.world.someone_else()
+        self.world.time.advance(min(self.rng.choice(self.pace), timeout - 5))
+
+    # Deploys. Invocations that have started go on with the old code.
+
+    def deploy(self):
+        world, rng = self.world, self.rng
+        action = rng.choice(("break", "break", "add", "late"))
+        if world.broken and rng.random() < 0.6:
+            self.fix_imports()
+        elif action == "add" and "newcomer" not in self.journal.lates:
+            self.add_consumer(broken=rng.random() < 0.4)
+        elif action == "late" and "fickle" in world.consumers:
+            world.struck["late= changed"] += 1
+            self.declare("fickle", "deliver" if world.consumers["fickle"].late == "skip" else "skip")
+            self.after_old_invocations(self.note_skipping_ended)
+        elif "count" in world.consumers:
+            self.break_import("count")
+
+    def add_consumer(self, broken):
+        self.world.struck["consumer added"] += 1
+        self.declare("newcomer", self.rng.choice(("skip", "deliver")))
+        self.journal.joined["newcomer"] = NEVER
+        self.after_old_invocations(lambda: self.note_joined("newcomer"))
+        if broken:
+            self.break_import("newcomer")
+
+    def break_import(self, name):
+        self.world.struck["import broken"] += 1
+        self.unloaded[name] = self.world.consumers.pop(name)
+        self.world.broken[f"consumers.{name}"] = BROKEN
+
+    def fix_imports(self):
+        self.world.consumers |= self.unloaded
+        self.world.broken, self.unloaded = {}, {}
+
+    def after_old_invocations(self, effect):
+        self.outgoing.append(
+            (effect, {each for each in self.world.invocations if each.function == "Processor"})
+        )
+        self.note_end(None)
+
+    def note_end(self, invocation):
+        for effect, old in list(self.outgoing):
+            old.discard(invocation)
+            if not old:
+                self.outgoing.remove((effect, old))
+                effect()
+
+    def note_joined(self, name):
+        """A new consumer is owed events once it has run, or once no old code is left to close them."""
+        if self.journal.joined.get(name) == NEVER:
+            self.journal.joined[name] = self.world.tick()
+
+    def note_skipping_ended(self):
+        if self.world.consumers["fickle"].late == "deliver" and not self.outgoing:
+            self.journal.skips_until["fickle"] = self.world.tick()
