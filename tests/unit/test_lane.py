@@ -12,9 +12,10 @@ from sursa_inbox.model.lane import (
     Block,
     BlockReason,
     Lane,
+    WorkKind,
 )
 from sursa_inbox.model.order import Order, Position
-from sursa_inbox.model.stored_event import Failure, Outcome, Result
+from sursa_inbox.model.stored_event import Failure, Outcome, Result, Source
 from tests.support.model import OBJECT, at, event
 
 EMPTY = Lane(OBJECT, "app")
@@ -49,25 +50,93 @@ def test_a_replayed_event_runs_and_leaves_the_position_where_it_was():
     assert AFTER_E5.ran(replayed, Order.NEXT, "skip").position == AFTER_E5.position
 
 
-def test_a_backlog_holds_back_its_own_instant_and_newer_events_but_not_older_ones():
-    lane = EMPTY.with_backlog(at(5), at()).with_backlog(at(6), at())
-    assert [lane.holds_back(event(n)) for n in (4, 5, 6)] == [False, True, True]
+def test_a_lane_is_idle_only_without_backlog_commands_or_lease():
+    busy = (
+        EMPTY.with_waiting(event(5), at(6)),
+        EMPTY.commanded(Command("c", Action.RETIRE)),
+        EMPTY.leased("owner", at(60)),
+    )
+    assert [lane.is_idle(at(59)) for lane in (AFTER_E5, *busy)] == [True, False, False, False]
+    assert busy[-1].is_idle(at(60))
+
+
+@pytest.mark.parametrize("number", [4, 5, 6, 7, 8])
+def test_an_event_that_joins_a_backlog_always_changes_the_lane(number):
+    lane = EMPTY.with_waiting(event(5), at(9)).with_waiting(event(7), at(9))
+    joined = lane.with_waiting(event(number), at(9))
+    assert joined != lane
+    assert joined.backlog_from == at(min(number, 5))
+    assert joined.has_only_grown_since(lane) == (number == 8)
+
+
+def test_an_event_from_the_feed_may_belong_anywhere_in_its_second():
+    first, second = (event(5, id=name, sequence=None) for name in "ab")
+    lane = EMPTY.with_waiting(first, at(9))
+    assert not lane.with_waiting(second, at(9)).has_only_grown_since(lane)
+
+
+def test_a_claim_keeps_what_joined_the_backlog_meanwhile():
+    lane = EMPTY.with_waiting(event(5), at(9))
+    claimed = lane.leased("owner", at(60)).with_growth_of(lane.with_waiting(event(6), at(9)))
+    assert (claimed.lease_owner, claimed.backlog_to.id) == ("owner", "e6")
+    assert not claimed.has_only_grown_since(lane)
+
+
+def test_only_an_older_event_unblocks_a_parked_lane():
+    lane = blocked_at_e5(BlockReason.PARKED)
+    assert [lane.with_waiting(event(n), at(9)).can_drain(at(9)) for n in (4, 5, 6)] == [True, False, False]
+
+
+def test_a_first_attempt_is_due_from_its_arrival_and_then_goes_to_the_back_of_the_queue():
+    lane = EMPTY.with_waiting(event(5), at(8)).with_waiting(event(6), at(9))
+    assert lane.work(at(10)) == (WorkKind.LIVE, at(5))
+    drained = lane.drained_to(at(6), at(11))
+    assert (drained.work(at(12)), drained.backlog_from) == ((WorkKind.LIVE, at(11)), at(6))
+    assert (drained.cleared().work(at(12)), EMPTY.drained_to(at(6), at(11))) == (None, EMPTY)
+
+
+def test_a_sync_is_bulk_work_until_a_live_event_waits_behind_it():
+    lane = EMPTY.with_waiting(event(5, source=Source.SYNC), at(5))
+    assert lane.work(at(9))[0] is WorkKind.BULK
+    assert lane.with_waiting(event(6), at(6)).work(at(9))[0] is WorkKind.LIVE
+
+
+def test_a_leased_lane_is_due_when_its_lease_ends():
+    lane = EMPTY.with_waiting(event(5), at(5)).leased("owner", at(60))
+    assert lane.work(at(9)) == (WorkKind.LIVE, at(60))
+    assert [lane.can_drain(at(59)), lane.can_drain(at(60)), lane.released().can_drain(at(9))] == [
+        False,
+        True,
+        True,
+    ]
+
+
+def test_a_change_to_its_object_gives_a_parked_mirror_a_free_try():
+    lane = blocked_at_e5(BlockReason.PARKED).with_attempts("e5", Attempts().failed(FAILURE, None))
+    changed = lane.with_object_changed(at(9))
+    assert (changed.attempts["e5"].used, changed.can_drain(at(9))) == (0, True)
+
+
+def test_a_change_to_its_object_does_not_cut_short_a_wait_that_a_mirror_asked_for():
+    lane = blocked_at_e5(BlockReason.RETRYING, at(30)).with_attempts("e5", Attempts(retry_at=at(30)))
+    assert lane.with_object_changed(at(9)) == lane
 
 
 def test_a_lane_is_stuck_since_its_first_backlog_until_it_is_cleared():
     lane = EMPTY.with_backlog(at(5), at(10)).with_backlog(at(4), at(20))
-    assert (lane.stuck_since, lane.cleared()) == (at(10), EMPTY)
+    assert (lane.stuck_since, replace(lane.cleared(), generation=0)) == (at(10), EMPTY)
 
 
 def test_a_retrying_lane_is_due_and_drains_at_its_retry_time():
     lane = blocked_at_e5(BlockReason.RETRYING, at(30))
-    assert (lane.due(at()), lane.can_drain(at(29)), lane.can_drain(at(30))) == (at(30), False, True)
+    assert lane.work(at()) == (WorkKind.RETRY, at(30))
+    assert (lane.can_drain(at(29)), lane.can_drain(at(30))) == (False, True)
 
 
 def test_a_parked_lane_is_due_only_for_a_command():
     lane = blocked_at_e5(BlockReason.PARKED)
-    assert (lane.due(at()), lane.can_drain(at(days=999))) == (None, False)
-    assert lane.commanded(Command("c", Action.RETRY, ("e5",))).due(at()) == at()
+    assert (lane.work(at(9)), lane.can_drain(at(days=999))) == ((WorkKind.PARKED, at()), False)
+    assert lane.commanded(Command("c", Action.RETRY, ("e5",))).work(at(9)) == (WorkKind.COMMAND, at(9))
 
 
 def test_a_retry_gives_back_every_attempt_and_keeps_the_history():

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.order import Order
-from sursa_inbox.model.replay import Refused, oldest_first, through_newest, why_not_replayable
+from sursa_inbox.model.order import Order, oldest_first
+from sursa_inbox.model.replay import Refused, through_newest, why_not_replayable
 from sursa_inbox.model.stored_event import Source, State
 from tests.support.model import OBJECT, at, event
 
