@@ -12,11 +12,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from sursa_inbox.storage.breakers import Breaker
 
 from sursa_inbox.model.command import Action, Command
 from sursa_inbox.model.connection import Connection, Endpoint
+from sursa_inbox.model.consumer_state import ConsumerState
 from sursa_inbox.model.job import Job, Task
+from sursa_inbox.model.keys import stamp
 from sursa_inbox.model.lane import Attempts, Block, BlockReason, Finished, Lane
 from sursa_inbox.model.order import Position
 from sursa_inbox.model.rotation import Attempt, Retirement, Rotated, Rotation
@@ -30,6 +31,7 @@ from tests.support.memory_world import MemoryWorld
 
 CASES = Path(__file__).parents[1] / "cases/format-1"
 FIELDS, WORK = (json.loads((CASES / name).read_text()) for name in ("fields.json", "work.json"))
+CALLED_AT = datetime(2026, 12, 31, 10, 16, 43, tzinfo=UTC)  # on the card "crashed" in work.json
 LONG = "x" * 66_000
 MINUTE = timedelta(minutes=1)
 ACTIONS = ("retry", "skip", "replay", "retire", "erase", "sync")
@@ -59,6 +61,7 @@ def inbox():
 
 @pytest.mark.parametrize("reason", ["retrying", "parked", "resting", "postponed", "paused", "not-loaded"])
 def test_every_field_of_a_lane_is_read(inbox, reason):
+    is_the_consumers_state = reason in ("resting", "postponed", "paused")
     assert inbox.lanes.get("object#card:c1", reason) == Lane(
         partition="object#card:c1",
         consumer=reason,
@@ -68,7 +71,7 @@ def test_every_field_of_a_lane_is_read(inbox, reason):
         attempts={"e3": Attempts(3, 2, at(5), (Failure(at(6), "down"),), True)},
         backlog_from=at(7),
         stuck_since=at(8),
-        block=Block(BlockReason(reason), "e3", at(9)),
+        block=None if is_the_consumers_state else Block(BlockReason(reason), "e3", at(9)),
         catalog="abc",
         commands=tuple(Command(f"{action}-1/2", Action(action), ("e3",)) for action in ACTIONS),
         applied=("skip-0",),
@@ -151,7 +154,8 @@ def test_every_field_of_a_job_is_read(inbox):
 
 def test_every_field_of_the_shared_row_is_read(inbox):
     flags = inbox.flags.read()
-    assert (inbox.pauses.all(), inbox.breakers.of("app")) == ({"app"}, Breaker(1, at(25)))
+    assert inbox.pauses.all() == {"app"}
+    assert inbox.consumer_states.of("app") == ConsumerState(paused=True, failing_objects=1, held_until=at(25))
     assert has_worked(flags, "/v1/cards")
 
 
@@ -198,6 +202,75 @@ def test_work_in_every_state_ends_as_it_would_have_without_the_upgrade():
         assert runs == WORK["runs"]
         assert not any("failures" in item.get("lane", "") for item in world.items())
         assert (sorted({name for name, _ in mirrored}), world.unfinished()) == (WORK["mirrored"], [])
+
+
+@pytest.fixture
+def overlap():
+    """0.1.0 has just called `app`, and has stored that attempt as a crash, which it corrects afterwards."""
+    with MemoryWorld().running() as world:
+        rows = [row for row in WORK["rows"] if row["pk"]["S"] == "object#card:crashed"]
+        load(world, rows)
+        world.time.moment = CALLED_AT
+        yield world, world.consumer("app", late="deliver"), *rows
+
+
+def stored(world, row):
+    key = {name: row[name] for name in ("pk", "sk")}
+    return world.clients["dynamodb"].get_item(TableName=world.resources.table, Key=key)["Item"]
+
+
+def with_backlog(lane):
+    """As if the attempt were a retry."""
+    times = {"backlog_from": CALLED_AT.isoformat(), "stuck_since": CALLED_AT.isoformat()}
+    index = {"agenda": "lanes", "due_at": stamp(CALLED_AT), "since": stamp(CALLED_AT)}
+    document = json.dumps(json.loads(lane["lane"]["S"]) | times)
+    return lane | {name: {"S": value} for name, value in (index | {"lane": document}).items()}
+
+
+@pytest.mark.parametrize("is_retry", [False, True])
+def test_a_call_that_the_old_code_may_still_be_making_is_left_alone_for_125_seconds(overlap, is_retry):
+    world, app, event, lane = overlap
+    load(world, [lane := with_backlog(lane) if is_retry else lane])
+    world.post(newer := world.event(object_id="crashed") | {"sequence": 38})
+    world.post(other := world.event(object_id="other"))
+    world.run_for(122)
+    assert (app.tried, stored(world, lane)) == ([other["id"]], lane)
+
+    world.run_for(6 * 60)
+    assert app.tried == [other["id"], event["id"]["S"], newer["id"]]
+    assert (app.calls[1][1].attempt, world.unfinished()) == (2, [])
+
+
+def test_a_result_that_the_old_code_writes_after_the_deploy_counts(overlap):
+    world, app, event, lane = overlap
+    added, name = world.consumer("added", late="deliver"), event["id"]["S"]
+    world.post(newer := world.event(object_id="crashed") | {"sequence": 38})
+    world.run_for(30)
+
+    at, turn = CALLED_AT.isoformat(), f"{name} {CALLED_AT.timestamp()} "
+    succeeded = {
+        "partition": lane["pk"]["S"],
+        "consumer": "app",
+        "late": "deliver",
+        "position": {"at": at, "handled": {name: 37}, "last": name},
+        "finished": [
+            {"turn": turn, "created_at": at, "result": {"outcome": "done", "at": at, "attempts": 1}}
+        ],
+    }
+    assert stored(world, lane) == lane  # or the condition of its write would fail
+    load(world, [lane | {"lane": {"S": json.dumps(succeeded)}, "version": {"S": "next"}}])
+    world.run_for(60)  # the old code goes no further, as it cannot read what the new code has written
+    assert (app.tried, added.tried, world.unfinished()) == ([newer["id"]], [name, newer["id"]], [])
+
+
+def test_a_call_that_the_old_code_starts_after_the_new_code_has_read_the_lane_is_not_doubled(overlap):
+    world, app, _, lane = overlap
+    world.inbox.table.delete((lane["pk"]["S"], lane["sk"]["S"]))
+    world.before(
+        lambda call: call.function == "Processor" and call.writes("lane#"), lambda: load(world, [lane])
+    )
+    world.invoke("Processor", queue_batch([json.dumps({"v": 1, "object": lane["pk"]["S"]})]))
+    assert (app.calls, stored(world, lane)) == ([], lane)
 
 
 def test_the_resources_that_hold_data_keep_their_names_and_outlive_the_stack():
