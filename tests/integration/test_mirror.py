@@ -116,6 +116,7 @@ def test_a_consumer_on_a_thin_endpoint_reads_the_current_state(world, calls):
     assert seen == ["New"]
 
 
+@pytest.mark.in_memory
 def test_sync_brings_in_what_exists_and_rechecks_what_is_known_at_a_bounded_rate(world, calls):
     app = world.consumer()
     world.deliver(change(world, object_id="known"))
@@ -128,12 +129,11 @@ def test_sync_brings_in_what_exists_and_rechecks_what_is_known_at_a_bounded_rate
 
     for _ in range(2):
         world.cli("sync", "mirror", "--rate", "0.5", "--yes", "--detach")
-    world.wait(timedelta(seconds=1), seconds=20)
+    world.run_for(21)
     assert 10 <= len(calls) - 1 <= 12
-    world.invoke("Sweeper", {})
-    world.process()
+    world.run_for(60)
     world.reconcile(0)  # which confirms the scope that the known card has left
-    world.wait(minutes=1)
+    world.run_for(60)
     assert sorted(calls[1:]) == sorted([("known", None)] + [(f"n{n}", 1) for n in range(20)])
     assert (len(app.calls), world.unfinished(), world.inbox.jobs.running()) == (1, [], [])
 

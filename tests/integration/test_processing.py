@@ -5,13 +5,22 @@ import pytest
 
 from sursa_inbox import GiveUp, RetryLater
 from sursa_inbox.consumers.calls import Failed
-from sursa_inbox.model.lane import BlockReason
 from sursa_inbox.processing import listing
 from sursa_inbox.storage.event_rows import DueCategory
 from tests.support.crashes import at_every_call
+from tests.support.time import current_process
 from tests.support.world import Hang, Killed, aws_error, ids
 
 MINUTE = timedelta(minutes=1)
+
+
+def test_the_sweeper_starts_a_retry_whose_wake_up_was_lost(world):
+    app, event = world.consumer(), world.event()
+    app.on(event, RetryLater(30))
+    world.deliver(event)
+    assert world.take_notices()
+    world.wait(seconds=30)
+    assert (app.done, world.unfinished()) == (ids(event), [])
 
 
 def test_a_lost_notice_is_made_up_for_by_the_next(world):
@@ -40,54 +49,69 @@ def test_a_finished_late_event_is_not_run_again_when_the_function_dies_in_the_ne
     a, b = world.consumer("a", late="deliver"), world.consumer("b", late="deliver")
     e0, e1, e2 = world.event(), world.event(), world.event()
     world.deliver(e2)
-    b.on(e1, Killed())
+
+    def die_once_a_has_finished():
+        world.time.advance(0.1)
+        raise Killed
+
+    b.on(e1, die_once_a_has_finished)
     world.deliver(e1)
     world.deliver(e0)
     world.wait(minutes=2)
-    assert a.tried == b.done[:1] + ids(e1, e0)
+    assert a.tried == ids(e2, e1, e0)
     assert b.done == ids(e2, e0, e1)
 
 
+@pytest.mark.in_memory
 def test_a_hanging_handler_holds_back_only_its_own_lane(world):
     a, b = world.consumer("a"), world.consumer("b")
     x, y = world.event(object_id="x"), world.event(object_id="y")
     a.on(x, Hang())
-    start = world.time.now()
-    world.deliver(x, y)
+    world.post(x), world.post(y)
+    world.run_for(2)
     assert (a.done, b.done) == (ids(y), ids(x, y))
-    assert world.time.now() - start == timedelta(seconds=20)
+    world.run_for(17)
+    assert a.tried == ids(x, y)
+    world.run_for(8)  # its timeout, and the first backoff
+    assert (a.done, b.done) == (ids(y, x), ids(x, y))
 
 
+@pytest.mark.in_memory
 def test_a_consumer_that_always_hangs_leaves_time_for_the_whole_batch(world):
     a, b = world.consumer("a"), world.consumer("b")
     a.always = Hang()
     events = [world.event(object_id=f"c{n}") for n in range(10)]
-    world.deliver(*events)
-    assert (len(a.calls), b.done) == (2, ids(*events))
-    a.always = None
-    world.wait(seconds=7)
-    assert sorted(context.attempt for _, context in a.calls[2:]) == [1] * 8 + [2] * 2
+    for event in events:
+        world.post(event)
+    world.run_for(2)
+    assert b.done == ids(*events)
+    hung, a.always = set(a.tried), None
+    world.run_for(30)
+    assert sorted(a.done) == sorted(ids(*events))
+    assert {event.id for event, context in a.calls if context.attempt > 1} == hung
 
 
+@pytest.mark.in_memory
 def test_a_handler_starts_only_if_its_whole_timeout_remains_and_the_rest_is_due_at_once(world):
-    app = world.consumer(timeout=60)
-    app.always = lambda: world.time.advance(55)
-    events = [world.event(), world.event()]
-    world.deliver(*events)
-    assert app.done == ids(events[0])
-    world.sweep()
-    world.process()
-    assert (app.done, app.calls[1][1].attempt) == (ids(*events), 1)
+    app, start, invocations = world.consumer(timeout=600), world.time.now(), set()
+    e1, e2 = world.event(gap=0), world.event(gap=0)
+    app.always = lambda: invocations.add(current_process().invocation)
+    app.on(e1, lambda: (app.always(), world.time.advance(301)))  # of the invocation's 900 s
+    world.deliver(e1, e2)
+    assert (app.done, [context.attempt for _, context in app.calls]) == (ids(e1, e2), [1, 1])
+    assert len(invocations) == 2
+    assert world.time.now() - start < timedelta(seconds=305)
 
 
+@pytest.mark.in_memory
 def test_a_long_backlog_gives_way_to_the_rest_of_its_batch(world):
     app = world.consumer()
     app.always = lambda: world.time.advance(16)
-    x1, x2, x3, y = (world.event(object_id=name, gap=0) for name in "xxxy")
-    world.deliver(x1, x2, x3, y)
-    world.sweep()
-    world.process()
-    assert app.done == ids(x1, x2, y, x3)
+    x1, x2, x3, y = events = [world.event(object_id=name, gap=0) for name in "xxxy"]
+    for event in events:
+        world.post(event)
+    world.run_for(50)
+    assert app.done == ids(x1, y, x2, x3)
 
 
 def test_a_batch_that_fails_whole_leaves_nothing_behind_for_the_next(world):
@@ -267,20 +291,29 @@ def test_a_processor_that_is_down_for_3_hours_gets_fewer_than_10_notices_an_even
     for _ in range(180):
         world.time.advance(60)
         world.sweep()
-    assert len(world.take_notices()) == 7
+    sent = [call for call in world.calls if call.operation.startswith("SendMessage")]
+    assert sum(len(call.params.get("Entries", [call])) for call in sent) == 7
+    world.take_notices()
     world.wait(hours=1)
     assert app.done == ids(event)
 
 
+@pytest.mark.in_memory
 def test_a_consumer_that_fails_on_ten_objects_in_a_row_opens_its_breaker_and_uses_no_attempts(world):
     app = world.consumer()
     app.always = ValueError()
     events = [world.event(object_id=f"c{n}", gap=0) for n in range(15)]
-    world.deliver(*events)
-    assert (len(app.calls), world.lane(object_id="c14").block.reason) == (10, BlockReason.BREAKER_OPEN)
+    for event in events:
+        world.post(event)
+    world.run_for(14)
+    assert (len(app.calls), world.inbox.consumer_states.of("app").breaker_open) == (
+        11,
+        True,
+    )  # one is a probe
     app.always = None
-    world.wait(MINUTE, minutes=4)
-    assert sorted(context.attempt for _, context in app.calls[10:]) == [1] * 5 + [2] * 10
+    world.run_for(16)
+    assert sorted(context.attempt for _, context in app.calls[11:]) == [1] * 4 + [2] * 11
+    assert (world.inbox.consumer_states.of("app").breaker_open, world.unfinished()) == (False, [])
 
 
 def test_failures_with_a_success_between_them_leave_the_breaker_closed(world):
@@ -362,12 +395,10 @@ def test_a_result_that_has_not_reached_its_event_survives_the_run_of_an_older_on
 
 def test_the_sweeper_does_not_move_a_due_time_that_changed_since_it_looked(world):
     app, event = world.consumer(), world.event()
-    app.on(event, RetryLater(10), RetryLater(20))
-    world.deliver(event)
-    world.time.advance(10)
-    world.before(
-        lambda call: call.function == "Sweeper" and call.writes("lane#"),
-        lambda: world.deliver(event, world.event(gap=0)),
-    )
-    world.sweep()
-    assert world.lane().due_at == world.time.now() + timedelta(seconds=20)
+    app.on(event, RetryLater(600))
+    world.post(event)
+    world.time.advance(60)
+    world.before(lambda call: call.function == "Sweeper" and call.writes("event#"), world.process)
+    assert world.sweep() == {"notices": 0}
+    assert [item["sk"] for item in world.items() if "due_at" in item] == ["lane#app"]
+    assert world.lane().block.until == world.time.now() + timedelta(seconds=600)

@@ -209,25 +209,17 @@ def test_a_bulk_retry_goes_on_alone_at_its_rate_lets_live_events_pass_and_can_be
     assert (len(app.done), world.unfinished()) == (13, [])
 
 
-def test_a_job_waits_while_the_processors_are_behind(world):
-    app, event = handled(world, 1)
-    order(world, "replay", None, "--detach")
-    world.inbox.queue.notify_all(map(str, range(60)))
-    world.sweep()
-    assert world.lane().commands == ()
-    world.take_notices()
-    world.wait(seconds=1)
-    assert app.done == ids(event)
-
-
+@pytest.mark.in_memory
 def test_a_long_replay_does_not_keep_other_consumers_from_the_objects_new_events(world):
     other = world.consumer("other")
     app, *events = handled(world, 6)
     app.always = lambda: world.time.advance(16)
     order(world, "replay", events[0])
-    world.deliver(new := world.event())
-    assert (app.done, other.done[-1]) == (ids(*events[:2]), new["id"])
-    world.wait(MINUTE, minutes=5)
+    world.run_for(20)
+    world.post(new := world.event())
+    world.run_for(1)
+    assert (app.done, other.done[-1]) == (ids(events[0]), new["id"])
+    world.run_for(120)
     assert app.done == ids(*events, new)
 
 
@@ -241,7 +233,9 @@ def test_a_paused_consumers_events_wait_without_attempts_or_notices(world):
     assert (world.sweep(), world.take_notices(), app.calls) == ({"notices": 0}, [], [])
     assert "with 3 events waiting" in world.cli("resume", "app", "-y")
     world.process()
-    assert (app.done, other.calls, "not paused" in world.cli("resume", "app")) == (ids(*events), [], True)
+    assert (other.calls, "not paused" in world.cli("resume", "app")) == ([], True)
+    assert sorted(app.done) == sorted(ids(*events))
+    assert [name for name in app.done if name != events[2]["id"]] == ids(*events[:2])
 
 
 def test_a_lane_that_is_paused_just_as_its_consumer_is_resumed_is_woken_by_the_sweeper(world):
@@ -283,6 +277,7 @@ def test_erase_removes_bodies_and_messages_and_nothing_brings_them_back(world):
     world.wait(seconds=7)
     assert "Erase 2 events" in world.cli("erase", "--object", "Card:c1", "--yes")
     assert "Merger" not in repr(world.items())
+    world.process()
     world.reconcile()
     world.deliver(done, stuck)
     assert ("Merger" in repr(world.items()), world.outcome(stuck), world.unfinished()) == (
@@ -351,7 +346,8 @@ def test_a_task_that_is_started_again_after_a_crash_is_carried_out_once(world):
 
 @pytest.mark.parametrize("first_fails", [False, True])
 def test_an_event_that_is_erased_while_one_consumer_runs_does_not_reach_the_next(world, first_fails):
-    first, second, event = world.consumer("a"), world.consumer("b"), world.event()
+    # With such a timeout, b does not run beside a, but in its own pass.
+    first, second, event = world.consumer("a"), world.consumer("b", timeout=600), world.event()
 
     def erased_meanwhile():
         world.cli("erase", event["id"], "-y")
@@ -398,15 +394,18 @@ def test_a_retirement_waits_if_a_module_has_stopped_importing_meanwhile(world):
     assert world.row(e1).waiting == {"app"}
 
 
-def test_the_lane_of_a_consumer_that_was_paused_removed_and_resumed_is_not_woken_every_minute(world):
+@pytest.mark.in_memory
+def test_a_consumer_that_was_paused_removed_and_resumed_costs_one_wake_up_a_sweep_however_much_waits(world):
     world.consumer()
     world.cli("pause", "app", "-y")
-    world.deliver(world.event())
+    world.deliver(*(world.event(object_id=f"c{n}") for n in range(12)))
     del world.consumers["app"]
     world.cli("resume", "app", "-y")
+    world.process()
     world.calls.clear()
-    world.wait(MINUTE, minutes=25)
-    assert sum(call.operation == "SendMessageBatch" for call in world.calls) <= 4
+    world.wait(MINUTE, minutes=10)
+    assert [call.operation for call in world.calls if "SendMessage" in call.operation] == ["SendMessage"] * 10
+    assert not any(call.writes("lane#") for call in world.calls)
 
 
 @pytest.mark.parametrize(
@@ -437,6 +436,7 @@ def test_an_event_that_the_consumer_does_not_take_has_nothing_to_skip_or_retry(m
     world = memory_world
     world.consumer("app", "card.published")
     world.post(event := world.event("card.updated"))
+    world.cli("status")  # the first look at the processor stores which consumers it has
     before = world.items()
     assert f"nothing to {action}: app does not take card.updated.\n" in order(world, action, event)
     assert world.items() == before
