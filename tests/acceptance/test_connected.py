@@ -43,7 +43,11 @@ class Connected:
 @pytest.fixture(scope="module")
 def it(ministack: MiniStack, built: Project) -> Iterator[Connected]:
     sursa = Sursa()
-    sursa.event_types |= {"flaky.updated", "secret.requested"}  # which the test consumers take
+    sursa.event_types |= {
+        "flaky.updated",
+        "patient.updated",
+        "secret.requested",
+    }  # which the test consumers take
     with serve(sursa) as url:
         it = Connected(ministack.deploy(built, "connected", SursaApiUrl=url), sursa, url)
         flags = ("--events", "*", "--collection", "support", "--url", it.stack.webhook_url, "--yes")

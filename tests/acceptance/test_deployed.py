@@ -49,7 +49,7 @@ def test_fifty_events_with_duplicates_each_run_once_and_in_order(
     for event in sursa.events[:10]:  # and 10 of events long since handled
         sursa.redeliver(endpoint, event["id"])
     sursa.deliver()
-    eventually(stack.queue_is_empty, "the processor to finish")
+    eventually(stack.queues_are_empty, "the processor to finish")
 
     assert answers(endpoint) == {204: 77}
     for card in cards:
@@ -84,19 +84,27 @@ def test_body_too_large_for_the_table_reaches_its_consumer(
 
 
 @pytest.mark.usefixtures("endpoint")
-def test_sweeper_retries_a_failed_handler_and_no_other(stack: Stack, sursa: Sursa) -> None:
+def test_a_failed_handler_is_retried_and_no_other(stack: Stack, sursa: Sursa) -> None:
     event = sursa.emit("flaky.updated", "retried")
     sursa.deliver()
-    stack.project.wait_for_runs(1, consumer="flaky", id=event["id"])
 
-    def retried() -> bool:
-        stack.sweep()
-        return bool(stack.project.runs(consumer="flaky", id=event["id"], attempt=2))
-
-    eventually(retried, "the second attempt", seconds=30, every=1)
-    eventually(stack.queue_is_empty, "the processor to finish")
+    stack.project.wait_for_runs(2, consumer="flaky", id=event["id"])
+    eventually(stack.queues_are_empty, "the processor to finish")
     assert [run["attempt"] for run in stack.project.runs(consumer="flaky", id=event["id"])] == [1, 2]
     assert len(stack.project.runs(consumer="recorder", id=event["id"])) == 1
+
+
+@pytest.mark.usefixtures("endpoint")
+def test_a_handler_that_asks_for_a_short_wait_runs_again_without_the_sweeper(
+    stack: Stack, sursa: Sursa
+) -> None:
+    with stack.schedules_stopped():
+        event = sursa.emit("patient.updated", "waited")
+        sursa.deliver()
+        first, second = stack.project.wait_for_runs(2, consumer="patient", id=event["id"])
+
+    assert second["at"] - first["at"] >= 2
+    assert (first["attempt"], second["attempt"]) == (1, 1)
 
 
 @pytest.mark.usefixtures("endpoint")

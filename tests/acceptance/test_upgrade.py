@@ -84,7 +84,7 @@ def leave_work_in_every_state(stack: Stack, sursa: Sursa) -> None:
     stack.cli("replay", "--consumer", "steady", "--rate", "1", "--detach", "--yes")
     stack.invoke("Sweeper", {"job_seconds": 0})  # 0.1.0 then starts the first object only
     project.wait_for_runs(1, replayed=True)
-    eventually(stack.queue_is_empty, "the processor to finish")
+    eventually(stack.queues_are_empty, "the processor to finish")
 
 
 @dataclass
@@ -149,7 +149,7 @@ def upgraded(ministack: MiniStack, tmp_path_factory: pytest.TempPathFactory) -> 
         deliver(sursa, *DONE, "held")
         everything = len(sursa.events) * len(CONSUMERS) - 1  # `fragile` skips the late one
         eventually(lambda: has_run(everything, failed=False, replayed=False), "every event", every=1)
-        eventually(stack.queue_is_empty, "the processor to finish")
+        eventually(stack.queues_are_empty, "the processor to finish")
         yield Upgraded(stack, sursa, url_before, runs_before, runs_before_repairs, replayed, late["id"])
 
 

@@ -57,7 +57,9 @@ class MiniStack:
             AWS_ENDPOINT_URL=self.url,
             SAM_CLI_POLL_DELAY="0.2",
         )
-        return Stack(name, project, self)
+        stack = Stack(name, project, self)
+        stack.convert_concurrency_limits()
+        return stack
 
 
 @dataclass(frozen=True)
@@ -117,20 +119,47 @@ class Stack:
         """Run the sweeper now, as its schedule does once a minute."""
         self.invoke("Sweeper", json.loads((self.project.directory / "events/schedule.json").read_text()))
 
-    def stop_schedules(self) -> None:
-        """Until the next deploy, the sweeper and the reconciler run only when a test calls them."""
-        for resource in self.aws.client("cloudformation").describe_stack_resources(StackName=self.name)[
-            "StackResources"
+    def convert_concurrency_limits(self) -> None:
+        """CloudFormation turns a parameter's text into a number. MiniStack does not, and its poller fails on it."""
+        client = self.aws.client("lambda")
+        for mapping in client.list_event_source_mappings(FunctionName=self.resource("Processor"))[
+            "EventSourceMappings"
         ]:
-            if resource["ResourceType"] == "AWS::Events::Rule":
-                self.aws.client("events").disable_rule(Name=resource["PhysicalResourceId"])
+            limit = int(mapping["ScalingConfig"]["MaximumConcurrency"])
+            client.update_event_source_mapping(
+                UUID=mapping["UUID"], ScalingConfig={"MaximumConcurrency": limit}
+            )
 
-    def queue_is_empty(self) -> bool:
-        counts = self.aws.client("sqs").get_queue_attributes(
-            QueueUrl=self.outputs["Queue"],
-            AttributeNames=["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"],
+    def stop_schedules(self) -> list[str]:
+        """Until the next deploy, the sweeper and the reconciler run only when a test calls them."""
+        resources = self.aws.client("cloudformation").describe_stack_resources(StackName=self.name)[
+            "StackResources"
+        ]
+        rules = [
+            each["PhysicalResourceId"] for each in resources if each["ResourceType"] == "AWS::Events::Rule"
+        ]
+        for rule in rules:
+            self.aws.client("events").disable_rule(Name=rule)
+        return rules
+
+    @contextmanager
+    def schedules_stopped(self) -> Iterator[None]:
+        rules = self.stop_schedules()
+        try:
+            yield
+        finally:
+            for rule in rules:
+                self.aws.client("events").enable_rule(Name=rule)
+
+    def queues_are_empty(self) -> bool:
+        """A wake-up that is still delayed does not count. 0.1.0 has one queue."""
+        sqs, names = (
+            self.aws.client("sqs"),
+            ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"],
         )
-        return set(counts["Attributes"].values()) == {"0"}
+        queues = [url for name, url in self.outputs.items() if name in ("Queue", "WakeQueue")]
+        replies = (sqs.get_queue_attributes(QueueUrl=url, AttributeNames=names) for url in queues)
+        return all(set(reply["Attributes"].values()) == {"0"} for reply in replies)
 
     def logs(self, function: str) -> str:
         pages = self.aws.client("logs").get_paginator("filter_log_events")
