@@ -10,11 +10,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import tests.conftest  # noqa: F401 (for its fake credentials)
-from benchmarks import cost, receiver, recipe, reconciler, scaling, scheduling
+from benchmarks import cost, processor, receiver, recipe, reconciler, scaling, scheduling
 from benchmarks.artifacts import Artifacts
 from benchmarks.figure import Figure
 
-TIMED = {"receiver": receiver.measure, "reconciler": reconciler.measure}
+TIMED = {"receiver": receiver.measure, "processor": processor.measure, "reconciler": reconciler.measure}
 COUNTED = {
     "scaling": scaling.measure,
     "scheduling": scheduling.measure,

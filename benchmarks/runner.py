@@ -23,7 +23,7 @@ def main() -> None:
                 start = time.perf_counter()
                 reply = handle(payload, Context())
                 seconds.append(time.perf_counter() - start)
-                assert reply.get("statusCode", 204) == 204, reply
+                assert (reply or {}).get("statusCode", 204) == 204, reply
         print(json.dumps({"seconds": seconds, "reply": reply}), file=sys.stderr, flush=True)
 
 

@@ -35,24 +35,24 @@ class Template:
             name: spec.get("Properties", {}) for name, spec in everything if spec["Type"] == f"AWS::{kind}"
         }
 
-    def create(self, clients: Clients) -> None:
+    def create(self, clients: Clients, stack: str = STACK) -> None:
         """Make the table, queue, bucket and secrets, and remember what a `!Ref` to each gives."""
         table = self.resources("DynamoDB::Table")["Table"]
         shape = {name: value for name, value in table.items() if not name.endswith("Specification")}
-        clients["dynamodb"].create_table(TableName=STACK, **shape)
-        clients["s3"].create_bucket(Bucket=STACK)
+        clients["dynamodb"].create_table(TableName=stack, **shape)
+        clients["s3"].create_bucket(Bucket=stack)
         queue = self.resources("SQS::Queue")["Queue"]
         attributes = {name: str(queue[name]).lower() for name in ("FifoQueue", "VisibilityTimeout")}
-        url = clients["sqs"].create_queue(QueueName=f"{STACK}.fifo", Attributes=attributes)["QueueUrl"]
-        self.refs |= {"Table": STACK, "Bodies": STACK, "Queue": url}
+        url = clients["sqs"].create_queue(QueueName=f"{stack}.fifo", Attributes=attributes)["QueueUrl"]
+        self.refs |= {"Table": stack, "Bodies": stack, "Queue": url}
         visibility = {
             "VisibilityTimeout": str(self.resources("SQS::Queue")["WakeQueue"]["VisibilityTimeout"])
         }
-        wake = clients["sqs"].create_queue(QueueName=f"{STACK}-wake", Attributes=visibility)
+        wake = clients["sqs"].create_queue(QueueName=f"{stack}-wake", Attributes=visibility)
         self.refs["WakeQueue"] = wake["QueueUrl"]
         self.refs |= {name: name for name in self.resources("Serverless::Function")}
         for name in self.resources("SecretsManager::Secret"):
-            self.refs[name] = clients["secretsmanager"].create_secret(Name=f"{STACK}-{name}")["ARN"]
+            self.refs[name] = clients["secretsmanager"].create_secret(Name=f"{stack}-{name}")["ARN"]
 
     def variables(self) -> dict[str, str]:
         """The environment of all functions together."""
