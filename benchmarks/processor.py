@@ -105,6 +105,7 @@ def _stack(artifacts: Artifacts, url: str, receiver: str) -> Iterator[Stack]:
     variables = template.variables() | {
         "AWS_ENDPOINT_URL": url,
         "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": str(processor["MemorySize"]),
+        "AWS_LAMBDA_FUNCTION_NAME": "benchmark",
         "JOURNAL": str(artifacts.scratch / "journal"),
     }
     with artifacts.start(receiver, variables) as instance:

@@ -1,17 +1,30 @@
 """Both queues call this with a batch of messages. Your own code goes in consumers/."""
 
+# ruff: noqa: E402 (the consumers start before the slow imports)
+
+import os
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from sursa_inbox.consumers.calls import Catalog, Processes
+from sursa_inbox.consumers.pool import ProcessPool
+
+
+@cache
+def handlers() -> Processes:
+    return ProcessPool(Path(__file__).parent / "consumers")
+
+
+if "AWS_LAMBDA_FUNCTION_NAME" in os.environ:
+    handlers()  # their processes load while this one does
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 from pydantic import TypeAdapter
 
 from sursa_inbox import clock
 from sursa_inbox.aws.wake_queue import read_message
-from sursa_inbox.consumers.calls import Catalog, Processes
-from sursa_inbox.consumers.pool import ProcessPool
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.processing.process import describe, process
 
@@ -21,14 +34,9 @@ def inbox() -> Inbox:
     return Inbox.from_environment()
 
 
-@cache
-def handlers() -> Processes:
-    return ProcessPool(Path(__file__).parent / "consumers")
-
-
 def handle(batch: dict[str, Any], context: LambdaContext) -> Any:
     deadline = clock.now() + timedelta(milliseconds=context.get_remaining_time_in_millis())
-    processes = handlers()  # first, so that the consumers import while the AWS clients are made
+    processes = handlers()
     if batch.get("describe"):  # the command asks which consumers are deployed
         return TypeAdapter(Catalog).dump_python(describe(inbox(), processes, deadline), mode="json")
     messages = list(filter(None, (read_message(record["body"]) for record in batch["Records"])))
