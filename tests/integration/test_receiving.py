@@ -108,7 +108,9 @@ def test_a_large_body_is_kept_while_its_event_is_open_and_goes_with_its_row(worl
     world.wait(days=89)
     assert bodies() == 2
     world.wait(days=2)
-    assert (bodies(), [row.id for row in world.rows()]) == (1, ids(stuck))
+    now = world.time.now().timestamp()
+    left_to_dynamodb = [item["id"] for item in world.items() if item.get("expires_at", now + 1) <= now]
+    assert (bodies(), left_to_dynamodb, world.row(stuck).erased) == (1, ids(closed), False)
 
 
 def test_only_closed_events_expire(world):
