@@ -1,5 +1,6 @@
 """Each consumer on its own schedule. The functions run side by side here, as on AWS, in virtual time."""
 
+import json
 from datetime import timedelta
 from itertools import pairwise
 
@@ -199,6 +200,17 @@ def test_a_consumers_pass_makes_five_calls_at_once_and_no_more(world):
     world.run_for(15)
     at_once = max(sum(began <= moment < ended for began, ended in app.spans) for moment, _ in app.spans)
     assert (len(app.done), at_once) == (30, 5)
+
+
+def test_the_time_of_a_pause_does_not_count_as_unfinished_after_it(world, capsys):
+    world.consumer()
+    world.cli("pause", "app", "--yes")
+    world.deliver(world.event())
+    world.time.advance(hours=1)
+    world.cli("resume", "app", "--yes")
+    world.time.advance(30)
+    world.sweep()
+    assert json.loads(capsys.readouterr().out.splitlines()[-1])["UnfinishedAge"] == [30]
 
 
 def test_live_events_go_ahead_of_a_replay(world):

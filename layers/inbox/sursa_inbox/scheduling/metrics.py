@@ -9,6 +9,8 @@ from sursa_inbox import clock
 from sursa_inbox.model.lane import WorkKind
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.event_rows import DueCategory
+from sursa_inbox.storage.flags import ConsumerFlags
+from sursa_inbox.storage.pauses import resumed_at
 from sursa_inbox.storage.work_index import Work, WorkIndex
 from sursa_inbox.telemetry import Measure
 
@@ -22,7 +24,9 @@ class ConsumerBacklog:
     parked: int
 
 
-def consumer_backlogs(index: WorkIndex, heads: Iterable[Work]) -> Iterator[ConsumerBacklog]:
+def consumer_backlogs(
+    index: WorkIndex, heads: Iterable[Work], flags: ConsumerFlags
+) -> Iterator[ConsumerBacklog]:
     """`heads` are in the index's order."""
     for consumer, own_heads in groupby(heads, key=lambda head: head.consumer):
         lanes = [
@@ -31,7 +35,10 @@ def consumer_backlogs(index: WorkIndex, heads: Iterable[Work]) -> Iterator[Consu
             for lane in islice(index.list(consumer, head.kind, page=MOST_READ), MOST_READ)
         ]
         unparked = [lane.since for lane in lanes if lane.kind is not WorkKind.PARKED]
-        yield ConsumerBacklog(consumer, _age(unparked), len(lanes) - len(unparked))
+        age = _age(unparked)
+        if resumed := resumed_at(flags, consumer):  # the time of a pause does not count
+            age = min(age, _age([resumed]))
+        yield ConsumerBacklog(consumer, age, len(lanes) - len(unparked))
 
 
 def emit_metrics(measure: Measure, index: DueIndex, backlogs: list[ConsumerBacklog]) -> None:

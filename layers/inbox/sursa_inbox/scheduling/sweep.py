@@ -62,7 +62,7 @@ class Sweeper:
         if objects or consumers:
             logger.info("notices_sent", objects=objects, consumers=consumers)
         unpaused = (head for head in heads if head.consumer not in paused_in(flags))
-        backlogs = list(consumer_backlogs(self.work_index, unpaused))
+        backlogs = list(consumer_backlogs(self.work_index, unpaused, flags))
         emit_metrics(self.measure, self.due_index, backlogs)
         if self.alerts:
             self.alerts.send(backlogs)
