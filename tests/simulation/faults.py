@@ -26,6 +26,11 @@ STALLS = (0.05, 0.3, 0.3, 1, 3, 20)  # botocore gives up on a call after about h
 MESSAGE_FATES = (*[None] * 7, "lost message", "late message", "repeated message")
 MOST_TASKS = 8
 RETENTION_DAYS = 35  # the least that the template allows
+MOST_CALLS = 500_000  # far more than any schedule needs
+
+
+class Endless(BaseException):
+    """Gets past the processor, which swallows errors."""
 
 
 class FaultyWorld(MemoryWorld):
@@ -144,6 +149,8 @@ class FaultyWorld(MemoryWorld):
         records = invocation.unrecorded.get(write := (getcurrent(), row))
         fault = rng.choice(FAULTS) if rng.random() < self.fault_rate else None
         self.struck[fault] += 1
+        if self.struck[None] > MOST_CALLS:
+            raise Endless
         self.time.advance(0.001 + 0.01 * rng.random())
         if fault == "repeat":  # botocore's first try went through unheard
             with suppress(Refusal):

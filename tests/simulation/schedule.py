@@ -11,7 +11,7 @@ from sursa_inbox.storage import lanes as lane_rows
 from sursa_inbox.storage.table import decode
 from tests.simulation import checker
 from tests.simulation.checker import Violation, require
-from tests.simulation.faults import RETENTION_DAYS
+from tests.simulation.faults import RETENTION_DAYS, Endless
 from tests.simulation.story import Story
 from tests.support.memory_aws.expressions import plain
 
@@ -36,6 +36,8 @@ def play(seed, **settings):
     ):
         try:
             schedule.play()
+        except Endless:
+            raise Violation(f"Seed {seed} (make soak SEED={seed}): P2: a function never stops") from None
         except Exception as error:
             kind = Violation if isinstance(error, Violation) else RuntimeError
             raise kind(f"Seed {seed} (make soak SEED={seed}): {error}") from error

@@ -6,12 +6,15 @@ import pytest
 
 from sursa_inbox.model import lane, replay
 from sursa_inbox.model.connection import Connection
+from sursa_inbox.model.decision import decide
 from sursa_inbox.model.deployment import Deployment
 from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.missing import Fate
 from sursa_inbox.model.order import Order
 from sursa_inbox.model.stored_event import State
 from sursa_inbox.model.window import Window
+from sursa_inbox.processing import step
+from sursa_inbox.processing.backlog import Backlog
 from sursa_inbox.processing.object_pass import ObjectPass
 from sursa_inbox.recovery import triage
 from sursa_inbox.recovery.collect import Collector
@@ -59,6 +62,14 @@ def wrapped(owner, name, change):
 add, work, offer_kept_events = Events.add, Lane.work, ObjectPass._offer_kept_events
 
 
+def decide_forgetfully(event, lane, *rest):
+    others = lane.position and {
+        name: each for name, each in lane.position.handled.items() if name != event.id
+    }
+    position = lane.position and replace(lane.position, handled=others)
+    return decide(event, replace(lane, finished=(), position=position), *rest)
+
+
 def offer_after_the_new(self, deployment=None):
     return any(self._inbox.events.open(self._partition, State.NEW)) or offer_kept_events(self, deployment)
 
@@ -69,7 +80,7 @@ FAULTS = {
     "no condition on a lane": (
         unconditional(lambda item, _: item["sk"].startswith(lanes.PREFIX)),
         "P[234]",
-        21,
+        0,
     ),
     "no lease on a lane": (
         (
@@ -105,7 +116,7 @@ FAULTS = {
             ),
         ),
         "P4",
-        4,
+        15,
     ),
     "only the feed's first page is read": (
         wrapped(Collector, "next_page", lambda window, *_: replace(window, whole=True)),
@@ -118,31 +129,34 @@ FAULTS = {
         0,
     ),
     "a delivery proves nothing": ((Deliveries, "of", lambda *_: None), "P6", 0),
-    "no daily pass": ((DailyPass, "_step", lambda _, state, *__: replace(state, stage="done")), "P6", 1),
+    "no daily pass": ((DailyPass, "_step", lambda _, state, *__: replace(state, stage="done")), "P6", 0),
     "each object pass ends in an error": (wrapped(ObjectPass, "run", lambda *_: 1 / 0), "P2", 0),
     "what is not plainly outside is handed over": (
         wrapped(triage, "fate_of", lambda fate, *_: Fate.RECOVERED if fate is Fate.WITHHELD else fate),
         "P7",
         0,
     ),
-    "a mirror is not told of unsent events": ((MirrorWatch, "note_unsent", lambda *_: None), "P9", 7),
+    "a mirror is not told of unsent events": ((MirrorWatch, "note_unsent", lambda *_: None), "P9", 0),
     "a mirror knows only one of the endpoint's collections": (
         (Connection, "current_scope", property(lambda self: replace(self.scope, collections=NARROW))),
         "P9",
-        1,
+        0,
     ),
     "an erased object is forgotten": ((Objects, "note_erased", lambda *_: None), "P10", 0),
     "an erased event keeps its body": ((Events, "erase", lambda *_, **__: None), "P10", 0),
     "a failing event holds nothing back": (
         (Lane, "is_idle", lambda self, now: not self.is_leased(now)),
         "P[24]",
-        6,
+        0,
     ),
-    "nothing is ever late": ((lane, "compare", lambda *_: Order.NEXT), "P[34]", 1),
-    "ties are not corrected": ((Lane, "correction", lambda _: None), "P4", 27),
-    "a result is not kept on the lane": ((Lane, "result_of", lambda *_: None), "P3", 34),
+    "nothing is ever late": ((lane, "compare", lambda *_: Order.NEXT), "P[34]", 0),
+    "ties are not corrected": ((Lane, "correction", lambda _: None), "P4", 0),
+    "a lane forgets what it has run": ((step, "decide", decide_forgetfully), "P3", 0),
     "a replay stops before the newest": (
-        wrapped(replay, "through_newest", lambda runs, *_: runs[:1] if isinstance(runs, list) else runs),
+        (
+            wrapped(replay, "through_newest", lambda runs, *_: runs[:1] if isinstance(runs, list) else runs),
+            (Backlog, "_pin_newest", lambda *_: False),
+        ),
         "P4",
         0,
     ),
@@ -177,13 +191,7 @@ SETTINGS = {
     "an erased object is forgotten": {"erases": True},
     "an erased event keeps its body": {"erases": True},
     "no condition on a lane": {"missed_share": 0, "late_share": 0},
-    "a result is not kept on the lane": {
-        "missed_share": 0,
-        "late_share": 0,
-        "fault_rate": 0.08,
-        "administrator_weight": 0,
-        "erases": False,
-    },
+    "a replay stops before the newest": {"missed_share": 0, "failure_rate": 0, "events": 40},
 }
 
 
