@@ -31,6 +31,7 @@ from tests.simulation.checker import Violation
 from tests.simulation.schedule import play
 from tests.simulation.story import EVENTS
 from tests.simulation.sursa_story import NARROW
+from tests.support.time import current_process
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -59,7 +60,7 @@ def wrapped(owner, name, change):
     return owner, name, lambda *arguments, **options: change(real(*arguments, **options), *arguments)
 
 
-add, work, offer_kept_events = Events.add, Lane.work, ObjectPass._offer_kept_events
+add, erase, work, offer_kept_events = Events.add, Events.erase, Lane.work, ObjectPass._offer_kept_events
 
 
 def decide_forgetfully(event, lane, *rest):
@@ -68,6 +69,10 @@ def decide_forgetfully(event, lane, *rest):
     }
     position = lane.position and replace(lane.position, handled=others)
     return decide(event, replace(lane, finished=(), position=position), *rest)
+
+
+def erase_unless_commanded(*arguments, **options):
+    return None if current_process().function == "Operator" else erase(*arguments, **options)
 
 
 def offer_after_the_new(self, deployment=None):
@@ -143,7 +148,7 @@ FAULTS = {
         0,
     ),
     "an erased object is forgotten": ((Objects, "note_erased", lambda *_: None), "P10", 0),
-    "an erased event keeps its body": ((Events, "erase", lambda *_, **__: None), "P10", 0),
+    "an erased event keeps its body": ((Events, "erase", erase_unless_commanded), "P10", 0),
     "a failing event holds nothing back": (
         (Lane, "is_idle", lambda self, now: not self.is_leased(now)),
         "P[24]",
