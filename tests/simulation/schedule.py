@@ -5,6 +5,7 @@ import random
 from datetime import datetime, timedelta
 from unittest.mock import patch
 
+from sursa_inbox.consumers.consumer import declared
 from sursa_inbox.model.keys import object_key
 from sursa_inbox.processing import listing
 from sursa_inbox.storage import lanes as lane_rows
@@ -23,6 +24,7 @@ CHECKED = ("pk", "sk", "id", "state", "agenda", "due_at", "waiting", "created_at
 
 def play(seed, **settings):
     """Returns how many events were sent, and the faults that struck. `settings` overrule the seed's choices."""
+    declared.clear()  # or it would keep every schedule that has been played in memory
     schedule = Schedule(seed)
     for name, value in settings.items():
         setattr(schedule if hasattr(schedule, name) else schedule.sursa, name, value)

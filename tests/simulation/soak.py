@@ -1,6 +1,7 @@
 """`make soak`: schedules on every core, until they have played enough events."""
 
 import argparse
+import gc
 import os
 import sys
 import traceback
@@ -35,7 +36,7 @@ def main():
     total = ceil(options.events / EVENTS)
     seeds = range(options.first, options.first + total)[total * (part - 1) // parts : total * part // parts]
     events, struck, failures = 0, Counter(), 0
-    with ProcessPoolExecutor(options.processes) as pool:
+    with ProcessPoolExecutor(options.processes, initializer=gc.set_threshold, initargs=(100_000,)) as pool:
         for number, (sent, faults, failure) in enumerate(pool.map(try_seed, seeds, chunksize=5), 1):
             events, struck, failures = events + sent, struck + faults, failures + bool(failure)
             if failure or number % 200 == 0:

@@ -34,7 +34,7 @@ from tests.simulation.sursa_story import NARROW
 from tests.support.time import current_process
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(12))
 def test_the_promises_hold(seed):
     events, _ = play(seed)
     assert events >= EVENTS

@@ -40,10 +40,14 @@ class InProcess:
 
     def __init__(self, world, build):
         self.world, self.build = world, build
-        self.registry = Registry(build.consumers.values())
+        self.registry, self._catalogs = Registry(build.consumers.values()), {}
 
     def catalog(self, *, complete=False):
-        build, loading = self.build, () if complete else tuple(self.world.loading)
+        if (loading := () if complete else tuple(self.world.loading)) not in self._catalogs:
+            self._catalogs[loading] = self._catalog(self.build, loading)
+        return self._catalogs[loading]
+
+    def _catalog(self, build, loading):
         specs = {
             name: spec for name, spec in build.specs.items() if spec.module not in (*build.broken, *loading)
         }
