@@ -1,5 +1,6 @@
 """The model behind every figure that is counted, or timed on the virtual clock."""
 
+import gc
 import random
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ CALL_SECONDS, HANDLER_SECONDS = 0.008, 0.05
 def modelled() -> Iterator[Any]:
     """A world in which each AWS call takes time. Calls skip botocore's serializer, to save real time."""
     random.seed(1)
+    gc.set_threshold(100_000)  # or the collector keeps walking the whole table
     world: Any = MemoryWorld()
     world.call_seconds, world.calls = CALL_SECONDS, deque(maxlen=0)
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 
 from benchmarks.figure import Figure
+from benchmarks.model import modelled
 from sursa_inbox import GiveUp
-from tests.support.memory_world import MemoryWorld
 
 SHAPES = ("behind a parked lane", "spread over objects", "on one object")
 SIZES = (10_000, 1_000)
@@ -24,7 +24,8 @@ def measure() -> Iterator[Figure]:
 
 def _per_event(shape: str, size: int) -> tuple[float, float]:
     """The whole backlog arrives before the processor starts, except behind the lane, where it builds up."""
-    with MemoryWorld().running() as world:
+    with modelled() as world:
+        world.call_seconds = 0
         app, parks = world.consumer(), shape == "behind a parked lane"
         stuck = world.consumer("stuck") if parks else app
         stuck.always = GiveUp("stuck") if parks else None
@@ -34,7 +35,6 @@ def _per_event(shape: str, size: int) -> tuple[float, float]:
             world.post(world.event(object_id=name, gap=0.2))
             if parks:
                 world.process()
-            world.calls.clear()
         if parks:
             stuck.always = None
             world.cli("retry", "--all", "--consumer", "stuck", "--yes")

@@ -96,7 +96,7 @@ def _drain(cause: str) -> tuple[float, float]:
             raise ConnectionError
 
         if cause == "resume":
-            world.cli("pause", "app")
+            world.cli("pause", "app", "--yes")
         else:
             app.always = fail
         send(world, LANES, BACKLOG_RATE, lambda number: world.event(object_id=f"c{number}", gap=0))
@@ -104,7 +104,7 @@ def _drain(cause: str) -> tuple[float, float]:
         assert not app.done
         app.always = working
         if cause == "resume":
-            world.spawn(lambda: world.cli("resume", "app"))
+            world.spawn(lambda: world.cli("resume", "app", "--yes"))
         most = run_until(world, lambda: len(app.done) >= LANES * 0.99, LONGEST_WAIT)
         every = most + run_until(world, lambda: len(app.done) >= LANES, LONGEST_WAIT)
         assert len(app.done) == len(set(app.done))
