@@ -366,7 +366,7 @@ Resources:
                 Resource: [!GetAtt Queue.Arn, !GetAtt WakeQueue.Arn]
               - Effect: Allow
                 Action: sqs:SendMessage*
-                Resource: !GetAtt WakeQueue.Arn
+                Resource: [!GetAtt Queue.Arn, !GetAtt WakeQueue.Arn]
 
   # ---------------------------------------------------------------- sweeper
 

@@ -1,7 +1,9 @@
 """Each consumer on its own schedule. The functions run side by side here, as on AWS, in virtual time."""
 
 import json
+from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from itertools import pairwise
 
 import pytest
@@ -11,6 +13,8 @@ from sursa_inbox.aws.queue import notice
 from sursa_inbox.consumers.calls import Failed
 from sursa_inbox.model.keys import object_key
 from sursa_inbox_tools.dev.functions import queue_batch
+from tests.support.processes import InProcess
+from tests.support.time import Process
 from tests.support.world import Hang, Killed, aws_error, ids
 
 pytestmark = pytest.mark.in_memory
@@ -372,3 +376,78 @@ def test_an_older_event_that_comes_during_a_failing_call_does_not_wait_for_its_r
     world.deliver(newer)
     world.run_for(70)
     assert (app.done, world.lane().block.event) == (ids(older), newer["id"])
+
+
+def in_a_long_call(world, name, timeout=600):
+    """Its call on the object `slow` takes nearly all its timeout, and any other no time."""
+    consumer = Timed(world, name, 0, f"{name}.*", timeout=timeout)
+    consumer.error = lambda event: world.time.advance(timeout - 10) if event.object.id == "slow" else None
+    send(world, "slow", kind=f"{name}.changed", every=0.3)
+    return consumer
+
+
+@pytest.mark.parametrize("row", ["a", "lane#a"])
+def test_a_passing_error_does_not_stop_a_pass_that_has_a_long_call(world, row):
+    app = in_a_long_call(world, "a", 300)
+    world.run_for(5)
+    world.before(lambda call: call.operation == "GetItem" and call.sort_key == row, aws_error())
+    assert longest_wait(app, send(world, "good", kind="a.changed", every=10)) < 5
+
+
+def test_a_long_call_at_an_invocations_end_holds_back_only_its_lane_and_still_counts(world):
+    app = in_a_long_call(world, "a")
+    world.run_for(290)
+    app.seconds = 3
+    sent = send(world, *"vwxyz", kind="a.changed")
+    world.run_for(15)
+    assert sorted(round(app.done_at[name] - at) // 3 for name, at in sent.items()) == [1, 1, 1, 1, 2]
+    world.run_for(400)
+    assert (len(app.spans), world.unfinished()) == (6, [])
+
+
+@pytest.mark.parametrize("why", ["a deploy", "no time"])
+def test_a_consumer_goes_on_while_both_slots_only_finish_long_calls(world, why):
+    world.pollers.slots[world.wakes] = 1
+    other = Timed(world, "b", 0, "b.*", timeout=600)
+    in_a_long_call(world, "a")
+    world.run_for(290 if why == "no time" else 5)
+    if why == "a deploy":
+        world.consumer("added", "c.*")
+    assert longest_wait(other, send(world, "x", kind="b.changed", every=10)) < 5
+
+
+def test_an_instance_of_the_old_code_that_starts_just_after_a_deploy_drops_no_consumer(world, monkeypatch):
+    world.consumer()
+    world.deliver(world.event())
+    old, added = world.build, world.consumer("added")
+    world.deliver(first := world.event(gap=600))
+    with monkeypatch.context() as patched:
+        patched.setattr(
+            world,
+            "new_invocation",
+            partial(invocation_of, world, replace(old, loaded_at=world.time.now() + timedelta(seconds=9))),
+        )
+        world.post(second := world.event(gap=10))
+        world.invoke("Processor", queue_batch(world.take_notices()))
+    world.run_for(10)
+    assert added.done == ids(first, second)
+
+
+def invocation_of(world, build, name):
+    invocation = Process(world.time, name)
+    invocation.consumers = InProcess(world, build)
+    return invocation
+
+
+def test_an_invocation_stays_until_a_slow_import_has_ended(world, monkeypatch):
+    catalog = InProcess.catalog
+
+    def importing_only_while_awaited(self, *, complete=False):
+        if complete and world.loading:
+            world.time.advance(40)
+            world.loading = ()
+        return catalog(self)
+
+    monkeypatch.setattr(InProcess, "catalog", importing_only_while_awaited)
+    app, world.loading = Timed(world), ("consumers.app",)
+    assert longest_wait(app, send(world, "c1", every=60)) == pytest.approx(40, abs=1)

@@ -83,6 +83,20 @@ def alerts(world, monkeypatch):
     return lambda: [call.params for call in world.calls if call.operation == "Publish" and call.reply]
 
 
+def wake_while_no_slot_is_free(world):
+    """A deploy comes during a long call, and another consumer's wake-up is lost."""
+    long, waiting = world.consumer("long", "job.*", timeout=600), world.consumer("waiting", "job.*")
+    waiting.on(event := world.event("job.finished", "j1"), RetryLater(2))
+
+    def deploy_and_go_on():
+        world.consumer("added", "job.*")
+        world.as_function(None, lambda: (world.cli("status"), world.take_notices()))
+        world.time.advance(10)
+
+    long.on(event, deploy_and_go_on)
+    world.deliver(event)
+
+
 @pytest.fixture
 def tour(world, alerts):
     world.connect()
@@ -104,6 +118,7 @@ def tour(world, alerts):
     world.endpoint.collections = ["support"]
     world.reconcile()
     world.cli("audit", code=1)
+    wake_while_no_slot_is_free(world)
     world.cli("sync", "mirror", "--yes", "--detach")
     world.broken = {"consumers.a": Failed("SyntaxError", "")}
     world.wait(minutes=2)

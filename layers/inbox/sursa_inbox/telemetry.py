@@ -1,6 +1,7 @@
 """Logs and metrics. A line has a fixed name and fields: never a body, a secret or a handler's message."""
 
 import json
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,7 +28,7 @@ def measure(stack: str, **values: float) -> None:
         return
     document = _document(stack, *values.items())
     stamped = document | {"_aws": document["_aws"] | {"Timestamp": int(time.time() * 1000)}}
-    print(json.dumps(stamped, separators=(",", ":")))
+    sys.stdout.write(json.dumps(stamped, separators=(",", ":")) + "\n")  # in one piece, as threads share it
 
 
 @lru_cache(maxsize=16)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -39,7 +40,8 @@ class WatchedPool:
         while True:
             catalog = (pool := self._pool).catalog(complete=complete)
             if pool is self._pool:
-                return catalog
+                # Undoing an edit brings back an earlier build, which must count as a new one.
+                return replace(catalog, build=f"{catalog.build} {catalog.loaded_at}")
 
     def reserve(self, consumer: str, seconds: float, *, failed_at: datetime | None = None) -> Runner | None:
         with self._lock:

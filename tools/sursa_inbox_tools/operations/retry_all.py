@@ -55,6 +55,7 @@ def plan(
 
 
 def apply(plan: Plan) -> Job:
+    plan.stack.inbox.consumer_states.reset(plan.consumer)
     return jobs.start(
         plan.stack, Action.ACCEPT if plan.accept_gone else Action.RETRY, plan.consumer, plan.tasks, plan.rate
     )

@@ -23,7 +23,10 @@ SHORT_TIMEOUTS = Config(
     disable_request_compression=True,
 )
 DEFAULT_TIMEOUTS = Config(
-    connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": 4}
+    max_pool_connections=64,
+    connect_timeout=2,
+    read_timeout=5,
+    retries={"mode": "standard", "total_max_attempts": 4},
 )
 # An invoked function may take minutes, and must not be started twice.
 INVOKE_TIMEOUTS = Config(

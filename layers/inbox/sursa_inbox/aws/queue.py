@@ -19,10 +19,17 @@ class Queue:
         self._url = url
 
     def notify(self, partition: str) -> None:
-        self._clients["sqs"].send_message(QueueUrl=self._url, **_message(partition))
+        self.send(notice(partition), group=partition)
+
+    def send(self, body: str, *, group: str) -> None:
+        self._clients["sqs"].send_message(QueueUrl=self._url, **_message(body, group))
 
     def notify_all(self, partitions: Iterable[str]) -> None:
-        send_all(self._clients, self._url, [_message(partition) for partition in dict.fromkeys(partitions)])
+        send_all(
+            self._clients,
+            self._url,
+            [_message(notice(partition), partition) for partition in dict.fromkeys(partitions)],
+        )
 
 
 def send_all(clients: Clients, url: str, messages: Sequence[Mapping[str, object]]) -> None:
@@ -44,10 +51,10 @@ def notice(partition: str) -> str:
     return json.dumps({"v": 1, "object": partition})
 
 
-def _message(partition: str) -> dict[str, str]:
+def _message(body: str, group: str) -> dict[str, str]:
     return {
-        "MessageBody": notice(partition),
-        "MessageGroupId": partition if len(partition) <= LONGEST_GROUP_ID else digest(partition),
+        "MessageBody": body,
+        "MessageGroupId": group if len(group) <= LONGEST_GROUP_ID else digest(group),
         # With a reused id, SQS would drop a notice sent within 5 minutes of one that is long handled.
         "MessageDeduplicationId": token_hex(16),
     }

@@ -34,13 +34,17 @@ class WakeQueue:
     def wake(
         self, consumer: str, lanes: Iterable[str] = (), *, at: datetime | None = None, hops: int = 0
     ) -> None:
-        body = json.dumps({"v": 2, "consumer": consumer, "lanes": list(lanes)[:MOST_LANES], "hops": hops})
+        body = wake_up(consumer, lanes, hops)
         delay = max(ceil((at - clock.now()).total_seconds()), 0) if at else 0
         self._clients["sqs"].send_message(QueueUrl=self._url, MessageBody=body, DelaySeconds=delay)
 
     def remind(self, partitions: Iterable[str], hops: int = 0) -> None:
         bodies = (json.dumps({"v": 1, "object": each, "hops": hops}) for each in dict.fromkeys(partitions))
         send_all(self._clients, self._url, [{"MessageBody": body} for body in bodies])
+
+
+def wake_up(consumer: str, lanes: Iterable[str], hops: int) -> str:
+    return json.dumps({"v": 2, "consumer": consumer, "lanes": list(lanes)[:MOST_LANES], "hops": hops})
 
 
 def read_message(body: str) -> Notice | WakeUp | None:

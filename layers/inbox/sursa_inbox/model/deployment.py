@@ -25,6 +25,7 @@ class Deployment:
     since: dict[str, datetime] = field(default_factory=dict)  # each gets every event received from then on
     modules: tuple[str, ...] = ()  # those that have imported at some time
     unknown: tuple[str, ...] = ()  # those whose consumers nobody knows yet. Events are kept for them.
+    previous_build: str = ""
 
     @property
     def fingerprint(self) -> str:
@@ -37,8 +38,12 @@ class Deployment:
         return sorted({*event.waiting, *filter(event.awaits, takers)} - {UNLOADED})
 
     def yields_to(self, build: str, loaded_at: datetime, invoked_at: datetime) -> bool:
-        """Whether an invocation has the current code. After a rollback, that may be an older instance's."""
-        return build == self.build or max(loaded_at, invoked_at - OLD_CODE_IS_INVOKED_FOR) >= self.loaded_at
+        """Whether an invocation has the current code.
+
+        Just after a deploy, an instance of the old code may still start. Later on, that is a rollback.
+        """
+        is_newer = build != self.previous_build and loaded_at >= self.loaded_at
+        return build == self.build or is_newer or invoked_at - OLD_CODE_IS_INVOKED_FOR >= self.loaded_at
 
     def merged(
         self,
@@ -69,4 +74,5 @@ class Deployment:
             {name: self.since.get(name, now + TAKES_EFFECT_WITHIN) for name in sorted(merged)},
             tuple(sorted({*imported, *filter(is_missing, self.modules)})),
             tuple(sorted(filter(is_unknown, missing))),
+            self.previous_build if same_build else self.build,
         )

@@ -17,6 +17,7 @@ class Schedule(Leasable):
     wake_at: datetime | None = None  # a delayed wake-up is on its way
     next_probe_at: datetime | None = None
     probes: int = 0
+    still_running: tuple[str, ...] = ()  # the lanes on which an earlier pass left calls, by partition
 
     def with_wake_up(self, lanes: Iterable[str]) -> Self:
         requests = tuple(dict.fromkeys((*self.requests, *lanes)))

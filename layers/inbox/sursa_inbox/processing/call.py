@@ -30,6 +30,7 @@ class Permit:
     """Until when a consumer pass holds its own lease. Its calls stop if that is not moved on."""
 
     until: datetime
+    handed_over: bool = False  # the next pass counts the calls that are running, and no other may start
 
 
 class Claim:
@@ -97,7 +98,7 @@ class Supervisor:
                 return LOST_LEASE
 
     def _keep_leases(self) -> bool:
-        if self.permit and self.permit.until - clock.now() < LEASE_MARGIN:
+        if self.permit and not self.permit.handed_over and self.permit.until - clock.now() < LEASE_MARGIN:
             return False
         if self.claim.time_left <= LEASE - RENEW_AFTER:
             self.claim.renew()

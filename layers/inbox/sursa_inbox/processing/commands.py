@@ -54,7 +54,7 @@ class Commands:
         """Do what the command needs of other rows. False if it cannot be completed now."""
         inbox, name = self.invocation.inbox, self.lane.consumer
         match command.action:
-            case Action.RETRY | Action.ACCEPT:
+            case Action.RETRY | Action.ACCEPT if not command.is_of_a_job:  # a job does this once
                 inbox.consumer_states.reset(name)
             case Action.SKIP:
                 if any(

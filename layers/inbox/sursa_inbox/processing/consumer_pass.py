@@ -43,6 +43,7 @@ class _Open:
     probe: bool
     opened_at: datetime
     advancing: bool = False
+    failed: bool = False
 
 
 class ConsumerPass:
@@ -59,31 +60,46 @@ class ConsumerPass:
         self._stalls: Counter[str] = Counter()
         self._state, self._deployment = ConsumerState(), Deployment()
         self._look_at = clock.now()
+        self._inherited = lease.value.still_running
 
     def run(self, requests: tuple[str, ...]) -> datetime | None:
         """Returns when the consumer next has something to do, if this pass knows of anything."""
-        failed = False
         while True:
-            healthy = False
+            failed = True
             with self._invocation.surviving_errors(consumer=self._consumer):
                 if clock.now() >= self._look_at:
                     self._look(requests)
                     requests = ()
-                if not failed and not self._must_hand_over:
-                    self._start_calls()
-                    self._open_lanes()
-                healthy = True
-            failed = failed or not healthy
+                if self._must_hand_over:
+                    return self._hand_over()
+                self._start_calls()
+                self._open_lanes()
+                failed = False
             now, next_at = clock.now(), self._next_time()
             if not self._tasks.running:
-                if failed or self._must_hand_over:
-                    return now + LONGEST_SLEEP if failed else now if self._ready else next_at
+                if failed:
+                    return now + LONGEST_SLEEP
                 if next_at is None or next_at - now > LONGEST_SLEEP:
                     return next_at
             wait_until = min(self._look_at, next_at) if next_at and next_at > now else self._look_at
             while ended := self._tasks.next(wait_until):
                 self._take_back(ended)
                 wait_until = clock.now()
+
+    def finish_calls(self) -> None:
+        """Those that were running at a hand-over. Their lanes then go to the pass that has taken over."""
+        while self._tasks.running:
+            if ended := self._tasks.next(self._invocation.deadline):
+                with self._invocation.surviving_errors(ended.work.partition, self._consumer):
+                    self._invocation.wake_for(ended.backlog.lane, self._inbox.flags.read())
+
+    def _hand_over(self) -> datetime | None:
+        """Let go of the consumer at once, since a call that is running may take ten minutes more."""
+        running = (*self._inherited, *(name for name, lane in self._open.items() if lane.advancing))
+        if running != self._lease.value.still_running:
+            self._lease.save(lambda found: replace(found, still_running=running))
+        self._permit.handed_over = True
+        return clock.now() if self._ready else self._next_time()
 
     # What may run
 
@@ -110,6 +126,7 @@ class ConsumerPass:
 
     def _next_time(self) -> datetime | None:
         command_at, call_at = self._due.next_due(ONLY_COMMANDS), self._due.next_due(ALL_KINDS)
+        call_at = clock.now() if self._ready else call_at
         call_at = call_at and self._state.first_call_at(call_at)
         if call_at and self._state.breaker_open:
             call_at = max(call_at, self._lease.value.next_probe_at or call_at)
@@ -131,6 +148,13 @@ class ConsumerPass:
             [(partition, PREFIX + self._consumer) for partition in requests]
         ):
             self._due.add(lane)
+        if self._inherited:
+            lanes = self._inbox.lanes.get_many(
+                [(partition, PREFIX + self._consumer) for partition in self._inherited]
+            )
+            self._inherited = tuple(lane.partition for lane in lanes if lane.is_leased(clock.now()))
+            if not self._inherited:
+                self._lease.save(lambda found: replace(found, still_running=()))
         self._due.refill(ONLY_COMMANDS if self._state.paused else ALL_KINDS, self._open)
 
     # Starting and ending
@@ -162,7 +186,8 @@ class ConsumerPass:
 
     def _start_calls(self) -> None:
         self._ready.sort(key=lambda lane: PRIORITY[lane.work.kind])
-        while self._ready and sum(each.advancing for each in self._open.values()) < DEFAULT_CONCURRENCY:
+        limit = DEFAULT_CONCURRENCY - len(self._inherited)
+        while self._ready and sum(each.advancing for each in self._open.values()) < limit:
             lane = self._ready.pop(0)
             if self._spec is None:
                 lane.backlog.pending = []
@@ -176,7 +201,7 @@ class ConsumerPass:
         with self._invocation.surviving_errors(lane.work.partition, self._consumer):
             work()
             return lane
-        lane.backlog.pending, lane.backlog.progressed = [], False
+        lane.backlog.pending, lane.backlog.progressed, lane.failed = [], False, True
         return lane
 
     def _take_back(self, lane: _Open) -> None:
@@ -193,7 +218,10 @@ class ConsumerPass:
         stalls = 0 if backlog.progressed else self._stalls[partition] + 1
         self._stalls[partition] = stalls
         not_before = now + (SET_ASIDE if stalls >= MOST_STALLS else LOOK_EVERY) if stalls else None
-        self._due.add(backlog.lane, not_before)
+        if lane.failed and not_before:  # what was read of the lane, if anything, may be out of date
+            self._due.put_back(lane.work, not_before)
+        else:
+            self._due.add(backlog.lane, not_before)
 
     def _note_probe(self, lane: _Open) -> None:
         lane.probe = False

@@ -1,6 +1,7 @@
 """The order in which a consumer pass takes its lanes."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from datetime import datetime
 from itertools import islice
 from random import choice
@@ -30,6 +31,9 @@ class DueLanes:
     def add(self, lane: Lane, not_before: datetime | None = None) -> None:
         if (work := lane.work(clock.now())) and work[0] is not WorkKind.PARKED:
             self._learn(Work(self._consumer, lane.partition, work[0], max(work[1], not_before or work[1])))
+
+    def put_back(self, work: Work, not_before: datetime) -> None:
+        self._learn(replace(work, due=not_before))
 
     def refill(self, kinds: Collection[WorkKind], busy: Collection[str]) -> None:
         now, self.has_more = clock.now(), False

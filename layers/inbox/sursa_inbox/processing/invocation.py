@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 from sursa_inbox import clock
 from sursa_inbox.consumers.calls import Processes
+from sursa_inbox.errors import Busy
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.deployment import Deployment
 from sursa_inbox.model.keys import object_name
@@ -80,6 +81,8 @@ class Invocation:
         """What is left unfinished has a due time, so an error costs only a delay, and only here."""
         try:
             yield
+        except Busy as busy:
+            logger.info("pass_deferred", object=object_name(partition), consumer=consumer, reason=str(busy))
         except Exception as error:
             logger.error("visit_failed", object=object_name(partition), consumer=consumer, cause=cause(error))
             self.inbox.measure(ProcessorErrors=1)

@@ -147,7 +147,7 @@ class Step:
                 or clock.now() - read_at > FRESH_FOR
             ):
                 return False
-        permitted = self.permit is None or self.permit.until > clock.now()
+        permitted = self.permit is None or (self.permit.until > clock.now() and not self.permit.handed_over)
         return permitted and self.invocation.has_time_for(self.spec.timeout)
 
     def _unclaimed(self, owner: str, found: Lane) -> Lane:

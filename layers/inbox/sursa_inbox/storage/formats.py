@@ -63,8 +63,8 @@ _stored_as(
 )
 
 _stored_as(Spec, "name late masks timeout retry_for mirrors module")
-_stored_as(Deployment, "build loaded_at specs since modules unknown")
-_stored_as(Schedule, "woken requests wake_at next_probe_at probes lease_owner lease_ends")
+_stored_as(Deployment, "build loaded_at specs since modules unknown previous_build")
+_stored_as(Schedule, "woken requests wake_at next_probe_at probes still_running lease_owner lease_ends")
 
 _stored_as(Job, "id action consumer rate total fingerprint next_at started")
 _stored_as(Task, "partition events weight")
