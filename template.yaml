@@ -22,12 +22,6 @@ Parameters:
     MinValue: 2
     MaxValue: 1000
     Description: Processors at once. A new account may run 10 functions in all, and the receiver needs some.
-  SchedulerConcurrency:
-    Type: Number
-    Default: 2
-    MinValue: 2
-    MaxValue: 1000
-    Description: Processors at once for retries, backlogs and slow consumers. Each can serve many consumers.
   RequestsPerSecond:
     Type: Number
     Default: 100
@@ -317,7 +311,7 @@ Resources:
           Properties:
             Queue: !GetAtt WakeQueue.Arn
             BatchSize: 10
-            ScalingConfig: {MaximumConcurrency: !Ref SchedulerConcurrency}
+            ScalingConfig: {MaximumConcurrency: 2}  # the least. Each invocation can serve many consumers.
 
   ProcessorLogs:
     Type: AWS::Logs::LogGroup

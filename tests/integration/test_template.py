@@ -125,6 +125,8 @@ def tour(world, alerts):
     world.broken = {}
     as_format_1 = {"format": 1, "agenda": "parked", "due_at": "2026-01-01T00:00:00.000000Z"}
     world.inbox.table.update(("object#card:a", "lane#app"), as_format_1)
+    world.post(world.event(object_id="unnoticed"))
+    world.take_notices()
     world.wait(days=1)
     world.wait(days=91)
     world.before(lambda call: call.operation == "PutItem", aws_error())

@@ -14,10 +14,8 @@ MOMENT = 1e-6  # keeps a timer from coming early through rounding
 class Pollers:
     def __init__(self, world):
         self.world, self.on, self.busy, self.next_sweep = world, False, Counter(), 0
-        self.slots = {
-            world.notices: int(world.template.refs["ProcessorConcurrency"]),
-            world.wakes: int(world.template.refs.get("SchedulerConcurrency", 2)),
-        }
+        limits = world.template.event_sources()
+        self.slots = {world.notices: limits["Queue"], world.wakes: limits["WakeQueue"]}
         self.invocations, self.seconds = Counter(), Counter()  # by function, as Lambda bills them
         world.aws.on_send = self.watch
 

@@ -58,7 +58,6 @@ class MiniStack:
             SAM_CLI_POLL_DELAY="0.2",
         )
         stack = Stack(name, project, self)
-        stack.convert_concurrency_limits()
         return stack
 
 
@@ -118,17 +117,6 @@ class Stack:
     def sweep(self) -> None:
         """Run the sweeper now, as its schedule does once a minute."""
         self.invoke("Sweeper", json.loads((self.project.directory / "events/schedule.json").read_text()))
-
-    def convert_concurrency_limits(self) -> None:
-        """CloudFormation turns a parameter's text into a number. MiniStack does not, and its poller fails on it."""
-        client = self.aws.client("lambda")
-        for mapping in client.list_event_source_mappings(FunctionName=self.resource("Processor"))[
-            "EventSourceMappings"
-        ]:
-            limit = int(mapping["ScalingConfig"]["MaximumConcurrency"])
-            client.update_event_source_mapping(
-                UUID=mapping["UUID"], ScalingConfig={"MaximumConcurrency": limit}
-            )
 
     def stop_schedules(self) -> list[str]:
         """Until the next deploy, the sweeper and the reconciler run only when a test calls them."""

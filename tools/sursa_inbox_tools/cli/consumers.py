@@ -48,7 +48,7 @@ def pause(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
 
 def _waiting(plan: pause_operation.Plan) -> str:
     with progress() as report:
-        return pause_operation.count_waiting(plan, report).summary
+        return pause_operation.describe_waiting(plan, report)
 
 
 @click.command(short_help="Let a paused consumer go on.")

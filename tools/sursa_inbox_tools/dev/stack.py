@@ -28,7 +28,6 @@ from sursa_inbox_tools.simulator import Sursa, new_secret, serve
 from sursa_inbox_tools.stack_lookup import FAKE_AWS
 
 OWN = ("SURSA_ADMIN_KEY", "SURSA_WEBHOOK_SECRET")  # consumers do not get these in AWS either
-EVENT_SOURCES = {"Queue": "ProcessorConcurrency", "WakeQueue": "SchedulerConcurrency"}
 
 
 class LocalStack:
@@ -86,8 +85,8 @@ class LocalStack:
             self._triggers = Triggers(self.sursa, scope or EVERYTHING)
             refs = self._template.refs
             self._pollers = [
-                Poller(self.inbox.clients["sqs"], refs[queue], int(refs[concurrency]), self._process)
-                for queue, concurrency in EVENT_SOURCES.items()
+                Poller(self.inbox.clients["sqs"], refs[queue], concurrency, self._process)
+                for queue, concurrency in self._template.event_sources().items()
             ]
             jobs = (self._watch, self._sweep, self._reconcile, *(poller.poll for poller in self._pollers))
             threads = [Thread(target=self._repeat, args=(job,), daemon=True) for job in jobs]

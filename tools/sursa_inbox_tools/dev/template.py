@@ -54,6 +54,17 @@ class Template:
         for name in self.resources("SecretsManager::Secret"):
             self.refs[name] = clients["secretsmanager"].create_secret(Name=f"{stack}-{name}")["ARN"]
 
+    def event_sources(self) -> dict[str, int]:
+        """For each of the processor's queues, how many invocations it may have at once."""
+        events = self.resources("Serverless::Function")["Processor"]["Events"].values()
+        limits = {
+            each["Properties"]["Queue"]["GetAtt"].removesuffix(".Arn"): each["Properties"]["ScalingConfig"][
+                "MaximumConcurrency"
+            ]
+            for each in events
+        }
+        return {queue: int(limit) for queue, limit in self._resolve(limits).items()}
+
     def variables(self) -> dict[str, str]:
         """The environment of all functions together."""
         functions = [self.document["Globals"]["Function"], *self.resources("Serverless::Function").values()]

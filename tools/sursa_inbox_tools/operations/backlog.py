@@ -1,6 +1,8 @@
 """What waits for a consumer."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
 
 from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.lane import Lane
@@ -10,6 +12,24 @@ from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count
+
+MOST_LANES_COUNTED = 100  # each takes a call, and a pause or a resume is urgent
+
+
+@dataclass(frozen=True)
+class Waiting:
+    events: int
+    exact: bool
+
+    @property
+    def in_words(self) -> str:
+        return f"{'' if self.exact else 'at least '}{count(self.events, 'event')}"
+
+
+def count_waiting(stack: Stack, consumer: str, report: Callable[[str], None]) -> Waiting:
+    lanes = waiting_by_lane(stack, consumer, report)
+    events = sum(waiting for _, waiting in islice(lanes, MOST_LANES_COUNTED))
+    return Waiting(events, exact=next(lanes, None) is None)
 
 
 def waiting_by_lane(

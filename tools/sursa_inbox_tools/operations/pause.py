@@ -2,14 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import islice
 
-from sursa_inbox_tools.operations.backlog import waiting_by_lane
+from sursa_inbox_tools.operations.backlog import count_waiting
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.wording import count
-
-MOST_LANES_COUNTED = 100  # each takes a call, and a pause is urgent
 
 
 @dataclass(frozen=True)
@@ -22,19 +18,8 @@ class Plan:
         return f"Pause {self.consumer}."
 
 
-@dataclass(frozen=True)
-class Waiting:
-    events: int
-    exact: bool
-
-    @property
-    def summary(self) -> str:
-        events = count(self.events, "event")
-        return f"It has {events if self.exact else f'at least {events}'} waiting, and new ones will wait too."
-
-
 def plan(stack: Stack, consumer: str) -> Plan | NothingToDo:
-    """Reads no lanes, so that a large backlog cannot delay the pause. `count_waiting` does that."""
+    """Reads no lanes, so that a large backlog cannot delay the pause. `describe_waiting` does that."""
     stack.check_version()
     name = stack.consumer(consumer).name
     return NothingToDo(f"{name} is paused already.") if is_paused(stack, name) else Plan(stack, name)
@@ -44,10 +29,9 @@ def apply(plan: Plan) -> None:
     plan.stack.inbox.pauses.pause(plan.consumer)
 
 
-def count_waiting(plan: Plan, report: Callable[[str], None]) -> Waiting:
-    lanes = waiting_by_lane(plan.stack, plan.consumer, report)
-    events = sum(waiting for _, waiting in islice(lanes, MOST_LANES_COUNTED))
-    return Waiting(events, exact=next(lanes, None) is None)
+def describe_waiting(plan: Plan, report: Callable[[str], None]) -> str:
+    waiting = count_waiting(plan.stack, plan.consumer, report)
+    return f"It has {waiting.in_words} waiting, and new ones will wait too."
 
 
 def is_paused(stack: Stack, consumer: str) -> bool:

@@ -3,21 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from sursa_inbox_tools.operations.backlog import waiting_by_lane
+from sursa_inbox_tools.operations.backlog import Waiting, count_waiting
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.wording import count
 
 
 @dataclass(frozen=True)
 class Plan:
     stack: Stack = field(repr=False)
     consumer: str
-    waiting: int
+    waiting: Waiting
 
     @property
     def summary(self) -> str:
-        return f"Resume {self.consumer}, with {count(self.waiting, 'event')} waiting."
+        return f"Resume {self.consumer}, with {self.waiting.in_words} waiting."
 
 
 def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | NothingToDo:
@@ -26,7 +25,7 @@ def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | N
     paused = {name.lower(): name for name in stack.inbox.pauses.all()}
     if (name := paused.get(consumer.lower())) is None:
         return NothingToDo(f"{stack.consumer(consumer).name} is not paused.")
-    return Plan(stack, name, sum(waiting for _, waiting in waiting_by_lane(stack, name, report)))
+    return Plan(stack, name, count_waiting(stack, name, report))
 
 
 def apply(plan: Plan) -> None:
