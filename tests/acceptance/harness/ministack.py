@@ -57,8 +57,7 @@ class MiniStack:
             AWS_ENDPOINT_URL=self.url,
             SAM_CLI_POLL_DELAY="0.2",
         )
-        stack = Stack(name, project, self)
-        return stack
+        return Stack(name, project, self)
 
 
 @dataclass(frozen=True)
