@@ -40,13 +40,29 @@ class Call:
 
 
 @dataclass(frozen=True)
+class BatchItem:
+    body: bytes = field(repr=False)
+    sequence: int | None
+    context: Context
+    current: dict[str, Any] | None = field(default=None, repr=False)  # for a mirror: read before the call
+
+
+@dataclass(frozen=True)
+class BatchCall:
+    consumer: str
+    items: tuple[BatchItem, ...]
+    timeout: float
+
+
+@dataclass(frozen=True)
 class Done:
-    pass
+    failures: "dict[int, Failed | Later | GaveUp]" = field(default_factory=dict)  # from `batch.fail`, by item
 
 
 @dataclass(frozen=True)
 class Later:
     seconds: float
+    whole_consumer: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,6 +87,7 @@ class ReadRequest:
 
     object_type: str
     object_id: str
+    item: int = 0  # in a batch
 
 
 ReadResult = dict[str, Any] | Failed | Later | GaveUp | None
