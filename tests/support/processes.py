@@ -24,7 +24,7 @@ class Build:
     def of(cls, world, last):
         """What is deployed now. A consumer made in a test counts as declared in `consumers.NAME`."""
         specs = {
-            name: replace(consumer.spec, module=consumer.module or f"consumers.{name}")
+            consumer.stored_name: replace(consumer.spec, module=consumer.module or f"consumers.{name}")
             for name, consumer in sorted(world.consumers.items())
         }
         if last is None:

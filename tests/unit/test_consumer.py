@@ -13,7 +13,7 @@ def plain(event, context):
 
 
 async def asynchronous(event, context):
-    pass
+    raise GiveUp("it ran")
 
 
 def generator(event, context):
@@ -36,12 +36,11 @@ def twice():
         (lambda: Consumer("app"), 'late="skip"'),
         (lambda: Consumer("my app", late="skip"), "letters, digits"),
         (lambda: app(timeout=601), "to 600"),
-        (lambda: app(retry_for="3d"), "timedelta or a number"),
+        (lambda: app(retry_for="soon"), "seconds, a timedelta, or text"),
         (lambda: app().on("card"), r'"card\.\*"'),
         (lambda: app().on("*.updated"), "not a mask"),
         (lambda: app().on("card.a, card.b"), "not a mask"),
         (lambda: app().on(plain), "masks as strings"),
-        (lambda: app().on("*")(asynchronous), "asyncio.run"),
         (lambda: app().on("*")(generator), "yield"),
         (lambda: app().on("*")(lambda event: None), "two arguments"),
         (lambda: app().spec, "no handler"),
@@ -54,10 +53,10 @@ def test_a_mistake_is_an_error_that_names_the_fix(mistake, fix):
         mistake()
 
 
-def test_a_coroutine_behind_a_wrapper_fails_in_place_of_passing_unrun():
+def test_a_coroutine_behind_a_wrapper_is_awaited():
     consumer = app()
     consumer.on("*")(lambda event, context: asynchronous(event, context))
-    with pytest.raises(ConsumerError, match="never be awaited"):
+    with pytest.raises(GiveUp, match="it ran"):
         run(consumer, [make_event("card.updated")])
 
 

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sursa_inbox.consumers.batch import Batch
     from sursa_inbox.consumers.consumer import Consumer
     from sursa_inbox.consumers.context import Context
     from sursa_inbox.consumers.mirror import Mirror
@@ -11,10 +12,11 @@ if TYPE_CHECKING:
     from sursa_inbox.errors import GiveUp, RetryLater
     from sursa_inbox.model.event import Event
 
-__all__ = ["Consumer", "Context", "Event", "GiveUp", "Mirror", "RetryLater", "secret"]
+__all__ = ["Batch", "Consumer", "Context", "Event", "GiveUp", "Mirror", "RetryLater", "secret"]
 
 # Imported on first use: the receiver needs none of them, and pydantic would add a third to its cold start.
 _HOMES = {
+    "Batch": "consumers.batch",
     "Consumer": "consumers.consumer",
     "Context": "consumers.context",
     "Event": "model.event",

@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+from sursa_inbox.spans import Span, read_seconds
+
 LONGEST_WAIT = timedelta(days=30)
 
 
@@ -18,10 +20,19 @@ class SecretError(InboxError):
 
 
 class RetryLater(InboxError):
-    """Raise in a handler to run again after `seconds`, without using an attempt."""
+    """Raise in a handler to run again after `seconds`, without using an attempt.
 
-    def __init__(self, seconds: float | timedelta) -> None:
-        self.seconds = seconds.total_seconds() if isinstance(seconds, timedelta) else float(seconds)
+    With `whole_consumer`, as for a 429, all the consumer's other events wait too.
+    """
+
+    def __init__(self, seconds: Span, *, whole_consumer: bool = False) -> None:
+        try:
+            self.seconds = read_seconds(seconds)
+        except ValueError as error:
+            raise ConsumerError(f"RetryLater cannot read its wait. {error}") from None
+        if not isinstance(whole_consumer, bool):
+            raise ConsumerError("RetryLater takes whole_consumer=True or False, without quotes.")
+        self.whole_consumer = whole_consumer
         if not 0 <= self.seconds <= LONGEST_WAIT.total_seconds():
             raise ConsumerError(f"RetryLater takes a wait of 0 seconds to {LONGEST_WAIT.days} days.")
         super().__init__(self.seconds)

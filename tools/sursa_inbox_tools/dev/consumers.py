@@ -9,7 +9,18 @@ from functools import partial
 from pathlib import Path
 from threading import Lock, local
 
-from sursa_inbox.consumers.calls import Call, Catalog, Failed, GaveUp, ReadRequest, ReadResult, Reply, Runner
+from sursa_inbox.consumers.calls import (
+    BatchCall,
+    Call,
+    Catalog,
+    Done,
+    Failed,
+    GaveUp,
+    ReadRequest,
+    ReadResult,
+    Reply,
+    Runner,
+)
 from sursa_inbox.consumers.pool import ProcessPool
 from sursa_inbox_tools.dev.narrator import line
 from sursa_inbox_tools.terminal import plain_lines
@@ -63,7 +74,7 @@ class WatchedPool:
         if (catalog := self.catalog()) == self._reported or self._closed:
             return False
         self._reported = catalog
-        names = (f"{spec.name} ({', '.join(spec.masks)})" for spec in catalog.specs.values())
+        names = (f"{spec.label} ({', '.join(spec.masks)})" for spec in catalog.specs.values())
         self._say(line("consumers", "; ".join(names) or "none"))
         for module in catalog.loading:
             self._say(line("loading", f"{module} is slow to import; its events are kept meanwhile"))
@@ -98,7 +109,7 @@ class _WatchedRunner:
         self._runner = runner
         self._ended: Callable[[], None] | None = ended
 
-    def start(self, call: Call) -> None:
+    def start(self, call: Call | BatchCall) -> None:
         _last_call.message = None
         self._runner.start(call)
 
@@ -106,6 +117,10 @@ class _WatchedRunner:
         match reply := self._runner.wait(seconds):
             case Failed(_, message) | GaveUp(message):
                 _last_call.message = message
+            case Done(failures):
+                messages = [each.message for each in failures.values() if isinstance(each, Failed)]
+                messages += [each.reason for each in failures.values() if isinstance(each, GaveUp)]
+                _last_call.message = "\n".join(dict.fromkeys(messages))
         return reply
 
     def answer(self, result: ReadResult) -> None:

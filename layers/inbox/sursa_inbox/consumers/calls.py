@@ -75,10 +75,11 @@ Reply = Done | Failed | Later | GaveUp
 
 @dataclass(frozen=True)
 class Ended:
-    """A process's last word on a call."""
+    """A process's word on how a call went."""
 
     reply: Reply
     reusable: bool
+    reporting: bool = False  # `on_failure` runs next, and then another `Ended` follows
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ ReadObject = Callable[[ReadRequest], ReadResult]
 class Runner(Protocol):
     """A process of one consumer, reserved for one call. One thread uses it."""
 
-    def start(self, call: Call) -> None: ...
+    def start(self, call: Call | BatchCall) -> None: ...
 
     def wait(self, seconds: float) -> Reply | ReadRequest | None:
         """None if the handler is still running after that time. A crash is a `Failed`."""
@@ -106,7 +107,10 @@ class Runner(Protocol):
         """The reply to a `ReadRequest`."""
 
     def release(self) -> None:
-        """Give the process back. If its call has not ended, it is killed before this returns."""
+        """Give the process back. If its call has not ended, it is killed before this returns.
+
+        It first waits a few seconds for an `on_failure` that is running.
+        """
 
 
 class Processes(Protocol):

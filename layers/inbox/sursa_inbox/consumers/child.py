@@ -1,5 +1,6 @@
 """The life of a consumer's process: import one module, then answer calls, one at a time."""
 
+import asyncio
 import logging
 import os
 import sys
@@ -14,8 +15,9 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, cast
 
-from sursa_inbox.consumers.calls import Ended, Failed, ReadRequest, ReadResult
+from sursa_inbox.consumers.calls import Done, Ended, Failed, ReadRequest, ReadResult
 from sursa_inbox.consumers.consumer import Consumer, declared
+from sursa_inbox.consumers.event_loop import event_loop
 from sursa_inbox.consumers.failures import import_failure, plain_str
 from sursa_inbox.consumers.leaks import LeakCheck
 from sursa_inbox.consumers.modules import PACKAGE, Declared
@@ -29,6 +31,7 @@ def run(descriptor: int, folder: Path) -> None:
     os.set_inheritable(descriptor, False)
     os.register_at_fork(after_in_child=pipe.close)
     _set_up_output()
+    event_loop()  # before the import, where a client may ask for it
     module = pipe.recv()
     try:
         consumers = _import(module, folder)
@@ -42,10 +45,17 @@ def run(descriptor: int, folder: Path) -> None:
     registry, leaks = Registry(consumers), LeakCheck()
     while True:
         call, reader = pipe.recv(), _Reader(pipe)
-        reply = registry.call(call, reader.ask)
+        tasks = asyncio.all_tasks(event_loop())
+        attempt = registry.attempt(call, reader.ask)
         reader.close()
+        # What is left of a failed call, as after `gather`, would go on during a later one, out of order.
+        abandoned = attempt.reply != Done() and not asyncio.all_tasks(event_loop()) <= tasks
+        if attempt.unreported:  # the outcome leaves first, so that nothing in `on_failure` can change it
+            _flush()
+            pipe.send(Ended(attempt.reply, reusable=False, reporting=True))
+            attempt.report()
         _flush()
-        pipe.send(Ended(reply, reusable=not leaks.found()))
+        pipe.send(Ended(attempt.reply, reusable=not abandoned and not leaks.found()))
 
 
 class _Reader:
@@ -88,7 +98,7 @@ def _import(module: str, folder: Path) -> list[Consumer]:
 def _declaration(consumer: Consumer, module: str) -> Declared:
     spec = consumer.spec
     late: Any = plain_str(spec.late)
-    return Declared(replace(spec, name=plain_str(spec.name), late=late, module=module), consumer.home)
+    return Declared(replace(spec, late=late, module=module), consumer.home)
 
 
 def _set_up_output() -> None:

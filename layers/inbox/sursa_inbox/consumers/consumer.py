@@ -1,23 +1,29 @@
 """Declaring a consumer."""
 
-import inspect
-import re
 import sys
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
 
+from sursa_inbox.consumers.batch import Batch
 from sursa_inbox.consumers.context import Context
+from sursa_inbox.consumers.event_loop import finish
+from sursa_inbox.consumers.options import Options, check_function, read_name
 from sursa_inbox.errors import ConsumerError
 from sursa_inbox.model.event import Event
-from sursa_inbox.model.masks import best_mask, read_mask
-from sursa_inbox.model.spec import Late, Spec
+from sursa_inbox.model.masks import best_mask
+from sursa_inbox.model.spec import HIGHEST_CONCURRENCY, LARGEST_BATCH, Late, Spec
+from sursa_inbox.spans import Span
 
 Handler = Callable[[Event, Context], object]
+BatchHandler = Callable[[Batch], object]
+FailureHook = Callable[[BaseException, Event, Context], object]
 H = TypeVar("H", bound=Handler)
+B = TypeVar("B", bound=BatchHandler)
+F = TypeVar("F", bound=Callable[[Any, Event, Context], object])
 
 LONGEST_TIMEOUT = 600  # the processor has 900 s, and a call may start late in an invocation
-NEVER_AWAITED = "would never be awaited. Make it a plain `def` that calls `asyncio.run(...)`."
+LONGEST_BATCH_WAIT = 86400
 
 declared: list["Consumer"] = []  # for the loader, so that one made in a loop or a function is not missed
 
@@ -27,6 +33,8 @@ class Consumer:
 
     `late` says what happens to an event older than one already handled: "skip" it, or "deliver" it flagged.
     `timeout` stops a handler. `retry_for` is the sum of the pauses before a failing event is parked.
+    `rate`, such as "3/s", and `concurrency` limit its calls over all processors.
+    `formerly` is the name that it was first deployed with, under which its progress stays stored.
     """
 
     def __init__(
@@ -34,47 +42,45 @@ class Consumer:
         name: str,
         *,
         late: Late | None = None,
-        timeout: float | timedelta = 20,
-        retry_for: float | timedelta = timedelta(days=3),
+        timeout: Span = 20,
+        retry_for: Span = "3d",
+        rate: str | None = None,
+        concurrency: int | None = None,
+        formerly: str | None = None,
     ) -> None:
-        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", name):
-            raise ConsumerError(
-                f"{name!r} cannot name a consumer. Use up to 64 letters, digits, dots, dashes and "
-                'underscores, as in "search-index".'
-            )
+        self.name = name = read_name(name)
         if late not in ("skip", "deliver"):
             raise ConsumerError(
                 f'Consumer "{name}" must say what to do with an event older than one it has handled: '
                 'late="skip" if it copies state, or late="deliver" if every event counts.'
             )
-        self.name = name
+        self._options = read = Options(f'{type(self).__name__} "{name}"')
         self.late: Late = late
-        self.timeout = _span(name, "timeout", timeout, 0.001, LONGEST_TIMEOUT).total_seconds()
-        self.retry_for = _span(name, "retry_for", retry_for, 0, 365 * 86400)
+        self.timeout = read.span("timeout", timeout, 0.001, LONGEST_TIMEOUT)
+        self.retry_for = timedelta(seconds=read.span("retry_for", retry_for, 0, 365 * 86400))
+        self.interval = None if rate is None else read.interval(rate)
+        self.concurrency = (
+            None if concurrency is None else read.count("concurrency", concurrency, HIGHEST_CONCURRENCY)
+        )
+        self.stored_name = name if formerly is None else read.former_name(formerly, name)
         self.home = _running_module()
         self.module = _in_folder(self.home)
         self.handlers: dict[str, Handler] = {}
+        self.batch_handler: BatchHandler | None = None
+        self.failure_hook: FailureHook | None = None
+        self._batch_masks: list[str] = []
+        self._batch_size: int | None = None
+        self._batch_wait = 0.0
         declared.append(self)
 
     def on(self, *masks: str) -> Callable[[H], H]:
         """Register a handler for these event types. Where masks overlap, the most specific one wins."""
-        if not masks or not all(isinstance(mask, str) for mask in masks):
-            raise ConsumerError(
-                'Give `on` one or more masks as strings: @consumer.on("card.*", "question.*").'
-            )
-        try:
-            clean = list(dict.fromkeys(map(read_mask, masks)))
-        except ValueError as error:
-            raise ConsumerError(f'Consumer "{self.name}": {error}') from None
+        clean = self._options.masks("on", masks)
 
         def register(handler: H) -> H:
-            check_function(handler, "event, context")
-            # If that other module failed to import, this consumer would move past its events unaware.
-            if _in_folder(_running_module()) not in (self.module, None):
-                raise ConsumerError(
-                    f'Consumer "{self.name}" is declared in {self.home}. Register its handlers there too; '
-                    "they can call code anywhere."
-                )
+            self._check(handler, "event", "context")
+            if self.batch_handler:
+                raise self._both_kinds()
             if taken := [mask for mask in clean if mask in self.handlers]:
                 raise ConsumerError(
                     f'Consumer "{self.name}" has two handlers for "{taken[0]}". Call both from one handler, '
@@ -85,43 +91,77 @@ class Consumer:
 
         return register
 
+    def batch(self, *masks: str, size: int = 100, wait: Span = 0) -> Callable[[B], B]:
+        """Register the one handler, which runs at `size` events or when the oldest has waited for `wait`."""
+        clean = self._options.masks("batch", masks)
+        size = self._options.count("size", size, LARGEST_BATCH)
+        seconds = self._options.span("wait", wait, 0, LONGEST_BATCH_WAIT)
+
+        def register(handler: B) -> B:
+            self._check(handler, "batch")
+            if self.handlers:
+                raise self._both_kinds()
+            if self.batch_handler:
+                raise ConsumerError(
+                    f'Consumer "{self.name}" has two batch handlers. Give one of them all the masks, '
+                    "or give the other a consumer of its own."
+                )
+            self.batch_handler, self._batch_masks = handler, clean
+            self._batch_size, self._batch_wait = size, seconds
+            return handler
+
+        return register
+
+    def on_failure(self, function: F | None = None) -> F:
+        """Register a function that is told of each failure, in the handler's process. It changes no outcome."""
+        if function is None or not callable(function):
+            raise ConsumerError("`on_failure` takes no arguments. Write @consumer.on_failure, without ().")
+        self._check(function, "error", "event", "context")
+        if self.failure_hook:
+            raise ConsumerError(f"{self._options.owner} has two `on_failure` functions. Call both from one.")
+        self.failure_hook = function
+        return function
+
     @property
     def spec(self) -> Spec:
-        if not self.handlers:
-            raise ConsumerError(f'Consumer "{self.name}" has no handler. Give it one, or remove it.')
-        return Spec(self.name, self.late, tuple(sorted(self.handlers)), self.timeout, self.retry_for)
+        if not (masks := self._batch_masks or list(self.handlers)):
+            raise ConsumerError(f"{self._options.owner} has no handler. Give it one, or remove it.")
+        return Spec(
+            self.stored_name,
+            self.late,
+            tuple(sorted(masks)),
+            self.timeout,
+            self.retry_for,
+            interval=self.interval,
+            concurrency=self.concurrency,
+            batch_size=self._batch_size,
+            batch_wait=self._batch_wait,
+            renamed_to=None if self.name == self.stored_name else self.name,
+        )
 
     def handle(self, event: Event, context: Context) -> None:
         """Call the handler for the event's type, if there is one."""
-        if (mask := best_mask(self.handlers, event.type)) is None:
-            return
-        returned = self.handlers[mask](event, context)
-        if inspect.isawaitable(returned):
-            if inspect.iscoroutine(returned):
-                returned.close()
-            raise ConsumerError(f'A handler of "{self.name}" returned a coroutine, which {NEVER_AWAITED}')
+        if (mask := best_mask(self.handlers, event.type)) is not None:
+            finish(self.handlers[mask](event, context))
 
+    def handle_batch(self, batch: Batch) -> None:
+        assert self.batch_handler is not None
+        finish(self.batch_handler(batch))
 
-def check_function(function: Any, parameters: str) -> None:
-    name = getattr(function, "__name__", "The handler")
-    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
-        raise ConsumerError(f"{name} is an `async def`, and {NEVER_AWAITED}")
-    if inspect.isgeneratorfunction(function):
-        raise ConsumerError(f"{name} is a generator, so its body would never run. Remove the `yield`.")
-    try:
-        inspect.signature(function, follow_wrapped=False).bind(None, None)
-    except TypeError:
-        raise ConsumerError(f"{name} must take two arguments: ({parameters}).") from None
+    def _check(self, function: object, *parameters: str) -> None:
+        check_function(function, *parameters)
+        # If that other module failed to import, this consumer would move past its events unaware.
+        if _in_folder(_running_module()) not in (self.module, None):
+            raise ConsumerError(
+                f"{self._options.owner} is declared in {self.home}. Register its handlers there too; "
+                "they can call code anywhere."
+            )
 
-
-def _span(consumer: str, option: str, value: object, least: float, most: float) -> timedelta:
-    seconds = value.total_seconds() if isinstance(value, timedelta) else value
-    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not least <= seconds <= most:
-        raise ConsumerError(
-            f'Consumer "{consumer}": {option} is {value!r}. Give a timedelta or a number of seconds, '
-            f"from {least} to {most}."
+    def _both_kinds(self) -> ConsumerError:
+        return ConsumerError(
+            f'Consumer "{self.name}" has both a batch handler and `on` handlers. Give the batch handler '
+            "all the masks, or a consumer of its own."
         )
-    return timedelta(seconds=seconds)
 
 
 def _running_module() -> str:

@@ -20,6 +20,8 @@ class Context:
     """The id of the replay that asked for this run."""
     idempotency_key: str
     """The same for this consumer and event, across retries and replays."""
+    body: bytes = field(default=b"", repr=False)
+    """The event's bytes as they are stored."""
     _read: Callable[[], dict[str, Any] | None] | None = field(default=None, repr=False, compare=False)
 
     def current(self) -> dict[str, Any] | None:

@@ -15,7 +15,7 @@ def handler_reply(error: BaseException) -> Failed | Later | GaveUp:
         case RetryLater(), {"seconds": float(seconds) | int(seconds)} if (
             0 <= seconds <= LONGEST_WAIT.total_seconds()
         ):
-            return Later(float(seconds))
+            return Later(float(seconds), vars(error).get("whole_consumer") is True)
         case GiveUp(), {"reason": str(reason)}:
             return GaveUp(plain_str(reason))
     return Failed(str(error) if type(error) is SursaError else cause(error), _describe(error))

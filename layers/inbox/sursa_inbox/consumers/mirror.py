@@ -3,16 +3,19 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import timedelta
 from typing import Any, NoReturn, TypeVar
 
-from sursa_inbox.consumers.consumer import Consumer, check_function
+from sursa_inbox.consumers.batch import Batch
+from sursa_inbox.consumers.consumer import Consumer
 from sursa_inbox.consumers.context import Context
+from sursa_inbox.consumers.options import check_function
 from sursa_inbox.errors import ConsumerError
 from sursa_inbox.model.event import Event
 from sursa_inbox.model.spec import Spec
+from sursa_inbox.spans import Span
 
 S = TypeVar("S", bound=Callable[[str, dict[str, Any] | None], object])
+M = TypeVar("M", bound=Callable[[dict[str, dict[str, Any] | None]], object])
 
 
 class Mirror(Consumer):
@@ -23,30 +26,74 @@ class Mirror(Consumer):
         name: str,
         object_type: str,
         *,
-        timeout: float | timedelta = 20,
-        retry_for: float | timedelta = timedelta(days=3),
+        timeout: Span = 20,
+        retry_for: Span = "3d",
+        rate: str | None = None,
+        concurrency: int | None = None,
+        formerly: str | None = None,
     ) -> None:
         if not isinstance(object_type, str) or not re.fullmatch(r"[a-z0-9_-]+", object_type.strip().lower()):
             raise ConsumerError(f'Mirror "{name}": {object_type!r} is not an object type, such as "card".')
         self.object_type = object_type.strip().lower()
-        super().__init__(name, late="deliver", timeout=timeout, retry_for=retry_for)
+        super().__init__(
+            name,
+            late="deliver",
+            timeout=timeout,
+            retry_for=retry_for,
+            rate=rate,
+            concurrency=concurrency,
+            formerly=formerly,
+        )
 
     def sync(self, function: S) -> S:
         """Register the function that is given an object's id, and its state now or None if it is gone."""
-        check_function(function, "object_id, current")
-        if self.handlers:
-            raise ConsumerError(f'Mirror "{self.name}" has two sync functions. Call both from one.')
+        self._check_only(function, "object_id", "current")
 
         def handler(event: Event, context: Context) -> object:
-            assert event.object is not None
-            return function(event.object.id, context.current())
+            return function(_object_id(event), context.current())
 
         super().on("*")(handler)
         return function
 
+    def sync_batch(self, *mistaken: NoReturn, size: int = 100, wait: Span = 0) -> Callable[[M], M]:
+        """Register the function that is given many objects' states by id, with None for each that is gone."""
+        if mistaken:
+            raise ConsumerError(
+                '`sync_batch` takes only keywords. Write @mirror.sync_batch(size=100, wait="10s").'
+            )
+        register_handler = super().batch("*", size=size, wait=wait)
+
+        def register(function: M) -> M:
+            self._check_only(function, "objects")
+
+            def handler(batch: Batch) -> object:
+                return function({_object_id(event): context.current() for event, context in batch})
+
+            register_handler(handler)
+            return function
+
+        return register
+
     def on(self, *masks: str) -> NoReturn:
         raise ConsumerError(f'Mirror "{self.name}" takes no event handlers. Use @mirror.sync, or a Consumer.')
+
+    def batch(self, *masks: str, size: int = 100, wait: Span = 0) -> NoReturn:
+        raise ConsumerError(
+            f'Mirror "{self.name}" takes no event handlers. Use @mirror.sync_batch(), or a Consumer.'
+        )
 
     @property
     def spec(self) -> Spec:
         return replace(super().spec, masks=(f"{self.object_type}.*",), mirrors=self.object_type)
+
+    def _check_only(self, function: object, *parameters: str) -> None:
+        check_function(function, *parameters)
+        if self.handlers or self.batch_handler:
+            raise ConsumerError(
+                f'Mirror "{self.name}" has two sync functions. Keep one `sync` or one `sync_batch`, and call both from it.'
+            )
+
+
+def _object_id(event: Event) -> str:
+    assert event.object is not None
+    return event.object.id

@@ -57,10 +57,33 @@ def combine(imports: Mapping[str, Imported | None]) -> Catalog:
 
 
 def _check_name(one: Declared, everyone: list[Declared]) -> None:
-    namesakes = [other for other in everyone if other.spec.name.lower() == one.spec.name.lower()]
+    spec = one.spec
+    if homes := _clash([each for each in everyone if each.spec.label.lower() == spec.label.lower()]):
+        raise ConsumerError(f'Two consumers are named "{spec.label}", in {homes}. Rename the newer one.')
+    for name in (spec.name, spec.label):
+        users = [
+            each for each in everyone if name.lower() in (each.spec.name.lower(), each.spec.label.lower())
+        ]
+        if not (homes := _clash(users)):
+            continue
+        heirs = [each.spec.label for each in users if each.spec.label.lower() != name.lower()]
+        if len(set(heirs)) > 1:
+            raise ConsumerError(
+                f'"{heirs[0]}" and "{heirs[-1]}" both have formerly="{name}", in {homes}. Only one can go on '
+                "with its progress: remove `formerly` from the other."
+            )
+        if heirs:
+            raise ConsumerError(
+                f'"{heirs[0]}" has formerly="{name}", but a consumer still has that name, in {homes}. '
+                "Remove the old declaration, or give it a name that was never used."
+            )
+
+
+def _clash(namesakes: list[Declared]) -> str | None:
+    """Their modules, unless they are all one consumer."""
     modules = [other.spec.module for other in namesakes]
     # Modules that import the same helper each report the consumer that it declares.
     distinct = {(other.home, replace(other.spec, module="")) for other in namesakes}
     if len(distinct) > 1 or len(set(modules)) < len(modules):
-        homes = " and ".join(dict.fromkeys(modules))
-        raise ConsumerError(f'Two consumers are named "{one.spec.name}", in {homes}. Rename the newer one.')
+        return " and ".join(dict.fromkeys(modules))
+    return None

@@ -17,6 +17,7 @@ from threading import Condition, Thread
 from sursa_inbox import clock
 from sursa_inbox.consumers.build import build_digest
 from sursa_inbox.consumers.calls import (
+    BatchCall,
     Call,
     Catalog,
     Done,
@@ -33,6 +34,7 @@ from sursa_inbox.consumers.modules import Imported, combine, find_modules
 from sursa_inbox.consumers.process import Process
 
 IMPORT_SECONDS = 90  # for each module
+REPORT_SECONDS = 5  # for `on_failure`, on top of the handler's timeout
 FIRST_WAIT_SECONDS = 5  # after which the consumers that have loaded go ahead without the rest
 RETRY_IMPORT_AFTER = timedelta(minutes=5)  # a module may have failed for a passing reason
 RETRY_REIMPORT_AFTER = timedelta(seconds=15)  # one that has imported here before surely has
@@ -230,8 +232,9 @@ class _Runner:
         self._give_back = give_back
         self._reusable = True
         self._released = False
+        self._report_ends: float | None = None
 
-    def start(self, call: Call) -> None:
+    def start(self, call: Call | BatchCall) -> None:
         self._reusable = False
         self._process.send(call)
 
@@ -240,7 +243,8 @@ class _Runner:
         if not isinstance(message, Ended):
             return message
         self._reusable = message.reusable
-        if isinstance(message.reply, Done):
+        self._report_ends = time.monotonic() + REPORT_SECONDS if message.reporting else None
+        if message.reply == Done():
             self._process.sound_at = max(self._process.sound_at, clock.now())
         return message.reply
 
@@ -250,4 +254,7 @@ class _Runner:
     def release(self) -> None:
         if not self._released:
             self._released = True
+            if self._report_ends:  # Lambda may freeze the instance, and a retry replaces the process
+                last = self._process.receive(self._report_ends - time.monotonic())
+                self._reusable = isinstance(last, Ended) and last.reusable
             self._give_back(self._process, self._reusable)

@@ -1,10 +1,17 @@
 """The consumers in this process, and calling them."""
 
+import sys
 from collections.abc import Iterable
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+from sursa_inbox.causes import cause
+from sursa_inbox.consumers.batch import Batch
 from sursa_inbox.consumers.calls import (
+    BatchCall,
+    BatchItem,
     Call,
     Done,
     Failed,
@@ -15,31 +22,84 @@ from sursa_inbox.consumers.calls import (
     Reply,
 )
 from sursa_inbox.consumers.consumer import Consumer
+from sursa_inbox.consumers.context import Context
+from sursa_inbox.consumers.event_loop import finish
 from sursa_inbox.consumers.failures import handler_reply
+from sursa_inbox.consumers.mirror import Mirror
 from sursa_inbox.errors import GiveUp, RetryLater, SursaError
 from sursa_inbox.model.event import Event
 
 
+@dataclass(frozen=True)
+class Attempt:
+    """A call whose outcome is settled, and the failures that `on_failure` has yet to hear of."""
+
+    reply: Reply
+    consumer: Consumer | None = None
+    unreported: tuple[tuple[BaseException, Event, Context], ...] = ()
+
+    def report(self) -> None:
+        for error, event, context in self.unreported:
+            assert self.consumer and self.consumer.failure_hook
+            try:
+                try:
+                    raise error  # so that `logger.exception` and a bare `capture_exception()` find it
+                except BaseException:
+                    error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+                    finish(self.consumer.failure_hook(error, event, context))
+            except BaseException as own:  # its message may quote the event
+                with suppress(Exception):  # the user's code may have closed the stream
+                    print(f'on_failure of "{self.consumer.name}" raised {cause(own)}', file=sys.stderr)
+
+
 class Registry:
     def __init__(self, consumers: Iterable[Consumer]) -> None:
-        self._consumers = {consumer.name: consumer for consumer in consumers}
+        self._consumers = {consumer.stored_name: consumer for consumer in consumers}
 
-    def call(self, call: Call, ask: ReadObject) -> Reply:
+    def call(self, call: Call | BatchCall, ask: ReadObject) -> Reply:
+        """Run the handler, and then `on_failure`."""
+        attempt = self.attempt(call, ask)
+        attempt.report()
+        return attempt.reply
+
+    def attempt(self, call: Call | BatchCall, ask: ReadObject) -> Attempt:
+        batch, reply = Batch(()), None
+        consumer = self._consumers.get(call.consumer)
         try:
-            event = Event.from_body(call.body, call.sequence)
-            context = replace(call.context, _read=lambda: _current(event, ask))
-            self._consumers[call.consumer].handle(event, context)
+            if consumer is None:
+                raise LookupError(call.consumer)
+            if isinstance(call, BatchCall):
+                was_read = isinstance(consumer, Mirror)
+                batch = Batch(_open(item, place, ask, was_read) for place, item in enumerate(call.items))
+                consumer.handle_batch(batch)
+            else:
+                batch = Batch([_open(BatchItem(call.body, call.sequence, call.context), 0, ask, False)])
+                consumer.handle(*batch[0])
+            errors = dict(sorted(batch.failures.items()))
         except BaseException as error:  # sys.exit() in a handler is a failure like any other
-            return handler_reply(error)
-        return Done()
+            # A larger batch is split, so no event has failed yet.
+            reply, errors = handler_reply(error), {0: error} if len(batch) == 1 else {}
+        replies = {place: handler_reply(error) for place, error in errors.items()}
+        unreported = tuple(
+            (error, *batch[place])
+            for place, error in errors.items()
+            if consumer and consumer.failure_hook and not isinstance(replies[place], Later)
+        )
+        return Attempt(reply or Done(replies), consumer, unreported)
 
 
-def _current(event: Event, ask: ReadObject) -> dict[str, Any] | None:
+def _open(item: BatchItem, place: int, ask: ReadObject, was_read: bool) -> tuple[Event, Context]:
+    event = Event.from_body(item.body, item.sequence)
+    read = (lambda: item.current) if was_read else partial(_current, event, place, ask)
+    return event, replace(item.context, body=item.body, _read=read)
+
+
+def _current(event: Event, place: int, ask: ReadObject) -> dict[str, Any] | None:
     if event.object is None or event.object.type is None:
         raise GiveUp("The event has no object, so `context.current()` has nothing to read.")
-    match answer := ask(ReadRequest(event.object.type, event.object.id)):
-        case Later(seconds):
-            raise RetryLater(seconds)
+    match answer := ask(ReadRequest(event.object.type, event.object.id, place)):
+        case Later(seconds, whole_consumer):
+            raise RetryLater(seconds, whole_consumer=whole_consumer)
         case GaveUp(reason):
             raise GiveUp(reason)
         case Failed(_, message):

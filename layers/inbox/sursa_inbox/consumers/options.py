@@ -1,0 +1,101 @@
+"""Reading the arguments of a declaration. Each error names the fix."""
+
+import inspect
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from sursa_inbox.consumers.failures import plain_str
+from sursa_inbox.errors import ConsumerError
+from sursa_inbox.model.masks import read_mask
+from sursa_inbox.spans import read_seconds, text_seconds
+
+SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.001, 3600
+_RATE = re.compile(
+    r"(\d{1,9}(?:\.\d+)?)\s*(?:(?:calls?|requests?|reqs?)\s*)?(?:/|(?:per|an?|every)\s)\s*(\S.*)", re.I
+)
+_ARGUMENTS = {1: "one argument", 2: "two arguments", 3: "three arguments"}
+
+
+def read_name(name: object, role: str = "name a consumer") -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", name):
+        raise ConsumerError(
+            f"{name!r} cannot {role}. Use up to 64 letters, digits, dots, dashes and "
+            'underscores, as in "search-index".'
+        )
+    return plain_str(name)
+
+
+def check_function(function: Any, *parameters: str) -> None:
+    name = getattr(function, "__name__", "The handler")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise ConsumerError(f"{name} is a generator, so its body would never run. Remove the `yield`.")
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*parameters)
+    except TypeError:
+        raise ConsumerError(
+            f"{name} must take {_ARGUMENTS[len(parameters)]}: ({', '.join(parameters)})."
+        ) from None
+    except ValueError:  # some built-in functions show no signature
+        pass
+
+
+@dataclass(frozen=True)
+class Options:
+    owner: str  # as in: Consumer "search"
+
+    def span(self, option: str, value: object, least: float, most: float) -> float:
+        try:
+            seconds = read_seconds(value)
+        except ValueError as error:
+            raise self._mistake(option, value, str(error)) from None
+        if not least <= seconds <= most:
+            days = f" ({most / 86400:g}d)" if most >= 86400 else ""
+            raise self._mistake(option, value, f"Give a span from {least} to {most} seconds{days}.")
+        return seconds
+
+    def count(self, option: str, value: object, most: int) -> int:
+        if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= most:
+            raise self._mistake(option, value, f"Give a whole number from 1 to {most}, without quotes.")
+        return int(value)
+
+    def interval(self, rate: object) -> float:
+        """The seconds between two calls."""
+        calls, period = 0.0, None
+        if isinstance(rate, str) and (found := _RATE.fullmatch(rate.strip())):
+            calls = float(found[1])
+            try:
+                period = text_seconds(found[2] if found[2][0].isdigit() else f"1{found[2]}")
+            except ValueError:
+                raise self._mistake("rate", rate, "M could be minutes or months. Write min.") from None
+        if not period:
+            raise self._mistake("rate", rate, 'Write the calls and their period: "3/s", "10/min" or "500/h".')
+        if not calls:
+            advice = "Leave it out for no limit. To stop the consumer, use `sursa-inbox pause`."
+            raise self._mistake("rate", rate, advice)
+        if not SHORTEST_INTERVAL <= period / calls <= LONGEST_INTERVAL:
+            raise self._mistake("rate", rate, 'Give a rate from "1/h" to "1000/s", or leave it out.')
+        return period / calls
+
+    def former_name(self, formerly: object, name: str) -> str:
+        if isinstance(formerly, list | tuple | set):
+            advice = "Give one name: the first that it was deployed with, which still holds its progress."
+            raise self._mistake("formerly", formerly, advice)
+        if formerly == name:
+            advice = "That is its own name. Give the name that it had before, or leave `formerly` out."
+            raise self._mistake("formerly", formerly, advice)
+        return read_name(formerly, f"be the `formerly` of {self.owner}")
+
+    def masks(self, method: str, masks: tuple[object, ...]) -> list[str]:
+        texts = [mask for mask in masks if isinstance(mask, str)]
+        if not masks or len(texts) < len(masks):
+            raise ConsumerError(
+                f'Give `{method}` one or more masks as strings: @consumer.{method}("card.*", "question.*").'
+            )
+        try:
+            return list(dict.fromkeys(map(read_mask, texts)))
+        except ValueError as error:
+            raise ConsumerError(f"{self.owner}: {error}") from None
+
+    def _mistake(self, option: str, value: object, fix: str) -> ConsumerError:
+        return ConsumerError(f"{self.owner}: {option} is {value!r}. {fix}")
