@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sursa_inbox import forward
     from sursa_inbox.consumers.batch import Batch
     from sursa_inbox.consumers.consumer import Consumer
     from sursa_inbox.consumers.context import Context
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from sursa_inbox.errors import GiveUp, RetryLater
     from sursa_inbox.model.event import Event
 
-__all__ = ["Batch", "Consumer", "Context", "Event", "GiveUp", "Mirror", "RetryLater", "secret"]
+__all__ = ["Batch", "Consumer", "Context", "Event", "GiveUp", "Mirror", "RetryLater", "forward", "secret"]
 
 # Imported on first use: the receiver needs none of them, and pydantic would add a third to its cold start.
 _HOMES = {
@@ -28,6 +29,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "forward":
+        return import_module(f"{__name__}.forward")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -46,6 +46,10 @@ class GiveUp(InboxError):
         super().__init__(self.reason)
 
 
+class ForwardError(InboxError):
+    """The destination of a `forward` handler did not take the event."""
+
+
 class SursaError(InboxError):
     """A call to Sursa's API failed."""
 

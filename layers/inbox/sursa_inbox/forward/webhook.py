@@ -1,0 +1,126 @@
+"""Forwarding to an HTTP endpoint, signed as Standard Webhooks."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from urllib.parse import unquote
+
+import urllib3
+from urllib3.exceptions import HTTPError, ProtocolError
+
+from sursa_inbox import clock
+from sursa_inbox.consumers import secrets
+from sursa_inbox.consumers.context import Context
+from sursa_inbox.errors import ConsumerError, ForwardError, GiveUp, InboxError, RetryLater, SecretError
+from sursa_inbox.model.event import Event
+from sursa_inbox.model.keys import digest
+from sursa_inbox.model.signatures import SigningSecret, read_secrets, signed_headers
+from sursa_inbox.sursa.transport import checked_url, retry_after
+from sursa_inbox.unlogged import unlogged
+
+LONGEST_HOLD_SECONDS = 3600
+LONGEST_REPLY_BYTES = 64 * 1024
+# While Lambda freezes a process, its connections may be dropped without a word, and the next request would hang.
+LONGEST_IDLE = timedelta(seconds=5)
+# The wait for an answer is limited by the consumer's `timeout`.
+TIMEOUT = urllib3.Timeout(connect=5, read=None)
+
+
+def http(url: str, *, secret: str) -> "Webhook":
+    """A handler that posts each event's stored bytes to `url`. `secret` names the secret that signs them."""
+    if not isinstance(secret, str) or "whsec_" in secret or not re.fullmatch(r"[\w/+=.@-]+", secret.strip()):
+        raise ConsumerError(
+            'Give forward.http the name of a secret, as in secret="NODE_SECRET". The value, `whsec_…`, '
+            "goes into Secrets Manager as <stack name>/consumers/NODE_SECRET."
+        )
+    return Webhook(_parse(url), secret.strip())
+
+
+class Webhook:
+    """No message of it names more of the address than the host, since the rest may hold a token."""
+
+    def __init__(self, url: urllib3.util.Url, secret_name: str) -> None:
+        self._host = url.netloc
+        self._url = url._replace(auth=None).url
+        self._secret_name = secret_name
+        self._headers = urllib3.make_headers(
+            user_agent="sursa-inbox", basic_auth=url.auth and _user_and_password(url.auth)
+        )
+        self._pool = urllib3.PoolManager(retries=False, timeout=TIMEOUT)
+        self._last_answer_at: datetime | None = None
+
+    def __call__(self, event: Event, context: Context) -> None:
+        try:
+            with unlogged():
+                reply = self._send(self._headers | self._signed(context), context.body)
+        except HTTPError as error:
+            raise ForwardError(f"{self._host} gave no answer ({type(error).__name__}).") from None
+        if 200 <= reply.status < 300:
+            return
+        answered = f"{self._host} answered {reply.status}"
+        # Every date fits, and `int` refuses thousands of digits.
+        wait = retry_after(reply.headers.get("retry-after", "")[:40])
+        if reply.status in (429, 503) and wait is not None:
+            raise RetryLater(min(max(wait, 1), LONGEST_HOLD_SECONDS), whole_consumer=True)
+        if reply.status == 410:
+            raise GiveUp(f"{answered}: the endpoint is gone. Change the address, or remove the consumer.")
+        if reply.status == 413:
+            raise GiveUp(f"{answered}: the event is too large for it, at {len(context.body):,} bytes.")
+        if 300 <= reply.status < 400:
+            raise ForwardError(
+                f"{answered}. Redirects are not followed: give forward.http the final address."
+            )
+        raise ForwardError(f"{answered}.")
+
+    def _signed(self, context: Context) -> dict[str, str]:
+        # The key holds text from the event, and the standard allows no dot in an id.
+        message_id, now = f"msg_{digest(context.idempotency_key)[:32]}", clock.now()
+        each = [signed_headers(key, message_id, context.body, now) for key in self._secrets()]
+        return each[0] | {"webhook-signature": " ".join(headers["webhook-signature"] for headers in each)}
+
+    def _secrets(self) -> Sequence[SigningSecret]:
+        value = secrets.secret(self._secret_name)
+        try:
+            return read_secrets(value)
+        except SecretError:
+            raise SecretError(
+                f"The secret {self._secret_name} must be `whsec_` and the base64 of 16 bytes or more. "
+                'To make one: echo "whsec_$(openssl rand -base64 32)"'
+            ) from None
+
+    def _send(self, headers: dict[str, str], body: bytes) -> urllib3.BaseHTTPResponse:
+        if self._last_answer_at and clock.now() - self._last_answer_at < LONGEST_IDLE:
+            with suppress(ProtocolError):  # the other side may have closed the idle connection just now
+                return self._post(headers, body)
+        self._pool.clear()
+        return self._post(headers, body)
+
+    def _post(self, headers: dict[str, str], body: bytes) -> urllib3.BaseHTTPResponse:
+        self._last_answer_at = None
+        reply = self._pool.request(
+            "POST", self._url, headers=headers, body=body, redirect=False, preload_content=False
+        )
+        # The status is the answer. A short body is read only so that the connection can be used again.
+        if reply.length_remaining is not None and reply.length_remaining <= LONGEST_REPLY_BYTES:
+            with suppress(HTTPError):
+                reply.read(decode_content=False)
+        reply.close()
+        reply.release_conn()
+        self._last_answer_at = clock.now()
+        return reply
+
+
+def _parse(url: object) -> urllib3.util.Url:
+    with suppress(ValueError, InboxError):
+        parsed = urllib3.util.parse_url(url.strip() if isinstance(url, str) else "")
+        checked_url(parsed._replace(auth=None).url)
+        return parsed
+    raise ConsumerError(
+        "The address for forward.http must start with https://, or be on this machine (http://127.0.0.1:PORT)."
+    )
+
+
+def _user_and_password(auth: str) -> str:
+    user, _, password = auth.partition(":")
+    return unquote(f"{user}:{password}", encoding="latin-1")  # which `make_headers` turns back into the bytes
