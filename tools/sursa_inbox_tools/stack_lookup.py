@@ -97,13 +97,14 @@ class Stack:
         return TypeAdapter(Catalog).validate_python(self.invoke("Processor", {"describe": True}))
 
     def consumer(self, name: str) -> Spec:
-        specs = self.catalog.specs
-        if spec := next((spec for spec in specs.values() if spec.name.lower() == name.strip().lower()), None):
-            return spec
+        """By its name, or its former one."""
+        specs = self.catalog.specs.values()
+        for spec in specs:
+            if name.strip().lower() in (spec.label.lower(), spec.name.lower()):
+                return spec
+        labels = ", ".join(spec.label for spec in specs)
         broken = f" {', '.join(self.catalog.broken)} does not import." if self.catalog.broken else ""
-        raise InboxError(
-            f"There is no consumer {name!r}. The stack has: {', '.join(specs) or 'none'}.{broken}"
-        )
+        raise InboxError(f"There is no consumer {name!r}. The stack has: {labels or 'none'}.{broken}")
 
     def invoke(self, function: str, payload: Any) -> Any:
         reply = self.clients["lambda"].invoke(

@@ -1,6 +1,7 @@
 """`sursa-inbox audit`."""
 
 import json
+from dataclasses import replace
 from datetime import datetime
 
 import click
@@ -8,6 +9,7 @@ import click
 from sursa_inbox.model.findings import Finding, Outcome
 from sursa_inbox_tools.cli.options import WHEN, json_option, with_stack
 from sursa_inbox_tools.operations import audit as operation
+from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.views import consumer_name
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import progress, say
@@ -52,9 +54,12 @@ def audit(stack: Stack, since: datetime | None, until: datetime | None, as_json:
     plan = operation.plan(stack, since, until)
     hints: dict[str, None] = {}
 
+    names = Names(stack)
+
     def found(finding: Finding) -> None:
         if finding.fails:
             hints[NEXT[finding.kind].format(flags=stack.flags)] = None
+        finding = replace(finding, consumers=tuple(map(names.label, finding.consumers)))
         say(_as_json(finding) if as_json else _line(finding))
 
     with progress() as report:

@@ -40,7 +40,7 @@ def pause(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
     if options.agreed(summary, yes=yes, dry_run=dry_run):
         pause_operation.apply(plan)
         say(
-            f"Paused. No alarm rings for what waits, so remember: sursa-inbox resume {plan.consumer}{stack.flags}"
+            f"Paused. No alarm rings for what waits, so remember: sursa-inbox resume {plan.label}{stack.flags}"
         )
         if decided:
             say(_waiting(plan))
@@ -54,7 +54,7 @@ def _waiting(plan: pause_operation.Plan) -> str:
 @click.command(short_help="Let a paused consumer go on.")
 @for_a_consumer
 def resume(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
-    """Let CONSUMER work through what has waited, five objects at a time. A parked lane stays parked.
+    """Let CONSUMER work through what has waited. A parked lane stays parked.
 
     \b
     Example:

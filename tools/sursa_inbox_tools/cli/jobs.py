@@ -2,19 +2,23 @@
 
 import click
 
+from sursa_inbox.model.command import Action
 from sursa_inbox.model.job import Job
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.operations import cancel as cancel_operation
 from sursa_inbox_tools.operations import jobs
+from sursa_inbox_tools.operations.job_work import Ending, JobWork
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.pause import is_paused
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import progress, say
+from sursa_inbox_tools.wording import count
 
 
 def note_if_paused(stack: Stack, consumer: str) -> None:
     if is_paused(stack, consumer):
-        say(f"{consumer} is paused, so nothing runs until: sursa-inbox resume {consumer}{stack.flags}")
+        label = stack.consumer(consumer).label
+        say(f"{label} is paused, so nothing runs until: sursa-inbox resume {label}{stack.flags}")
 
 
 def follow_job(stack: Stack, job: Job, requested_rate: float, *, detach: bool) -> None:
@@ -27,7 +31,29 @@ def follow_job(stack: Stack, job: Job, requested_rate: float, *, detach: bool) -
         return
     with progress() as report:
         jobs.wait(stack, job, report)
-    say(f"Job {job.id} has ended. The processor may still be at work: sursa-inbox status{stack.flags}")
+    if job.action is Action.RETIRE:
+        say(f"Job {job.id} has ended. The processor may still be at work: sursa-inbox status{stack.flags}")
+    elif (work := JobWork(stack, job)).was_cancelled():
+        say(f"Job {job.id} was cancelled. What it had started is finished: sursa-inbox status{stack.flags}")
+    else:
+        with progress() as report:
+            ending = work.wait(report)
+        _print_ending(stack, job, ending)
+
+
+def _print_ending(stack: Stack, job: Job, ending: Ending) -> None:
+    parts = [f"{count(ending.ran, 'object')} ran"]
+    parts += [f"{number:,} {reason}" for reason, number in sorted(ending.blocked.items())]
+    if ending.waiting:
+        say(
+            f"Job {job.id} is handed over, but not all has run: {', '.join(parts)}, {ending.waiting:,} waiting."
+        )
+        say(f"Why: {ending.why}. The work is kept, and runs without this command.")
+    else:
+        say(f"Job {job.id} has ended: {', '.join(parts)}.")
+    if ending.blocked or ending.waiting:
+        label = stack.consumer(job.consumer).label
+        say(f"To see what is left: sursa-inbox lanes --consumer {label}{stack.flags}")
 
 
 @click.command(short_help="End a bulk retry, replay or sync.")

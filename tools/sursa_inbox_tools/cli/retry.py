@@ -94,4 +94,4 @@ def skip(stack: Stack, event_id: str, consumer: str, dry_run: bool, yes: bool) -
         say(plan.message)
     elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
         skip_operation.apply(plan)
-        say(f"Sent. To see what is left: sursa-inbox lanes --consumer {plan.consumer}{stack.flags}")
+        say(f"Sent. To see what is left: sursa-inbox lanes --consumer {plan.label}{stack.flags}")

@@ -6,7 +6,7 @@ import click
 
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.cli import options
-from sursa_inbox_tools.cli.jobs import follow_job
+from sursa_inbox_tools.cli.jobs import follow_job, note_if_paused
 from sursa_inbox_tools.operations import sync as sync_operation
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.parse import read_ids
@@ -50,3 +50,4 @@ def sync(
         say(plan.warning, err=True)
     if options.agreed(plan.summary, yes=yes, dry_run=dry_run):
         follow_job(stack, sync_operation.apply(plan), rate, detach=detach)
+        note_if_paused(stack, plan.mirror)

@@ -1,6 +1,6 @@
 """Do the consumers import, and can the events that they ask for ever come?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from functools import partial
 
@@ -21,7 +21,20 @@ def check_consumers(
     if not catalog.specs and not catalog.broken:
         yield Finding("warn", "consumers", "There are none. Add a module to functions/processor/consumers/.")
     for spec in catalog.specs.values():
-        yield check(f"consumer {spec.name}", partial(_consumer, spec, scope, types, has_reader_key))
+        yield check(f"consumer {spec.label}", partial(_consumer, spec, scope, types, has_reader_key))
+
+
+def check_renames(catalog: Catalog, renames: Mapping[str, str], flags: str) -> Iterator[Finding]:
+    """`renames` leads from each stored name to the name that the consumer last had."""
+    for old, new in renames.items():
+        if old not in catalog.specs and (spec := catalog.specs.get(new)):
+            yield Finding(
+                "fail",
+                f"rename of {old}",
+                f'{spec.label} no longer has formerly="{old}", so it has lost its positions, its pause and what '
+                f'waited for it. Give it formerly="{old}" and deploy. If it is meant to start afresh: '
+                f"sursa-inbox retire {old}{flags}",
+            )
 
 
 def _consumer(spec: Spec, scope: Scope | None, types: list[str] | None, has_reader_key: bool) -> str:

@@ -14,7 +14,7 @@ from sursa_inbox.model.signatures import read_secrets
 from sursa_inbox.sursa import transport
 from sursa_inbox.sursa.api import Admin
 from sursa_inbox_tools.doctor.assumptions import check_assumptions
-from sursa_inbox_tools.doctor.consumers import check_consumers
+from sursa_inbox_tools.doctor.consumers import check_consumers, check_renames
 from sursa_inbox_tools.doctor.findings import Finding, Skip, Warn, check
 from sursa_inbox_tools.doctor.reader_scope import compare_with_endpoint
 from sursa_inbox_tools.operations import blind_spans
@@ -58,6 +58,8 @@ def check_stack(stack: Stack) -> Iterator[Finding]:
             types = admin.catalog() if admin else None
         scope = connection.scope if connection else None
         yield from check_consumers(stack.catalog, scope, types, reader_key.status != "warn")
+        if deployment := inbox.deployments.read():
+            yield from check_renames(stack.catalog, deployment.renames, stack.flags)
 
 
 def _status(stack: Stack) -> str:

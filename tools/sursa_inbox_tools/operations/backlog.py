@@ -50,12 +50,12 @@ def why_not_waiting(event: StoredEvent, spec: Spec) -> str | None:
     if spec.name in event.waiting:
         return None
     if result := event.results.get(spec.name):
-        return f"{event.id} is {result.outcome} in {spec.name}"
+        return f"{event.id} is {result.outcome} in {spec.label}"
     if is_event(event) and not spec.takes(event.type, event.partition):
-        return f"{spec.name} does not take {event.type}"
+        return f"{spec.label} does not take {event.type}"
     if is_event(event) and event.awaits(spec.name):
         return None
-    return f"{event.id} was not given to {spec.name}"
+    return f"{event.id} was not given to {spec.label}"
 
 
 def describe(event: StoredEvent) -> str:

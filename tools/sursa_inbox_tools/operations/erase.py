@@ -11,6 +11,7 @@ from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.order import oldest_first
 from sursa_inbox.model.stored_event import OPEN, UNLOADED, StoredEvent
 from sursa_inbox_tools.operations import jobs
+from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.selection import find_event
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count
@@ -76,8 +77,8 @@ def _refuse_the_end_of_a_replay(stack: Stack, event: StoredEvent) -> None:
     for lane in stack.inbox.lanes.of(event.partition).values():
         if lane.would_stay_behind_without(event) and not event.erased:
             raise InboxError(
-                f"A replay in {lane.consumer} has yet to reach this event, and without it would end on an older "
-                "state. Let it finish, or skip the event, or erase the whole object."
+                f"A replay in {Names(stack).label(lane.consumer)} has yet to reach this event, and without it "
+                "would end on an older state. Let it finish, or skip the event, or erase the whole object."
             )
 
 

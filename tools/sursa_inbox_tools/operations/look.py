@@ -1,6 +1,7 @@
 """Events and lanes, as plain values. Lists are read as they are consumed."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pydantic import TypeAdapter
 
@@ -8,6 +9,7 @@ from sursa_inbox import wiring
 from sursa_inbox.errors import InboxError
 from sursa_inbox.recovery.audit import Answer, Trace
 from sursa_inbox_tools.operations import views
+from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.selection import Selection, find_event
 from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.operations.views import View
@@ -17,19 +19,21 @@ from sursa_inbox_tools.wording import moment
 
 
 def events(stack: Stack, selection: Selection, *, follow: bool = False) -> Iterator[View]:
+    names = Names(stack)
+    selection = replace(selection, consumer=selection.consumer and names.stored(selection.consumer))
     records = selection.follow(stack.inbox) if follow else selection.events(stack.inbox)
     waits = Waits.of(stack)
-    found = (views.of_event(stack.inbox, waits, record) for record in records)
+    found = (views.of_event(stack.inbox, waits, names, record) for record in records)
     return _checking_consumer(stack, selection.consumer, found)
 
 
 def event_details(stack: Stack, event_id: str) -> Iterator[View]:
     """Each record with this id, with its body and each consumer's attempts."""
-    inbox, waits = stack.inbox, Waits.of(stack)
+    inbox, waits, names = stack.inbox, Waits.of(stack), Names(stack)
     for record in find_event(inbox, event_id):
         body = inbox.events.body(record)
-        yield views.of_event(inbox, waits, record) | {
-            "consumers": views.of_consumers(waits, record, inbox.lanes.of(record.partition)),
+        yield views.of_event(inbox, waits, names, record) | {
+            "consumers": views.of_consumers(waits, names, record, inbox.lanes.of(record.partition)),
             "body": None if body is None else body.decode(errors="backslashreplace"),
         }
 
@@ -67,8 +71,9 @@ def _ask(stack: Stack, event_id: str) -> Trace:
 
 def lanes(stack: Stack, consumer: str | None = None) -> Iterator[View]:
     """The lanes that have work, parked ones first."""
-    waits = Waits.of(stack)
-    found = (views.of_lane(stack.inbox, waits, lane) for lane in Survey(stack.inbox).lanes(consumer))
+    waits, names = Waits.of(stack), Names(stack)
+    consumer = consumer and names.stored(consumer)
+    found = (views.of_lane(stack.inbox, waits, names, lane) for lane in Survey(stack.inbox).lanes(consumer))
     return _checking_consumer(stack, consumer, found)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from sursa_inbox_tools.operations.backlog import count_waiting
+from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.stack_lookup import Stack
 
@@ -14,15 +15,21 @@ class Plan:
     consumer: str
 
     @property
+    def label(self) -> str:
+        return Names(self.stack).label(self.consumer)
+
+    @property
     def summary(self) -> str:
-        return f"Pause {self.consumer}."
+        return f"Pause {self.label}."
 
 
 def plan(stack: Stack, consumer: str) -> Plan | NothingToDo:
     """Reads no lanes, so that a large backlog cannot delay the pause. `describe_waiting` does that."""
     stack.check_version()
-    name = stack.consumer(consumer).name
-    return NothingToDo(f"{name} is paused already.") if is_paused(stack, name) else Plan(stack, name)
+    spec = stack.consumer(consumer)
+    if is_paused(stack, spec.name):
+        return NothingToDo(f"{spec.label} is paused already.")
+    return Plan(stack, spec.name)
 
 
 def apply(plan: Plan) -> None:

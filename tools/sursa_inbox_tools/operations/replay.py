@@ -14,6 +14,7 @@ from sursa_inbox.model.order import oldest_first
 from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox_tools.operations import jobs
+from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.selection import Selection, find_event
 from sursa_inbox_tools.stack_lookup import Stack
@@ -43,8 +44,12 @@ class Plan:
         return len({task.partition for task in self.tasks})
 
     @property
+    def label(self) -> str:
+        return Names(self.stack).label(self.consumer)
+
+    @property
     def summary(self) -> str:
-        text = f"Replay {count(self.events, 'event')} on {count(self.objects, 'object')} in {self.consumer}"
+        text = f"Replay {count(self.events, 'event')} on {count(self.objects, 'object')} in {self.label}"
         if (newer := self.events - self.chosen) > 0:
             text += f": {self.chosen:,} chosen, and {newer:,} newer so that it ends on the newest"
         if self.new_keys:
@@ -78,9 +83,9 @@ def plan_one(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
     spec = stack.consumer(consumer)
     event = find_event(stack.inbox, event_id)[0]
     if reason := rules.why_not_replayable(event, spec.name):
-        raise InboxError(f"{event.id} cannot be replayed: {reason}.")
+        raise InboxError(f"{event.id} cannot be replayed in {spec.label}: {reason}.")
     if not spec.takes(event.type, event.partition):
-        raise InboxError(f"{spec.name} does not take {event.type}.")
+        raise InboxError(f"{spec.label} does not take {event.type}.")
     return _plan(stack, spec, [event], rate=None, report=lambda _: None)
 
 
@@ -97,8 +102,8 @@ def _refuse_a_second_job(stack: Stack, consumer: str) -> None:
     for job in stack.inbox.jobs.running():
         if job.action is Action.REPLAY and job.consumer == consumer:
             raise InboxError(
-                f"{job.id} is still replaying in {consumer}, and has started {job.started:,} of {job.total:,}. "
-                f"Let it end, or: sursa-inbox cancel {job.id}{stack.flags}"
+                f"{job.id} is still replaying in {stack.consumer(consumer).label}, and has started "
+                f"{job.started:,} of {job.total:,}. Let it end, or: sursa-inbox cancel {job.id}{stack.flags}"
             )
 
 
@@ -144,7 +149,7 @@ def _plan(
                 tasks.append(task)
                 chosen += len(ids)
     if not tasks and not refusals:
-        return NothingToDo(f"No replayable events match for {spec.name}.")
+        return NothingToDo(f"No replayable events match for {spec.label}.")
     return Plan(stack, spec.name, tuple(tasks), chosen, tuple(refusals), rate, spec.late == "skip")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from sursa_inbox_tools.operations.backlog import Waiting, count_waiting
+from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.stack_lookup import Stack
 
@@ -15,16 +16,20 @@ class Plan:
     waiting: Waiting
 
     @property
+    def label(self) -> str:
+        return Names(self.stack).label(self.consumer)
+
+    @property
     def summary(self) -> str:
-        return f"Resume {self.consumer}, with {self.waiting.in_words} waiting."
+        return f"Resume {self.label}, with {self.waiting.in_words} waiting."
 
 
 def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | NothingToDo:
     stack.check_version()
     # The name is looked up among the paused first, since that consumer may have been removed.
     paused = {name.lower(): name for name in stack.inbox.pauses.all()}
-    if (name := paused.get(consumer.lower())) is None:
-        return NothingToDo(f"{stack.consumer(consumer).name} is not paused.")
+    if (name := paused.get(Names(stack).stored(consumer).lower())) is None:
+        return NothingToDo(f"{stack.consumer(consumer).label} is not paused.")
     return Plan(stack, name, count_waiting(stack, name, report))
 
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.command import Action
+from sursa_inbox.model.deployment import Deployment
 from sursa_inbox.model.job import Job, Task
 from sursa_inbox.model.stored_event import UNLOADED
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.backlog import waiting_by_lane
+from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.resume import clear_pause_and_breaker
 from sursa_inbox_tools.operations.survey import Survey
@@ -24,11 +26,17 @@ class Plan:
     consumer: str
     partitions: tuple[str, ...]
     events: int
+    was_renamed: bool
+
+    @property
+    def label(self) -> str:
+        return Names(self.stack).label(self.consumer)
 
     @property
     def summary(self) -> str:
         events, objects = count(self.events, "event"), count(len(self.partitions), "object")
-        return f"Close {events} on {objects} as skipped by {self.consumer}."
+        forget = ", and forget that it was renamed" if self.was_renamed else ""
+        return f"Close {events} on {objects} as skipped by {self.label}{forget}."
 
 
 def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | NothingToDo:
@@ -38,15 +46,21 @@ def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | N
             "Events that wait for a module which does not import cannot be retired. Fix or remove it."
         )
     survey, deployed = Survey(stack.inbox), set(stack.catalog.specs)
-    spellings = {name for name in survey.consumers if name.lower() == consumer.lower()} or {consumer}
+    names, renamed = Names(stack), (stack.inbox.deployments.read() or Deployment()).renames
+    spellings = {
+        name
+        for name in {*survey.consumers, *deployed, *renamed}
+        if consumer.lower() in (name.lower(), names.label(name).lower())
+    } or {consumer}
     if not (removed := spellings - deployed):
         raise InboxError(
-            f"{min(spellings)} is still deployed. Remove it and run `sam deploy`, or use `pause`."
+            f"{names.label(min(spellings))} is still deployed. Remove it and run `sam deploy`, or use `pause`."
         )
     name = min(removed)
-    if waiting := {lane.partition: events for lane, events in waiting_by_lane(stack, name, report)}:
-        return Plan(stack, name, tuple(sorted(waiting)), sum(waiting.values()))
-    if others := sorted(set(survey.consumers) - deployed - {name}):
+    waiting = {lane.partition: events for lane, events in waiting_by_lane(stack, name, report)}
+    if waiting or name in renamed:
+        return Plan(stack, name, tuple(sorted(waiting)), sum(waiting.values()), name in renamed)
+    if others := sorted(map(names.label, set(survey.consumers) - deployed - {name})):
         raise InboxError(f"Nothing waits for {name}, but something does for: {', '.join(others)}.")
     return NothingToDo(f"Nothing waits for {name}, or for any other consumer that was removed.")
 
@@ -54,4 +68,7 @@ def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | N
 def apply(plan: Plan) -> Job:
     # Otherwise a later consumer of this name would start out paused.
     clear_pause_and_breaker(plan.stack, plan.consumer)
+    if plan.was_renamed:
+        inbox = plan.stack.inbox
+        inbox.deployments.change(inbox.flags.read(), lambda found: found.without_rename(plan.consumer))
     return jobs.start(plan.stack, Action.RETIRE, plan.consumer, map(Task, plan.partitions), RATE)

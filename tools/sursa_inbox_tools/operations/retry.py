@@ -8,6 +8,7 @@ from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.backlog import describe, why_not_waiting
+from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.selection import find_event
 from sursa_inbox_tools.operations.waiting import Waits
@@ -23,10 +24,16 @@ class Plan:
     accepts_absence: bool
 
     @property
+    def label(self) -> str:
+        return Names(self.stack).label(self.consumer)
+
+    @property
     def summary(self) -> str:
-        text = f"Retry 1 event in {self.consumer}: {describe(self.event)}, with {self.events_behind:,} behind it."
+        text = (
+            f"Retry 1 event in {self.label}: {describe(self.event)}, with {self.events_behind:,} behind it."
+        )
         if self.accepts_absence:
-            text += f" Its object looks gone: if Sursa still says so, {self.consumer} is told that it is."
+            text += f" Its object looks gone: if Sursa still says so, {self.label} is told that it is."
         return text
 
 
@@ -45,7 +52,7 @@ def plan(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
         )
     if not waits.is_retriable(lane):
         return NothingToDo(
-            f"There is nothing to retry: {event.id} has not failed in {spec.name}, and is waiting to run: "
+            f"There is nothing to retry: {event.id} has not failed in {spec.label}, and is waiting to run: "
             f"{waits.why(lane)}."
         )
     waiting = stack.inbox.history.count_waiting(event.partition, spec.name)

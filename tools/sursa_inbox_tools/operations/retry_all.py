@@ -7,6 +7,7 @@ from sursa_inbox.model.command import Action
 from sursa_inbox.model.job import Job, Task
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.backlog import waiting_by_lane
+from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.retry import doubts_absence
 from sursa_inbox_tools.operations.waiting import Waits
@@ -24,16 +25,18 @@ class Plan:
     accept_gone: bool
 
     @property
+    def label(self) -> str:
+        return Names(self.stack).label(self.consumer)
+
+    @property
     def summary(self) -> str:
         lanes, events = count(len(self.tasks), "lane"), count(jobs.total_events(self.tasks), "event")
-        text = f"Retry {lanes} of {self.consumer}, with {events} waiting, {self.rate:g} events a second."
+        text = f"Retry {lanes} of {self.label}, with {events} waiting, {self.rate:g} events a second."
         if self.doubted:
             then = (
                 "is told that they are gone" if self.accept_gone else "waits again. --accept-gone believes it"
             )
-            text += (
-                f" Objects that look gone: {self.doubted:,}. If Sursa still says so, {self.consumer} {then}."
-            )
+            text += f" Objects that look gone: {self.doubted:,}. If Sursa still says so, {self.label} {then}."
         return text
 
 
@@ -48,7 +51,7 @@ def plan(
             tasks.append(Task(lane.partition, (head,), max(waiting, 1)))
             doubted += doubts_absence(lane)
     if not tasks:
-        return NothingToDo(f"Nothing of {name} is parked or retrying.")
+        return NothingToDo(f"Nothing of {stack.consumer(name).label} is parked or retrying.")
     return Plan(
         stack, name, tuple(sorted(tasks, key=lambda task: task.partition)), rate, doubted, accept_gone
     )

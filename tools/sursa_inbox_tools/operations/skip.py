@@ -6,6 +6,7 @@ from sursa_inbox.model.command import Action, Command
 from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.backlog import describe, why_not_waiting
+from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.selection import find_event
 from sursa_inbox_tools.operations.waiting import Waits
@@ -21,13 +22,17 @@ class Plan:
     leaves_older_state: bool
 
     @property
+    def label(self) -> str:
+        return Names(self.stack).label(self.consumer)
+
+    @property
     def summary(self) -> str:
-        text = f"Skip 1 event in {self.consumer}: {describe(self.event)}"
+        text = f"Skip 1 event in {self.label}: {describe(self.event)}"
         if self.waits_behind:
             text += f", when its turn comes behind {self.waits_behind}"
         if self.leaves_older_state:
             text += (
-                f". It is the newest of a replay, so {self.consumer} will be left with an older state of "
+                f". It is the newest of a replay, so {self.label} will be left with an older state of "
                 "this object"
             )
         return f"{text}."

@@ -11,6 +11,7 @@ from sursa_inbox.model.stored_event import Source
 from sursa_inbox.scheduling.due_consumers import runnable_at
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox_tools.operations import blind_spans
+from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.selection import DUE_CATEGORIES
 from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.operations.views import View
@@ -28,8 +29,9 @@ def read(stack: Stack, report: Callable[[str], None]) -> View:
     report("Reading the status")
     inbox, waits, survey = stack.inbox, Waits.of(stack), Survey(stack.inbox)
     undispatched = _undispatched_since(inbox)
-    names = sorted({*waits.catalog.specs, *_in_broken_modules(waits), *survey.consumers})
-    consumers = [_consumer(survey, waits, name, undispatched) for name in names]
+    label = Names(stack).label
+    names = sorted({*waits.catalog.specs, *_in_broken_modules(waits), *survey.consumers}, key=label)
+    consumers = [{"name": label(name)} | _consumer(survey, waits, name, undispatched) for name in names]
     overdue = [_if_overdue([undispatched]), *(each["overdue_since"] for each in consumers)]
     return {
         "stack": stack.name,
@@ -40,7 +42,7 @@ def read(stack: Stack, report: Callable[[str], None]) -> View:
         "consumers": consumers,
         "broken": {module: failure.cause for module, failure in waits.catalog.broken.items()},
         "jobs": [
-            {"id": job.id, "consumer": job.consumer, "started": job.started, "total": job.total}
+            {"id": job.id, "consumer": label(job.consumer), "started": job.started, "total": job.total}
             for job in inbox.jobs.running()
         ],
     }
@@ -124,7 +126,6 @@ def _consumer(survey: Survey, waits: Waits, name: str, undispatched: datetime | 
     state, since = waits.consumer_state(name), waits.deployment.since.get(name)
     due_times = [_unattended_since(survey, waits, name)] if waits.is_loaded(name) else []
     return {
-        "name": name,
         "state": state,
         "exact": not uncounted,
         "waiting": sum(counted) + uncounted,

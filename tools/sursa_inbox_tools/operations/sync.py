@@ -10,6 +10,7 @@ from sursa_inbox.model.job import Job, Task
 from sursa_inbox.model.keys import object_key, object_of
 from sursa_inbox.sursa import replies
 from sursa_inbox_tools.operations import jobs
+from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count
@@ -29,6 +30,10 @@ class Plan:
     too_long: int  # objects that are left out for the length of their id
 
     @property
+    def label(self) -> str:
+        return Names(self.stack).label(self.mirror)
+
+    @property
     def summary(self) -> str:
         objects = count(len(self.tasks), self.object_type)
         if self.given_ids:
@@ -36,7 +41,7 @@ class Plan:
             objects += f" ({', '.join(self.given_ids[:SHOWN_IDS])}{more})"
         elif self.no_longer_listed:
             objects += f" ({self.no_longer_listed:,} that Sursa no longer lists)"
-        return f"Sync {objects} into {self.mirror}, {self.rate:g} a second."
+        return f"Sync {objects} into {self.label}, {self.rate:g} a second."
 
     @property
     def warning(self) -> str | None:
@@ -46,7 +51,7 @@ class Plan:
 def mirrored_type(stack: Stack, mirror: str) -> str:
     spec = stack.consumer(mirror)
     if not spec.mirrors:
-        raise InboxError(f"{spec.name} is not a Mirror. To give a consumer its history, use `replay`.")
+        raise InboxError(f"{spec.label} is not a Mirror. To give a consumer its history, use `replay`.")
     return spec.mirrors
 
 

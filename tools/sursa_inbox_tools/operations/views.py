@@ -6,13 +6,14 @@ from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.stored_event import UNLOADED, Failure, StoredEvent
+from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.wording import moment
 
 View = dict[str, Any]
 
 
-def of_event(inbox: Inbox, waits: Waits, record: StoredEvent) -> View:
+def of_event(inbox: Inbox, waits: Waits, names: Names, record: StoredEvent) -> View:
     outcomes: dict[str, str] = {name: result.outcome for name, result in record.results.items()}
     return {
         "id": record.id,
@@ -25,12 +26,14 @@ def of_event(inbox: Inbox, waits: Waits, record: StoredEvent) -> View:
         "state": record.state,
         "reason": record.reason,
         "erased": record.erased,
-        "consumers": dict(sorted((outcomes | dict.fromkeys(record.waiting, "waiting")).items())),
-        "why": {name: waits.why(inbox.lanes.get(record.partition, name)) for name in sorted(record.waiting)},
+        "consumers": _by_label(names, outcomes | dict.fromkeys(record.waiting, "waiting")),
+        "why": _by_label(
+            names, {name: waits.why(inbox.lanes.get(record.partition, name)) for name in record.waiting}
+        ),
     }
 
 
-def of_consumers(waits: Waits, record: StoredEvent, lanes: dict[str, Lane]) -> dict[str, View]:
+def of_consumers(waits: Waits, names: Names, record: StoredEvent, lanes: dict[str, Lane]) -> dict[str, View]:
     """Each consumer's attempts, errors and outcome."""
     consumers: dict[str, View] = {}
     for name, result in record.results.items():
@@ -53,14 +56,14 @@ def of_consumers(waits: Waits, record: StoredEvent, lanes: dict[str, Lane]) -> d
             "rerun": record.reruns.get(name),
             "errors": _errors(attempts.failures if attempts else ()),
         }
-    return dict(sorted(consumers.items()))
+    return _by_label(names, consumers)
 
 
-def of_lane(inbox: Inbox, waits: Waits, lane: Lane) -> View:
+def of_lane(inbox: Inbox, waits: Waits, names: Names, lane: Lane) -> View:
     block, head = lane.block, waits.stopped_at(lane)
     attempts = lane.attempts.get(head) if head else None
     return {
-        "consumer": lane.consumer,
+        "consumer": names.label(lane.consumer),
         "object": object_name(lane.partition),
         "state": waits.lane_state(lane),
         "why": waits.why(lane),
@@ -75,6 +78,10 @@ def of_lane(inbox: Inbox, waits: Waits, lane: Lane) -> View:
 
 def consumer_name(name: str) -> str:
     return "(not loaded)" if name == UNLOADED else name
+
+
+def _by_label(names: Names, by_stored_name: View) -> View:
+    return {names.label(name): by_stored_name[name] for name in sorted(by_stored_name, key=names.label)}
 
 
 def _errors(failures: tuple[Failure, ...]) -> list[View]:

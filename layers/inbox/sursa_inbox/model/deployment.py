@@ -5,7 +5,7 @@ outlasts a deploy keeps events for a new consumer, and a module that stops impor
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 from sursa_inbox.model.keys import digest
@@ -26,11 +26,22 @@ class Deployment:
     modules: tuple[str, ...] = ()  # those that have imported at some time
     unknown: tuple[str, ...] = ()  # those whose consumers nobody knows yet. Events are kept for them.
     previous_build: str = ""
+    renames: dict[str, str] = field(default_factory=dict)  # stored name to new name. It outlives `formerly`.
 
     @property
     def fingerprint(self) -> str:
         masks = sorted((name, spec.masks) for name, spec in self.specs.items())
         return digest(repr((masks, self.unknown)))[:16]
+
+    def label(self, consumer: str) -> str:
+        """The name that people use, unless another consumer is now stored under that."""
+        if spec := self.specs.get(consumer):
+            return spec.label
+        label = self.renames.get(consumer, consumer)
+        return consumer if label in self.specs else label
+
+    def without_rename(self, consumer: str) -> "Deployment":
+        return replace(self, renames={old: new for old, new in self.renames.items() if old != consumer})
 
     def recipients(self, event: StoredEvent) -> list[str]:
         """Those that the event waits for or is owed to, including any that is no longer deployed."""
@@ -67,6 +78,7 @@ class Deployment:
             return may_have_changed or module not in self.modules
 
         merged = {name: spec for name, spec in self.specs.items() if is_missing(spec.module)} | dict(specs)
+        renames = self.renames | {name: spec.label for name, spec in merged.items()}
         return Deployment(
             build,
             self.loaded_at if same_build else loaded_at,
@@ -75,4 +87,5 @@ class Deployment:
             tuple(sorted({*imported, *filter(is_missing, self.modules)})),
             tuple(sorted(filter(is_unknown, missing))),
             self.previous_build if same_build else self.build,
+            {old: new for old, new in sorted(renames.items()) if old != new},
         )

@@ -22,7 +22,7 @@ def why_not_replayable(record: StoredEvent, consumer: str) -> str | None:
         return f"it is {'a sync request' if record.source is Source.SYNC else record.state}"
     if record.erased:
         return "it was erased"
-    return f"it has yet to run in {consumer}" if record.awaits(consumer) else None
+    return "it has yet to run" if record.awaits(consumer) else None
 
 
 def through_newest(

@@ -66,7 +66,7 @@ _stored_as(
     Spec,
     "name late masks timeout retry_for mirrors module interval concurrency batch_size batch_wait renamed_to",
 )
-_stored_as(Deployment, "build loaded_at specs since modules unknown previous_build")
+_stored_as(Deployment, "build loaded_at specs since modules unknown previous_build renames")
 _stored_as(Schedule, "woken requests wake_at next_probe_at probes still_running lease_owner lease_ends")
 
 _stored_as(Job, "id action consumer rate total fingerprint next_at started")
