@@ -293,7 +293,7 @@ def test_a_bus_in_another_region_gets_the_event(sqs):
             "Source": "sursa",
             "DetailType": "card.updated",
             "Detail": body().decode(),
-            "Time": Event.from_body(body()).created_at.timestamp(),
+            "Time": Event.from_body(body()).created_at.replace(tzinfo=None),
         }
     ]
 
