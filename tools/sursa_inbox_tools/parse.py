@@ -10,15 +10,8 @@ from typing import Any
 from sursa_inbox.model.masks import read_mask
 from sursa_inbox.model.scope import Scope
 from sursa_inbox.model.signatures import QUOTES
+from sursa_inbox.spans import text_seconds
 
-_UNITS = {
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
-    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
-    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
-    **dict.fromkeys(("d", "day", "days"), 86400),
-    **dict.fromkeys(("w", "week", "weeks"), 7 * 86400),
-}
-_PART = r"(\d{1,6}(?:\.\d+)?)\s*([a-z]+)\s*"
 _SCOPE_FIELDS = ("events", "collections", "all_collections", "tags", "admin", "data_profile", "thin")
 
 
@@ -29,17 +22,13 @@ def bare(text: str) -> str:
 def read_moment(text: str, now: datetime) -> datetime:
     """An ISO date or time, in UTC unless it has an offset, or a span before now."""
     text = bare(text)
-    if re.search(r"\d\s*M\b", text):
-        raise ValueError(f"{text!r} could be minutes or months. Write 30min or 30d.")
-    span = text.lower().removesuffix("ago").strip()
+    seconds = text_seconds(re.sub(r"(?i)ago$", "", text))
     try:
-        if re.fullmatch(f"(?:{_PART})+", span):
-            return now - timedelta(
-                seconds=sum(float(n) * _UNITS[unit] for n, unit in re.findall(_PART, span))
-            )
+        if seconds is not None:
+            return now - timedelta(seconds=seconds)
         moment = datetime.fromisoformat(re.sub(r"\s*UTC$", "", text.upper()))
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
-    except (KeyError, ValueError, OverflowError):
+    except (ValueError, OverflowError):
         raise ValueError(
             f"{text!r} is not a time. Write a span (30d, 2h, 15m), a date (2030-01-31) or a time "
             "(2030-01-31T14:00, in UTC unless it has an offset)."

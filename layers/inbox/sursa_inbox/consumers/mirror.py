@@ -90,7 +90,8 @@ class Mirror(Consumer):
         check_function(function, *parameters)
         if self.handlers or self.batch_handler:
             raise ConsumerError(
-                f'Mirror "{self.name}" has two sync functions. Keep one `sync` or one `sync_batch`, and call both from it.'
+                f'Mirror "{self.name}" has two sync functions. Keep one `sync` or one `sync_batch`, '
+                "and call both from it."
             )
 
 
