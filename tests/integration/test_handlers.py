@@ -188,6 +188,7 @@ def test_sentry_has_the_report_by_the_time_that_the_process_is_given_back(start,
             import sentry_sdk
             sentry_sdk.init(
                 "{url.replace("//", "//key@")}/1",
+                data_collection={{"stack_frame_variables": False}},
                 auto_enabling_integrations=False,
                 _experiments={{"transport_compression_algo": "gzip"}},
             )
@@ -206,3 +207,15 @@ def test_sentry_has_the_report_by_the_time_that_the_process_is_given_back(start,
     (exception,) = report["exception"]["values"]
     assert (exception["type"], report["tags"]) == ("ZeroDivisionError", {"event": "e1"})
     assert exception["stacktrace"]["frames"][-1]["function"] == "handle"
+    assert not any(frame.get("vars") for frame in exception["stacktrace"]["frames"])
+
+
+def test_a_retry_after_a_rename_has_the_same_idempotency_key(world):
+    old, event = world.consumer("old"), world.event()
+    old.always = ConnectionError()
+    world.deliver(event)
+    del world.consumers["old"]
+    new = world.consumer("new", formerly="old")
+    world.wait(minutes=5)
+    assert [context.idempotency_key for _, context in old.calls + new.calls] == [f"old:{event['id']}"] * 2
+    assert new.done == [event["id"]]
