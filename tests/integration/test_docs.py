@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from werkzeug import Response
 
+from sursa_inbox import RetryLater
 from sursa_inbox.testing import make_event, run
 from sursa_inbox_tools.cli.main import main
 from sursa_inbox_tools.dev.servers import serving
@@ -86,6 +87,16 @@ def test_the_help_center_has_just_the_verified_cards(downstream):
     assert downstream[0][3]["Authorization"] == "Bearer t0"
     with pytest.raises(ConnectionError):
         run(example.help_center, [make_event("card.updated", "a")], objects=cards)
+
+
+def test_the_help_center_example_waits_as_a_whole_when_refused(monkeypatch):
+    example = pytest.importorskip("consumers.help_center", reason="the example was deleted")
+    with serving(lambda request: Response(status=429, headers={"Retry-After": "7"})) as url:
+        monkeypatch.setenv("HELP_CENTER_URL", url)
+        monkeypatch.setenv("HELP_CENTER_TOKEN", "t0")
+        with pytest.raises(RetryLater) as raised:
+            run(example.help_center, [make_event("card.updated")], objects={})
+    assert (raised.value.seconds, raised.value.whole_consumer) == (7, True)
 
 
 def test_the_counter_counts_late_events_too_and_repeats_its_key(downstream):

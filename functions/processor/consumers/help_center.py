@@ -9,9 +9,9 @@ from urllib.parse import quote
 
 import urllib3
 
-from sursa_inbox import Mirror, secret
+from sursa_inbox import Mirror, RetryLater, secret
 
-help_center = Mirror("help-center", "card")
+help_center = Mirror("help-center", "card", rate="3/s")  # what the help center's API allows
 
 
 @help_center.sync
@@ -29,5 +29,7 @@ def send(method: str, card_id: str, article: dict[str, Any] | None = None) -> No
         return
     headers = {"Authorization": f"Bearer {secret('HELP_CENTER_TOKEN')}"}
     reply = urllib3.request(method, url + path, json=article, headers=headers, timeout=10, retries=False)
+    if reply.status == 429:
+        raise RetryLater(urllib3.Retry().get_retry_after(reply) or 30, whole_consumer=True)
     if reply.status >= 300 and (method, reply.status) != ("DELETE", 404):
         raise ConnectionError(f"The help center answered {reply.status}.")  # so the inbox tries again
