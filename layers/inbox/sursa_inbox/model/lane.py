@@ -1,5 +1,6 @@
 """A lane: one consumer's progress on one object. Each method returns the lane after a step."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -16,6 +17,7 @@ from sursa_inbox.model.stored_event import CORRECTION, Failure, Outcome, Result,
 # These keep a lane within DynamoDB's item size.
 REMEMBERED_ATTEMPTS = 8
 REMEMBERED_FAILURES = 3
+MOST_IN_A_BATCH = 200  # of one lane's events
 REMEMBERED_RESULTS = 8
 REMEMBERED_COMMANDS = 16
 REMEMBERED_SKIPS = 100
@@ -118,6 +120,10 @@ class Lane(Leasable):
     generation: int = 0  # counts the changes to the backlog other than a newer event at its end
     ready_at: datetime | None = None  # its place in the consumer's queue
     bulk: bool = False
+    queued: int = 0  # about how many events wait for the lane
+    batch_limit: int | None = (
+        None  # its last batch failed as a whole, so the next has at most this many events
+    )
     version: str = field(default="", compare=False)
 
     def is_idle(self, now: datetime) -> bool:
@@ -133,7 +139,7 @@ class Lane(Leasable):
         return self.with_growth_of(read) == read
 
     def with_growth_of(self, other: Self) -> Self:
-        return replace(self, backlog_to=other.backlog_to, bulk=other.bulk)
+        return replace(self, backlog_to=other.backlog_to, bulk=other.bulk, queued=other.queued)
 
     def correction(self) -> str | None:
         """The event to run again, if a tie ended on the wrong one and nothing newer is on its way."""
@@ -152,7 +158,8 @@ class Lane(Leasable):
         elif self.block and self.block.until:
             kind, due = WorkKind.RETRY, self.block.until
         else:
-            kind = WorkKind.BULK if self.bulk else WorkKind.RETRY if self.attempts else WorkKind.LIVE
+            untried = WorkKind.BULK if self.bulk else WorkKind.RETRY if self.attempts else WorkKind.LIVE
+            kind = WorkKind.RETRY if self.batch_limit else untried
             due = self.ready_at or self.stuck_since or now
         return kind, max(due, self.lease_ends or due)
 
@@ -179,22 +186,23 @@ class Lane(Leasable):
         """The event joins the backlog. This always changes the lane, so that a pass under way learns of it."""
         key, last = event.order_key, self.backlog_to
         if self.backlog_from is None:
-            started = replace(self, backlog_from=event.created_at, backlog_to=key, stuck_since=now)
+            started = replace(self, backlog_from=event.created_at, backlog_to=key, stuck_since=now, queued=1)
             return replace(started, ready_at=event.received_at, bulk=event.source is Source.SYNC)
         lane = replace(self, bulk=self.bulk and event.source is Source.SYNC)
         if last and sort_key(key, 0)[:-1] > sort_key(last, 0)[:-1]:
-            return replace(lane, backlog_to=key)
+            return replace(lane, backlog_to=key, queued=self.queued + 1)
         goes_first = event.created_at <= self.backlog_from and self.block and self.block.event != event.id
         return replace(lane.with_backlog(event.created_at, now), block=None if goes_first else self.block)
 
-    def with_backlog(self, start: datetime, now: datetime) -> Self:
-        """Events from `start` on may wait, in any place among those that did before."""
+    def with_backlog(self, start: datetime, now: datetime, count: int = 1) -> Self:
+        """`count` events from `start` on may wait, in any place among those that did before."""
         end = max(start, now, self.backlog_to.created_at if self.backlog_to else now)
         return replace(
             self,
             backlog_from=min(start, self.backlog_from or start),
             backlog_to=OrderKey("", end),
             generation=self.generation + 1,
+            queued=self.queued + count,
             stuck_since=self.stuck_since or now,
             ready_at=self.ready_at or now,
         )
@@ -210,6 +218,7 @@ class Lane(Leasable):
 
     def cleared(self) -> Self:
         lane = replace(self, backlog_from=None, backlog_to=None, stuck_since=None, ready_at=None, bulk=False)
+        lane = replace(lane, queued=0, batch_limit=None, finished=self.finished[-REMEMBERED_RESULTS:])
         return replace(lane.released(), block=None, attempts={}, catalog=None)
 
     def with_attempts(self, event: str, attempts: Attempts | None) -> Self:
@@ -229,13 +238,27 @@ class Lane(Leasable):
             return replace(self, position=replace(self.position, last=event))
         return self
 
+    def must_record(self, event: StoredEvent) -> bool:
+        """Whether the event's result changes the lane even without a call."""
+        return event.id in self.attempts or self.consumer in event.reruns
+
     def finish(self, event: StoredEvent, result: Result) -> Self:
+        return self.finish_all([(event, result)])
+
+    def finish_all(self, results: Sequence[tuple[StoredEvent, Result]]) -> Self:
         # Events go oldest first, so the result of an older one is on its row. A newer one's may not be.
-        unsettled = [each for each in self.finished if each.created_at >= event.created_at]
+        oldest = min(event.created_at for event, _ in results)
+        unsettled = [each for each in self.finished if each.created_at >= oldest]
         # The messages go to the event's row alone, so that they expire with it.
-        result = replace(result, failures=())
-        finished = (*unsettled, Finished(event.dispatch_id(self.consumer), event.created_at, result))
-        return replace(self.with_attempts(event.id, None), finished=finished[-REMEMBERED_RESULTS:])
+        added = [
+            Finished(event.dispatch_id(self.consumer), event.created_at, replace(result, failures=()))
+            for event, result in results
+        ]
+        # A backlog may hold a batch whose results are on no event yet.
+        most = 2 * MOST_IN_A_BATCH if self.backlog_from else REMEMBERED_RESULTS
+        ids = {event.id for event, _ in results}
+        attempts = {name: each for name, each in self.attempts.items() if name not in ids}
+        return replace(self, attempts=attempts, finished=(*unsettled, *added)[-most:])
 
     def result_of(self, event: StoredEvent) -> Result | None:
         return next(

@@ -18,6 +18,9 @@ class Schedule(Leasable):
     next_probe_at: datetime | None = None
     probes: int = 0
     still_running: tuple[str, ...] = ()  # the lanes on which an earlier pass left calls, by partition
+    last_call_at: datetime | None = (
+        None  # of a paced consumer. While a pass makes calls, up to a minute ahead.
+    )
 
     def with_wake_up(self, lanes: Iterable[str]) -> Self:
         requests = tuple(dict.fromkeys((*self.requests, *lanes)))

@@ -1,5 +1,6 @@
 """One lane's waiting events, as its consumer's pass works through them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
@@ -7,25 +8,30 @@ from itertools import takewhile
 from uuid import uuid4
 
 from sursa_inbox import clock
-from sursa_inbox.model.decision import Circumstances
+from sursa_inbox.model.decision import Circumstances, Finish, Run, decide
 from sursa_inbox.model.deployment import Deployment
-from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.order import oldest_first
+from sursa_inbox.model.lane import MOST_IN_A_BATCH, Lane
+from sursa_inbox.model.order import Order, oldest_first
 from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import CORRECTION, Result, State, StoredEvent, event_sort
-from sursa_inbox.processing.call import Permit
+from sursa_inbox.model.stored_event import CORRECTION, Outcome, Result, State, StoredEvent, event_sort
+from sursa_inbox.processing import outcomes
 from sursa_inbox.processing.commands import Commands, log_refusal
 from sursa_inbox.processing.invocation import Invocation
+from sursa_inbox.processing.limits import ByteBudget
 from sursa_inbox.processing.listing import first_portion
 from sursa_inbox.processing.object_pass import ObjectPass
+from sursa_inbox.processing.share import Share
 from sursa_inbox.processing.step import Step
+from sursa_inbox.processing.tasks import side_by_side
 from sursa_inbox.storage import event_rows
 from sursa_inbox.storage.consumer_states import state_in
 from sursa_inbox.storage.events import OpenEvent
+from sursa_inbox.storage.flags import MOST_EVENTS_READ, ConsumerFlags
 from sursa_inbox.storage.table import ConditionFailed
 
-WAIT_FOR_PROCESS = timedelta(seconds=90)
 DISPATCH_FOR = timedelta(seconds=5)
+
+_Row = tuple[StoredEvent | None, ConsumerFlags, datetime]  # with when both were read
 
 
 @dataclass
@@ -34,7 +40,9 @@ class Backlog:
     lane: Lane
     pending: list[OpenEvent] = field(default_factory=list)  # empty once there is no more to do for now
     progressed: bool = False
-    called: bool = False  # in the last `advance`
+    called: bool = False  # in the last advance
+    results: int = 0  # of that call
+    failed: bool = False  # an error has left the lane in an unknown state
     _listed: Lane | None = None  # the lane as it was when `pending` was listed
     _rest_from: datetime | None = None  # the earliest event that may wait beyond `pending`
     _synced: bool = False
@@ -51,12 +59,35 @@ class Backlog:
         if spec and self.lane.can_drain(clock.now()) and not (self.progressed and self.lane.bulk):
             self._list(spec)
 
-    def advance(self, spec: Spec, permit: Permit, *, probe: bool) -> None:
-        """Make at most one call, and finish the events before and after it that need none."""
-        self.called = False
+    def gather(self, spec: Spec, room: int, budget: ByteBudget, *, probe: bool) -> Share | None:
+        """Finish the events at the head that need no call. Returns those that are next, up to `room`."""
+        self.results = 0
+        return self._gather(spec, room, budget, probe)
+
+    def conclude(self, share: Share, width: int = 1) -> None:
+        """Write the call's results to their events, `width` at a time."""
+        if share.failed:
+            return self.give_up()
+        self.lane, self.called, self.results = share.lane, share.called, len(share.results)
+        self.progressed |= share.called
+        done = [(turn.event, result) for turn, result in zip(share.turns, share.results, strict=False)]
+        side_by_side(lambda pair: self._settle(*pair), done, width)
+        del self.pending[: len(done)]
+        if len(done) < len(share.turns):
+            self.pending = []
+        elif share.spec.mirrors or not self.pending:
+            self._synced = bool(share.spec.mirrors)
+            self._gather(share.spec, 0, ByteBudget(), probe=False)
+        return None
+
+    def give_up(self) -> None:
+        self.pending, self.progressed, self.failed = [], False, True
+
+    def _gather(self, spec: Spec, room: int, budget: ByteBudget, probe: bool) -> Share | None:
+        inbox = self.invocation.inbox
+        rows = self._rows(room + 1 if spec.batch_size else 1)
         while self.pending and self._is_as_listed() and self.invocation.has_time_for():
-            read_at = clock.now()
-            event, flags = self.invocation.inbox.flags.read_with(self._key(self.pending[0].order_key.id))
+            event, flags, read_at = next(rows)
             if event is None or spec.name not in event.waiting:
                 self._pop()
                 continue
@@ -64,43 +95,59 @@ class Backlog:
                 break
             deployment = self.invocation.deployment(flags)
             may_call = (
-                not self.called
+                room > 0
                 and state_in(flags, spec.name).allows_call(clock.now(), probe=probe)
                 and deployment.specs.get(spec.name) == spec
                 and self.invocation.can_call(spec, deployment)
             )
-            given = Circumstances(
-                clock.now(), self.invocation.inbox.retention, may_call, self._synced, newest_is_lost
-            )
-            event = self.invocation.inbox.events.with_body(event) if may_call else event
-            stepped = Step(
-                self.invocation,
-                spec,
-                self.lane,
-                event,
-                flags,
-                read_at,
-                given,
-                self._oldest(),
-                WAIT_FOR_PROCESS,
-                probe=probe,
-                permit=permit,
-            ).take()
-            self.progressed |= stepped.called or stepped.lane.block != self.lane.block
-            self.lane, self.called = stepped.lane, self.called or stepped.called
+            given = Circumstances(clock.now(), inbox.retention, may_call, self._synced, newest_is_lost)
+            stepped = Step(inbox.lanes, spec, self.lane, event, given, self._oldest()).take()
+            if isinstance(stepped, Run):
+                share = Share(inbox, spec, self.lane, flags, read_at, self._oldest())
+                if _add(share, event, stepped.order, budget) and spec.batch_size and not spec.mirrors:
+                    self._fill(share, rows, room, budget, given)
+                return share if share.turns else None
+            self.progressed |= stepped.lane.block != self.lane.block
+            self.lane = stepped.lane
             if stepped.result is None:
-                if self.called and not stepped.called:
-                    return  # the next event needs a call of its own
                 break
             self._settle(event, stepped.result)
             self._pop()
-            if stepped.called and spec.mirrors:
-                self._synced = True
-            elif stepped.called and self.pending:
-                return
         else:
             self._clear_if_drained()
         self.pending = []
+        return None
+
+    def _fill(
+        self, share: Share, rows: Iterator[_Row], room: int, budget: ByteBudget, given: Circumstances
+    ) -> None:
+        """Each further event is judged as if those before it had succeeded."""
+        spec, first = share.spec, share.turns[0]
+        ahead = self.lane.ran(first.event, first.order, spec.late)
+        while len(share.turns) < len(self.pending):
+            event, _, _ = next(rows)
+            if event is None or spec.name not in event.waiting:
+                self._pop(len(share.turns))
+                continue
+            match decide(event, ahead, spec, given):
+                case Finish(Result(Outcome.SKIPPED) as result, False) if not ahead.must_record(event):
+                    outcomes.log_result(event, spec.label, result)
+                    self._settle(event, result)
+                    self._pop(len(share.turns))
+                case Run(order) if len(share.turns) < room and _add(share, event, order, budget):
+                    ahead = ahead.ran(event, order, spec.late)
+                case _:
+                    share.next_received_at = event.received_at
+                    return
+
+    def _rows(self, at_once: int) -> Iterator[_Row]:
+        """Those of the pending events, read as they are needed."""
+        keys = [self._key(each.order_key.id) for each in self.pending]
+        at_once = min(at_once, MOST_EVENTS_READ)
+        for start in range(0, len(keys), at_once):
+            read_at = clock.now()
+            events, flags = self.invocation.inbox.flags.read_with_all(keys[start : start + at_once])
+            yield from ((event, flags, read_at) for event in events)
 
     def _list(self, spec: Spec) -> None:
         """A pass may be moving events from new to waiting, and a delivery may move one back. So the new ones
@@ -109,7 +156,10 @@ class Backlog:
         inbox, lane = self.invocation.inbox, self.lane
         ahead = self._undispatched(spec)
         waiting = inbox.events.open(lane.partition, State.WAIT, lane.backlog_from)
-        listing = first_portion(entry for entry in waiting if spec.name in entry.waiting)
+        listing = first_portion(
+            (entry for entry in waiting if spec.name in entry.waiting),
+            min(spec.batch_size or 1, MOST_IN_A_BATCH) + 1,
+        )
         ahead += self._undispatched(spec) if listing.entries else []
 
         events = (entry.order_key.created_at for entry in listing.entries if not entry.is_sync_request)
@@ -198,9 +248,16 @@ class Backlog:
     def _oldest(self) -> datetime:
         return min(filter(None, [*(each.order_key.created_at for each in self.pending), self._rest_from]))
 
-    def _pop(self) -> None:
-        del self.pending[0]
+    def _pop(self, index: int = 0) -> None:
+        del self.pending[index]
         self.progressed = True
 
     def _key(self, event_id: str) -> tuple[str, str]:
         return self.lane.partition, event_sort(event_id)
+
+
+def _add(share: Share, event: StoredEvent, order: Order, budget: ByteBudget) -> bool:
+    event = share.inbox.events.with_body(event)
+    if fits := budget.take(len(event.body or b"")):
+        share.add(event, order)
+    return fits

@@ -37,7 +37,9 @@ class Commands:
         """Make them wait for the lane again. False if time ran out."""
         inbox, name = self.invocation.inbox, self.lane.consumer
         start = min(event.created_at for event in events)
-        self.lane = inbox.lanes.change(self.lane, lambda lane: lane.with_backlog(start, clock.now()))
+        self.lane = inbox.lanes.change(
+            self.lane, lambda lane: lane.with_backlog(start, clock.now(), len(events))
+        )
         for event in reversed(events):  # the newest first, so that it cannot expire while the others run
             result = event.results.get(name)
             if event.reruns.get(name) != rerun and not (result and result.rerun == rerun):

@@ -26,11 +26,21 @@ class DueLanes:
             set()
         )  # the index goes on listing these for a while after their lanes change
         self._centre: datetime | None = None
+        self._page = PAGE
         self.has_more = False  # the index has due lanes beyond those known
+
+    @property
+    def known(self) -> Collection[Work]:
+        return self._known.values()
+
+    def fit_page(self, batch_size: int | None) -> None:
+        """Enough lanes must be known to tell whether a batch is full."""
+        self._page = max(PAGE, 2 * (batch_size or 1))
 
     def add(self, lane: Lane, not_before: datetime | None = None) -> None:
         if (work := lane.work(clock.now())) and work[0] is not WorkKind.PARKED:
-            self._learn(Work(self._consumer, lane.partition, work[0], max(work[1], not_before or work[1])))
+            due = max(work[1], not_before or work[1])
+            self._learn(Work(self._consumer, lane.partition, work[0], due, events=max(lane.queued, 1)))
 
     def put_back(self, work: Work, not_before: datetime) -> None:
         self._learn(replace(work, due=not_before))
@@ -38,7 +48,7 @@ class DueLanes:
     def refill(self, kinds: Collection[WorkKind], busy: Collection[str]) -> None:
         now, self.has_more = clock.now(), False
         for kind in kinds:
-            if sum(each.kind is kind and each.due <= now for each in self._known.values()) >= PAGE / 2:
+            if sum(each.kind is kind and each.due <= now for each in self._known.values()) >= self._page / 2:
                 self.has_more = True
             elif kind is WorkKind.LIVE and self._centre:
                 self._take_in(self._index.list(self._consumer, kind, first=self._centre), busy)
@@ -96,11 +106,13 @@ class DueLanes:
         for number, work in enumerate(fresh, 1):
             self._listed.add(work)
             self._learn(work)
-            self.has_more |= number == PAGE
-            if number == PAGE or work.due > now:
+            self.has_more |= number == self._page
+            if number == self._page or work.due > now:
                 return
 
     def _learn(self, work: Work) -> None:
         known = self._known.get(work.partition)
+        if known and (known.kind, known.due) == (work.kind, work.due):
+            work = replace(work, events=max(work.events, known.events))
         if known is None or work.due <= known.due or work.kind is WorkKind.COMMAND:
             self._known[work.partition] = work

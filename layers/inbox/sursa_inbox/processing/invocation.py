@@ -12,6 +12,7 @@ from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.deployment import Deployment
 from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.schedule import MOST_REQUESTS
 from sursa_inbox.model.spec import Spec
 from sursa_inbox.processing.tasks import Tasks
 from sursa_inbox.scheduling.due_consumers import runnable_at
@@ -70,11 +71,14 @@ class Invocation:
         if self.can_hop and at <= clock.now() + LONGEST_DELAY:
             self.inbox.wake_queue.wake(consumer, lanes, at=at, hops=self.hops + 1)
 
-    def wake_for(self, lane: Lane, flags: ConsumerFlags) -> None:
-        """If the lane has work that could run soon. One that is leased is its owner's to pass on."""
-        work = None if lane.is_leased(clock.now()) else lane.work(clock.now())
-        if work and (at := runnable_at(*work, state_in(flags, lane.consumer))):
-            self.wake(lane.consumer, at, [lane.partition])
+    def wake_for(self, *lanes: Lane, flags: ConsumerFlags | None = None) -> None:
+        """If these lanes of one consumer have work that could run soon. A leased one is its owner's to pass on."""
+        now, consumer = clock.now(), lanes[0].consumer
+        state = state_in(flags or self.inbox.flags.read(), consumer)
+        works = {lane.partition: lane.work(now) for lane in lanes if not lane.is_leased(now)}
+        times = {name: at for name, work in works.items() if work and (at := runnable_at(*work, state))}
+        if times:
+            self.wake(consumer, min(times.values()), list(times)[:MOST_REQUESTS])
 
     @contextmanager
     def surviving_errors(self, partition: str = "", consumer: str | None = None) -> Iterator[None]:

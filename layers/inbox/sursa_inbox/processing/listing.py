@@ -19,11 +19,14 @@ class Listing:
     rest_from: datetime | None  # the earliest time among the events that follow. None: there are none.
 
 
-def first_portion(entries: Iterable[OpenEvent]) -> Listing:
+def first_portion(entries: Iterable[OpenEvent], at_least: int = 0) -> Listing:
     """The index orders by time alone, so this reads on to the end of an instant."""
     taken: list[OpenEvent] = []
     for entry in entries:
-        if len(taken) >= PORTION + LOOKAHEAD and entry.order_key.created_at != taken[-1].order_key.created_at:
+        if (
+            len(taken) >= max(PORTION, at_least) + LOOKAHEAD
+            and entry.order_key.created_at != taken[-1].order_key.created_at
+        ):
             ordered = oldest_first(taken)
             return Listing(
                 ordered[:-LOOKAHEAD], min(each.order_key.created_at for each in ordered[-LOOKAHEAD:])

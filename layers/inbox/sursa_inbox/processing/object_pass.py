@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 from functools import cached_property, partial
 
 from sursa_inbox import clock
-from sursa_inbox.model.decision import Circumstances
+from sursa_inbox.model.decision import Circumstances, Run
 from sursa_inbox.model.deployment import Deployment
 from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.object_facts import ObjectFacts
@@ -21,9 +21,11 @@ from sursa_inbox.model.replay import is_event
 from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import UNLOADED, Result, Source, State, StoredEvent, event_sort
 from sursa_inbox.processing import outcomes, unloaded
+from sursa_inbox.processing.call import QUICK, HandlerCall
 from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.processing.listing import first_portion, new_events
-from sursa_inbox.processing.step import QUICK, Step, Stepped
+from sursa_inbox.processing.share import Share
+from sursa_inbox.processing.step import Step, Stepped
 from sursa_inbox.processing.tasks import Tasks
 from sursa_inbox.storage.consumer_states import state_in
 from sursa_inbox.storage.flags import ConsumerFlags
@@ -139,20 +141,9 @@ class ObjectPass:
             given = Circumstances(
                 clock.now(), self._inbox.retention, synced_since_listing=spec.name in self._synced
             )
-            lane = self._lane(spec.name)
-            step = Step(
-                self._invocation,
-                spec,
-                lane,
-                event,
-                self._flags,
-                read_at,
-                given,
-                event.created_at,
-                quick,
-                quick,
-            )
-            steps.start(partial(_take, step))
+            step = Step(self._inbox.lanes, spec, self._lane(spec.name), event, given, event.created_at)
+            share = Share(self._inbox, spec, step.lane, self._flags, read_at, event.created_at)
+            steps.start(partial(_take, step, share, HandlerCall(self._invocation, spec, quick, quick)))
         results, until = {}, clock.now() + quick + CLAIM_TIME
         while steps.running and (stepped := steps.next(until)):
             name = stepped.lane.consumer
@@ -169,7 +160,7 @@ class ObjectPass:
         while steps.running:
             if stepped := steps.next(self._invocation.deadline):
                 with self._invocation.surviving_errors(self._partition, stepped.lane.consumer):
-                    self._invocation.wake_for(stepped.lane, self._flags)
+                    self._invocation.wake_for(stepped.lane, flags=self._flags)
         return SLOW_CALL
 
     def _start_after_history(self, spec: Spec, event: StoredEvent, since: datetime) -> None:
@@ -204,12 +195,17 @@ class ObjectPass:
     def _wake_changed(self) -> None:
         changed, self._changed = self._changed, set()
         for name in sorted(changed):
-            self._invocation.wake_for(self._lanes[name], self._flags)
+            self._invocation.wake_for(self._lanes[name], flags=self._flags)
 
 
-def _take(step: Step) -> Stepped:
-    with step.invocation.surviving_errors(step.lane.partition, step.spec.name):
-        return step.take()
+def _take(step: Step, share: Share, call: HandlerCall) -> Stepped:
+    with call.invocation.surviving_errors(step.lane.partition, step.spec.label):
+        if not isinstance(decision := step.take(), Run):
+            return decision
+        share.add(step.event, decision.order)
+        call.make([share])
+        if not share.failed:
+            return Stepped(share.lane, next(iter(share.results), None), share.called)
     return Stepped(step.lane)
 
 

@@ -31,6 +31,13 @@ def log_wait(measure: Measure, event: StoredEvent, consumer: str, attempts: Atte
     measure(HandlerFailures=1)
 
 
+def log_split(consumer: str, size: int, reply: Reply) -> None:
+    cause = (
+        reply.cause if isinstance(reply, Failed) else "RetryLater" if isinstance(reply, Later) else "GiveUp"
+    )
+    logger.warning("batch_split", consumer=consumer, events=size, cause=cause)
+
+
 def log_breaker(consumer: str, state: ConsumerState) -> None:
     if state.breaker_open:
         logger.warning("consumer_rested", consumer=consumer, seconds=PROBE_EVERY.seconds)

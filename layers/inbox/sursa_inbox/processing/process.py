@@ -21,10 +21,10 @@ from sursa_inbox.model.consumer_state import PROBE_EVERY
 from sursa_inbox.model.keys import stamp
 from sursa_inbox.model.retry import NOTICE_GRACE
 from sursa_inbox.model.schedule import Schedule
-from sursa_inbox.processing.call import LEASE
 from sursa_inbox.processing.consumer_pass import LOOK_EVERY, ConsumerPass
 from sursa_inbox.processing.invocation import LONGEST_DELAY, RESERVE, Invocation
 from sursa_inbox.processing.object_pass import ObjectPass
+from sursa_inbox.processing.share import LEASE
 from sursa_inbox.scheduling.due_consumers import due_consumers
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.leases import Lease

@@ -1,6 +1,6 @@
 """Functions that run side by side."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -9,6 +9,9 @@ from typing import Generic, TypeVar
 from sursa_inbox import clock, threads
 
 T = TypeVar("T")
+Item = TypeVar("Item")
+
+WIDTH = 16
 
 
 @dataclass(frozen=True)
@@ -45,3 +48,30 @@ class Tasks(Generic[T]):
             self._ended.put(_Ended(work()))
         except BaseException as error:
             self._ended.put(_Ended(error=error))
+
+
+def side_by_side(work: Callable[[Item], T], items: Sequence[Item], width: int = WIDTH) -> list[T]:
+    """Like `map`. An error is raised only once all the threads have ended."""
+    if min(len(items), width) <= 1:
+        return [work(item) for item in items]
+    numbered, results = iter(list(enumerate(items))), dict[int, T]()
+    ended: threads.Mailbox[_Ended[None]] = threads.Mailbox()
+
+    def take_items() -> None:
+        try:
+            for number, item in numbered:
+                results[number] = work(item)
+            ended.put(_Ended())
+        except BaseException as error:
+            ended.put(_Ended(error=error))
+
+    errors = []
+    for _ in range(running := min(len(items), width)):
+        threads.start(take_items)
+    while running:
+        if thread := ended.get(60):
+            running -= 1
+            errors += [thread.error] if thread.error else []
+    if errors:
+        raise errors[0]
+    return [results[number] for number in range(len(items))]

@@ -24,8 +24,9 @@ class ConsumerStates:
     def of(self, consumer: str) -> ConsumerState:
         return state_in(self._row.read(), consumer)
 
-    def note_failure(self, consumer: str, partition: str) -> ConsumerState:
-        return state_in(self._row.update({}, add={f"failing:{consumer}": {object_mark(partition)}}), consumer)
+    def note_failure(self, consumer: str, *partitions: str) -> ConsumerState:
+        marks = set(map(object_mark, partitions))
+        return state_in(self._row.update({}, add={f"failing:{consumer}": marks}), consumer)
 
     def close_breaker(self, consumer: str) -> None:
         self._row.update({f"failing:{consumer}": None})

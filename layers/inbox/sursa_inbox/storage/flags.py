@@ -9,6 +9,7 @@ from sursa_inbox.storage import event_rows
 from sursa_inbox.storage.table import FORMAT, Item, Key, Table
 
 KEY = ("inbox", "controls")
+MOST_EVENTS_READ = 50  # with it, in one call
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,12 @@ class FlagsRow:
 
     def read_with(self, event: Key) -> tuple[StoredEvent | None, ConsumerFlags]:
         """Both in one call, so that the flags are fresh for every event and cost no call of their own."""
-        items = self._table.get_many([event, KEY])
-        found = event_rows.from_item(items[event]) if event in items else None
+        (found,), flags = self.read_with_all([event])
+        return found, flags
+
+    def read_with_all(self, events: list[Key]) -> tuple[list[StoredEvent | None], ConsumerFlags]:
+        items = self._table.get_many([*events, KEY])
+        found = [event_rows.from_item(items[key]) if key in items else None for key in events]
         return found, ConsumerFlags(items.get(KEY, {}))
 
     def update(self, changes: Item, add: Item | None = None, discard: Item | None = None) -> ConsumerFlags:

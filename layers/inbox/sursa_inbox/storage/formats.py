@@ -58,7 +58,8 @@ _stored_as(Finished, "created_at result", dispatch_id="turn")
 _stored_as(
     Lane,
     "partition consumer late position finished backlog_from stuck_since block catalog commands applied "
-    "skipped mirror gone sighting synced_at backlog_to generation ready_at bulk lease_owner lease_ends version",
+    "skipped mirror gone sighting synced_at backlog_to generation ready_at bulk queued batch_limit "
+    "lease_owner lease_ends version",
     attempts="trials",
 )
 
@@ -67,7 +68,9 @@ _stored_as(
     "name late masks timeout retry_for mirrors module interval concurrency batch_size batch_wait renamed_to",
 )
 _stored_as(Deployment, "build loaded_at specs since modules unknown previous_build renames")
-_stored_as(Schedule, "woken requests wake_at next_probe_at probes still_running lease_owner lease_ends")
+_stored_as(
+    Schedule, "woken requests wake_at next_probe_at probes still_running last_call_at lease_owner lease_ends"
+)
 
 _stored_as(Job, "id action consumer rate total fingerprint next_at started")
 _stored_as(Task, "partition events weight")

@@ -83,7 +83,12 @@ class Lanes:
 
 def _to_item(lane: Lane, now: datetime) -> Item:
     document = formats.LANE.dump(lane)
-    item = {"pk": lane.partition, "sk": PREFIX + lane.consumer, "version": lane.version, "lane": document}
+    item: Item = {
+        "pk": lane.partition,
+        "sk": PREFIX + lane.consumer,
+        "version": lane.version,
+        "lane": document,
+    }
     item |= {"id": MIRRORED + lane.consumer} if lane.mirror else {}
     if (work := lane.work(now)) is None:
         return item
@@ -93,6 +98,7 @@ def _to_item(lane: Lane, now: datetime) -> Item:
     item["since"] = stamp(due if confirming else lane.stuck_since or now)
     if lane.consumer == UNLOADED:
         return item | {"agenda": DueCategory.UNLOADED, "due_at": stamp(now + IMPORT_RETRY)}
+    item |= {"notices": lane.queued} if lane.queued > 1 else {}  # the one number that the index carries
     return item | {"agenda": DueCategory.WORK, "due_at": work_index.sort_key(lane.consumer, kind, due)}
 
 

@@ -17,6 +17,7 @@ class Work:
     kind: WorkKind
     due: datetime
     since: datetime | None = field(default=None, compare=False)  # when the lane began to wait
+    events: int = 1  # about how many wait on the lane
 
 
 def sort_key(consumer: str, kind: WorkKind, due: datetime) -> str:
@@ -58,4 +59,11 @@ def _bounds(consumer: str, kind: WorkKind, first: datetime | None, last: datetim
 
 def _work(entry: DueEntry) -> Work:
     consumer, kind, due = entry.due.split("#")
-    return Work(consumer, entry.key[0], WorkKind(kind), datetime.fromisoformat(due), entry.since)
+    return Work(
+        consumer,
+        entry.key[0],
+        WorkKind(kind),
+        datetime.fromisoformat(due),
+        entry.since,
+        max(entry.notices, 1),
+    )
