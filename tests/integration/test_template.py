@@ -211,6 +211,14 @@ def test_stuck_work_rings_its_alarms_but_a_pause_rings_none(world, capsys):
     assert after(1) == {"Parked"}
 
 
+def test_an_alert_gives_a_renamed_consumer_its_new_name(world, alerts):
+    world.consumer("fresh", formerly="old").always = GiveUp("no")
+    world.deliver(world.event())
+    world.sweep()
+    [alert] = alerts()
+    assert "--consumer fresh" in alert["Message"] and "old" not in alert["Subject"] + alert["Message"]
+
+
 def test_the_topic_hears_once_of_each_consumer_that_parks_or_keeps_failing(world, alerts):
     def told():
         messages = (json.loads(each["Message"]) for each in alerts())

@@ -17,3 +17,11 @@ def span(length: timedelta) -> str:
         if seconds < most:
             return f"{seconds // size:.0f} {unit}"
     return f"{seconds // 86400:.0f} days"
+
+
+def rate(interval: float) -> str:
+    """From the seconds between two calls, in the smallest unit that gives a whole number, if any does."""
+    for unit, seconds in (("s", 1), ("min", 60), ("h", 3600), ("day", 86400)):
+        if (calls := round(seconds / interval, 6)) >= 1 and calls.is_integer():
+            return f"{calls:.0f}/{unit}"
+    return f"{1 / interval:.3g}/s"

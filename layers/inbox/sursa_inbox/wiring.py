@@ -10,6 +10,7 @@ from sursa_inbox.recovery.mirrors import MirrorWatch
 from sursa_inbox.recovery.reconcile import Reconciler
 from sursa_inbox.scheduling.alerts import Alerts
 from sursa_inbox.scheduling.jobs import JobRunner
+from sursa_inbox.scheduling.metrics import Backlogs
 from sursa_inbox.scheduling.sweep import Sweeper
 from sursa_inbox.storage.expiry import Expiry
 
@@ -83,5 +84,6 @@ def sweeper(inbox: Inbox) -> Sweeper:
         inbox.setup,
         job_runner(inbox),
         inbox.measure,
+        Backlogs(inbox.work_index, inbox.lanes, inbox.table),
         Alerts(inbox.table, Topic(inbox.clients, topic), inbox.resources.stack) if topic else None,
     )

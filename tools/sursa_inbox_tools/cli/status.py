@@ -1,7 +1,8 @@
 """`sursa-inbox status`."""
 
 import json
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import Any
 
 import click
 
@@ -67,6 +68,11 @@ def _print_endpoint(report: View) -> None:
         ("Job", "{id} for {consumer}: {started:,} of {total:,} started".format_map(job))
         for job in report["jobs"]
     ]
+    lines += [
+        ("Job", f"{each['name']} has yet to run {count(each['job_lanes'], 'object')} that a job has started")
+        for each in report["consumers"]
+        if each["job_lanes"]
+    ]
     if since := report["overdue_since"]:
         lines += [
             (
@@ -83,7 +89,7 @@ def _print_endpoint(report: View) -> None:
 def _print_consumers(report: View, flags: str) -> None:
     numbers = ("EVENTS WAITING", "LANES RETRYING", "LANES PARKED")
     say()
-    columns = ("CONSUMER", "STATE", *numbers, "GETS ALL EVENTS SINCE")
+    columns = ("CONSUMER", "STATE", *numbers, "GETS ALL EVENTS SINCE", "LIMITS")
     table(columns, map(_consumer_row, report["consumers"]), right_aligned=numbers)
     hints = [f"{module} does not load: {cause}" for module, cause in report["broken"].items()]
     for each in report["consumers"]:
@@ -94,6 +100,9 @@ def _print_consumers(report: View, flags: str) -> None:
             continue
         if each["why"]:
             hints.append(f"{each['name']} waits: {each['why']}.")
+        if each["ends_at"]:
+            left = span(max(datetime.fromisoformat(each["ends_at"]) - clock.now(), timedelta(0)))
+            hints.append(f"If no more comes, its backlog ends in about {left}, at {each['ends_at']}.")
         if each["retrying"] or each["parked"]:
             hints.append(f"For the cause: sursa-inbox lanes --consumer {each['name']}{flags}")
     if hints:
@@ -113,4 +122,16 @@ def _consumer_row(consumer: View) -> tuple[str, ...]:
         retrying,
         parked,
         consumer["receives_since"] or "-",
+        _limits(consumer),
     )
+
+
+def _limits(consumer: View) -> str:
+    batch = consumer["batch"] or {}
+    limits: list[Any] = [
+        consumer["rate"],
+        consumer["concurrency"] and f"{consumer['concurrency']} at once",
+        batch and f"batches of {batch['size']:,}",
+        batch.get("wait") and f"filled for up to {span(timedelta(seconds=batch['wait']))}",
+    ]
+    return ", ".join(filter(None, limits)) or "-"

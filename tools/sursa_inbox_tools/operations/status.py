@@ -1,15 +1,20 @@
 """The state of the endpoint, of recovery and of each consumer."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import islice
+from math import ceil
 
 from sursa_inbox import clock
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.lane import WorkKind
+from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import Source
 from sursa_inbox.scheduling.due_consumers import runnable_at
+from sursa_inbox.scheduling.limits import UNTRIED, items_in
 from sursa_inbox.storage.event_rows import DueCategory
+from sursa_inbox.storage.work_index import Work
 from sursa_inbox_tools.operations import blind_spans
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.selection import DUE_CATEGORIES
@@ -17,7 +22,7 @@ from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.operations.views import View
 from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.wording import moment
+from sursa_inbox_tools.wording import moment, rate
 
 OVERDUE = timedelta(minutes=3)  # by then a dead processor's leases have ended, and a sweep has followed
 NEW_EVENTS_SAMPLED = 1000
@@ -77,7 +82,12 @@ def _unattended_since(survey: Survey, waits: Waits, name: str) -> datetime | Non
     for head in survey.heads:
         if head.consumer == name and (due := runnable_at(head.kind, head.due, state)):
             awaits_probe = state.breaker_open and head.kind is not WorkKind.COMMAND
-            times.append(max(due, schedule.next_probe_at or due) if awaits_probe else due)
+            limits = (
+                schedule.next_probe_at if awaits_probe else None,
+                waits.next_call_at(name) if head.kind is not WorkKind.COMMAND else None,
+                waits.batch_due_at(name) if head.kind in UNTRIED else None,
+            )
+            times.append(max([due, *filter(None, limits)]))
     return min(times, default=None)
 
 
@@ -116,22 +126,49 @@ def _in_broken_modules(waits: Waits) -> list[str]:
     return [name for name, spec in waits.deployment.specs.items() if spec.module in waits.catalog.broken]
 
 
+def _ends_at(waits: Waits, spec: Spec, lanes: list[Work], unlisted_lanes: int) -> datetime:
+    """At the earliest: if no more comes, nothing fails, and only the consumer's rate and batch hold it back."""
+    calls = ceil((items_in(spec, lanes) + max(unlisted_lanes, 0)) / (spec.batch_size or 1))
+    first = max(filter(None, [clock.now(), waits.next_call_at(spec.name), waits.filling_until(spec.name)]))
+    return first + timedelta(seconds=(calls - 1) * (spec.interval or 0))
+
+
 def _consumer(survey: Survey, waits: Waits, name: str, undispatched: datetime | None) -> View:
     states = survey.count_states(name, waits)
     own = (lane for lane in survey.lanes(name) if lane.consumer == name)
-    counted = [
-        survey.inbox.history.count_waiting(each.partition, name) for each in islice(own, COUNTED_LANES)
-    ]
+    counted = {
+        each.partition: survey.inbox.history.count_waiting(each.partition, name)
+        for each in islice(own, COUNTED_LANES)
+    }
     uncounted = max(states.total() - COUNTED_LANES, 0)
+    listed = survey.listed(name)
+    further_events = sum(max(each.events - 1, 0) for each in listed if each.partition not in counted)
+    spec, obstacle = waits.spec(name), waits.obstacle(name)
+    unparked = [
+        replace(each, events=counted.get(each.partition, each.events))
+        for each in listed
+        if each.kind is not WorkKind.PARKED
+    ]
+    limit = waits.own_limit(name) if any(each.kind in UNTRIED for each in listed) else None
+    ends_at = (
+        _ends_at(waits, spec, unparked, states.total() - len(listed))
+        if spec and limit and not obstacle
+        else None
+    )
     state, since = waits.consumer_state(name), waits.deployment.since.get(name)
     due_times = [_unattended_since(survey, waits, name)] if waits.is_loaded(name) else []
     return {
         "state": state,
         "exact": not uncounted,
-        "waiting": sum(counted) + uncounted,
+        "waiting": sum(counted.values()) + uncounted + further_events,
         "retrying": states["retrying"],
         "parked": states["parked"],
-        "why": waits.obstacle(name),
+        "why": obstacle or (limit and f"the consumer is {limit}"),
+        "rate": rate(spec.interval) if spec and spec.interval else None,
+        "concurrency": spec.most_calls if spec else None,
+        "batch": {"size": spec.batch_size, "wait": spec.batch_wait} if spec and spec.batch_size else None,
+        "ends_at": moment(ends_at) if ends_at else None,
+        "job_lanes": survey.count(name, WorkKind.BULK),
         "receives_since": moment(since) if since else None,
         "overdue_since": _if_overdue([*due_times, undispatched if state == "running" else None]),
     }

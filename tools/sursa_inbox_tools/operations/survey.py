@@ -16,6 +16,7 @@ from sursa_inbox.storage.work_index import Work
 from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.wording import count
 
+MOST_LISTED = 5000
 KINDS = (WorkKind.PARKED, WorkKind.COMMAND, WorkKind.RETRY, WorkKind.LIVE, WorkKind.BULK)
 UNREAD_KINDS = (WorkKind.PARKED, WorkKind.LIVE, WorkKind.BULK)  # the kind alone gives such a lane's state
 
@@ -44,6 +45,16 @@ class Survey:
         """The lanes that have work, parked ones first. Those of format 1 have no kind, and always come."""
         names = [name for name in self.consumers if name.lower() == (consumer or name).lower()]
         return self._read(self._keys(names, kinds))
+
+    def listed(self, consumer: str) -> list[Work]:
+        """What the index says of the consumer's first lanes of each kind, without reading them."""
+        kinds = (head.kind for head in self.heads if head.consumer == consumer)
+        lists = (self.inbox.work_index.list(consumer, kind, page=MOST_LISTED) for kind in kinds)
+        return [lane for each in lists for lane in islice(each, MOST_LISTED)]
+
+    def count(self, consumer: str, kind: WorkKind) -> int:
+        has_any = any((head.consumer, head.kind) == (consumer, kind) for head in self.heads)
+        return self.inbox.work_index.count(consumer, kind) if has_any else 0
 
     def count_states(self, consumer: str, waits: Waits) -> Counter[str]:
         """How many lanes `waits` counts as each state. Most are counted in the index, without being read."""

@@ -17,16 +17,21 @@ from sursa_inbox.model.deployment import Deployment
 from sursa_inbox.model.lane import BlockReason, Lane
 from sursa_inbox.model.order import oldest_first
 from sursa_inbox.model.schedule import Schedule
+from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import UNLOADED, State
+from sursa_inbox.processing.batching import fills_at
+from sursa_inbox.scheduling.limits import UNTRIED, batch_due_at, next_call_at
 from sursa_inbox.storage.consumer_states import state_in
 from sursa_inbox.storage.deployments import deployment_in
 from sursa_inbox.storage.flags import ConsumerFlags
 from sursa_inbox.storage.schedules import schedule_of
+from sursa_inbox.storage.work_index import Work
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.wording import moment
+from sursa_inbox_tools.wording import moment, rate
 
 CATCHING_UP = "catching-up"
 FRESH_FOR = timedelta(seconds=2)
+CALL_MAY_LAG = timedelta(minutes=1)  # past that, something other than the rate holds it back
 HEAD_AMONG = 50  # the index is by time, and among close events the sequence decides
 BLOCKS = {
     BlockReason.PARKED: "the consumer gave up, so it waits for `retry` or `skip`",
@@ -46,6 +51,7 @@ class Waits:
         self._flags = ConsumerFlags({})
         self._read_at: datetime | None = None
         self._schedules: dict[str, Schedule] = {}
+        self._batches: dict[str, list[Work]] = {}
 
     @classmethod
     def of(cls, stack: Stack) -> Self:
@@ -96,12 +102,47 @@ class Waits:
         if state.paused:
             return "the consumer is paused"
         if state.held_until and state.is_held(now):
-            return f"Sursa answered 429, so the consumer is held until {moment(state.held_until)}"
+            until = moment(state.held_until)
+            return (
+                f"Sursa answered 429 or the handler asked for a wait, so the consumer is held until {until}"
+            )
         if state.breaker_open:
             probe_at = self.schedule(consumer).next_probe_at
             when = f"at {moment(probe_at)}" if probe_at and probe_at > now else "as soon as a lane is due"
             return f"the circuit breaker is open, as {BREAKER_THRESHOLD} objects in a row failed; it probes {when}"
         return None
+
+    def spec(self, consumer: str) -> Spec | None:
+        return self.catalog.specs.get(consumer) or self.deployment.specs.get(consumer)
+
+    def batch_due_at(self, consumer: str) -> datetime | None:
+        spec = self.spec(consumer)
+        return batch_due_at(spec, self._untried(spec)) if spec and spec.batch_wait else None
+
+    def filling_until(self, consumer: str) -> datetime | None:
+        spec, now = self.spec(consumer), clock.now()
+        until = fills_at(spec, self._untried(spec), now) if spec and spec.batch_wait else None
+        return until if until and until > now else None
+
+    def next_call_at(self, consumer: str) -> datetime | None:
+        spec = self.spec(consumer)
+        return next_call_at(spec, self.schedule(consumer)) if spec else None
+
+    def own_limit(self, consumer: str) -> str | None:
+        """The wait that the consumer has declared, if that is what its untried work waits for."""
+        if until := self.filling_until(consumer):
+            return f"filling a batch until {moment(until)}"
+        spec, call_at = self.spec(consumer), self.next_call_at(consumer)
+        if spec and spec.interval and call_at and call_at + CALL_MAY_LAG > clock.now():
+            return f"waiting for its rate of {rate(spec.interval)}"
+        return None
+
+    def _untried(self, spec: Spec) -> list[Work]:
+        """As many as could fill a batch."""
+        if spec.name not in self._batches:
+            lists = (self._inbox.work_index.list(spec.name, kind) for kind in UNTRIED)
+            self._batches[spec.name] = [lane for each in lists for lane in islice(each, spec.batch_size)]
+        return self._batches[spec.name]
 
     # A lane
 
@@ -143,6 +184,8 @@ class Waits:
             own = BLOCKS[lane.block.reason]
         elif obstacle:
             return obstacle
+        elif limit := self.own_limit(lane.consumer):
+            own = f"the consumer is {limit}"
         elif lane.bulk:
             own = "it is in a job's queue, which gives way to live events"
         else:
@@ -162,5 +205,6 @@ class Waits:
     def _fresh_flags(self) -> ConsumerFlags:
         """`events --follow` goes on for hours."""
         if self._read_at is None or clock.now() - self._read_at > FRESH_FOR:
-            self._flags, self._read_at, self._schedules = self._inbox.flags.read(), clock.now(), {}
+            self._flags, self._read_at = self._inbox.flags.read(), clock.now()
+            self._schedules, self._batches = {}, {}
         return self._flags

@@ -27,12 +27,16 @@ class Alerts:
 
     def send(self, backlogs: Iterable[ConsumerBacklog]) -> None:
         """Once when a trouble starts. It is noted after it is sent, so a crash repeats it and never loses it."""
-        current = {f"{each.consumer} {trouble}" for each in backlogs for trouble in _troubles(each)}
+        current = {
+            f"{each.consumer} {trouble}": (each.label, trouble)
+            for each in backlogs
+            for trouble in _troubles(each)
+        }
         noted = set((self.table.get(KEY) or {}).get("sent", ()))
-        sent = noted & current
+        sent = noted.intersection(current)
         try:
-            for alert in sorted(current - noted):
-                self._publish(*alert.split())
+            for alert in sorted(current.keys() - noted):
+                self._publish(*current[alert])
                 sent.add(alert)
         except AWS_ERRORS as error:  # the next sweep tries again, and the alarms ring regardless
             logger.error("alert_failed", cause=cause(error))

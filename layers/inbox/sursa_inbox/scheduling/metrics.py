@@ -6,11 +6,19 @@ from datetime import datetime, timedelta
 from itertools import groupby, islice
 
 from sursa_inbox import clock
-from sursa_inbox.model.lane import WorkKind
+from sursa_inbox.model.deployment import Deployment
+from sursa_inbox.model.lane import Lane, WorkKind
+from sursa_inbox.model.spec import Spec
+from sursa_inbox.scheduling.limits import UNTRIED, batch_due_at, next_call_at
+from sursa_inbox.storage.consumer_states import state_in
+from sursa_inbox.storage.deployments import deployment_in
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.flags import ConsumerFlags
+from sursa_inbox.storage.lanes import PREFIX, Lanes
 from sursa_inbox.storage.pauses import resumed_at
+from sursa_inbox.storage.schedules import schedule_of
+from sursa_inbox.storage.table import Table
 from sursa_inbox.storage.work_index import Work, WorkIndex
 from sursa_inbox.telemetry import Measure
 
@@ -20,25 +28,63 @@ MOST_READ = 1000  # of one consumer and kind. Past that they are a sample, which
 @dataclass(frozen=True)
 class ConsumerBacklog:
     consumer: str
-    age: timedelta  # of its oldest lane that is not parked
+    label: str
+    age: timedelta  # of its oldest lane that is not parked, less the waits that the consumer has asked for
     parked: int
 
 
-def consumer_backlogs(
-    index: WorkIndex, heads: Iterable[Work], flags: ConsumerFlags
-) -> Iterator[ConsumerBacklog]:
-    """`heads` are in the index's order."""
-    for consumer, own_heads in groupby(heads, key=lambda head: head.consumer):
-        lanes = [
-            lane
-            for head in own_heads
-            for lane in islice(index.list(consumer, head.kind, page=MOST_READ), MOST_READ)
-        ]
-        unparked = [lane.since for lane in lanes if lane.kind is not WorkKind.PARKED]
-        age = _age(unparked)
-        if resumed := resumed_at(flags, consumer):  # the time of a pause does not count
-            age = min(age, _age([resumed]))
-        yield ConsumerBacklog(consumer, age, len(lanes) - len(unparked))
+@dataclass(frozen=True)
+class Backlogs:
+    index: WorkIndex
+    lanes: Lanes
+    table: Table
+
+    def read(self, heads: Iterable[Work], flags: ConsumerFlags) -> Iterator[ConsumerBacklog]:
+        """`heads` are in the index's order."""
+        for consumer, own_heads in groupby(heads, key=lambda head: head.consumer):
+            deployment = deployment_in(flags) or Deployment()
+            lanes = [
+                lane
+                for head in own_heads
+                for lane in islice(self.index.list(consumer, head.kind, page=MOST_READ), MOST_READ)
+            ]
+            unparked = [lane for lane in lanes if lane.kind is not WorkKind.PARKED]
+            spec = deployment.specs.get(consumer)
+            if spec and (spec.interval or spec.batch_wait) and not state_in(flags, consumer).breaker_open:
+                age = _age(self._behind_since(spec, unparked))
+            else:
+                age = _age(lane.since for lane in unparked)
+            if resumed := resumed_at(flags, consumer):  # the time of a pause does not count
+                age = min(age, _age([resumed]))
+            yield ConsumerBacklog(consumer, deployment.label(consumer), age, len(lanes) - len(unparked))
+
+    def _behind_since(self, spec: Spec, lanes: list[Work]) -> Iterator[datetime | None]:
+        """A lane that waits its turn is behind only once a call is due. One that fails is, from its failure."""
+        schedule = schedule_of(self.table, spec.name).read() if spec.interval else None
+        call_at = next_call_at(spec, schedule) if schedule else None
+        untried = [lane for lane in lanes if lane.kind in UNTRIED]
+        batch_at = batch_due_at(spec, untried)
+        yield from (_latest(lane.since, call_at, batch_at) for lane in untried)
+        # A command keeps the time from which its lane has had work, but is due from when it was left.
+        yield from (_latest(lane.since, lane.due) for lane in lanes if lane.kind is WorkKind.COMMAND)
+        tried = {lane.partition: lane.since for lane in lanes if lane.kind is WorkKind.RETRY}
+        for lane in self.lanes.get_many([(partition, PREFIX + spec.name) for partition in tried]):
+            since = tried[lane.partition]
+            if any(each.total > len(each.failures) for each in lane.attempts.values()):
+                yield since  # it has failed more often than a lane remembers
+                continue
+            filled_at = since and since + timedelta(seconds=spec.batch_wait)
+            is_being_split = lane.batch_limit and not lane.block  # which ends in a success or a failure
+            yield _first_failure(lane) or _latest(filled_at, call_at if is_being_split else None)
+
+
+def _first_failure(lane: Lane) -> datetime | None:
+    """None if the handler has only asked for a wait. A call that is running is stored as a failure."""
+    return min((each.failures[0].at for each in lane.attempts.values() if each.failures), default=None)
+
+
+def _latest(*times: datetime | None) -> datetime | None:
+    return max(filter(None, times), default=None)
 
 
 def emit_metrics(measure: Measure, index: DueIndex, backlogs: list[ConsumerBacklog]) -> None:

@@ -14,7 +14,7 @@ from sursa_inbox.recovery.release import release
 from sursa_inbox.scheduling.alerts import Alerts
 from sursa_inbox.scheduling.due_consumers import due_consumers
 from sursa_inbox.scheduling.jobs import JobRunner
-from sursa_inbox.scheduling.metrics import consumer_backlogs, emit_metrics
+from sursa_inbox.scheduling.metrics import Backlogs, emit_metrics
 from sursa_inbox.scheduling.migrate import index_by_consumer, remove_old_messages
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.event_rows import DueCategory
@@ -46,6 +46,7 @@ class Sweeper:
     setup: Setup
     job_runner: JobRunner
     measure: Measure
+    backlogs: Backlogs
     alerts: Alerts | None  # None in a local stack, which has no topic
 
     def sweep(self, until: datetime) -> int:
@@ -62,7 +63,7 @@ class Sweeper:
         if objects or consumers:
             logger.info("notices_sent", objects=objects, consumers=consumers)
         unpaused = (head for head in heads if head.consumer not in paused_in(flags))
-        backlogs = list(consumer_backlogs(self.work_index, unpaused, flags))
+        backlogs = list(self.backlogs.read(unpaused, flags))
         emit_metrics(self.measure, self.due_index, backlogs)
         if self.alerts:
             self.alerts.send(backlogs)

@@ -1,0 +1,34 @@
+"""Until when a consumer's own rate and batch hold its work back. Such a wait is no trouble."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from sursa_inbox import clock
+from sursa_inbox.model.lane import WorkKind
+from sursa_inbox.model.schedule import Schedule
+from sursa_inbox.model.spec import Spec
+from sursa_inbox.storage.work_index import Work
+
+UNTRIED = (WorkKind.LIVE, WorkKind.BULK)
+
+
+def next_call_at(spec: Spec, schedule: Schedule) -> datetime | None:
+    """None unless the consumer has a rate, and has called."""
+    if spec.interval is None or schedule.last_call_at is None:
+        return None
+    # A pass stores a time that is ahead of its calls.
+    return min(schedule.last_call_at, clock.now()) + timedelta(seconds=spec.interval)
+
+
+def batch_due_at(spec: Spec, untried: Iterable[Work]) -> datetime | None:
+    """At the latest. The index tells when each lane began to wait, but not when its later events came."""
+    starts = sorted(max(lane.due, lane.since or lane.due) for lane in untried)
+    if not spec.batch_size or not starts:
+        return None
+    full_at = starts[spec.batch_size - 1 : spec.batch_size]
+    return min([starts[0] + timedelta(seconds=spec.batch_wait), *full_at])
+
+
+def items_in(spec: Spec, lanes: Iterable[Work]) -> int:
+    """About how many the handler will get. A mirror gets an object once, however many events wait."""
+    return sum(1 if spec.mirrors else max(lane.events, 1) for lane in lanes)
