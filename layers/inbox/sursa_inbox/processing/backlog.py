@@ -73,6 +73,8 @@ class Backlog:
         done = [(turn.event, result) for turn, result in zip(share.turns, share.results, strict=False)]
         side_by_side(lambda pair: self._settle(*pair), done, width)
         del self.pending[: len(done)]
+        if share.called and share.withdrawn:
+            return None  # the batch was split, and the same events are next
         if len(done) < len(share.turns):
             self.pending = []
         elif share.spec.mirrors or not self.pending:

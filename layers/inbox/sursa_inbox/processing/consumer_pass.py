@@ -298,7 +298,7 @@ class ConsumerPass:
         now, backlog, partition = clock.now(), lane.backlog, lane.work.partition
         batches = self._spec is not None and self._spec.batch_size is not None
         # After a batch, a lane is listed again, so that it can fill the next.
-        has_had_its_turn = backlog.called and (batches or now - lane.opened_at >= TIME_SLICE)
+        has_had_its_turn = backlog.results and (batches or now - lane.opened_at >= TIME_SLICE)
         if backlog.pending and not has_had_its_turn:
             kind, due = backlog.lane.work(now) or (lane.work.kind, lane.work.due)
             lane.work = replace(lane.work, kind=kind, due=due, events=len(backlog.pending))

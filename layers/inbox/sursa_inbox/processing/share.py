@@ -53,6 +53,7 @@ class Share:
     next_received_at: datetime | None = None  # of the event behind its last
     results: list[Result] = field(default_factory=list)  # for the first turns, once they are on the lane
     called: bool = False
+    withdrawn: bool = False
     failed: bool = False  # an error has left the lane in an unknown state
 
     def __post_init__(self) -> None:
@@ -131,6 +132,7 @@ class Share:
             return lane if split else replace(lane, batch_limit=self.read.batch_limit)
 
         self._change(step)
+        self.withdrawn = True
 
     def _change(self, step: Callable[[Lane], Lane]) -> None:
         self.lane = self.inbox.lanes.change(
