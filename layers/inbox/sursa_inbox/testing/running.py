@@ -18,13 +18,11 @@ from sursa_inbox.errors import InboxError
 from sursa_inbox.model import retry
 from sursa_inbox.model.decision import Circumstances, Finish, Run, decide, idempotency_key
 from sursa_inbox.model.event import Event
-from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.lane import MOST_IN_A_BATCH, Lane
 from sursa_inbox.model.order import Order, OrderKey, oldest_first
 from sursa_inbox.model.spec import LARGEST_BATCH_BYTES
 from sursa_inbox.model.stored_event import CORRECTION, Outcome, Source, State, StoredEvent, event_sort
 from sursa_inbox.testing.events import stored
-
-MOST_OF_ONE_OBJECT = 200
 
 
 @dataclass(frozen=True)
@@ -134,7 +132,7 @@ class _Inbox:
         """Each lane's next events, decided as if those before them will succeed."""
         for partition, backlog in list(self.backlogs.items()):
             lane = self.lanes[partition]
-            for entry in backlog[: 1 if self.spec.mirrors else MOST_OF_ONE_OBJECT]:
+            for entry in backlog[: 1 if self.spec.mirrors else MOST_IN_A_BATCH]:
                 if entry.outcome != "waiting":
                     break
                 # Nothing expires here, so an event with a fixed date keeps its outcome as the test grows old.
