@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from itertools import pairwise
 
 NEVER = float("inf")
 
@@ -47,6 +49,19 @@ class Run:
     crashed: bool = True  # between the handler's return and the next write to its lane
 
 
+@dataclass(eq=False)
+class LimitedCall:
+    """A call of a consumer with limits, which are those of the code that ran."""
+
+    consumer: str
+    at: datetime
+    interval: timedelta
+    concurrency: float
+    events: int
+    size: int
+    beside: tuple["LimitedCall", ...] = field(repr=False)  # the calls that were running when it started
+
+
 @dataclass
 class Sighting:
     """What the endpoint can see of a card from this tick on."""
@@ -78,6 +93,7 @@ class Erasure:
 class Journal:
     events: dict[str, Sent] = field(default_factory=dict)
     runs: list[Run] = field(default_factory=list)
+    limited_calls: list[LimitedCall] = field(default_factory=list)
     overlaps: list[Run] = field(default_factory=list)
     tests_run: set[str] = field(default_factory=set)
     tests_acknowledged: set[str] = field(default_factory=set)
@@ -218,6 +234,20 @@ def _ends_on_the_newest(runs, sent, excused, consumer):
         runs[-1].event,
         newest,
     )
+
+
+def check_limits(journal):
+    """Where a deploy has changed a limit between two calls, the looser one holds."""
+    calls = defaultdict(list)
+    for call in journal.limited_calls:
+        calls[call.consumer].append(call)
+        most = max(each.concurrency for each in (call, *call.beside))
+        require(len(call.beside) < most, "concurrency", "{} started beside {}", call, call.beside)
+        require(0 < call.events <= call.size, "size", "{} is empty or too large", call)
+    for of_one_consumer in calls.values():
+        for previous, call in pairwise(of_one_consumer):
+            spaced = call.at - previous.at >= min(previous.interval, call.interval)
+            require(spaced, "rate", "{} came too soon after {}", call, previous)
 
 
 def check_scope(journal, withheld, stored):

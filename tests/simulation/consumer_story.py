@@ -8,7 +8,7 @@ from tests.simulation.checker import NEVER, Run, Sync
 from tests.simulation.sursa_story import NARROW, SursaStory
 from tests.support.time import Killed, current_process
 
-FAILING = ("copy", "count", "fickle", "newcomer")  # `steady` never fails by itself
+FAILING = ("copy", "count", "fickle", "newcomer", "paced", "batched")  # `steady` never fails by itself
 # The seconds that calls take, and the share of schedules. The last uses up invocations, and is costly to play.
 PACES = {(0, 0, 0.05): 50, (0, 0, 0, 0.05, 0.4, 1, 3): 30, (*[0] * 8, 0.4, 1, 10, 25): 16, (0, 10, 80, 80): 4}
 BROKEN = Failed("SyntaxError", "")
@@ -43,31 +43,43 @@ class ConsumerStory(SursaStory):
     # Handlers
 
     def handle(self, consumer, event, context):
-        world, rng, name, process = self.world, self.rng, consumer.name, current_process()
+        if run := self.note_run(consumer, event, context):
+            with self.alone(consumer.name, event.object.id, run):
+                self.take_time(consumer.timeout)
+                self.maybe_fail(consumer.name, run.event.text)
+            run.succeeded, current_process().run = True, run
+
+    def note_run(self, consumer, event, context):
         if event.id not in self.journal.events:
             self.journal.tests_run.add(event.id)
-            return
-        sent, invoked = self.journal.events[event.id], process.invocation.started
-        run = Run(name, consumer.late, sent, context.order, context.replay, world.tick(), invoked)
+            return None
+        sent, invoked = self.journal.events[event.id], current_process().invocation.started
+        run = Run(
+            consumer.name, consumer.late, sent, context.order, context.replay, self.world.tick(), invoked
+        )
         self.journal.runs.append(run)
-        self.note_joined(name)
-        with self.alone(name, event.object.id, run):
-            self.take_time(consumer.timeout)
-            if self.troubled and name in FAILING and rng.random() < self.failure_rate:
-                errors = ValueError(), ValueError(sent.text), Killed(), RetryLater(rng.choice((2, 20)))
-                if error := rng.choice((*errors, GiveUp(sent.text), None)):
-                    raise error
-                world.time.wait()  # it hangs, and its lane is not free until it has been stopped
-        run.succeeded, process.run = True, run
+        self.note_joined(consumer.name)
+        return run
+
+    def maybe_fail(self, name, text):
+        rng = self.rng
+        if self.troubled and name in FAILING and rng.random() < self.failure_rate:
+            errors = ValueError(), ValueError(text), Killed(), RetryLater(rng.choice((2, 20)))
+            if error := rng.choice((*errors, GiveUp(text), None)):
+                raise error
+            self.world.time.wait()  # it hangs, and its lane is not free until it has been stopped
 
     def sync(self, card, current):
+        with self.alone("mirror", card, self.note_sync(card, current)):
+            self.take_time(20)
+
+    def note_sync(self, card, current):
         invoked = current_process().invocation.started
         sync = Sync(
             card, current and current["version"], self.world.tick(), invoked, self.collections[card] in NARROW
         )
         self.journal.syncs.append(sync)
-        with self.alone("mirror", card, sync):
-            self.take_time(20)
+        return sync
 
     @contextmanager
     def alone(self, name, card, call):

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from random import Random
@@ -14,6 +14,8 @@ from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.keys import object_key
+from sursa_inbox.storage import lanes
+from sursa_inbox.storage.table import decode
 from sursa_inbox_tools.dev.functions import queue_batch
 from sursa_inbox_tools.dev.narrator import listening
 from tests.simulation.direct import DirectClients
@@ -27,6 +29,16 @@ MESSAGE_FATES = (*[None] * 7, "lost message", "late message", "repeated message"
 MOST_TASKS = 8
 RETENTION_DAYS = 35  # the least that the template allows
 MOST_CALLS = 500_000  # far more than any schedule needs
+ANY_THREAD = None  # a batch's runs are recorded by the write that releases their lane, whoever makes it
+
+
+def releases(call):
+    return "Item" in call.params and not lanes.from_item(decode(call.params["Item"])).lease_owner
+
+
+def not_crashed(runs):
+    for run in runs:
+        run.crashed = False
 
 
 class Endless(BaseException):
@@ -115,7 +127,7 @@ class FaultyWorld(MemoryWorld):
                 if not invocation.dead:
                     idle.append(invocation.inbox)
                     for forgotten in invocation.unrecorded.values():
-                        forgotten.crashed = False
+                        not_crashed(forgotten)
 
         return super().as_function(name, run)
 
@@ -130,11 +142,13 @@ class FaultyWorld(MemoryWorld):
 
     def note_reply(self, process):
         """From now on, a repeat is excused only if this thread dies, or fails, at its write to the lane."""
-        if run := vars(process).pop("run", None):
-            lane = getcurrent(), (object_key("card", run.event.object), f"lane#{run.consumer}")
-            if earlier := process.invocation.unrecorded.get(lane):
-                earlier.crashed = False
-            process.invocation.unrecorded[lane] = run
+        alone = [(getcurrent(), run) for run in [vars(process).pop("run", None)] if run]
+        writes = defaultdict(list)
+        for writer, run in alone + [(ANY_THREAD, run) for run in vars(process).pop("runs", ())]:
+            writes[writer, (object_key("card", run.event.object), f"lane#{run.consumer}")].append(run)
+        for write, runs in writes.items():
+            not_crashed(process.invocation.unrecorded.get(write, ()))
+            process.invocation.unrecorded[write] = runs
 
     # AWS
 
@@ -146,7 +160,14 @@ class FaultyWorld(MemoryWorld):
         row = call.operation in ("PutItem", "UpdateItem", "DeleteItem") and self.table.key(
             call.params.get("Item") or call.params["Key"]
         )
-        records = invocation.unrecorded.get(write := (getcurrent(), row))
+        write = getcurrent(), row
+        if (
+            write not in invocation.unrecorded
+            and (ANY_THREAD, row) in invocation.unrecorded
+            and releases(call)
+        ):
+            write = ANY_THREAD, row
+        records = invocation.unrecorded.get(write, ())
         fault = rng.choice(FAULTS) if rng.random() < self.fault_rate else None
         self.struck[fault] += 1
         if self.struck[None] > MOST_CALLS:
@@ -191,8 +212,7 @@ class FaultyWorld(MemoryWorld):
             raise
         if row:
             self.changed.add(row[0])
-        if records:
-            records.crashed = False
+        not_crashed(records)
         return reply
 
     def expire_rows(self):

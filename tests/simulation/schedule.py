@@ -55,6 +55,7 @@ class Schedule(Story):
 
     def play(self):
         world = self.world
+        self.declare_limited()
         self.connect()
         if self.starts_unloaded:
             self.add_consumer(broken=True)
@@ -64,6 +65,7 @@ class Schedule(Story):
             self.outlast_the_retention()
         self.tell(self.events)
         self.calm_down()
+        checker.check_limits(self.journal)
         self.check("steady")  # P5: whatever became of the others
         self.check_mirror()  # before any operator helps
         for event in self.journal.events.values():  # someone redelivers by hand what the feed had to bring
@@ -95,6 +97,7 @@ class Schedule(Story):
     def calm_down(self):
         world = self.world
         world.fault_rate, self.troubled, self.down = 0, False, False
+        self.lift_the_slowest_rate()
         world.time.advance(10)
         world.join()
         if world.endpoint.status == "disabled":
@@ -122,7 +125,7 @@ class Schedule(Story):
 
     def fix_consumers(self):
         self.fix_imports()
-        for name in ("copy", "count"):
+        for name in dict.fromkeys(self.operated):
             self.world.cli("resume", name, "--yes")
         self.settle()
         while parked := sorted({row["sk"][5:] for row in self.rows() if is_parked(row)} - {"mirror"}):
@@ -132,8 +135,10 @@ class Schedule(Story):
 
     def settle(self):
         """Run the schedules, skipping to the next time at which anything is due."""
-        world = self.world
-        for _ in range(80):
+        world, calls = self.world, self.journal.limited_calls
+        rounds, calls_before = 0, len(calls)
+        while rounds < 80 + len(calls) - calls_before:  # at a slow rate, each call takes a round
+            rounds += 1
             self.rotate(start=False)
             self.sursa.deliver()
             if not self.feed_is_read() or world.time.now() - self.reconciled_at >= RECONCILER_PERIOD:
@@ -167,7 +172,9 @@ class Schedule(Story):
             ):
                 world.time.advance(minutes=16)
             elif due:
-                world.time.wait(min(due) - world.time.now())
+                # A lane that is due may wait for a rate or for a batch to fill, until the next sweep.
+                held_back = self.limited and min(due) <= world.time.now()
+                world.time.wait(timedelta(minutes=1) if held_back else min(due) - world.time.now())
             else:
                 return
             world.time.advance(1)
@@ -220,6 +227,7 @@ class Schedule(Story):
         require(not unfinished, "P2", "unfinished: {}", unfinished)
         stored = self.stored()
         checker.check_scope(self.journal, self.withheld(), stored)
+        checker.check_limits(self.journal)
         checker.check_erasures(self.journal, stored)
         require(
             world.inbox.signing_secret.read() == world.endpoint.secret,

@@ -6,14 +6,14 @@ from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.simulator import Response
 from tests.simulation.checker import Erasure
-from tests.simulation.consumer_story import ConsumerStory
+from tests.simulation.limited_story import LimitedStory
 from tests.support.world import Killed
 
 EVENTS = 60
 KILLED = "killed"
 
 
-class Story(ConsumerStory):
+class Story(LimitedStory):
     def __init__(self, seed):
         super().__init__(seed)
         self.events = EVENTS
@@ -81,7 +81,7 @@ class Story(ConsumerStory):
         if self.erases and self.rng.random() < 0.2:
             self.erase()
             return
-        name, event = self.rng.choice(("copy", "copy", "count")), self.rng.choice(events[-8:]).id
+        name, event = self.rng.choice(self.operated), self.rng.choice(events[-8:]).id
         action = self.rng.choice(
             (
                 "retry",

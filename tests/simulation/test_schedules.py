@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from sursa_inbox import Batch, clock
 from sursa_inbox.model import lane, replay
 from sursa_inbox.model.connection import Connection
 from sursa_inbox.model.decision import decide
@@ -11,10 +12,12 @@ from sursa_inbox.model.deployment import Deployment
 from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.missing import Fate
 from sursa_inbox.model.order import Order
+from sursa_inbox.model.spec import DEFAULT_CONCURRENCY, Spec
 from sursa_inbox.model.stored_event import State
 from sursa_inbox.model.window import Window
-from sursa_inbox.processing import step
+from sursa_inbox.processing import limits, step
 from sursa_inbox.processing.backlog import Backlog
+from sursa_inbox.processing.limits import Permit
 from sursa_inbox.processing.object_pass import ObjectPass
 from sursa_inbox.recovery import triage
 from sursa_inbox.recovery.collect import Collector
@@ -25,10 +28,11 @@ from sursa_inbox.scheduling.sweep import Sweeper
 from sursa_inbox.storage import event_rows, lanes
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.events import Events
+from sursa_inbox.storage.leases import Lease
 from sursa_inbox.storage.objects import Objects
 from sursa_inbox.storage.table import ABSENT, Table
-from tests.simulation.checker import Violation
-from tests.simulation.schedule import play
+from tests.simulation.checker import Violation, check_limits
+from tests.simulation.schedule import Schedule, play
 from tests.simulation.story import EVENTS
 from tests.simulation.sursa_story import NARROW
 from tests.support.time import current_process
@@ -77,6 +81,15 @@ def erase_unless_commanded(*arguments, **options):
 
 def offer_after_the_new(self, deployment=None):
     return any(self._inbox.events.open(self._partition, State.NEW)) or offer_kept_events(self, deployment)
+
+
+def save_no_time_ahead(self, change, save=Lease.save):
+    def changed(found):
+        value = change(found)
+        is_ahead = (getattr(value, "last_call_at", None) or clock.now()) > clock.now()
+        return replace(value, last_call_at=found.last_call_at) if is_ahead else value
+
+    return save(self, changed)
 
 
 # What is broken, the promises of which one must fail, and the seed at which to start looking.
@@ -170,10 +183,15 @@ FAULTS = {
         "P2",
         0,
     ),
+    "paced calls come a little early": ((limits, "MARGIN", 0.99), "rate", 0),
+    "a crash loses the time of the last call": ((Lease, "save", save_no_time_ahead), "rate", 0),
+    "concurrency is not read": ((Spec, "most_calls", DEFAULT_CONCURRENCY), "concurrency", 0),
+    "batch.fail does nothing": ((Batch, "fail", lambda *_: None), "P[246]", 0),
 }
 
 # Settings under which a fault shows sooner, which keeps the search short when a change moves the seeds.
-QUICK = {"events": 20, "pace": (0, 0.05), "expires": False}
+QUICK = {"events": 20, "pace": (0, 0.05), "expires": False, "limited": ()}
+PACED = {"limited": ("paced",), "long_share": 0, "missed_share": 0}
 SETTINGS = {
     "no lease on a lane": {"duplicate_share": 0.5, "pace": (10,), "missed_share": 0},
     "a new event passes those kept for a module": {
@@ -197,6 +215,10 @@ SETTINGS = {
     "an erased event keeps its body": {"erases": True},
     "no condition on a lane": {"missed_share": 0, "late_share": 0},
     "a replay stops before the newest": {"missed_share": 0, "failure_rate": 0, "events": 40},
+    "paced calls come a little early": PACED | {"rates": ("1/s",)},
+    "a crash loses the time of the last call": PACED | {"rates": ("3/h",), "failure_rate": 0.9},
+    "concurrency is not read": PACED | {"rates": (None,), "concurrencies": (1,), "pace": (10,)},
+    "batch.fail does nothing": {"limited": ("batched",), "failure_rate": 0.2, "rates": (None,)},
 }
 
 
@@ -208,3 +230,28 @@ def test_the_checker_catches_a_deliberate_fault(monkeypatch, name):
     with pytest.raises(Violation, match=rf"Seed \d+ .*: {promises}: "):
         for seed in range(first, first + 400):
             play(seed, **QUICK | SETTINGS.get(name, {}))
+
+
+def deploy_during_a_call():
+    """Random schedules come to this too seldom for the quick set."""
+    story = Schedule(0)
+    vars(story).update(PACED, rates=(None,), concurrencies=(1,), pace=(15,), failure_rate=0, events=0)
+    with story.world.running():
+        story.declare_limited()
+        story.connect()
+        for second in range(40):
+            if second == 15:
+                story.break_import("count")
+            story.emit()
+            story.sursa.deliver()
+            story.start(story.process)
+            story.world.time.advance(1)
+    assert len(story.journal.limited_calls) > 1
+    check_limits(story.journal)
+
+
+def test_the_checker_catches_a_deploy_that_does_not_count_the_calls_of_the_old_code(monkeypatch):
+    deploy_during_a_call()
+    monkeypatch.setattr(*wrapped(Permit, "hand_over", lambda *_: []))
+    with pytest.raises(Violation, match="concurrency"):
+        deploy_during_a_call()
