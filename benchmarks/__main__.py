@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import tests.conftest  # noqa: F401 (for its fake credentials)
-from benchmarks import cost, processor, receiver, recipe, reconciler, scaling, scheduling
+from benchmarks import cost, limits, processor, receiver, recipe, reconciler, scaling, scheduling
 from benchmarks.artifacts import Artifacts
 from benchmarks.figure import Figure
 
@@ -18,6 +18,7 @@ TIMED = {"receiver": receiver.measure, "processor": processor.measure, "reconcil
 COUNTED = {
     "scaling": scaling.measure,
     "scheduling": scheduling.measure,
+    "limits": limits.measure,
     "cost": cost.measure,
     "recipe": recipe.measure,
 }

@@ -10,13 +10,18 @@ class Figure:
     value: float | None = None
     most: float | None = None
     unit: str = "x"
+    least: float | None = None
 
     @property
     def missed(self) -> bool:
-        return self.value is not None and self.most is not None and self.value > self.most
+        if self.value is None:
+            return False
+        too_high = self.most is not None and self.value > self.most
+        return too_high or (self.least is not None and self.value < self.least)
 
     def __str__(self) -> str:
         if self.value is None:
             return f"     {self.name}: {self.measured}"
         verdict = "MISS" if self.missed else "ok  "
-        return f"{verdict} {self.name}: {self.value:.2f} {self.unit}, at most {self.most:g} ({self.measured})"
+        target = f"at most {self.most:g}" if self.least is None else f"at least {self.least:g}"
+        return f"{verdict} {self.name}: {self.value:.2f} {self.unit}, {target} ({self.measured})"

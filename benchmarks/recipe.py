@@ -32,7 +32,7 @@ def measure() -> Iterator[Figure]:
         yield Figure(
             f"A million {kilobytes} KB events, usual recipe", f"{dollars:.2f} USD, {calls:.1f} calls each"
         )
-    ours, usual = _inbox_rate(), _recipe_rate()
+    ours, usual = _inbox_rate(), recipe_rate()
     yield Figure("Events a second from a backlog", f"{ours:.0f}; usual recipe {usual:.0f}")
 
 
@@ -103,7 +103,7 @@ def _cost(size: int) -> tuple[float, float]:
         return world.aws.calls / EVENTS, prices.dollars(requests) / EVENTS
 
 
-def _recipe_rate() -> float:
+def recipe_rate() -> float:
     with _recipe() as recipe:
         world = recipe.world
         for number in range(BACKLOG):
