@@ -59,8 +59,7 @@ class Webhook:
         if 200 <= reply.status < 300:
             return
         answered = f"{self._host} answered {reply.status}"
-        # Every date fits, and `int` refuses thousands of digits.
-        wait = retry_after(reply.headers.get("retry-after", "")[:40])
+        wait = retry_after(reply.headers.get("retry-after"))
         if reply.status in (429, 503) and wait is not None:
             raise RetryLater(min(max(wait, 1), LONGEST_HOLD_SECONDS), whole_consumer=True)
         if reply.status == 410:

@@ -47,7 +47,8 @@ def send(method: str, url: str, headers: Mapping[str, str], body: bytes | None, 
 
 def retry_after(header: str | None) -> float | None:
     try:
-        return urllib3.Retry().parse_retry_after(header) if header else None
+        # Every date fits, and `int` refuses thousands of digits.
+        return urllib3.Retry().parse_retry_after(header[:40]) if header else None
     except urllib3.exceptions.InvalidHeader:
         return None
 
