@@ -1,10 +1,11 @@
 """`rate`, `concurrency` and a wait for the whole consumer, with the functions side by side in virtual time."""
 
+from datetime import timedelta
 from itertools import pairwise
 
 import pytest
 
-from sursa_inbox import RetryLater
+from sursa_inbox import RetryLater, clock
 from tests.integration.test_scheduling import Timed, send
 from tests.support.world import Killed
 
@@ -98,3 +99,23 @@ def test_a_live_event_goes_ahead_of_a_paced_replay(world):
     [(name, at)] = send(world, "live").items()
     world.run_for(60)
     assert (len(app.spans), app.done_at[name] - at < 4) == (81, True)
+
+
+@pytest.mark.parametrize("options", [{"concurrency": 1}, {"concurrency": 1, "rate": "3/s"}, {}])
+def test_a_pass_sleeps_while_lanes_wait_for_a_call_to_end(world, monkeypatch, options):
+    """On a real clock, no two readings are the same."""
+    readings, too_many = 0, 30_000
+
+    def ticking():
+        nonlocal readings
+        readings += 1
+        world.time.moment += timedelta(microseconds=readings < too_many)
+        return world.time.moment
+
+    app = Timed(world, seconds=5, **options)
+    world.cli("pause", "app", "--yes")
+    send(world, *objects(7))
+    world.cli("resume", "app", "--yes")
+    monkeypatch.setattr(clock, "now", ticking)
+    world.run_for(45)
+    assert (len(app.done), readings < too_many) == (7, True)

@@ -79,7 +79,8 @@ class ConsumerPass:
 
     def _work(self, requests: tuple[str, ...]) -> datetime | None:
         while True:
-            failed = True
+            # What was due by now, and does not start below, waits for a task to end and not for a time.
+            now, failed = clock.now(), True
             with self._invocation.surviving_errors(consumer=self._consumer):
                 if clock.now() >= self._look_at:
                     self._look(requests)
@@ -89,10 +90,10 @@ class ConsumerPass:
                 self._open_lanes()
                 self._start_calls()
                 failed = False
-            now, next_at = clock.now(), self._next_time()
+            next_at = self._next_time(now)
             if not self._tasks.running:
                 if failed:
-                    return now + LONGEST_SLEEP
+                    return clock.now() + LONGEST_SLEEP
                 if next_at is None or next_at - now > LONGEST_SLEEP:
                     return next_at
             wait_until = min(self._look_at, next_at) if next_at and next_at > now else self._look_at
@@ -105,7 +106,7 @@ class ConsumerPass:
         running = (*self._inherited, *self._permit.hand_over())
         if running != self._lease.value.still_running:
             self._lease.save(lambda found: replace(found, still_running=running))
-        return clock.now() if self._ready else self._next_time()
+        return clock.now() if self._ready else self._next_time(clock.now())
 
     # What may run
 
@@ -131,31 +132,33 @@ class ConsumerPass:
     def _calls(self) -> int:
         return self._tasks.running - len(self._opening)
 
-    def _paced_until(self) -> datetime:
+    def _paced_until(self, now: datetime) -> datetime:
         interval = self._spec and self._spec.interval
-        return self._pace.admits_at(interval) if interval else clock.now()
+        return self._pace.admits_at(interval, now) if interval else now
 
-    def _fills_at(self) -> datetime | None:
+    def _fills_at(self, now: datetime) -> datetime | None:
         """When the untried lanes may run, if they wait for a batch to fill."""
         if self._spec is None or not self._spec.batch_wait:
             return None
         taken = (lane.work for lane in (*self._opening, *self._ready))
-        return fills_at(self._spec, (*taken, *self._due.known), clock.now())
+        return fills_at(self._spec, (*taken, *self._due.known), now)
 
     def _is_filling(self) -> bool:
-        return (full_at := self._fills_at()) is not None and full_at > clock.now()
+        now = clock.now()
+        return (self._fills_at(now) or now) > now
 
     def _kinds(self) -> tuple[WorkKind, ...]:
         """Of the lanes that may be opened now."""
-        may_call = self._is_loaded and self._state.allows_call(clock.now())
-        if not may_call or self._paced_until() > clock.now() + OPEN_AHEAD:
+        now = clock.now()
+        may_call = self._is_loaded and self._state.allows_call(now)
+        if not may_call or self._paced_until(now) > now + OPEN_AHEAD:
             return ONLY_COMMANDS
         return RETRIES if self._is_filling() else ALL_KINDS
 
-    def _next_time(self) -> datetime | None:
-        times = [self._due.next_due(RETRIES), self._fills_at() or self._due.next_due(UNTRIED)]
-        call_at = clock.now() if self._ready else min(filter(None, times), default=None)
-        call_at = call_at and self._state.first_call_at(max(call_at, self._paced_until()))
+    def _next_time(self, now: datetime) -> datetime | None:
+        times = [self._due.next_due(RETRIES), self._fills_at(now) or self._due.next_due(UNTRIED)]
+        call_at = now if self._ready else min(filter(None, times), default=None)
+        call_at = call_at and self._state.first_call_at(max(call_at, self._paced_until(now)))
         if call_at and self._state.breaker_open:
             call_at = max(call_at, self._lease.value.next_probe_at or call_at)
         if not self._is_loaded and not self._invocation.is_outdated(self._deployment):
@@ -217,8 +220,8 @@ class ConsumerPass:
     def _is_time_to_probe(self) -> bool:
         now = clock.now()
         may_probe = self._state.breaker_open and self._is_loaded and self._state.allows_call(now, probe=True)
-        due = max(self._lease.value.next_probe_at or now, self._paced_until())
-        return may_probe and not self._open and clock.now() >= due
+        due = max(self._lease.value.next_probe_at or now, self._paced_until(now))
+        return may_probe and not self._open and now >= due
 
     def _open_lane(self, work: Work, *, probe: bool) -> None:
         backlog = Backlog(self._invocation, Lane(work.partition, self._consumer))
@@ -235,7 +238,8 @@ class ConsumerPass:
                 return
             if not self._opening and self._is_filling():  # the index had promised more events than there are
                 self._put_back([lane for lane in self._ready if lane.work.kind in UNTRIED and not lane.probe])
-            if self._calls + len(self._inherited) >= spec.most_calls or self._paced_until() > clock.now():
+            now = clock.now()
+            if self._calls + len(self._inherited) >= spec.most_calls or self._paced_until(now) > now:
                 return
             if not self._ready or not (
                 chosen := next_call(spec, self._ready, more_coming=bool(self._opening))

@@ -51,12 +51,11 @@ class Pace:
         self._admitted: set[object] = set()  # the calls that are on their way to a start
         self._lock = threads.lock()
 
-    def admits_at(self, interval: float) -> datetime:
+    def admits_at(self, interval: float, now: datetime) -> datetime:
         gap = timedelta(seconds=interval * MARGIN)
-        ahead = len(
-            self._admitted
-        )  # read first: a call that starts meanwhile then counts twice, and not never
-        return max(self._last + gap if self._last else clock.now(), clock.now()) + gap * ahead - LEAD
+        # Read before `_last`: a call that starts meanwhile then counts twice, which is safe.
+        ahead = len(self._admitted)
+        return max(self._last + gap if self._last else now, now) + gap * ahead - LEAD
 
     def admit(self, call: object) -> None:
         self._admitted.add(call)
