@@ -143,6 +143,22 @@ def test_after_fail_the_later_events_of_that_object_run_again_and_no_others(worl
     assert [world.row(each).results["app"].attempts for each in (a1, b1, a2, a3, b2)] == [1, 1, 2, 1, 1]
 
 
+@pytest.mark.parametrize("replayed", [False, True])
+def test_an_event_passed_to_fail_parks_and_is_retried_without_waiting_for_a_full_batch(world, replayed):
+    app = Batches(world, 3, "1h", late="deliver")
+    events = backlog(world, "a", "a", "a")
+    if replayed:
+        world.run_for(10)
+        world.cli("replay", "--consumer", "app", "--since", "1h", "--yes", "--detach")
+    app.act = lambda batch: batch.fail(batch[1][0], GiveUp("no"))
+    world.run_for(90)
+    assert world.lane(object_id="a").block.reason == "parked"
+    app.act = lambda _: None
+    world.cli("retry", "--all", "--consumer", "app", "--yes")
+    world.run_for(20)
+    assert (app.calls[-1], world.unfinished()) == (ids(*events[1:]), [])
+
+
 def test_retry_later_keeps_the_batch_whole_and_costs_nothing(world):
     app = Batches(world, 50, "1h")
 
@@ -182,6 +198,30 @@ def test_an_erased_event_is_left_out_and_cuts_no_batch(world):
     world.cli("erase", events[1]["id"], "--yes")
     world.run_for(90)
     assert (app.calls, world.unfinished()) == ([ids(events[0], events[2])], [])
+
+
+@pytest.mark.parametrize("late", ["skip", "deliver"])
+def test_a_replay_runs_each_event_once_in_full_batches(world, late):
+    app = Batches(world, 10, "20s", late=late, concurrency=1)
+    events = backlog(world, *objects(4, 5))
+    world.run_for(30)
+    world.cli("replay", "--consumer", "app", "--since", "1h", "--yes", "--detach")
+    world.run_for(120)
+    assert (sorted(app.returned[20:]), app.sizes, world.unfinished()) == (sorted(ids(*events)), [10] * 4, [])
+
+
+def test_a_pause_and_an_erasure_hold_in_the_middle_of_a_split(world):
+    app = Batches(world, 16, concurrency=1, rate="6/min")
+    events = backlog(world, *objects(4, 4))
+    app.act = raise_on(poison := events.pop(5), ValueError())
+    world.run_for(5)
+    world.cli("pause", "app", "--yes")
+    world.run_for(60)
+    assert app.sizes == [16]
+    world.cli("erase", poison["id"], "--yes")
+    world.cli("resume", "app", "--yes")
+    world.run_for(120)
+    assert sorted(each for call in app.calls[1:] for each in call) == sorted(ids(*events))
 
 
 def test_a_batch_keeps_within_its_bytes(world):

@@ -121,9 +121,7 @@ class Lane(Leasable):
     ready_at: datetime | None = None  # its place in the consumer's queue
     bulk: bool = False
     queued: int = 0  # about how many events wait for the lane
-    batch_limit: int | None = (
-        None  # its last batch failed as a whole, so the next has at most this many events
-    )
+    batch_limit: int | None = None  # after a setback in a batch, the most events in its next
     version: str = field(default="", compare=False)
 
     def is_idle(self, now: datetime) -> bool:

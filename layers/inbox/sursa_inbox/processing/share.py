@@ -155,7 +155,10 @@ class Share:
             if attempts is None:
                 return lane
             event = self.turns[done].event
-            lane = lane.with_attempts(event.id, attempts)
+            # With a limit, even a job's lane counts as a retry, and so does not wait for a batch to fill.
+            lane = replace(
+                lane.with_attempts(event.id, attempts), batch_limit=batch_limit or self.spec.batch_size
+            )
             # A blocked lane is not listed, so results that are not on their events yet would stay here.
             if results or self._is_overtaken(found):
                 return lane
