@@ -32,15 +32,15 @@ NAMES = ("webhook-id", "webhook-timestamp", "webhook-signature", "x-kb-signature
 
 @pytest.fixture(scope="module")
 def world():
-    world = MemoryWorld()
-    world.consumer(late="deliver")
-    return world
+    """It runs throughout, since a virtual clock that has stopped kills every thread."""
+    with MemoryWorld().running() as world:
+        world.consumer(late="deliver")
+        yield world
 
 
 @given(body=bodies)
 def test_every_signed_body_gets_a_204_and_blocks_nothing(world, body):
-    with world.running():
-        world.deliver(body)
+    world.deliver(body)
     assert world.unfinished() == []
 
 
@@ -52,6 +52,5 @@ def test_no_headers_make_the_receiver_raise_or_accept_a_forgery(world, body, dat
         st.dictionaries(st.sampled_from(NAMES) | text, st.lists(pieces, max_size=4).map("".join))
     )
     stored = len(world.table.main.items)
-    with world.running():
-        assert world.invoke("Receiver", api_request(headers, body)) == {"statusCode": 400}
+    assert world.invoke("Receiver", api_request(headers, body)) == {"statusCode": 400}
     assert len(world.table.main.items) == stored
