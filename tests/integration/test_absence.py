@@ -164,6 +164,74 @@ def test_nor_does_a_sync_that_finds_the_card_there_ahead_of_its_delivery(world, 
     assert (copy.removals, copy) == ([], {"c1": 2})
 
 
+def narrow(world):
+    """The mirror holds c1, which is in sales. The endpoint loses sales, and the reader key keeps it."""
+    world.deliver(world.event(collection="sales"))
+    world.reconcile()
+    world.endpoint.collections.remove("sales")
+
+
+@pytest.mark.parametrize("key_follows", [False, True])
+def test_a_narrowing_that_is_undone_before_the_mirror_reads_removes_nothing(world, copy, key_follows):
+    narrow(world)
+    if key_follows:
+        store_key(world, "support")
+    world.time.advance(minutes=16)
+    world.invoke("Reconciler", {})
+    world.endpoint.collections.append("sales")
+    world.process()
+    world.wait(timedelta(minutes=1), minutes=10)
+    store_key(world, "support", "sales")
+    run_schedules(world)
+    assert (copy.removals, copy, world.unfinished()) == ([], {"c1": 1}, [])
+
+
+def test_a_removal_says_nothing_of_a_card_that_is_back_where_the_endpoint_has_just_been_widened(world, copy):
+    world.deliver(world.event())
+    world.endpoint.collections.remove("sales")
+    world.reconcile()
+    removal = world.event("card.deleted")
+    world.endpoint.collections.append("sales")
+    world.event(collection="sales")
+    world.deliver(removal)
+    run_schedules(world)
+    assert (copy.removals, copy, world.unfinished()) == ([], {"c1": 3}, [])
+
+
+def test_a_look_at_the_endpoint_confirms_nothing_about_a_card_that_has_changed_since(world, copy):
+    narrow(world)
+    run_schedules(world, 15)
+    world.time.advance(minutes=16)
+    world.invoke("Reconciler", {})
+    world.endpoint.collections.append("sales")
+    world.event(collection="sales")
+    world.wait(timedelta(minutes=1), minutes=10)
+    run_schedules(world)
+    assert (copy.removals, copy, world.unfinished()) == ([], {"c1": 2}, [])
+
+
+def test_a_card_outside_the_scope_waits_and_is_not_parked_while_the_endpoint_cannot_be_read(world, copy):
+    narrow(world)
+    run_schedules(world, 15)
+    world.time.advance(minutes=30)
+    world.invoke("Reconciler", {})
+    world.sursa.fail(world.endpoint.id, Response(503), times=4)
+    with pytest.raises(SursaUnavailable):
+        world.reconcile()
+    world.wait(minutes=5)
+    assert (copy.removals, reason(world)) == ([], "confirming")
+    run_schedules(world, 15)
+    assert (copy, world.unfinished()) == ({"c1": None}, [])
+
+
+def test_a_card_that_is_confirmed_outside_makes_no_later_read_wait(world, copy):
+    narrow(world)
+    run_schedules(world, 30)
+    world.cli("sync", "mirror", "--yes")
+    world.wait(minutes=1)
+    assert (copy, world.unfinished()) == ({"c1": None}, [])
+
+
 def test_a_delivery_that_shows_the_card_leaving_removes_it_once_the_scope_is_confirmed(world, copy):
     world.deliver(world.event())
     world.deliver(world.event(collection="finance"))
@@ -179,7 +247,7 @@ def test_narrowing_the_endpoint_removes_what_falls_outside(world, copy, key_foll
     if key_follows:
         store_key(world, "support")
     world.time.advance(60)
-    run_schedules(world, 15)
+    run_schedules(world, 30)
     assert (copy, world.unfinished()) == ({"c1": 1, "c2": None}, [])
 
 
@@ -190,7 +258,7 @@ def test_a_new_data_profile_removes_what_it_hides(world, copy):
     world.endpoint.data_profile = "public"
     store_key(world, "support", "sales", data_profile="public")
     world.time.advance(60)
-    run_schedules(world, 15)
+    run_schedules(world, 30)
     assert (copy, world.unfinished()) == ({"c1": 1, "c2": None}, [])
 
 

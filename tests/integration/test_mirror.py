@@ -134,6 +134,7 @@ def test_sync_brings_in_what_exists_and_rechecks_what_is_known_at_a_bounded_rate
     world.run_for(25)
     world.reconcile(0)  # which confirms the scope that the known card has left
     world.run_for(60)
+    world.wait(minutes=5)
     assert sorted(calls[1:]) == sorted([("known", None)] + [(f"n{n}", 1) for n in range(20)])
     assert (len(app.calls), world.unfinished(), world.inbox.jobs.running()) == (1, [], [])
 

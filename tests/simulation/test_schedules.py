@@ -154,7 +154,7 @@ FAULTS = {
         "P7",
         0,
     ),
-    "a mirror is not told of unsent events": ((MirrorWatch, "note_unsent", lambda *_: None), "P9", 0),
+    "a mirror is not told of unsent events": ((MirrorWatch, "note_unsent", lambda *_: None), "P9", 6),
     "a mirror knows only one of the endpoint's collections": (
         (Connection, "current_scope", property(lambda self: replace(self.scope, collections=NARROW))),
         "P9",

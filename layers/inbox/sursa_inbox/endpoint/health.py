@@ -45,6 +45,7 @@ def refresh(admin: Admin, connection: Connection) -> Connection:
 
 
 def look(admin: Admin, connection: Connection) -> Look:
+    asked_at = clock.now()  # the reply may miss a change that is made while it is on its way
     try:
         if connection.endpoint_id:
             endpoint = admin.endpoint(connection.endpoint_id)
@@ -60,7 +61,7 @@ def look(admin: Admin, connection: Connection) -> Look:
         if isinstance(error, SursaRefused) and error.not_found:
             return Look(replace(connection, trouble=MISSING))
         return Look(replace(connection, trouble=explain(error)), error=error)
-    connection = replace(connection, seen=endpoint, seen_at=clock.now(), url=connection.url or endpoint.url)
+    connection = replace(connection, seen=endpoint, seen_at=asked_at, url=connection.url or endpoint.url)
     troubles = [{"disabled": DISABLED, "paused": PAUSED}.get(endpoint.status)]
     if drift := connection.drift(endpoint):
         troubles.append(

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
+from sursa_inbox.model.keys import digest
 from sursa_inbox.model.scope import Location, Scope
 from sursa_inbox.model.window import LEFT_TO_DELIVERIES
 
@@ -75,6 +76,11 @@ def judge(evidence: Evidence, absent_since: datetime, checkpoint: datetime | Non
         return Belief.GONE
     known_through = checkpoint or now - LEFT_TO_DELIVERIES
     return Belief.DOUBT if known_through > absent_since else Belief.WAIT
+
+
+def mark(location: Location, version: object) -> str:
+    """Equal for two reads if the object has stayed where it is. The version shows one that left and came back."""
+    return digest(repr((location.collection, sorted(location.tags or ()), version)))[:16]
 
 
 def next_check(absent_since: datetime, now: datetime) -> timedelta:

@@ -67,6 +67,7 @@ class Attempts:
     absence_doubted: bool = False  # parked because the object looks gone, and nothing explains that
     absent_since: datetime | None = None  # while it waits for an explanation
     absence_accepted: bool = False  # by an operator
+    found_outside: str | None = None  # the object's mark since `absent_since`, if it is outside the scope
 
     def failed(self, failure: Failure, retry_at: datetime | None) -> "Attempts":
         failures = (*self.failures, failure)[-REMEMBERED_FAILURES:]
@@ -114,6 +115,7 @@ class Lane(Leasable):
     skipped: tuple[str, ...] = ()  # the events that an operator has skipped, which may outlive their rows
     mirror: bool = False
     gone: bool = False  # the consumer was last told that the object is gone
+    found_outside: str | None = None  # the object's mark then, if it was outside the scope
     sighting: Sighting | None = None
     synced_at: datetime | None = None  # when a mirror's last successful call started
     backlog_to: OrderKey | None = None  # no newer event waits for the lane

@@ -50,6 +50,7 @@ class Lookup:
     body: bytes = field(repr=False)
     belief: Belief | None = None  # if the object looked gone
     sighting: Sighting | None = None  # if it was found
+    found_outside: str | None = None  # its mark, if it was found outside the scope
     _key_fingerprint: str = ""
 
     def answer(self, request: ReadRequest) -> ReadResult:
@@ -66,7 +67,8 @@ class Lookup:
                     return GaveUp(OLD_KEY)
                 self.belief, self.sighting = None, self._sighting(started, location)
                 return state
-            self.belief = self._judge_absence(request.object_type, connection, location if outside else None)
+            self.found_outside = None if state is None else absence.mark(location, replies.version(state))
+            self.belief = self._judge_absence(request.object_type, connection)
         except SursaUnavailable as error:
             if error.status != 429:
                 return Failed("", str(error))
@@ -76,18 +78,28 @@ class Lookup:
         except (InboxError, *AWS_ERRORS) as error:
             return Failed("", explain(error))
         if self.belief is Belief.WAIT:
-            return Later(absence.next_check(self.absent_since, clock.now()).total_seconds())
+            # No delivery can settle an object that is outside, so there is no use in asking again soon.
+            wait = (
+                absence.LONGEST_WAIT
+                if self.found_outside
+                else absence.next_check(self.absent_since, clock.now())
+            )
+            return Later(wait.total_seconds())
         return GaveUp(DOUBT) if self.belief is Belief.DOUBT else None
 
     @property
     def absent_since(self) -> datetime:
-        return self.attempts.absent_since or clock.now()
+        """Since when the reads have had this same answer."""
+        unchanged = self.found_outside == self.attempts.found_outside
+        return (unchanged and self.attempts.absent_since) or clock.now()
 
     def noted_on(self, lane: Lane) -> Lane:
         """The lane once the handler has acted on these reads."""
         if self.belief is Belief.GONE:
-            return replace(lane, gone=True)
-        return replace(lane, gone=False, sighting=self.sighting) if self.sighting else lane
+            return replace(lane, gone=True, found_outside=self.found_outside)
+        return (
+            replace(lane, gone=False, found_outside=None, sighting=self.sighting) if self.sighting else lane
+        )
 
     def _read(self, request: ReadRequest, connection: Connection | None) -> dict[str, Any] | None:
         # An absence that is accepted must not come from a key that has just been replaced.
@@ -123,40 +135,45 @@ class Lookup:
         own = None if self.event.source is Source.SYNC else self.event.created_at
         return Sighting(read_at, max(filter(None, (earlier, own)), default=None), location)
 
-    def _judge_absence(
-        self, object_type: str, connection: Connection | None, found_at: Location | None
-    ) -> Belief:
-        """`found_at` is where the read found the object, if it did: outside the scope."""
+    def _judge_absence(self, object_type: str, connection: Connection | None) -> Belief:
         if self.attempts.absence_accepted:
             return Belief.GONE
         removals, others = self._open_events()
         has_feed = connection is not None and connection.live and connection.admin_key_in_aws
-        lost = [*removals, *self._earlier_losses(is_there=found_at is not None)]
+        is_there = self.found_outside is not None
+        lost = [*removals, *self._earlier_losses(is_there=is_there)]
         said = replies.event_location(json.loads(self.body), object_type)
-        # An event may be here because the endpoint was widened. The scope rules that out only if it has been
-        # read since. Without a feed it is never read, so the event itself must show the object inside.
-        if has_feed and connection and others:
-            scope_holds = connection.seen_at is not None and connection.seen_at > max(others)
-        else:
-            inside = (
-                connection and said != Location() and not connection.current_scope.excludes(object_type, said)
-            )
-            scope_holds = not others or bool(inside)
+        scope_holds = connection is not None and (
+            self._has_looked_since(connection, others)
+            if has_feed
+            # The scope is never read, so an event that a widening may have brought must show the object inside.
+            else not others
+            or (said != Location() and not connection.current_scope.excludes(object_type, said))
+        )
+        if is_there and scope_holds:
+            return Belief.GONE
+        if is_there and has_feed:  # whatever removed it once, only the scope can hide it now
+            return Belief.WAIT
         if connection and scope_holds:
-            if found_at and (not has_feed or self._is_confirmed_outside(found_at, connection)):
-                return Belief.GONE
             lost += self._losses_of_scope(object_type, connection, said)
         last_found = self.lane.sighting.event_at if self.lane.sighting else None
         evidence = Evidence(seen=(last_found, *others), lost=tuple(lost))
+        if has_feed and not scope_holds:
+            return Belief.GONE if evidence.explains_absence else Belief.WAIT
         progress = self.inbox.setup.progress.read() if has_feed else None
         return absence.judge(
             evidence, self.absent_since, progress.checkpoint if progress else None, clock.now()
         )
 
-    def _is_confirmed_outside(self, found_at: Location, connection: Connection) -> bool:
-        """It may have moved to where the endpoint has only just been widened, unless the scope was read since."""
-        has_not_moved = self.lane.sighting is not None and self.lane.sighting.location == found_at
-        return has_not_moved or (connection.seen_at is not None and connection.seen_at > self.absent_since)
+    def _has_looked_since(self, connection: Connection, events: list[datetime]) -> bool:
+        """Whether the scope was read after these events, and while the object was as it is now.
+
+        The endpoint may have been widened since any earlier look, and Sursa sends no event about that.
+        """
+        if connection.seen_at is None or any(at >= connection.seen_at for at in events):
+            return False
+        confirmed_before = self.found_outside is not None and self.found_outside == self.lane.found_outside
+        return confirmed_before or connection.seen_at > self.absent_since
 
     def _open_events(self) -> tuple[list[datetime], list[datetime]]:
         """The times of the object's open events from this one on: the removals, and the others."""

@@ -196,7 +196,12 @@ class Share:
             case Later(seconds):
                 absent_since = lookup.absent_since if lookup.belief is Belief.WAIT else None
                 retry_at = now + timedelta(seconds=seconds)
-                return replace(lookup.attempts, retry_at=retry_at, absent_since=absent_since)
+                return replace(
+                    lookup.attempts,
+                    retry_at=retry_at,
+                    absent_since=absent_since,
+                    found_outside=lookup.found_outside,
+                )
             case GaveUp(reason):
                 failed = self._failed(turn, f"GiveUp: {reason}")
                 return replace(failed, retry_at=None, absence_doubted=lookup.belief is Belief.DOUBT)

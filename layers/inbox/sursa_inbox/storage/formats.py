@@ -48,7 +48,7 @@ _stored_as(Command, "id action events")
 _stored_as(Block, "event until", reason="why")
 _stored_as(
     Attempts,
-    "used retry_at failures absent_since absence_accepted",
+    "used retry_at failures absent_since absence_accepted found_outside",
     total="attempts",
     absence_doubted="doubted",
 )
@@ -59,7 +59,7 @@ _stored_as(
     Lane,
     "partition consumer late position finished backlog_from stuck_since block catalog commands applied "
     "skipped mirror gone sighting synced_at backlog_to generation ready_at bulk queued batch_limit "
-    "lease_owner lease_ends version",
+    "found_outside lease_owner lease_ends version",
     attempts="trials",
 )
 

@@ -194,6 +194,10 @@ def location(fields: Any) -> Location:
     return Location(collection if isinstance(collection, str) else None, tuple(tags or ()) if named else None)
 
 
+def version(fields: dict[str, Any]) -> object:
+    return fields.get("version")
+
+
 def explains_absence(event_type: str) -> bool:
     return event_type.rpartition(".")[2].lower() in REMOVALS
 
