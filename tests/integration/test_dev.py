@@ -39,7 +39,8 @@ def test_a_developers_round(tmp_path):
         assert post(stack.url, sign([secret], "evt_1", int(time.time()), body), body).status == 204
         stack.expect("one saw {'n': 1} t0")
 
-        assert stack.run("trigger", "Card.Updated", "--duplicate", "--thin").stdout.count("204") == 2
+        answers = stack.run("trigger", "Card.Updated", "--duplicate", "--thin").stdout.splitlines()
+        assert [line.split()[0] for line in answers] == ["204", "204"]
         stack.expect("one saw None")
         stack.run("trigger", "card.updated", "--late")
         stack.expect(r"skipped +card.updated card:c1 evt_\w+ in app, late")

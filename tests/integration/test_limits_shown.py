@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from sursa_inbox import Consumer
+from sursa_inbox import Consumer, RetryLater
 from sursa_inbox_tools.wording import rate
 from tests.support.memory_world import MemoryWorld
 
@@ -77,6 +77,16 @@ def test_a_paced_consumer_that_calls_at_its_rate_but_fails_is_unfinished(world, 
     app.always = ValueError("down")
     world.wait(MINUTE, minutes=13)
     assert unfinished_minutes() < 5
+    world.wait(MINUTE, minutes=15)
+    assert unfinished_minutes() > 15
+
+
+def test_a_wait_that_is_asked_for_deep_in_a_paced_backlog_counts_from_then(world, unfinished_minutes):
+    app, _ = paced(world)
+    world.wait(MINUTE, minutes=27)
+    app.always = RetryLater(30)
+    world.wait(MINUTE, minutes=8)
+    assert unfinished_minutes() < 8
     world.wait(MINUTE, minutes=15)
     assert unfinished_minutes() > 15
 

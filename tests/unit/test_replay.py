@@ -69,7 +69,7 @@ def test_events_of_one_instant_go_by_sequence_and_then_by_their_rank_in_the_feed
         ({"state": State.TEST}, "it is test"),
         ({"source": Source.SYNC}, "it is a sync request"),
         ({"erased": True}, "it was erased"),
-        (WAITING, "it has yet to run in app"),
+        (WAITING, "it has yet to run"),
     ],
 )
 def test_an_event_that_cannot_be_replayed_says_why(fields, reason):

@@ -8,11 +8,11 @@ from math import ceil
 
 from sursa_inbox import clock
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.lane import WorkKind
+from sursa_inbox.model.lane import UNTRIED, WorkKind
 from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import Source
 from sursa_inbox.scheduling.due_consumers import runnable_at
-from sursa_inbox.scheduling.limits import UNTRIED, items_in
+from sursa_inbox.scheduling.limits import items_in
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.work_index import Work
 from sursa_inbox_tools.operations import blind_spans

@@ -14,13 +14,13 @@ from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.consumer_state import BREAKER_THRESHOLD, ConsumerState
 from sursa_inbox.model.deployment import Deployment
-from sursa_inbox.model.lane import BlockReason, Lane
+from sursa_inbox.model.lane import UNTRIED, BlockReason, Lane
 from sursa_inbox.model.order import oldest_first
 from sursa_inbox.model.schedule import Schedule
 from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import UNLOADED, State
 from sursa_inbox.processing.batching import fills_at
-from sursa_inbox.scheduling.limits import UNTRIED, batch_due_at, next_call_at
+from sursa_inbox.scheduling.limits import batch_due_at, next_call_at
 from sursa_inbox.storage.consumer_states import state_in
 from sursa_inbox.storage.deployments import deployment_in
 from sursa_inbox.storage.flags import ConsumerFlags

@@ -47,6 +47,9 @@ class WorkKind(StrEnum):
     PARKED = "parked"  # a person
 
 
+UNTRIED = (WorkKind.LIVE, WorkKind.BULK)  # these wait for a batch to fill. A retry has waited already.
+
+
 @dataclass(frozen=True)
 class Block:
     """Why the lane does not move, at which event, and until when (None: until someone acts)."""
@@ -68,6 +71,7 @@ class Attempts:
     absent_since: datetime | None = None  # while it waits for an explanation
     absence_accepted: bool = False  # by an operator
     found_outside: str | None = None  # the object's mark since `absent_since`, if it is outside the scope
+    put_off_at: datetime | None = None  # when the handler first asked for a wait
 
     def failed(self, failure: Failure, retry_at: datetime | None) -> "Attempts":
         failures = (*self.failures, failure)[-REMEMBERED_FAILURES:]

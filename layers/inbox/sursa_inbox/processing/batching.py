@@ -4,13 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sursa_inbox.model.lane import MOST_IN_A_BATCH, WorkKind
+from sursa_inbox.model.lane import MOST_IN_A_BATCH, UNTRIED
 from sursa_inbox.model.spec import Spec
 from sursa_inbox.processing.backlog import Backlog
 from sursa_inbox.processing.due_lanes import PRIORITY
 from sursa_inbox.storage.work_index import Work
-
-UNTRIED = (WorkKind.LIVE, WorkKind.BULK)  # these wait for a batch to fill. A retry has waited already.
 
 
 @dataclass(eq=False)

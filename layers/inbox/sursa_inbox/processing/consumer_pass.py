@@ -13,12 +13,12 @@ from math import ceil
 from sursa_inbox import clock
 from sursa_inbox.model.consumer_state import PROBE_EVERY, ConsumerState
 from sursa_inbox.model.deployment import Deployment
-from sursa_inbox.model.lane import Lane, WorkKind
+from sursa_inbox.model.lane import UNTRIED, Lane, WorkKind
 from sursa_inbox.model.schedule import Schedule
 from sursa_inbox.model.spec import DEFAULT_CONCURRENCY, Spec
 from sursa_inbox.processing.advance import Advance
 from sursa_inbox.processing.backlog import Backlog
-from sursa_inbox.processing.batching import UNTRIED, OpenLane, fills_at, next_call, places
+from sursa_inbox.processing.batching import OpenLane, fills_at, next_call, places
 from sursa_inbox.processing.call import HandlerCall
 from sursa_inbox.processing.due_lanes import PRIORITY, DueLanes
 from sursa_inbox.processing.invocation import Invocation

@@ -201,6 +201,7 @@ class Share:
                     retry_at=retry_at,
                     absent_since=absent_since,
                     found_outside=lookup.found_outside,
+                    put_off_at=lookup.attempts.put_off_at or now,
                 )
             case GaveUp(reason):
                 failed = self._failed(turn, f"GiveUp: {reason}")

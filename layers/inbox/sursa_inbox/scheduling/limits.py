@@ -4,12 +4,9 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from sursa_inbox import clock
-from sursa_inbox.model.lane import WorkKind
 from sursa_inbox.model.schedule import Schedule
 from sursa_inbox.model.spec import Spec
 from sursa_inbox.storage.work_index import Work
-
-UNTRIED = (WorkKind.LIVE, WorkKind.BULK)
 
 
 def next_call_at(spec: Spec, schedule: Schedule) -> datetime | None:

@@ -7,9 +7,9 @@ from itertools import groupby, islice
 
 from sursa_inbox import clock
 from sursa_inbox.model.deployment import Deployment
-from sursa_inbox.model.lane import Lane, WorkKind
+from sursa_inbox.model.lane import UNTRIED, Lane, WorkKind
 from sursa_inbox.model.spec import Spec
-from sursa_inbox.scheduling.limits import UNTRIED, batch_due_at, next_call_at
+from sursa_inbox.scheduling.limits import batch_due_at, next_call_at
 from sursa_inbox.storage.consumer_states import state_in
 from sursa_inbox.storage.deployments import deployment_in
 from sursa_inbox.storage.due_index import DueIndex
@@ -75,12 +75,14 @@ class Backlogs:
                 continue
             filled_at = since and since + timedelta(seconds=spec.batch_wait)
             is_being_split = lane.batch_limit and not lane.block  # which ends in a success or a failure
-            yield _first_failure(lane) or _latest(filled_at, call_at if is_being_split else None)
+            yield _first_setback(lane) or _latest(filled_at, call_at if is_being_split else None)
 
 
-def _first_failure(lane: Lane) -> datetime | None:
-    """None if the handler has only asked for a wait. A call that is running is stored as a failure."""
-    return min((each.failures[0].at for each in lane.attempts.values() if each.failures), default=None)
+def _first_setback(lane: Lane) -> datetime | None:
+    """A call that is running is stored as a failure."""
+    failures = (each.failures[0].at for each in lane.attempts.values() if each.failures)
+    waits = (each.put_off_at for each in lane.attempts.values() if each.put_off_at)
+    return min((*failures, *waits), default=None)
 
 
 def _latest(*times: datetime | None) -> datetime | None:

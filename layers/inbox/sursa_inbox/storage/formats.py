@@ -48,7 +48,7 @@ _stored_as(Command, "id action events")
 _stored_as(Block, "event until", reason="why")
 _stored_as(
     Attempts,
-    "used retry_at failures absent_since absence_accepted found_outside",
+    "used retry_at failures absent_since absence_accepted found_outside put_off_at",
     total="attempts",
     absence_doubted="doubted",
 )
