@@ -451,3 +451,18 @@ def test_an_invocation_stays_until_a_slow_import_has_ended(world, monkeypatch):
     monkeypatch.setattr(InProcess, "catalog", importing_only_while_awaited)
     app, world.loading = Timed(world), ("consumers.app",)
     assert longest_wait(app, send(world, "c1", every=60)) == pytest.approx(40, abs=1)
+
+
+def test_a_pass_that_stalls_in_a_replay_reopens_no_event_that_its_successor_has_run(world):
+    app = Timed(world, late="deliver")
+    world.deliver(event := world.event())
+
+    def stall_across_a_deploy():
+        world.consumer("added")
+        world.post(world.event(object_id="other", gap=0))
+        world.time.advance(100)
+
+    world.cli("replay", event["id"], "--consumer", "app", "--yes")
+    world.before(lambda call: call.writes("event#"), stall_across_a_deploy)
+    world.run_for(400)
+    assert (app.recorder.tried.count(event["id"]), world.unfinished()) == (2, [])

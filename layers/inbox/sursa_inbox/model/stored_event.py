@@ -146,7 +146,9 @@ class StoredEvent:
         return replace(self, erased=True, body=None).with_results({})
 
     def reopened(self, consumer: str, rerun: str) -> Self:
-        """A replay or a tie correction makes it wait for the consumer again."""
+        """A replay or a tie correction makes it wait for the consumer again, unless that rerun has run."""
+        if consumer in self.results and self.results[consumer].rerun == rerun:
+            return self
         return replace(
             self,
             state=self.state if self.state in OPEN else State.WAIT,

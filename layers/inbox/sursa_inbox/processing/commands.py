@@ -41,9 +41,7 @@ class Commands:
             self.lane, lambda lane: lane.with_backlog(start, clock.now(), len(events))
         )
         for event in reversed(events):  # the newest first, so that it cannot expire while the others run
-            result = event.results.get(name)
-            if event.reruns.get(name) != rerun and not (result and result.rerun == rerun):
-                inbox.events.change(event, lambda found: found.reopened(name, rerun))
+            inbox.events.change(event, lambda found: found.reopened(name, rerun))
             if not self.invocation.has_time_for():
                 return False
         return True
