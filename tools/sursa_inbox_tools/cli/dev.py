@@ -28,7 +28,8 @@ def dev(port: int, consumers: Path | None, scope: Scope | None) -> None:
     """Run the real handlers on moto, and reload your consumers when they change.
 
     Deliveries go to POST http://127.0.0.1:PORT/sursa. They are checked against SURSA_WEBHOOK_SECRET, or
-    without it against a secret that is made up for this run.
+    without it against a secret that is made up for this run. The console is served on another port,
+    so that a tunnel to the webhook does not expose it.
 
     It talks to a simulated Sursa, unless SURSA_API_URL is set. Then it also reads SURSA_WEBHOOK_ID,
     SURSA_ADMIN_KEY and SURSA_READER_KEY, and the scope flags must repeat that endpoint's settings.
@@ -39,6 +40,7 @@ def dev(port: int, consumers: Path | None, scope: Scope | None) -> None:
       sursa-inbox dev --port 9000 --consumers my/consumers
       sursa-inbox dev --events "card.*" --collection support --thin
     """
+    from sursa_inbox_tools.console.server import serving
     from sursa_inbox_tools.dev.link import Link
     from sursa_inbox_tools.dev.stack import LocalStack
 
@@ -50,10 +52,12 @@ def dev(port: int, consumers: Path | None, scope: Scope | None) -> None:
     with (
         suppress(KeyboardInterrupt),
         stack.running(port, os.environ.get("SURSA_WEBHOOK_SECRET"), scope, link),
+        serving(stack.for_operator) as console_link,
     ):
         local = "" if port == DEFAULT_PORT else f" --local {stack.url.split(':')[2].partition('/')[0]}"
         click.echo(f"Sursa is at {link.api_url}." if link else "Sursa is simulated.")
         click.echo(f"Ready on {stack.url}. Its data is in memory, and is gone when you stop it (Ctrl-C).")
+        click.echo(f"Console: {console_link}")
         click.echo(f"Send an event from another terminal: sursa-inbox trigger card.updated{local}")
         while True:  # a signal may land on another thread, and Python acts on it only when this one wakes
             time.sleep(0.2)

@@ -22,6 +22,7 @@ COMMANDS = {
     "rotate": "rotate",
     "reconcile": "reconcile",
     "audit": "audit",
+    "console": "console",
     "status": "status",
     "events": "look",
     "show": "look",

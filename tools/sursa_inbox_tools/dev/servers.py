@@ -1,44 +1,27 @@
 """The local stack's two ports. They are apart so that a tunnel to the webhook does not expose the data."""
 
 import json
-import logging
 import re
-import socket
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from threading import Lock, Thread
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from threading import Lock
 from typing import Any
 
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug import Request, Response
-from werkzeug.serving import make_server
 
-from sursa_inbox.errors import InboxError
+from sursa_inbox_tools import loopback
 from sursa_inbox_tools.dev.functions import api_request
 
-HOST = "127.0.0.1"
+HOST = loopback.HOST
 LARGEST_REQUEST = 6 * 1024 * 1024  # Lambda's limit
 
 App = Callable[[Request], Response]
 Invoke = Callable[[str, Any], Any]
 
 
-@contextmanager
-def serving(app: App, port: int = 0) -> Iterator[str]:
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    try:
-        listener = socket.create_server((HOST, port), backlog=128)
-    except OSError as error:
-        raise InboxError(
-            f"Cannot listen on port {port}: {error.strerror}. Choose another with --port."
-        ) from None
-    with listener:
-        server = make_server(HOST, port, Request.application(app), threaded=True, fd=listener.fileno())
-        Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        try:
-            yield f"http://{HOST}:{listener.getsockname()[1]}"
-        finally:
-            server.shutdown()
+def serving(app: App, port: int = 0) -> AbstractContextManager[str]:
+    return loopback.serving(lambda _: Request.application(app), port)
 
 
 def gateway(invoke: Invoke, describe: Callable[[], dict[str, Any]]) -> App:

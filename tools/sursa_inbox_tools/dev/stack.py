@@ -8,6 +8,7 @@ from pathlib import Path
 from threading import Event, Thread, Timer
 from typing import Any
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
 from sursa_inbox.aws.clients import Clients
 from sursa_inbox.errors import InboxError
@@ -25,7 +26,7 @@ from sursa_inbox_tools.dev.poller import Poller
 from sursa_inbox_tools.dev.template import Template
 from sursa_inbox_tools.dev.triggers import Triggers
 from sursa_inbox_tools.simulator import Sursa, new_secret, serve
-from sursa_inbox_tools.stack_lookup import FAKE_AWS
+from sursa_inbox_tools.stack_lookup import FAKE_AWS, Stack, local_stack
 
 OWN = ("SURSA_ADMIN_KEY", "SURSA_WEBHOOK_SECRET")  # consumers do not get these in AWS either
 
@@ -105,6 +106,10 @@ class LocalStack:
         for poller in self._pollers:
             for thread in poller.invocations:
                 thread.join(ends - time.monotonic())
+
+    def for_operator(self) -> Stack:
+        """As `--local PORT` finds it."""
+        return local_stack(urlsplit(self.url).port or 80)
 
     def invoke(self, name: str, payload: Any) -> Any:
         if name == "Trigger":

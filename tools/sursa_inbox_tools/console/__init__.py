@@ -1,0 +1,1 @@
+"""The web console. It has no rules of its own: each page calls `operations`."""
