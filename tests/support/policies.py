@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 ACTIONS = {"sqs:SendMessageBatch": "sqs:SendMessage"}
+OPEN_TO_ALL = "sts:GetCallerIdentity"
 
 
 def listed(value):
@@ -35,7 +36,9 @@ def operator_grants(template):
 
 @cache
 def allows(granted, need):
-    return any(action == need[0] and fnmatchcase(need[1], resource) for action, resource in granted)
+    return need[0] == OPEN_TO_ALL or any(
+        action == need[0] and fnmatchcase(need[1], resource) for action, resource in granted
+    )
 
 
 def needed(service, operation, params):

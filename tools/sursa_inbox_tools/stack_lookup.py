@@ -88,6 +88,10 @@ class Stack:
         if mismatch := self.version_mismatch():
             raise InboxError(mismatch)
 
+    def caller(self) -> str:
+        """Who AWS says the operator is. Asking needs no permission."""
+        return "local" if self.local_aws else str(self.clients["sts"].get_caller_identity()["Arn"])
+
     def own_key(self, role: str) -> str:
         return "" if self.simulated else os.environ.get(f"SURSA_{role}_KEY", "").strip()
 

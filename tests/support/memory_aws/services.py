@@ -16,6 +16,7 @@ class MemoryAws:
         self.tables, self.objects, self.secrets, self.queues = {}, {}, {}, {}
         self.on_send = lambda queue, message: None
         self.meter = Counter()
+        self.caller = "arn:aws:sts::123456789012:assumed-role/operators/on-call"
 
     @property
     def calls(self):
@@ -82,6 +83,9 @@ class MemoryAws:
     def DeleteObject(self, Key, **_):
         self.objects.pop(Key, None)
         return {}
+
+    def GetCallerIdentity(self):
+        return {"Arn": self.caller}
 
     def CreateSecret(self, Name, **_):
         return {"ARN": f"{Name}-a1b2c3"}

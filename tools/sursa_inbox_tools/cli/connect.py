@@ -58,6 +58,7 @@ def _endpoint_id(text: str) -> str:
     type=options.Parsed("type=path", _object_path),
     help="Where objects of a type are read, if not at /v1/TYPEs.",
 )
+@options.reason_option
 @options.dry_run_option
 @options.yes_option
 @options.with_stack
@@ -107,7 +108,8 @@ def connect(
     ]
     if not options.agreed("\n".join(lines), yes=yes, dry_run=dry_run):
         return
-    connected = connecting.apply(plan, lambda text: say(f"  {text}"))
+    with options.recording(" ".join(lines[:2]), counts={"steps": len(plan.steps)}):
+        connected = connecting.apply(plan, lambda text: say(f"  {text}"))
     say(f"Connected to {connected.endpoint_id}.")
     if not connected.admin_key_in_aws:
         say("There is no admin key in AWS, so nothing is recovered, resumed or rotated by itself.")
@@ -127,6 +129,7 @@ def _ask(what: str) -> str:
 
 
 @click.command(short_help="Remove the endpoint at Sursa.")
+@options.reason_option
 @options.dry_run_option
 @options.yes_option
 @options.with_stack
@@ -144,7 +147,7 @@ def disconnect(stack: Stack, dry_run: bool, yes: bool) -> None:
     if (plan := disconnecting.plan(stack)) is None:
         say("The stack is not connected.")
     elif options.agreed(_describe_removal(plan), yes=yes, dry_run=dry_run):
-        with progress() as report:
+        with options.recording(_describe_removal(plan)), progress() as report:
             recovered = disconnecting.apply(plan, report)
         if recovered:
             say(f"Read the feed up to now: {tally(recovered.window)}.")

@@ -13,6 +13,7 @@ from sursa_inbox_tools.terminal import progress, say
 
 for_a_consumer = options.stacked(
     click.argument("consumer", type=options.NAME),
+    options.reason_option,
     options.dry_run_option,
     options.yes_option,
     options.with_stack,
@@ -38,7 +39,8 @@ def pause(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
     decided = yes and not dry_run
     summary = plan.summary if decided else f"{plan.summary} {_waiting(plan)}"
     if options.agreed(summary, yes=yes, dry_run=dry_run):
-        pause_operation.apply(plan)
+        with options.recording(plan.summary, consumer=plan.consumer):
+            pause_operation.apply(plan)
         say(
             f"Paused. No alarm rings for what waits, so remember: sursa-inbox resume {plan.label}{stack.flags}"
         )
@@ -65,7 +67,8 @@ def resume(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
     if isinstance(plan, NothingToDo):
         say(plan.message)
     elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        resume_operation.apply(plan)
+        with options.recording(plan.summary, consumer=plan.consumer, counts={"events": plan.waiting.events}):
+            resume_operation.apply(plan)
         say(f"Resumed. To watch it catch up: sursa-inbox status{stack.flags}")
 
 
@@ -83,4 +86,10 @@ def retire(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
     if isinstance(plan, NothingToDo):
         say(plan.message)
     elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        follow_job(stack, retire_operation.apply(plan), retire_operation.RATE, detach=False)
+        with options.recording(
+            plan.summary,
+            consumer=plan.consumer,
+            counts={"events": plan.events, "objects": len(plan.partitions)},
+        ):
+            job = retire_operation.apply(plan)
+        follow_job(stack, job, retire_operation.RATE, detach=False)

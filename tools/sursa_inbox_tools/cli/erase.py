@@ -14,6 +14,7 @@ from sursa_inbox_tools.wording import count
 @click.option(
     "--object", "subject", type=options.OBJECT, help="Every stored event of this object, as in card:c7."
 )
+@options.reason_option
 @options.dry_run_option
 @options.yes_option
 @options.with_stack
@@ -36,6 +37,7 @@ def erase(
     else:
         raise click.UsageError("Give an event's ID, or --object TYPE:ID.")
     if options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        with progress() as report:
+        named, counts = [plan.events[0].id] if event_id else [], {"events": len(plan.events)}
+        with options.recording(plan.summary, events=named, counts=counts), progress() as report:
             erase_operation.apply(plan, report)
         say(f"Erased {count(len(plan.events), 'event')}.")

@@ -58,6 +58,7 @@ def _print_ending(stack: Stack, job: Job, ending: Ending) -> None:
 
 @click.command(short_help="End a bulk retry, replay or sync.")
 @click.argument("job_id", metavar="JOB", type=options.NAME)
+@options.reason_option
 @options.dry_run_option
 @options.yes_option
 @options.with_stack
@@ -72,5 +73,6 @@ def cancel(stack: Stack, job_id: str, dry_run: bool, yes: bool) -> None:
     if isinstance(plan, NothingToDo):
         say(plan.message)
     elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        cancel_operation.apply(plan)
+        with options.recording(plan.summary, counts={"events": plan.events, "objects": plan.objects}):
+            cancel_operation.apply(plan)
         say("Cancelled.")

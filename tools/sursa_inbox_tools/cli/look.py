@@ -11,7 +11,7 @@ import click
 
 from sursa_inbox import clock
 from sursa_inbox.recovery.audit import Answer
-from sursa_inbox_tools.cli import options
+from sursa_inbox_tools.cli import actions, options
 from sursa_inbox_tools.operations import look
 from sursa_inbox_tools.operations.selection import STUCK, Selection
 from sursa_inbox_tools.operations.views import View, consumer_name
@@ -113,7 +113,7 @@ def show(stack: Stack, event_id: str, as_json: bool) -> None:
             click.echo(json.dumps(event))
             continue
         del event["why"]  # each consumer's lines have it
-        consumers, text = event.pop("consumers"), event.pop("body")
+        consumers, text, changes = event.pop("consumers"), event.pop("body"), event.pop("actions")
         for name, value in event.items():
             if value is not None and value is not False:
                 click.echo(plain(f"{name:<12} {'yes' if value is True else value}"))
@@ -121,6 +121,8 @@ def show(stack: Stack, event_id: str, as_json: bool) -> None:
             _print_result(name, result)
         if not consumers and event["state"] == "closed":
             say("\nNo consumer took this type when it came.")
+        for change in changes:
+            click.echo("\n" + actions.in_words(change))
         say("\n" + ("The body is not stored." if text is None else _indented(text)))
 
 

@@ -27,6 +27,7 @@ COMMANDS = {
     "events": "look",
     "show": "look",
     "lanes": "look",
+    "actions": "actions",
     "retry": "retry",
     "skip": "retry",
     "replay": "replay",

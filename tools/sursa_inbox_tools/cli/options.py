@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import datetime
 from functools import wraps
 from typing import Any
@@ -11,6 +12,7 @@ import click
 from sursa_inbox import clock
 from sursa_inbox.model.masks import read_mask
 from sursa_inbox_tools import parse, stack_lookup
+from sursa_inbox_tools.operations import actions
 from sursa_inbox_tools.operations.selection import STATES, Selection
 from sursa_inbox_tools.terminal import plain_lines
 from sursa_inbox_tools.wording import moment
@@ -18,6 +20,7 @@ from sursa_inbox_tools.wording import moment
 DEFAULT_PORT = 8787
 PORT = click.IntRange(1, 65535)
 STACK_IN_USE = "sursa_inbox.stack"  # kept in click's context, so that no confirmation can leave it out
+REASON = "sursa_inbox.reason"
 
 Command = Callable[..., None]
 
@@ -49,6 +52,13 @@ NAME = Parsed("name", parse.bare)
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what it would do, and change nothing.")
+reason_option = click.option(
+    "--reason",
+    type=Parsed("text", actions.read_reason),
+    expose_value=False,
+    callback=lambda context, _, reason: context.meta.update({REASON: reason}),
+    help="Why. It is kept with the record that `actions` lists.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 rate_option = click.option(
     "--rate", type=Parsed("n", _rate), default=5.0, help="Events a second.  [default: 5]"
@@ -190,3 +200,10 @@ def agreed(plan: str, *, yes: bool, dry_run: bool = False) -> bool:
     raise click.ClickException(
         "Nothing was changed." + ("" if sys.stdin.isatty() else " Give --yes to go on unasked.")
     )
+
+
+def recording(summary: str, **details: Any) -> AbstractContextManager[None]:
+    """Record the block as this command's change, with its `reason_option`."""
+    context = click.get_current_context()
+    stack, reason = context.meta[STACK_IN_USE], context.meta[REASON]
+    return actions.recording(stack, str(context.command.name), summary, reason=reason, **details)

@@ -1,12 +1,20 @@
 """`sursa-inbox reconcile`."""
 
 import json
+from contextlib import nullcontext
 from datetime import datetime
 
 import click
 
 from sursa_inbox import clock
-from sursa_inbox_tools.cli.options import WHEN, dry_run_option, json_option, with_stack
+from sursa_inbox_tools.cli.options import (
+    WHEN,
+    dry_run_option,
+    json_option,
+    reason_option,
+    recording,
+    with_stack,
+)
 from sursa_inbox_tools.operations import reconcile as operation
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import progress, say
@@ -23,6 +31,7 @@ from sursa_inbox_tools.wording import moment
     help="With --since: also take events that Sursa made no delivery for, if they seem to be in scope.",
 )
 @click.option("--until", type=WHEN, help="With --trust-scope: trust the scope only up to this time.")
+@reason_option
 @dry_run_option
 @json_option
 @with_stack
@@ -58,7 +67,7 @@ def reconcile(
     plan = operation.plan(stack, since, dry_run=dry_run, trust_scope=trust_scope, until=until)
     if plan.starts_before_feed:
         say("Sursa's feed keeps 30 days, so nothing older can be recovered.", err=True)
-    with progress() as report:
+    with nullcontext() if dry_run else recording(plan.summary), progress() as report:
         result = operation.apply(plan, report)
     window, counts = result.window, result.counts
     gap = {"from": moment(result.gap[0]), "to": moment(result.gap[1])} if result.gap else None

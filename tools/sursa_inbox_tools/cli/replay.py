@@ -26,6 +26,7 @@ SHOWN_REFUSALS = 10
 @click.option("--handled-until", type=options.WHEN, help="Last handled by it up to then.")
 @options.rate_option
 @options.detach_option
+@options.reason_option
 @options.dry_run_option
 @options.yes_option
 @options.with_stack
@@ -75,7 +76,14 @@ def replay(
     for refusal in plan.refusals[:SHOWN_REFUSALS]:
         say(f"Refused: {refusal}", err=True)
     if plan.tasks and options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        sent = replay_operation.apply(plan)
+        with options.recording(
+            plan.summary,
+            consumer=plan.consumer,
+            events=plan.tasks[0].events if event_id else (),
+            counts={"events": plan.events, "objects": plan.objects},
+            conceal=selection.text,
+        ):
+            sent = replay_operation.apply(plan)
         if isinstance(sent, Job):
             follow_job(stack, sent, rate, detach=detach)
         else:

@@ -4,6 +4,7 @@ import click
 
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.cli.jobs import follow_job, note_if_paused
+from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations import retry as retry_operation
 from sursa_inbox_tools.operations import retry_all as retry_all_operation
 from sursa_inbox_tools.operations import skip as skip_operation
@@ -25,6 +26,7 @@ from sursa_inbox_tools.terminal import progress, say
 @options.target_option
 @options.rate_option
 @options.detach_option
+@options.reason_option
 @options.dry_run_option
 @options.yes_option
 @options.with_stack
@@ -61,7 +63,10 @@ def _retry_one(stack: Stack, consumer: str, event_id: str, dry_run: bool, yes: b
     if isinstance(plan, NothingToDo):
         say(plan.message)
     elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        retry_operation.apply(plan)
+        with options.recording(
+            plan.summary, consumer=plan.consumer, events=[plan.event.id], counts={"events": 1}
+        ):
+            retry_operation.apply(plan)
         say(f"Sent. To see how it went: sursa-inbox show {plan.event.id}{stack.flags}")
 
 
@@ -73,12 +78,15 @@ def _retry_all(
     if isinstance(plan, NothingToDo):
         say(plan.message)
     elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        follow_job(stack, retry_all_operation.apply(plan), rate, detach=detach)
+        with options.recording(plan.summary, consumer=plan.consumer, counts=jobs.counts(plan.tasks)):
+            job = retry_all_operation.apply(plan)
+        follow_job(stack, job, rate, detach=detach)
 
 
 @click.command(short_help="Let a consumer go on without an event.")
 @click.argument("event_id", metavar="ID", type=options.NAME)
 @options.target_option
+@options.reason_option
 @options.dry_run_option
 @options.yes_option
 @options.with_stack
@@ -93,5 +101,8 @@ def skip(stack: Stack, event_id: str, consumer: str, dry_run: bool, yes: bool) -
     if isinstance(plan, NothingToDo):
         say(plan.message)
     elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        skip_operation.apply(plan)
+        with options.recording(
+            plan.summary, consumer=plan.consumer, events=[plan.event.id], counts={"events": 1}
+        ):
+            skip_operation.apply(plan)
         say(f"Sent. To see what is left: sursa-inbox lanes --consumer {plan.label}{stack.flags}")

@@ -27,6 +27,7 @@ def _hours(text: str) -> int:
     "--overlap", type=options.Parsed("hours", _hours), help="How long the old one works too.  [default: 24]"
 )
 @click.option("--now", is_flag=True, help="For a leak: no overlap.")
+@options.reason_option
 @options.dry_run_option
 @options.yes_option
 @options.with_stack
@@ -53,6 +54,6 @@ def rotate(stack: Stack, overlap: int | None, now: bool, dry_run: bool, yes: boo
         summary += " `dev` keeps the new one in memory only, so it is lost when `dev` stops."
     if not options.agreed(summary, yes=yes, dry_run=dry_run):
         return
-    with progress() as report:
+    with options.recording(summary), progress() as report:
         operation.apply(plan, report)
     say(f"Rotated. The old secret {old}" + (", and is then removed." if hours else "."))

@@ -23,6 +23,7 @@ from sursa_inbox_tools.terminal import progress, say
 )
 @options.rate_option
 @options.detach_option
+@options.reason_option
 @options.dry_run_option
 @options.yes_option
 @options.with_stack
@@ -49,5 +50,7 @@ def sync(
     if plan.warning:
         say(plan.warning, err=True)
     if options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        follow_job(stack, sync_operation.apply(plan), rate, detach=detach)
+        with options.recording(plan.summary, consumer=plan.mirror, counts={"objects": len(plan.tasks)}):
+            job = sync_operation.apply(plan)
+        follow_job(stack, job, rate, detach=detach)
         note_if_paused(stack, plan.mirror)

@@ -1,6 +1,6 @@
 """Handing work to the processor: a command for one object, or a job for many."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from datetime import timedelta
 
@@ -9,6 +9,7 @@ from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.model.command import Action, Command, new_id
 from sursa_inbox.model.job import Job, Task
 from sursa_inbox.scheduling.commands import leave_command
+from sursa_inbox_tools.operations.actions import note_work
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count
 
@@ -20,6 +21,7 @@ def send_command(
     stack: Stack, partition: str, consumer: str, action: Action, events: tuple[str, ...]
 ) -> Command:
     command = Command(new_id(action), action, events)
+    note_work(command.id)
     leave_command(stack.inbox.lanes, partition, consumer, command)
     with suppress(*AWS_ERRORS):  # the lane is due, so the sweeper makes up for a lost wake-up
         stack.inbox.wake_queue.wake(consumer, [partition])
@@ -28,7 +30,9 @@ def send_command(
 
 def start(stack: Stack, action: Action, consumer: str, tasks: Iterable[Task], rate: float) -> Job:
     """If the same job is running already, returns that one, whose rate may differ."""
-    return stack.inbox.jobs.submit(action, consumer, list(tasks), rate)
+    job = stack.inbox.jobs.submit(action, consumer, list(tasks), rate)
+    note_work(job.id)
+    return job
 
 
 def wait(stack: Stack, job: Job, report: Callable[[str], None]) -> None:
@@ -45,3 +49,7 @@ def wait(stack: Stack, job: Job, report: Callable[[str], None]) -> None:
 
 def total_events(tasks: Iterable[Task]) -> int:
     return sum(task.weight for task in tasks)
+
+
+def counts(tasks: Collection[Task]) -> dict[str, int]:
+    return {"events": total_events(tasks), "objects": len({task.partition for task in tasks})}

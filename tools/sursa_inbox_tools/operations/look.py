@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from sursa_inbox import wiring
 from sursa_inbox.errors import InboxError
 from sursa_inbox.recovery.audit import Answer, Trace
-from sursa_inbox_tools.operations import views
+from sursa_inbox_tools.operations import actions, views
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.selection import Selection, find_event
 from sursa_inbox_tools.operations.survey import Survey
@@ -34,6 +34,7 @@ def event_details(stack: Stack, event_id: str) -> Iterator[View]:
         body = inbox.events.body(record)
         yield views.of_event(inbox, waits, names, record) | {
             "consumers": views.of_consumers(waits, names, record, inbox.lanes.of(record.partition)),
+            "actions": actions.of_event(stack, names, record),
             "body": None if body is None else body.decode(errors="backslashreplace"),
         }
 

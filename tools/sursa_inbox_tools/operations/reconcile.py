@@ -11,7 +11,9 @@ from sursa_inbox.errors import InboxError
 from sursa_inbox.model.coverage import BlindSpan
 from sursa_inbox.model.window import FEED_KEEPS, Window
 from sursa_inbox.recovery.reconcile import Report, Request
+from sursa_inbox_tools.operations.outcomes import Refused
 from sursa_inbox_tools.stack_lookup import Stack
+from sursa_inbox_tools.wording import moment
 
 COUNTS = ("seen", "known", "recovered", "out_of_scope", "withheld", "unreadable")
 
@@ -21,6 +23,14 @@ class Plan:
     stack: Stack = field(repr=False)
     request: Request
     starts_before_feed: bool  # part of the span is older than what Sursa keeps
+
+    @property
+    def summary(self) -> str:
+        since, until = self.request.since, self.request.trust_until
+        text = f"Recover what is missing from {moment(since) if since else 'the checkpoint'} on"
+        if self.request.trust_scope:
+            text += ", trusting the scope" + (f" until {moment(until)}" if until else "")
+        return f"{text}."
 
 
 @dataclass(frozen=True)
@@ -60,7 +70,7 @@ def apply(plan: Plan, report: Callable[[str], None]) -> Result:
             assert reply.window is not None
             return Result(reply.window, (gap.start, gap.end) if gap else None, reply.possible_losses)
         if reply.status == "off":
-            raise InboxError(f"Recovery is off. {reply.reason}")
+            raise (InboxError if request.window else Refused)(f"Recovery is off. {reply.reason}")
         request = replace(request, window=reply.window)
         if reply.status == "busy":
             report(f"{reply.reason} Waiting for it.")

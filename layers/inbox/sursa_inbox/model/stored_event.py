@@ -11,6 +11,7 @@ from sursa_inbox.model.envelope import Envelope, Unreadable, read_body
 from sursa_inbox.model.keys import key, object_key, stamp
 from sursa_inbox.model.order import OrderKey
 
+RETIRED = "the consumer was retired"  # the note on what `retire` skips
 UNLOADED = "*"  # stands for the consumers of modules that fail to import, whose names nobody knows
 CORRECTION = "tie-"  # starts the id of a rerun that corrects a tie
 

@@ -14,7 +14,15 @@ from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.order import oldest_first
 from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import CORRECTION, Outcome, Result, State, StoredEvent, event_sort
+from sursa_inbox.model.stored_event import (
+    CORRECTION,
+    RETIRED,
+    Outcome,
+    Result,
+    State,
+    StoredEvent,
+    event_sort,
+)
 from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.telemetry import logger
 
@@ -99,7 +107,7 @@ class Commands:
 
     def _retire(self) -> bool:
         inbox, read = self.invocation.inbox, self.lane
-        result = Result(Outcome.SKIPPED, clock.now(), note="the consumer was retired")
+        result = Result(Outcome.SKIPPED, clock.now(), note=RETIRED)
         entries = chain.from_iterable(
             inbox.events.open(read.partition, state) for state in (State.NEW, State.WAIT)
         )

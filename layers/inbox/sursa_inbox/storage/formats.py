@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import ConfigDict, TypeAdapter, with_config
 
 from sursa_inbox.model.absence import Recheck, Sighting
+from sursa_inbox.model.action_record import ActionRecord
 from sursa_inbox.model.command import Command
 from sursa_inbox.model.comparison import Comparison, Span
 from sursa_inbox.model.connection import Connection, Endpoint
@@ -114,6 +115,8 @@ _stored_as(Comparison, "spans arrivals stage cursor trail")
 _stored_as(Pass, "start end stage cursor digests days comparison drafts recover_from again trail")
 _stored_as(Daily, "through running alarming lease_owner lease_ends")
 
+_stored_as(ActionRecord, "id at who face what summary reason consumer events counts work outcome")
+
 
 class Format(Generic[T]):
     """Turns one kind of document into its stored text, and back."""
@@ -137,3 +140,4 @@ DEPLOYMENT, SCHEDULE = Format(Deployment), Format(Schedule)
 JOB, TASK = Format(Job), Format(Task)
 CONNECTION, PROGRESS, ROTATION = Format(Connection), Format(Progress), Format(Rotation)
 RECEIPT, DAILY = Format(Receipt), Format(Daily)
+ACTION_RECORD = Format(ActionRecord)

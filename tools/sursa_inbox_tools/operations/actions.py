@@ -1,0 +1,167 @@
+"""Who changed what: recording an operator's change before it is made, and reading the records."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from datetime import datetime
+from secrets import token_hex
+from typing import Any
+
+from sursa_inbox import clock
+from sursa_inbox.aws.clients import AWS_ERRORS
+from sursa_inbox.errors import InboxError
+from sursa_inbox.model.action_record import ActionRecord, Ending, Face
+from sursa_inbox.model.stored_event import RETIRED, Outcome, StoredEvent
+from sursa_inbox.storage.action_records import ActionRecords
+from sursa_inbox_tools.operations.names import Names
+from sursa_inbox_tools.operations.outcomes import Refused
+from sursa_inbox_tools.stack_lookup import Stack
+from sursa_inbox_tools.wording import moment
+
+LONGEST_REASON = 500
+LONGEST_SUMMARY = 2000
+MOST_NAMED_EVENTS = 10  # each takes a row
+SECRET = r"whsec_\S+|(?<!\w)sk_\w{8,}"
+CONCEALED = "[removed]"
+
+
+@dataclass
+class _Recording:
+    records: ActionRecords
+    record: ActionRecord
+
+    def save(self, **changes: Any) -> None:
+        self.record = replace(self.record, **changes)
+        self.records.put(self.record, _subjects(self.record))
+
+    def end(self, outcome: Ending) -> None:
+        # A failure here must neither hide the change's own error, nor make someone repeat a change that worked.
+        with suppress(*AWS_ERRORS):
+            self.save(outcome=outcome)
+
+
+_current: ContextVar[_Recording | None] = ContextVar("recording", default=None)
+
+
+def read_reason(text: str) -> str:
+    """On one line. Raises ValueError."""
+    reason = " ".join(text.split()).encode(errors="replace").decode()
+    if len(reason) > LONGEST_REASON:
+        raise ValueError(f"a reason has at most {LONGEST_REASON} characters, and this has {len(reason):,}")
+    return reason
+
+
+@contextmanager
+def recording(
+    stack: Stack,
+    what: str,
+    summary: str,
+    *,
+    reason: str | None = None,
+    face: Face = "command",
+    consumer: str | None = None,
+    events: Iterable[str] = (),
+    counts: Mapping[str, int] | None = None,
+    conceal: str | None = None,
+) -> Iterator[None]:
+    """Record the change that the block makes. If that cannot be done, the block does not run.
+
+    `conceal` is text that must not be kept even if the reason quotes it, such as what an erasure searches for.
+    """
+    stack.check_version()
+    try:
+        reason = read_reason(reason or "")
+    except ValueError as error:
+        raise InboxError(f"Nothing was changed: {error}.") from None
+    record = ActionRecord(
+        token_hex(4),
+        clock.now(),
+        stack.caller(),
+        face,
+        what,
+        _concealed(summary, conceal)[:LONGEST_SUMMARY],
+        _concealed(reason, conceal) or None,
+        consumer,
+        tuple(dict.fromkeys(events))[:MOST_NAMED_EVENTS],
+        dict(counts or {}),
+    )
+    current = _Recording(_records(stack), record)
+    current.save()
+    token = _current.set(current)
+    try:
+        yield
+    except Refused:
+        with suppress(*AWS_ERRORS):
+            current.records.remove(current.record, _subjects(current.record))
+        raise
+    except BaseException as error:
+        current.end("interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
+        raise
+    else:
+        current.end("completed")
+    finally:
+        _current.reset(token)
+
+
+def note_work(work_id: str) -> None:
+    """Tie a job or a lane's command to the change that is being recorded. A replayed event bears that id."""
+    if (current := _current.get()) and current.record.work is None:
+        current.record = replace(current.record, work=work_id)
+
+
+def listed(
+    stack: Stack, since: datetime | None = None, until: datetime | None = None
+) -> Iterator[dict[str, Any]]:
+    """Newest first."""
+    names = Names(stack)
+    return (_view(record, names) for record in _records(stack).between(since, until))
+
+
+def of_event(stack: Stack, names: Names, event: StoredEvent) -> list[dict[str, Any]]:
+    """Oldest first: the changes that named it, each consumer's last replay of it, and a retirement that closed it."""
+    records = _records(stack)
+    found = list(records.about(f"event {event.id}"))
+    for rerun in {*event.reruns.values(), *(result.rerun for result in event.results.values())} - {None}:
+        found += records.about(f"work {rerun}")
+    for consumer, result in event.results.items():
+        if result.outcome is Outcome.SKIPPED and result.note == RETIRED:
+            found += [each for each in records.about(f"retire {consumer}") if each.at <= result.at][:1]
+    unique = {record.id: record for record in found}.values()
+    return [_view(record, names) for record in sorted(unique, key=lambda record: record.at)]
+
+
+def _records(stack: Stack) -> ActionRecords:
+    return ActionRecords(stack.inbox.table, stack.inbox.retention)
+
+
+def _subjects(record: ActionRecord) -> list[str]:
+    subjects = [f"event {event}" for event in record.events]
+    if record.what == "replay" and record.work:
+        subjects.append(f"work {record.work}")
+    if record.what == "retire":
+        subjects.append(f"retire {record.consumer}")
+    return subjects
+
+
+def _concealed(text: str, conceal: str | None) -> str:
+    words = r"\s+".join(map(re.escape, (conceal or "").split()))
+    return re.sub(f"{SECRET}|{words}" if words else SECRET, CONCEALED, text, flags=re.IGNORECASE)
+
+
+def _view(record: ActionRecord, names: Names) -> dict[str, Any]:
+    return {
+        "id": record.id,
+        "at": moment(record.at),
+        "who": record.who,
+        "face": record.face,
+        "what": record.what,
+        "summary": record.summary,
+        "reason": record.reason,
+        "consumer": record.consumer and names.label(record.consumer),
+        "events": list(record.events),
+        "counts": record.counts,
+        "work": record.work,
+        "outcome": record.outcome,
+    }
