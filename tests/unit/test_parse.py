@@ -5,7 +5,8 @@ import pytest
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.scope import Scope
 from sursa_inbox.sursa.transport import checked_url
-from sursa_inbox_tools.parse import make_scope, read_moment
+from sursa_inbox_tools.parse import read_moment
+from sursa_inbox_tools.scope_settings import make_scope
 
 NOW = datetime(2030, 1, 31, 12, tzinfo=UTC)
 

@@ -2,21 +2,20 @@
 
 import csv
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from sursa_inbox.model.masks import read_mask
-from sursa_inbox.model.scope import Scope
-from sursa_inbox.model.signatures import QUOTES
 from sursa_inbox.spans import text_seconds
+from sursa_inbox_tools.operations.selection import STATES, Selection
+from sursa_inbox_tools.pasted import bare as bare
+from sursa_inbox_tools.wording import moment as moment_text
 
-_SCOPE_FIELDS = ("events", "collections", "all_collections", "tags", "admin", "data_profile", "thin")
+T = TypeVar("T")
 
-
-def bare(text: str) -> str:
-    return text.strip().strip(QUOTES).strip()
+SOURCES = ("delivery", "feed")
 
 
 def read_moment(text: str, now: datetime) -> datetime:
@@ -40,6 +39,42 @@ def read_object(text: str) -> tuple[str, str]:
     if not object_type.strip() or not object_id.strip():
         raise ValueError(f"{text!r} is not an object. Write TYPE:ID, as in card:c7.")
     return object_type.strip().lower(), object_id.strip()
+
+
+def selection(texts: Mapping[str, list[str]], now: datetime) -> Selection:
+    """The filters of `events`, under their flags' names. A blank one is no filter, as in a form."""
+
+    def every(name: str, read: Callable[[str], T]) -> list[T]:
+        return [read(text) for text in texts.get(name, ()) if text.strip()]
+
+    def last(name: str, read: Callable[[str], T]) -> T | None:
+        return next(reversed(every(name, read)), None)
+
+    since, until = (last(name, lambda text: read_moment(text, now)) for name in ("since", "until"))
+    check_span(since, until)
+    return Selection(
+        masks=tuple(every("type", read_mask)),
+        subject=last("object", read_object),
+        since=since,
+        until=until,
+        source=last("source", lambda text: _one_of(SOURCES, text)),
+        state=last("state", lambda text: _one_of(STATES, text)),
+        consumer=last("consumer", bare),
+        text=last("text", str),
+    )
+
+
+def check_span(first: datetime | None, last: datetime | None) -> None:
+    if first and last and first > last:
+        raise ValueError(
+            f"The span starts at {moment_text(first)}, which is after its end, {moment_text(last)}."
+        )
+
+
+def _one_of(choices: Sequence[str], text: str) -> str:
+    if (choice := bare(text).lower()) not in choices:
+        raise ValueError(f"{text!r} is not one of {', '.join(map(repr, choices))}.")
+    return choice
 
 
 def read_ids(path: Path, object_type: str) -> list[str]:
@@ -70,43 +105,3 @@ def read_ids(path: Path, object_type: str) -> list[str]:
     if not ids:
         raise ValueError(f"{path} has no ids. Put one id on each line.")
     return list(dict.fromkeys(ids))
-
-
-def make_scope(fields: Mapping[str, Any]) -> Scope:
-    """From flags or from samconfig.toml."""
-    fields = {name.lower().replace("-", "_"): value for name, value in fields.items()}
-    if unknown := [name for name in fields if name not in _SCOPE_FIELDS]:
-        raise ValueError(f"There is no setting {unknown[0]!r}. The settings are {', '.join(_SCOPE_FIELDS)}.")
-    masks = tuple(
-        dict.fromkeys(read_mask(mask) for words in _names(fields, "events") for mask in words.split())
-    )
-    if not masks:
-        raise ValueError('The scope has no default: name its events, as in --events "card.*".')
-    collections = _names(fields, "collections")
-    if bool(collections) == _flag(fields, "all_collections"):
-        raise ValueError("The scope needs either --collection NAME or --all-collections, and not both.")
-    if not isinstance(profile := fields.get("data_profile"), str | None) or (
-        profile is not None and not bare(profile)
-    ):
-        raise ValueError("data_profile must be a name.")
-    tags = _names(fields, "tags")
-    return Scope(
-        masks, collections, tags, _flag(fields, "admin"), profile and bare(profile), _flag(fields, "thin")
-    )
-
-
-def _names(fields: Mapping[str, Any], name: str) -> tuple[str, ...]:
-    given = fields.get(name, ())
-    given = [given] if isinstance(given, str) else given
-    if not isinstance(given, list | tuple) or not all(isinstance(each, str) for each in given):
-        raise ValueError(f'{name} must be a list of names, as in ["support"].')
-    names = tuple(dict.fromkeys(filter(None, (bare(part) for each in given for part in each.split(",")))))
-    if given and not names:  # an unset shell variable must not lift a limit
-        raise ValueError(f"{name} has an empty name.")
-    return names
-
-
-def _flag(fields: Mapping[str, Any], name: str) -> bool:
-    if not isinstance(value := fields.get(name, False), bool):
-        raise ValueError(f"{name} must be true or false, without quotes.")
-    return value

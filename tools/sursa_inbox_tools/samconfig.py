@@ -9,7 +9,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.scope import Scope
-from sursa_inbox_tools.parse import make_scope
+from sursa_inbox_tools.scope_settings import make_scope
 
 SECTION = "sursa-inbox"  # SAM reads only the sections that are named after its commands
 

@@ -44,9 +44,16 @@ consumer_option = click.option("--consumer", type=options.NAME, help="Only this 
 )
 @click.option("--follow", "-f", is_flag=True, help="Print events as they come, until Ctrl-C.")
 @options.json_option
+@click.option("--bodies", is_flag=True, help="With --json: add each body, which makes an export.")
 @options.with_stack
 def events(
-    stack: Stack, selection: Selection, consumer: str | None, limit: int | None, follow: bool, as_json: bool
+    stack: Stack,
+    selection: Selection,
+    consumer: str | None,
+    limit: int | None,
+    follow: bool,
+    as_json: bool,
+    bodies: bool,
 ) -> None:
     """List events, newest first, with what each consumer has made of them.
 
@@ -57,8 +64,11 @@ def events(
       sursa-inbox events --state withheld --json
       sursa-inbox events --text "refund policy" --since 7d
       sursa-inbox events --follow
+      sursa-inbox events --json --bodies --since 7d > export.jsonl
     """
     selection = replace(selection, consumer=consumer)
+    if bodies and not as_json:
+        raise click.UsageError("--bodies goes with --json. To read one body: sursa-inbox show ID")
     if follow and (selection.until or selection.state in STUCK):
         raise click.UsageError(
             "--follow goes with neither --until nor a lane's state. For those, see `lanes`."
@@ -67,7 +77,9 @@ def events(
         limit = SCREENFUL
     shown = 0
     try:
-        for shown, event in enumerate(islice(look.events(stack, selection, follow=follow), limit or None), 1):
+        for shown, event in enumerate(
+            islice(look.events(stack, selection, follow=follow, bodies=bodies), limit or None), 1
+        ):
             if shown == 1 and not as_json:
                 say(f"{'RECEIVED':<21}{'ID':<37}{'TYPE':<20}{'OBJECT':<16}{'SOURCE':<9}STATE")
             click.echo(json.dumps(event) if as_json else _event_line(event))
@@ -112,6 +124,7 @@ def show(stack: Stack, event_id: str, as_json: bool) -> None:
         if as_json:
             click.echo(json.dumps(event))
             continue
+        event.pop("body_base64", None)
         del event["why"]  # each consumer's lines have it
         consumers, text, changes = event.pop("consumers"), event.pop("body"), event.pop("actions")
         for name, value in event.items():

@@ -11,11 +11,10 @@ import click
 
 from sursa_inbox import clock
 from sursa_inbox.model.masks import read_mask
-from sursa_inbox_tools import parse, stack_lookup
+from sursa_inbox_tools import parse, scope_settings, stack_lookup
 from sursa_inbox_tools.operations import actions
 from sursa_inbox_tools.operations.selection import STATES, Selection
 from sursa_inbox_tools.terminal import plain_lines
-from sursa_inbox_tools.wording import moment
 
 DEFAULT_PORT = 8787
 PORT = click.IntRange(1, 65535)
@@ -124,7 +123,7 @@ def with_scope(command: Command) -> Command:
         names = ("events", "collections", "all_collections", "tags", "admin", "data_profile", "thin")
         flags = {name: value for name in names if (value := options.pop(name)) not in (None, False, ())}
         try:
-            scope = parse.make_scope(flags) if flags else None
+            scope = scope_settings.make_scope(flags) if flags else None
         except ValueError as error:
             raise click.UsageError(plain_lines(str(error))) from None
         command(scope=scope, **options)
@@ -167,7 +166,7 @@ def with_selection(command: Command) -> Command:
             "--since", type=WHEN, help="Received from this date or time (UTC), or this far back, as in 2h."
         ),
         click.option("--until", type=WHEN, help="Received up to then."),
-        click.option("--source", type=click.Choice(["delivery", "feed"], case_sensitive=False)),
+        click.option("--source", type=click.Choice(parse.SOURCES, case_sensitive=False)),
         click.option(
             "--state",
             type=click.Choice(STATES, case_sensitive=False),
@@ -179,8 +178,10 @@ def with_selection(command: Command) -> Command:
 
 
 def check_span(first: datetime | None, last: datetime | None) -> None:
-    if first and last and first > last:
-        raise click.UsageError(f"The span starts at {moment(first)}, which is after its end, {moment(last)}.")
+    try:
+        parse.check_span(first, last)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
 
 
 def agreed(plan: str, *, yes: bool, dry_run: bool = False) -> bool:

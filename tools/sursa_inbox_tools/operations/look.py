@@ -1,41 +1,105 @@
 """Events and lanes, as plain values. Lists are read as they are consumed."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 
 from pydantic import TypeAdapter
 
 from sursa_inbox import wiring
 from sursa_inbox.errors import InboxError
+from sursa_inbox.model.keys import object_key
+from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.order import oldest_first
+from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox.recovery.audit import Answer, Trace
-from sursa_inbox_tools.operations import actions, views
+from sursa_inbox.storage.lanes import PREFIX
+from sursa_inbox_tools.operations import actions, export, paging, views
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.selection import Selection, find_event
 from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.operations.views import View
 from sursa_inbox_tools.operations.waiting import Waits
+from sursa_inbox_tools.overlap import batches, overlapped
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import moment
 
+MOST_OF_AN_OBJECT = 200
 
-def events(stack: Stack, selection: Selection, *, follow: bool = False) -> Iterator[View]:
+
+@dataclass(frozen=True)
+class Page:
+    events: list[View]
+    next: str | None  # a page may be short, or empty, and still have a next one
+
+
+@dataclass(frozen=True)
+class ObjectView:
+    events: list[View]  # oldest first
+    lanes: list[View]
+    total: int  # of stored events, of which `events` has the newest
+
+
+def events(
+    stack: Stack, selection: Selection, *, follow: bool = False, bodies: bool = False
+) -> Iterator[View]:
     names = Names(stack)
     selection = replace(selection, consumer=selection.consumer and names.stored(selection.consumer))
     records = selection.follow(stack.inbox) if follow else selection.events(stack.inbox)
-    waits = Waits.of(stack)
-    found = (views.of_event(stack.inbox, waits, names, record) for record in records)
+    found = _views(stack, names, batches(records, 1 if follow else 100), bodies=bodies)
     return _checking_consumer(stack, selection.consumer, found)
+
+
+def page(stack: Stack, selection: Selection, after: str | None = None, size: int = 50) -> Page:
+    """`after` is the `next` of the page before."""
+    names = Names(stack)
+    selection = replace(selection, consumer=selection.consumer and names.stored(selection.consumer))
+    records, cursor = paging.page(stack.inbox, selection, after, size)
+    return Page(list(_checking_consumer(stack, selection.consumer, _views(stack, names, [records]))), cursor)
+
+
+def of_object(stack: Stack, subject: tuple[str, str]) -> ObjectView:
+    inbox, waits, names, partition = stack.inbox, Waits.of(stack), Names(stack), object_key(*subject)
+    records = oldest_first(replace(record, body=None) for record in inbox.history.of_object(partition))
+    lanes = sorted(inbox.lanes.of(partition).values(), key=lambda lane: names.label(lane.consumer))
+    return ObjectView(
+        list(_views(stack, names, [records[-MOST_OF_AN_OBJECT:]])),
+        list(overlapped(partial(views.of_lane, inbox, waits, names), lanes)),
+        len(records),
+    )
+
+
+def _views(
+    stack: Stack, names: Names, groups: Iterable[list[StoredEvent]], *, bodies: bool = False
+) -> Iterator[View]:
+    inbox, waits = stack.inbox, Waits.of(stack)
+
+    def with_body(record: StoredEvent) -> View:
+        return export.body_fields(inbox.events.body(record)) if bodies else {}
+
+    for records in groups:
+        waited_for = {(record.partition, name) for record in records for name in record.waiting}
+        stored = inbox.lanes.get_many([(partition, PREFIX + name) for partition, name in waited_for])
+        why = {(lane.partition, lane.consumer): waits.why(lane) for lane in stored}
+        why |= {key: waits.why(Lane(*key)) for key in waited_for - why.keys()}
+        in_s3 = bodies and any(record.in_s3 for record in records)
+        for record, body in zip(records, (overlapped if in_s3 else map)(with_body, records), strict=True):
+            yield (
+                views.of_event(names, record, {name: why[record.partition, name] for name in record.waiting})
+                | body
+            )
 
 
 def event_details(stack: Stack, event_id: str) -> Iterator[View]:
     """Each record with this id, with its body and each consumer's attempts."""
     inbox, waits, names = stack.inbox, Waits.of(stack), Names(stack)
     for record in find_event(inbox, event_id):
-        body = inbox.events.body(record)
-        yield views.of_event(inbox, waits, names, record) | {
-            "consumers": views.of_consumers(waits, names, record, inbox.lanes.of(record.partition)),
+        lanes = inbox.lanes.of(record.partition)
+        why = {name: waits.why(lanes.get(name) or Lane(record.partition, name)) for name in record.waiting}
+        yield views.of_event(names, record, why) | {
+            "consumers": views.of_consumers(waits, names, record, lanes),
             "actions": actions.of_event(stack, names, record),
-            "body": None if body is None else body.decode(errors="backslashreplace"),
+            **export.body_fields(inbox.events.body(record)),
         }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import TypeVar
 
 from sursa_inbox import clock
@@ -19,6 +20,7 @@ from sursa_inbox.storage.history import Arrival
 from sursa_inbox.storage.table import Key
 from sursa_inbox_tools.operations.survey import KINDS, Survey
 from sursa_inbox_tools.operations.waiting import Waits
+from sursa_inbox_tools.overlap import batches, overlapped
 
 STUCK = ("retrying", "parked")  # the event at the head of such a lane
 STATES = (*(state.value for state in State), *(outcome.value for outcome in Outcome), *STUCK, "erased")
@@ -45,15 +47,25 @@ class Selection:
 
     def events(self, inbox: Inbox) -> Iterator[StoredEvent]:
         """Newest first, except from the indexes of a state, which have an order of their own."""
-        records: Iterable[StoredEvent]
-        if self.subject and self.state not in STUCK:
-            listed = [
-                (each.received_at, each.key) for each in inbox.history.of_object(object_key(*self.subject))
-            ]
-            records = inbox.history.read(key for _, key in sorted(listed, reverse=True))
-        else:
-            records = inbox.history.read(self._keys(inbox))
-        return (record for record in records if self._matches(inbox, record))
+        return self.among(inbox, self.candidates(inbox))
+
+    @property
+    def by_time(self) -> bool:
+        """Whether no narrower index than the one by time lists the candidates."""
+        return not self.subject and self.state not in (*DUE_CATEGORIES, *STUCK, State.WAIT)
+
+    def among(self, inbox: Inbox, keys: Iterable[Key]) -> Iterator[StoredEvent]:
+        """Those of the events that match, in the order given."""
+
+        def read(batch: list[Key]) -> list[StoredEvent]:
+            return [record for record in read_events(inbox, batch) if self._matches(record)]
+
+        def if_it_has_text(record: StoredEvent) -> StoredEvent | None:
+            return record if self._has_text(inbox, record) else None
+
+        for records in overlapped(read, batches(keys), width=8, gradually=True):
+            in_s3 = self.text is not None and any(record.in_s3 for record in records)
+            yield from filter(None, (overlapped if in_s3 else map)(if_it_has_text, records))
 
     def follow(self, inbox: Inbox) -> Iterator[StoredEvent]:
         """Oldest first, without end."""
@@ -64,18 +76,22 @@ class Selection:
             fresh = (
                 each.key
                 for each in inbox.history.received(start)
-                if each.key not in shown and self._may_match(each)
+                if each.key not in shown and self.may_match(each)
             )
             for record in inbox.history.read(fresh):
-                if self._matches(inbox, record):
+                if self._matches(record) and self._has_text(inbox, record):
                     shown[record.key] = record.received_at
                     yield record
             start = max(floor, polled_at - FOLLOW_BACK)
             shown = {key: moment for key, moment in shown.items() if moment >= start}
             clock.sleep(1)
 
-    def _keys(self, inbox: Inbox) -> Iterator[Key]:
-        if self.state in DUE_CATEGORIES:
+    def candidates(self, inbox: Inbox) -> Iterator[Key]:
+        """The events that may match, from the narrowest index."""
+        if self.subject and self.state not in STUCK:
+            rows = inbox.history.of_object(object_key(*self.subject))
+            yield from (key for _, key in sorted(((row.received_at, row.key) for row in rows), reverse=True))
+        elif self.state in DUE_CATEGORIES:
             yield from (listed.key for listed in inbox.due_index.list(DUE_CATEGORIES[self.state]))
         elif self.state in STUCK:
             waits, kinds = Waits(inbox), (WorkKind.PARKED,) if self.state == "parked" else KINDS
@@ -86,16 +102,14 @@ class Selection:
             )
             yield from _unique(heads)
         elif self.state == State.WAIT:
-            for partition in _unique(lane.partition for lane in Survey(inbox).lanes(self.consumer)):
-                yield from (
-                    (partition, event_sort(each.order_key.id))
-                    for each in inbox.events.open(partition, State.WAIT)
-                )
+            partitions = _unique(lane.partition for lane in Survey(inbox).lanes(self.consumer))
+            for keys in overlapped(partial(_waiting_on, inbox), partitions, width=32):
+                yield from keys
         else:
             arrivals = inbox.history.received(self.since, self.until, newest_first=True)
-            yield from (each.key for each in arrivals if self._may_match(each))
+            yield from (each.key for each in arrivals if self.may_match(each))
 
-    def _may_match(self, event: Arrival | StoredEvent) -> bool:
+    def may_match(self, event: Arrival | StoredEvent) -> bool:
         """By what the index holds."""
         return (
             (not self.masks or any(covers(mask, event.type) for mask in self.masks))
@@ -105,20 +119,21 @@ class Selection:
             and (self.until is None or event.received_at <= self.until)
         )
 
-    def _matches(self, inbox: Inbox, record: StoredEvent) -> bool:
+    def _matches(self, record: StoredEvent) -> bool:
         names = [
             name
             for name in {*record.results, *record.waiting}
             if name.lower() == (self.consumer or name).lower()
         ]
-        if not self._may_match(record) or (self.consumer and not names):
+        if not self.may_match(record) or (self.consumer and not names):
             return False
         waiting = record.waiting.intersection(names)
         states = {record.state.value, *(record.results[name].outcome.value for name in set(names) - waiting)}
         states -= set() if waiting else {State.WAIT.value}
         states |= {"erased"} if record.erased else set()
-        if self.state and self.state not in (*states, *STUCK):
-            return False
+        return not self.state or self.state in (*states, *STUCK)
+
+    def _has_text(self, inbox: Inbox, record: StoredEvent) -> bool:
         return self.text is None or _contains(inbox.events.body(record), self.text)
 
 
@@ -130,6 +145,14 @@ def find_event(inbox: Inbox, event_id: str) -> list[StoredEvent]:
             "--since 30d --dry-run` tells if Sursa has events that are missing here."
         )
     return records
+
+
+def read_events(inbox: Inbox, keys: list[Key]) -> list[StoredEvent]:
+    return list(inbox.history.read(keys))
+
+
+def _waiting_on(inbox: Inbox, partition: str) -> list[Key]:
+    return [(partition, event_sort(each.order_key.id)) for each in inbox.events.open(partition, State.WAIT)]
 
 
 def _contains(body: bytes | None, text: str) -> bool:

@@ -13,7 +13,8 @@ from sursa_inbox_tools.wording import moment
 View = dict[str, Any]
 
 
-def of_event(inbox: Inbox, waits: Waits, names: Names, record: StoredEvent) -> View:
+def of_event(names: Names, record: StoredEvent, why: View) -> View:
+    """`why` has the reason for each consumer that the event waits for."""
     outcomes: dict[str, str] = {name: result.outcome for name, result in record.results.items()}
     return {
         "id": record.id,
@@ -27,9 +28,7 @@ def of_event(inbox: Inbox, waits: Waits, names: Names, record: StoredEvent) -> V
         "reason": record.reason,
         "erased": record.erased,
         "consumers": _by_label(names, outcomes | dict.fromkeys(record.waiting, "waiting")),
-        "why": _by_label(
-            names, {name: waits.why(inbox.lanes.get(record.partition, name)) for name in record.waiting}
-        ),
+        "why": _by_label(names, why),
     }
 
 

@@ -59,7 +59,7 @@ class History:
     def read(self, keys: Iterable[Key]) -> Iterator[StoredEvent]:
         """In the order given, and without those that have expired since they were listed."""
         remaining = iter(keys)
-        while portion := list(islice(remaining, 50)):
+        while portion := list(islice(remaining, 100)):
             items = self._table.get_many(portion)
             yield from (rows.from_item(items[each]) for each in portion if each in items)
 
