@@ -23,6 +23,12 @@ from sursa_inbox_tools.terminal import progress, say
     is_flag=True,
     help="With --all: believe Sursa where an object looks gone and no event explains it.",
 )
+@click.option(
+    "--cause",
+    type=options.NAME,
+    metavar="KEY",
+    help="With --all: only the group that `lanes` gives this key.",
+)
 @options.target_option
 @options.rate_option
 @options.detach_option
@@ -35,6 +41,7 @@ def retry(
     event_id: str | None,
     everything: bool,
     accept_gone: bool,
+    cause: str | None,
     consumer: str,
     rate: float,
     detach: bool,
@@ -47,14 +54,17 @@ def retry(
     Examples:
       sursa-inbox retry evt_0123456789abcdef0123456789abcdef --consumer search-index
       sursa-inbox retry --all --consumer search-index --rate 2
+      sursa-inbox retry --all --consumer search-index --cause 3f9a1c07
     """
     if bool(event_id) == everything:
         raise click.UsageError("Give an event's ID, or --all.")
+    if event_id and cause is not None:
+        raise click.UsageError("--cause goes with --all, in place of an ID.")
     name = stack.consumer(consumer).name
     if event_id:
         _retry_one(stack, name, event_id, dry_run, yes)
     else:
-        _retry_all(stack, name, rate, accept_gone, detach, dry_run, yes)
+        _retry_all(stack, name, rate, accept_gone, cause, detach, dry_run, yes)
     note_if_paused(stack, name)
 
 
@@ -71,10 +81,17 @@ def _retry_one(stack: Stack, consumer: str, event_id: str, dry_run: bool, yes: b
 
 
 def _retry_all(
-    stack: Stack, consumer: str, rate: float, accept_gone: bool, detach: bool, dry_run: bool, yes: bool
+    stack: Stack,
+    consumer: str,
+    rate: float,
+    accept_gone: bool,
+    cause: str | None,
+    detach: bool,
+    dry_run: bool,
+    yes: bool,
 ) -> None:
     with progress() as report:
-        plan = retry_all_operation.plan(stack, consumer, rate, report, accept_gone=accept_gone)
+        plan = retry_all_operation.plan(stack, consumer, rate, report, accept_gone=accept_gone, cause=cause)
     if isinstance(plan, NothingToDo):
         say(plan.message)
     elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):

@@ -1,15 +1,18 @@
 """What waits for a consumer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.replay import is_event
 from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import StoredEvent
+from sursa_inbox_tools.operations.side_by_side import each
 from sursa_inbox_tools.operations.survey import Survey
+from sursa_inbox_tools.operations.waiting import only_event
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count
 
@@ -27,22 +30,52 @@ class Waiting:
 
 
 def count_waiting(stack: Stack, consumer: str, report: Callable[[str], None]) -> Waiting:
-    lanes = waiting_by_lane(stack, consumer, report)
-    events = sum(waiting for _, waiting in islice(lanes, MOST_LANES_COUNTED))
+    report("Counting")
+    lanes = own_lanes(Survey(stack.inbox), consumer)
+    events = sum(each(lambda lane: events_in(stack.inbox, lane), islice(lanes, MOST_LANES_COUNTED)))
     return Waiting(events, exact=next(lanes, None) is None)
 
 
-def waiting_by_lane(
-    stack: Stack,
-    consumer: str,
-    report: Callable[[str], None],
-    only: Callable[[Lane], bool] = lambda _: True,
-) -> Iterator[tuple[Lane, int]]:
-    """Each lane that has work, with how many events wait in it. That takes one call for each lane."""
-    lanes = (lane for lane in Survey(stack.inbox).lanes(consumer) if lane.consumer == consumer and only(lane))
-    for number, lane in enumerate(lanes, 1):
+def own_lanes(survey: Survey, consumer: str) -> Iterator[Lane]:
+    """By the stored name, in its own letter case."""
+    return (lane for lane in survey.lanes(consumer) if lane.consumer == consumer)
+
+
+def events_in(inbox: Inbox, lane: Lane) -> int:
+    """How many wait. That takes a call, unless the lane is stopped at its only event."""
+    return 1 if _is_one(lane) else inbox.history.count_waiting(lane.partition, lane.consumer)
+
+
+def _is_one(lane: Lane) -> bool:
+    return only_event(lane) is not None and not lane.commands and not lane.lease_owner
+
+
+def tallied(inbox: Inbox, lanes: Iterable[Lane]) -> Iterator[tuple[Lane, int, bool]]:
+    """Each lane, how many events wait in it, and whether that is exact.
+
+    Once MOST_LANES_COUNTED have taken a call, a lane's own tally stands in. A crash or a skip can leave
+    that too high. A lane that 0.1.0 left has none, and is always counted.
+    """
+
+    def decided() -> Iterator[tuple[Lane, bool]]:
+        calls = 0
+        for lane in lanes:
+            calls += not _is_one(lane)
+            yield lane, _is_one(lane) or calls <= MOST_LANES_COUNTED or not lane.queued
+
+    def number(pair: tuple[Lane, bool]) -> tuple[Lane, int, bool]:
+        lane, exact = pair
+        return lane, events_in(inbox, lane) if exact else lane.queued, exact
+
+    return each(number, decided())
+
+
+def waiting_by_lane(stack: Stack, consumer: str, report: Callable[[str], None]) -> Iterator[tuple[Lane, int]]:
+    """Each lane that has work, with exactly how many events wait in it."""
+    lanes = own_lanes(Survey(stack.inbox), consumer)
+    for number, pair in enumerate(each(lambda lane: (lane, events_in(stack.inbox, lane)), lanes), 1):
         report(f"Counting: {count(number, 'lane')}")
-        yield lane, stack.inbox.history.count_waiting(lane.partition, consumer)
+        yield pair
 
 
 def why_not_waiting(event: StoredEvent, spec: Spec) -> str | None:

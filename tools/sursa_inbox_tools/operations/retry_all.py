@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from sursa_inbox.errors import InboxError
 from sursa_inbox.model.command import Action
 from sursa_inbox.model.job import Job, Task
-from sursa_inbox_tools.operations import jobs
-from sursa_inbox_tools.operations.backlog import waiting_by_lane
+from sursa_inbox.model.lane import Lane
+from sursa_inbox_tools.operations import failures, jobs
+from sursa_inbox_tools.operations.backlog import own_lanes, tallied
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.retry import doubts_absence
+from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count
@@ -23,6 +26,8 @@ class Plan:
     rate: float
     doubted: int  # the lanes that are parked because their object looks gone
     accept_gone: bool
+    exact: bool = True  # the number of events
+    cause: str | None = None  # in words, if it is for one group
 
     @property
     def label(self) -> str:
@@ -31,7 +36,10 @@ class Plan:
     @property
     def summary(self) -> str:
         lanes, events = count(len(self.tasks), "lane"), count(jobs.total_events(self.tasks), "event")
+        events = events if self.exact else f"about {events}"
         text = f"Retry {lanes} of {self.label}, with {events} waiting, {self.rate:g} events a second."
+        if self.cause:
+            text += f" Only those with this cause: {self.cause.rstrip('.')}."
         if self.doubted:
             then = (
                 "is told that they are gone" if self.accept_gone else "waits again. --accept-gone believes it"
@@ -41,20 +49,42 @@ class Plan:
 
 
 def plan(
-    stack: Stack, consumer: str, rate: float, report: Callable[[str], None], *, accept_gone: bool = False
+    stack: Stack,
+    consumer: str,
+    rate: float,
+    report: Callable[[str], None],
+    *,
+    accept_gone: bool = False,
+    cause: str | None = None,
 ) -> Plan | NothingToDo:
+    """`cause` is the key of one of `failures.groups`."""
     stack.check_version()
-    name = stack.consumer(consumer).name
-    waits, tasks, doubted = Waits(stack.inbox), [], 0
-    for lane, waiting in waiting_by_lane(stack, name, report, only=waits.is_retriable):
-        if head := waits.stopped_at(lane):
-            tasks.append(Task(lane.partition, (head,), max(waiting, 1)))
-            doubted += doubts_absence(lane)
-    if not tasks:
-        return NothingToDo(f"Nothing of {stack.consumer(name).label} is parked or retrying.")
-    return Plan(
-        stack, name, tuple(sorted(tasks, key=lambda task: task.partition)), rate, doubted, accept_gone
-    )
+    spec, waits, lanes = stack.consumer(consumer), Waits(stack.inbox), []
+    for lane in filter(waits.is_retriable, own_lanes(Survey(stack.inbox), spec.name)):
+        lanes.append(lane)
+        report(f"Reading: {count(len(lanes), 'lane')}")
+    if not lanes:
+        return NothingToDo(f"Nothing of {spec.label} is parked or retrying.")
+    in_words = None
+    if cause is not None:
+        lanes = [lane for lane in lanes if failures.key_of(lane, waits) == cause.strip().lower()]
+        if not lanes:
+            raise InboxError(
+                f"No lane of {spec.label} is stuck with the cause {cause!r}. For the keys of those that are: "
+                f"sursa-inbox lanes --consumer {spec.label}{stack.flags}"
+            )
+        in_words = failures.grouped(lanes, waits, Names(stack))[0].cause
+    counted = list(tallied(stack.inbox, sorted(lanes, key=lambda lane: lane.partition)))
+    tasks = tuple(Task(lane.partition, (_event(lane, waits),), max(events, 1)) for lane, events, _ in counted)
+    doubted, exact = sum(map(doubts_absence, lanes)), all(exact for _, _, exact in counted)
+    return Plan(stack, spec.name, tasks, rate, doubted, accept_gone, exact, in_words)
+
+
+def _event(lane: Lane, waits: Waits) -> str:
+    """A retry names an event to give it its attempts back. An untried lane has lost none, so any will do."""
+    if lane.block or lane.attempts:
+        return waits.stopped_at(lane) or ""
+    return lane.backlog_to.id if lane.backlog_to else ""
 
 
 def apply(plan: Plan) -> Job:

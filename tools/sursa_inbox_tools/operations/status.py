@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from math import ceil
 
 from sursa_inbox import clock
@@ -14,10 +15,13 @@ from sursa_inbox.model.stored_event import Source
 from sursa_inbox.scheduling.due_consumers import runnable_at
 from sursa_inbox.scheduling.limits import items_in
 from sursa_inbox.storage.event_rows import DueCategory
+from sursa_inbox.storage.history import Arrival
 from sursa_inbox.storage.work_index import Work
-from sursa_inbox_tools.operations import blind_spans
+from sursa_inbox_tools.operations import blind_spans, side_by_side
+from sursa_inbox_tools.operations.backlog import events_in, own_lanes
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.selection import DUE_CATEGORIES
+from sursa_inbox_tools.operations.side_by_side import begin
 from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.operations.views import View
 from sursa_inbox_tools.operations.waiting import Waits
@@ -33,22 +37,30 @@ ARRIVALS_SEARCHED = 20_000  # for the last delivery
 def read(stack: Stack, report: Callable[[str], None]) -> View:
     report("Reading the status")
     inbox, waits, survey = stack.inbox, Waits.of(stack), Survey(stack.inbox)
-    undispatched = _undispatched_since(inbox)
+    endpoint, running = begin(lambda: _endpoint(inbox, stack.flags)), begin(inbox.jobs.running)
+    events = {name: begin(partial(inbox.due_index.count, kind)) for name, kind in DUE_CATEGORIES.items()}
+    hours = [begin(partial(inbox.history.count_received, *hour)) for hour in _last_24_hours(clock.now())]
+    oldest_new, with_work = begin(lambda: _undispatched_since(inbox)), begin(lambda: survey.consumers)
     label = Names(stack).label
-    names = sorted({*waits.catalog.specs, *_in_broken_modules(waits), *survey.consumers}, key=label)
-    consumers = [{"name": label(name)} | _consumer(survey, waits, name, undispatched) for name in names]
+    names = sorted({*waits.catalog.specs, *_in_broken_modules(waits)}, key=label)
+    names, undispatched = sorted({*names, *with_work()}, key=label), oldest_new()
+    consumers = list(
+        side_by_side.each(
+            lambda name: {"name": label(name)} | _consumer(survey, waits, name, undispatched), names
+        )
+    )
     overdue = [_if_overdue([undispatched]), *(each["overdue_since"] for each in consumers)]
     return {
         "stack": stack.name,
-        **_endpoint(inbox, stack.flags),
-        "events": {name: inbox.due_index.count(category) for name, category in DUE_CATEGORIES.items()},
+        **endpoint(),
+        "events": {name: number() for name, number in events.items()},
         "overdue_since": min(filter(None, overdue), default=None),
-        "last_day": [inbox.history.count_received(*hour) for hour in _last_24_hours(clock.now())],
+        "last_day": [number() for number in hours],
         "consumers": consumers,
         "broken": {module: failure.cause for module, failure in waits.catalog.broken.items()},
         "jobs": [
             {"id": job.id, "consumer": label(job.consumer), "started": job.started, "total": job.total}
-            for job in inbox.jobs.running()
+            for job in running()
         ],
     }
 
@@ -91,12 +103,18 @@ def _unattended_since(survey: Survey, waits: Waits, name: str) -> datetime | Non
     return min(times, default=None)
 
 
-def _endpoint(inbox: Inbox, flags: str) -> View:
-    connection, progress = inbox.setup.connection.read(), inbox.setup.progress.read()
-    arrivals = islice(inbox.history.received(newest_first=True), ARRIVALS_SEARCHED)
-    last = next(
+def _last_delivery(inbox: Inbox) -> Arrival | None:
+    """It is nearly always among the newest few, so those are read alone first."""
+    newest = partial(inbox.history.received, newest_first=True)
+    arrivals = chain(islice(newest(page=50), 50), islice(newest(page=5000), ARRIVALS_SEARCHED))
+    return next(
         (each for each in arrivals if each.source is Source.DELIVERY and each.type != "inbox.probe"), None
     )
+
+
+def _endpoint(inbox: Inbox, flags: str) -> View:
+    connection, progress = inbox.setup.connection.read(), inbox.setup.progress.read()
+    last = _last_delivery(inbox)
     endpoint = None
     if connection and connection.live:
         seen = connection.seen.status if connection.seen else None
@@ -133,15 +151,22 @@ def _ends_at(waits: Waits, spec: Spec, lanes: list[Work], unlisted_lanes: int) -
     return first + timedelta(seconds=(calls - 1) * (spec.interval or 0))
 
 
+def _events_by_lane(survey: Survey, name: str) -> dict[str, int]:
+    lanes = islice(own_lanes(survey, name), COUNTED_LANES)
+    return dict(
+        side_by_side.each(lambda lane: (lane.partition, events_in(survey.inbox, lane)), lanes, at_once=25)
+    )
+
+
 def _consumer(survey: Survey, waits: Waits, name: str, undispatched: datetime | None) -> View:
-    states = survey.count_states(name, waits)
-    own = (lane for lane in survey.lanes(name) if lane.consumer == name)
-    counted = {
-        each.partition: survey.inbox.history.count_waiting(each.partition, name)
-        for each in islice(own, COUNTED_LANES)
-    }
+    by_state, by_lane = (
+        begin(lambda: survey.count_states(name, waits)),
+        begin(lambda: _events_by_lane(survey, name)),
+    )
+    job_lanes, listed = begin(lambda: survey.count(name, WorkKind.BULK)), survey.listed(name)
+    due_times = [_unattended_since(survey, waits, name)] if waits.is_loaded(name) else []
+    states, counted = by_state(), by_lane()
     uncounted = max(states.total() - COUNTED_LANES, 0)
-    listed = survey.listed(name)
     further_events = sum(max(each.events - 1, 0) for each in listed if each.partition not in counted)
     spec, obstacle = waits.spec(name), waits.obstacle(name)
     unparked = [
@@ -156,7 +181,6 @@ def _consumer(survey: Survey, waits: Waits, name: str, undispatched: datetime | 
         else None
     )
     state, since = waits.consumer_state(name), waits.deployment.since.get(name)
-    due_times = [_unattended_since(survey, waits, name)] if waits.is_loaded(name) else []
     return {
         "state": state,
         "exact": not uncounted,
@@ -168,7 +192,7 @@ def _consumer(survey: Survey, waits: Waits, name: str, undispatched: datetime | 
         "concurrency": spec.most_calls if spec else None,
         "batch": {"size": spec.batch_size, "wait": spec.batch_wait} if spec and spec.batch_size else None,
         "ends_at": moment(ends_at) if ends_at else None,
-        "job_lanes": survey.count(name, WorkKind.BULK),
+        "job_lanes": job_lanes(),
         "receives_since": moment(since) if since else None,
         "overdue_since": _if_overdue([*due_times, undispatched if state == "running" else None]),
     }

@@ -2,21 +2,27 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, partial
+from itertools import chain, islice, pairwise
 
+from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.lane import Lane, WorkKind
+from sursa_inbox.model.lane import BlockReason, Lane, WorkKind
 from sursa_inbox.model.stored_event import UNLOADED
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.lanes import FORMAT_1_CATEGORIES, PREFIX
 from sursa_inbox.storage.table import Key
 from sursa_inbox.storage.work_index import Work
-from sursa_inbox_tools.operations.waiting import Waits
+from sursa_inbox_tools.operations.side_by_side import begin, each
+from sursa_inbox_tools.operations.waiting import CATCHING_UP, Waits
 from sursa_inbox_tools.wording import count
 
 MOST_LISTED = 5000
+MOST_READ_TO_COUNT = 300  # of each consumer and kind
+KEYS_IN_A_PAGE = 1000
+LANES_IN_A_READ = 100
 KINDS = (WorkKind.PARKED, WorkKind.COMMAND, WorkKind.RETRY, WorkKind.LIVE, WorkKind.BULK)
 UNREAD_KINDS = (WorkKind.PARKED, WorkKind.LIVE, WorkKind.BULK)  # the kind alone gives such a lane's state
 
@@ -29,14 +35,19 @@ class Survey:
 
     @cached_property
     def heads(self) -> list[Work]:
-        return list(self.inbox.work_index.heads())
+        """The index is walked in stretches, side by side: one for each consumer that is known."""
+        format_1, known = begin(lambda: self._format_1), []
+        with suppress(InboxError):  # a newer version's row, which must not keep anyone from looking
+            known = list(deployment.specs) if (deployment := self.inbox.deployments.read()) else []
+        format_1()  # first, so that a lane which the sweeper moves meanwhile is seen in one place or the other
+        stretches = pairwise(["!", *sorted(known), "~"])
+        return list(chain(*each(lambda ends: list(self.inbox.work_index.heads(*ends)), stretches)))
 
     @cached_property
     def consumers(self) -> list[str]:
         """Those that have work."""
-        # Format 1 first, so that a lane which the sweeper moves meanwhile is seen in one place or the other.
-        names = {key[1].removeprefix(PREFIX) for key in self._format_1}
-        names.update(head.consumer for head in self.heads)
+        names = {head.consumer for head in self.heads}
+        names.update(key[1].removeprefix(PREFIX) for key in self._format_1)
         if next(self.inbox.due_index.list(DueCategory.UNLOADED, page=1), None):
             names.add(UNLOADED)
         return sorted(names)
@@ -48,23 +59,26 @@ class Survey:
 
     def listed(self, consumer: str) -> list[Work]:
         """What the index says of the consumer's first lanes of each kind, without reading them."""
-        kinds = (head.kind for head in self.heads if head.consumer == consumer)
-        lists = (self.inbox.work_index.list(consumer, kind, page=MOST_LISTED) for kind in kinds)
-        return [lane for each in lists for lane in islice(each, MOST_LISTED)]
+        lists = each(lambda kind: self._first(consumer, kind, MOST_LISTED), self._kinds(consumer))
+        return list(chain(*lists))
 
     def count(self, consumer: str, kind: WorkKind) -> int:
-        has_any = any((head.consumer, head.kind) == (consumer, kind) for head in self.heads)
-        return self.inbox.work_index.count(consumer, kind) if has_any else 0
+        return self.inbox.work_index.count(consumer, kind) if kind in self._kinds(consumer) else 0
 
     def count_states(self, consumer: str, waits: Waits) -> Counter[str]:
         """How many lanes `waits` counts as each state. Most are counted in the index, without being read."""
-        read = self._read(self._keys([consumer], set(KINDS) - set(UNREAD_KINDS)))
-        states = Counter(map(waits.counted_as, read))
-        for head in self.heads:
-            if head.consumer == consumer and head.kind in UNREAD_KINDS:
-                unblocked = waits.counted_as(Lane(head.partition, consumer))
-                state = "parked" if head.kind is WorkKind.PARKED else unblocked
-                states[state] += self.inbox.work_index.count(consumer, head.kind)
+        kinds = self._kinds(consumer)
+        totals = {kind: begin(partial(self.count, consumer, kind)) for kind in kinds}
+        sampled = [kind for kind in kinds if kind not in UNREAD_KINDS]
+        firsts = list(chain(*each(lambda kind: self._first(consumer, kind, MOST_READ_TO_COUNT), sampled)))
+        keys = [(work.partition, PREFIX + consumer) for work in firsts]
+        states = Counter(map(waits.counted_as, self._read([*keys, *self._keys([consumer], ())])))
+        unblocked = waits.counted_as(Lane("", consumer))
+        for kind in kinds:
+            if kind in UNREAD_KINDS:
+                states[BlockReason.PARKED.value if kind is WorkKind.PARKED else unblocked] += totals[kind]()
+            elif (unread := totals[kind]() - MOST_READ_TO_COUNT) > 0:
+                states[BlockReason.RETRYING.value if kind is WorkKind.RETRY else CATCHING_UP] += unread
         return states
 
     def in_words(self) -> str:
@@ -80,26 +94,45 @@ class Survey:
     @cached_property
     def _format_1(self) -> dict[Key, DueCategory]:
         """The lanes that the sweeper has not moved to the work index yet."""
-        index = self.inbox.due_index
-        return {each.key: category for category in FORMAT_1_CATEGORIES for each in index.list(category)}
+        lists = each(
+            lambda category: list(self.inbox.due_index.list(category, page=MOST_LISTED)), FORMAT_1_CATEGORIES
+        )
+        return {entry.key: entry.category for entry in chain(*lists)}
+
+    def _kinds(self, consumer: str) -> list[WorkKind]:
+        return [head.kind for head in self.heads if head.consumer == consumer]
+
+    def _first(self, consumer: str, kind: WorkKind, most: int) -> list[Work]:
+        return list(islice(self.inbox.work_index.list(consumer, kind, page=most), most))
 
     def _keys(self, names: list[str], kinds: Collection[WorkKind]) -> Iterator[Key]:
         old = [key for key in self._format_1 if key[1].removeprefix(PREFIX) in names]
         yield from (key for key in old if self._format_1[key] is DueCategory.PARKED)
-        indexed = sorted({head.consumer for head in self.heads}.intersection(names))
-        for kind in sorted(kinds, key=KINDS.index):
-            for name in indexed:
-                yield from (
-                    (each.partition, PREFIX + name) for each in self.inbox.work_index.list(name, kind)
-                )
+        present = [
+            (name, kind) for kind in KINDS if kind in kinds for name in names if kind in self._kinds(name)
+        ]
+        for listing in each(lambda pair: self._begin_listing(*pair), present):
+            yield from ((work.partition, PREFIX + work.consumer) for work in listing)
         yield from old
         if UNLOADED in names:
-            yield from (each.key for each in self.inbox.due_index.list(DueCategory.UNLOADED))
+            yield from (entry.key for entry in self.inbox.due_index.list(DueCategory.UNLOADED))
+
+    def _begin_listing(self, consumer: str, kind: WorkKind) -> Iterator[Work]:
+        """With its first page read."""
+        listing = self.inbox.work_index.list(consumer, kind, page=KEYS_IN_A_PAGE)
+        return chain(list(islice(listing, 1)), listing)
 
     def _read(self, keys: Iterable[Key]) -> Iterator[Lane]:
-        seen: set[Key] = set()  # a lane may move to a later kind while these are read
-        keys = iter(keys)
-        while batch := dict.fromkeys(islice(keys, 100)):
-            lanes = self.inbox.lanes.get_many([key for key in batch if key not in seen])
+        unique = _unique(keys)
+        portions = iter(lambda: list(islice(unique, LANES_IN_A_READ)), [])
+        for lanes in each(self.inbox.lanes.get_many, portions, at_once=6):
             yield from (lane for lane in lanes if lane.backlog_from or lane.commands)
-            seen.update(batch)
+
+
+def _unique(keys: Iterable[Key]) -> Iterator[Key]:
+    """A lane may move to a later kind while they are listed."""
+    seen: set[Key] = set()
+    for key in keys:
+        if key not in seen:
+            seen.add(key)
+            yield key

@@ -6,6 +6,7 @@ from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.stored_event import UNLOADED, Failure, StoredEvent
+from sursa_inbox_tools.operations.backlog import events_in
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.wording import moment
@@ -58,7 +59,8 @@ def of_consumers(waits: Waits, names: Names, record: StoredEvent, lanes: dict[st
     return _by_label(names, consumers)
 
 
-def of_lane(inbox: Inbox, waits: Waits, names: Names, lane: Lane) -> View:
+def of_lane(inbox: Inbox, waits: Waits, names: Names, lane: Lane, waiting: int | None = None) -> View:
+    """Without `waiting`, its events are counted."""
     block, head = lane.block, waits.stopped_at(lane)
     attempts = lane.attempts.get(head) if head else None
     return {
@@ -70,7 +72,7 @@ def of_lane(inbox: Inbox, waits: Waits, names: Names, lane: Lane) -> View:
         "since": moment(lane.stuck_since) if lane.stuck_since else None,
         "retry_at": moment(block.until) if block and block.until else None,
         "attempts": attempts.total if attempts else 0,
-        "waiting": inbox.history.count_waiting(lane.partition, lane.consumer),
+        "waiting": events_in(inbox, lane) if waiting is None else waiting,
         "error": attempts.failures[-1].message if attempts and attempts.failures else None,
     }
 

@@ -41,6 +41,15 @@ BLOCKS = {
 }
 
 
+def only_event(lane: Lane) -> str | None:
+    """The event that waits for the lane, if the lane itself shows that no other does."""
+    last = lane.backlog_to
+    if not (last and last.id and lane.queued == 1 and last.created_at == lane.backlog_from):
+        return None
+    # After a skip or an erasure, the lane may not have noticed yet that its event is closed.
+    return last.id if not lane.applied or (lane.block and lane.block.event == last.id) else None
+
+
 class Waits:
     """A lane knows only of its own event. What holds a whole consumer back is on the flags row."""
 
@@ -76,9 +85,10 @@ class Waits:
         return state_in(self._fresh_flags(), consumer)
 
     def schedule(self, consumer: str) -> Schedule:
-        if consumer not in self._schedules:
-            self._schedules[consumer] = schedule_of(self._inbox.table, consumer).read() or Schedule()
-        return self._schedules[consumer]
+        schedules = self._schedules  # another thread may start them afresh
+        if consumer not in schedules:
+            schedules[consumer] = schedule_of(self._inbox.table, consumer).read() or Schedule()
+        return schedules[consumer]
 
     def is_loaded(self, consumer: str) -> bool:
         return consumer != UNLOADED and (self._describe is None or consumer in self.catalog.specs)
@@ -139,10 +149,11 @@ class Waits:
 
     def _untried(self, spec: Spec) -> list[Work]:
         """As many as could fill a batch."""
-        if spec.name not in self._batches:
+        batches = self._batches
+        if spec.name not in batches:
             lists = (self._inbox.work_index.list(spec.name, kind) for kind in UNTRIED)
-            self._batches[spec.name] = [lane for each in lists for lane in islice(each, spec.batch_size)]
-        return self._batches[spec.name]
+            batches[spec.name] = [lane for each in lists for lane in islice(each, spec.batch_size)]
+        return batches[spec.name]
 
     # A lane
 
@@ -170,6 +181,8 @@ class Waits:
             return lane.block.event
         if lane.backlog_from is None or self.lane_state(lane) == CATCHING_UP:
             return None
+        if only := only_event(lane):
+            return only
         entries = self._inbox.events.open(lane.partition, State.WAIT, lane.backlog_from)
         first = oldest_first(islice((each for each in entries if lane.consumer in each.waiting), HEAD_AMONG))
         return first[0].order_key.id if first else None

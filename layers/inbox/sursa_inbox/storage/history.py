@@ -27,7 +27,12 @@ class History:
         self._table = table
 
     def received(
-        self, first: datetime | None = None, last: datetime | None = None, *, newest_first: bool = False
+        self,
+        first: datetime | None = None,
+        last: datetime | None = None,
+        *,
+        newest_first: bool = False,
+        page: int = 500,
     ) -> Iterator[Arrival]:
         if first and last and first > last:  # which DynamoDB would refuse
             return
@@ -35,7 +40,7 @@ class History:
             RECEIVED_BETWEEN,
             index="by-time",
             consistent=False,
-            page=500,
+            page=page,
             newest_first=newest_first,
             **_span(first, last),
         )

@@ -44,10 +44,12 @@ class WorkIndex:
     def count(self, consumer: str, kind: WorkKind) -> int:
         return self._index.count(DueCategory.WORK, *_bounds(consumer, kind, None, None))
 
-    def heads(self) -> Iterator[Work]:
-        """The first lane of each consumer and kind, at one call each, however many wait behind them."""
-        after = "!"
-        while entry := next(self._index.list(DueCategory.WORK, after, page=1), None):
+    def heads(self, after: str = "!", before: str = "~") -> Iterator[Work]:
+        """The first lane of each consumer and kind, at one call each, however many wait behind them.
+
+        Only of the consumers whose names sort from `after` up to `before`.
+        """
+        while entry := next(self._index.list(DueCategory.WORK, after, before, page=1), None):
             yield (head := _work(entry))
             after = _bounds(head.consumer, head.kind, None, None)[1]
 

@@ -1,0 +1,102 @@
+"""Stuck lanes, grouped by consumer and cause."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+
+from sursa_inbox.model.keys import digest, object_name
+from sursa_inbox.model.lane import BlockReason, Lane, WorkKind
+from sursa_inbox.model.stored_event import Failure
+from sursa_inbox_tools.operations import causes
+from sursa_inbox_tools.operations.names import Names
+from sursa_inbox_tools.operations.side_by_side import begin, each
+from sursa_inbox_tools.operations.survey import KINDS, Survey
+from sursa_inbox_tools.operations.waiting import Waits
+from sursa_inbox_tools.stack_lookup import Stack
+
+EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Group:
+    consumer: str  # as people know it
+    cause: str  # one line. Where the lanes' messages differ, "…" stands for what does.
+    key: str  # for `retry_all.plan`
+    lanes: int
+    parked: int
+    first_at: datetime | None  # since when the first has been stuck
+    last_at: datetime | None  # the latest failure, or else since when the last has been stuck
+    message: str | None  # the latest error, whole. None if these lanes have none.
+    examples: tuple[tuple[str, str | None], ...]  # the object, and the event at which it stands
+    states: dict[str, int]  # lanes by state
+    retriable: bool
+
+
+@dataclass(frozen=True)
+class Failures:
+    groups: list[Group]  # those with parked lanes first, then the largest
+    complete: bool  # if not, every count is a lower bound
+
+
+def groups(stack: Stack, consumer: str | None = None, *, most_lanes: int | None = None) -> Failures:
+    """The lanes that `retry --all` would take. At most `most_lanes` are read, parked ones first."""
+    waits, names, survey = Waits.of(stack), Names(stack), Survey(stack.inbox)
+    catalog = begin(lambda: waits.catalog)
+    heads = survey.heads
+    catalog()
+    # An untried lane is a failure only behind an open circuit breaker or a hold.
+    resting = any(waits.counted_as(Lane("", head.consumer)) == BlockReason.RETRYING for head in heads)
+    kinds = KINDS if resting else (WorkKind.PARKED, WorkKind.COMMAND, WorkKind.RETRY)
+    lanes = survey.lanes(consumer and names.stored(consumer), kinds)
+    found = grouped(filter(waits.is_retriable, islice(lanes, most_lanes)), waits, names)
+    if consumer and not found and names.stored(consumer).lower() not in map(str.lower, survey.consumers):
+        stack.consumer(consumer)  # a mistyped name must not pass for good news
+    return Failures(found, complete=next(lanes, None) is None)
+
+
+def grouped(lanes: Iterable[Lane], waits: Waits, names: Names) -> list[Group]:
+    by_key: defaultdict[str, list[Lane]] = defaultdict(list)
+    for lane in lanes:
+        by_key[key_of(lane, waits)].append(lane)
+    found = each(lambda key: _group(key, by_key[key], waits, names), by_key)
+    return sorted(found, key=lambda group: (not group.parked, -group.lanes, group.consumer, group.key))
+
+
+def key_of(lane: Lane, waits: Waits) -> str:
+    if failure := _failure(lane):
+        cause = f"{causes.pattern(failure.message, lane.partition)}\n{causes.place(failure.message)}"
+    else:
+        cause = waits.lane_state(lane)
+    return digest(ascii((lane.consumer, cause)))[:8]
+
+
+def _failure(lane: Lane) -> Failure | None:
+    attempts = lane.attempts.get(lane.block.event) if lane.block else None
+    return attempts.failures[-1] if attempts and attempts.failures else None
+
+
+def _group(key: str, lanes: list[Lane], waits: Waits, names: Names) -> Group:
+    states = Counter(map(waits.lane_state, lanes))
+    since = [lane.stuck_since for lane in lanes if lane.stuck_since]
+    failures = {lane.partition: failure for lane in lanes if (failure := _failure(lane))}
+    if failures:
+        partition, latest = max(failures.items(), key=lambda pair: pair[1].at)
+        lines = {causes.headline(failure.message) for failure in failures.values()}
+        cause = lines.pop() if len(lines) == 1 else causes.pattern(latest.message, partition)
+    else:
+        latest, cause = None, Counter(map(waits.why, lanes)).most_common(1)[0][0]
+    return Group(
+        consumer=names.label(lanes[0].consumer),
+        cause=cause,
+        key=key,
+        lanes=len(lanes),
+        parked=states[BlockReason.PARKED],
+        first_at=min(since, default=None),
+        last_at=latest.at if latest else max(since, default=None),
+        message=latest.message if latest else None,
+        examples=tuple((object_name(lane.partition), waits.stopped_at(lane)) for lane in lanes[:EXAMPLES]),
+        states=dict(states.most_common()),
+        retriable=any(map(waits.is_retriable, lanes)),
+    )
