@@ -536,6 +536,30 @@ Resources:
 
   # ---------------------------------------------------------------- operators' permissions
 
+  # No lambda:InvokeFunction: whoever may invoke the processor or the reconciler can make it change things.
+  ViewerPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: For the sursa-inbox commands and console pages that look. It can read bodies, and change nothing.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: cloudformation:DescribeStacks
+            Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*
+          - Effect: Allow
+            Action: [dynamodb:GetItem, dynamodb:BatchGetItem]
+            Resource: !GetAtt Table.Arn
+          - Effect: Allow
+            Action: dynamodb:Query
+            Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/*"]
+          - Effect: Allow
+            Action: s3:GetObject
+            Resource: !Sub ${Bodies.Arn}/*
+          - Effect: Allow
+            Action: s3:ListBucket  # without it, S3 answers a read of a missing body with 403
+            Resource: !GetAtt Bodies.Arn
+
   OperatorPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -889,6 +913,8 @@ Outputs:
     Value: !Ref Rotation
   AlarmTopic:
     Value: !If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]
+  ViewerPolicy:
+    Value: !Ref ViewerPolicy
   OperatorPolicy:
     Value: !Ref OperatorPolicy
   SetupPolicy:

@@ -27,11 +27,9 @@ def role_grants(template, function):
     return grants(policy["PolicyDocument"]["Statement"])
 
 
-def operator_grants(template):
+def operator_grants(template, names=("OperatorPolicy", "SetupPolicy")):
     managed = template.resources("IAM::ManagedPolicy")
-    return grants(
-        s for name in ("OperatorPolicy", "SetupPolicy") for s in managed[name]["PolicyDocument"]["Statement"]
-    )
+    return grants(s for name in names for s in managed[name]["PolicyDocument"]["Statement"])
 
 
 @cache

@@ -130,6 +130,7 @@ def shared():
     template = Template(SHIPPED / "template.yaml")
     functions = Functions(template)
     grants = {name: policies.role_grants(template, name) for name in functions.modules}
+    grants["Viewer"] = policies.operator_grants(template, ["ViewerPolicy"])
     return template, functions, grants | {"Operator": policies.operator_grants(template)}
 
 
@@ -309,11 +310,13 @@ class World:
         self.process()
         return report
 
-    def cli(self, *arguments, code=0, **options):
+    def cli(self, *arguments, code=0, role="Operator", **options):
         """The command's output. It finds this world as its deployed stack."""
         stack = Stack(self.resources.stack, self.template.outputs() | {"WebhookUrl": URL}, self.clients)
 
         def invoke(function, payload):
+            if role == "Viewer":
+                raise stack_lookup.MayNotInvoke(f"Your AWS role may not invoke the {function.lower()}.")
             if (result := self.invoke(function, payload)) is None:
                 raise InboxError(f"The {function} failed.")
             return json.loads(json.dumps(result))
@@ -326,7 +329,7 @@ class World:
 
         with patch.object(stack_lookup, "deployed_stack", find):
             result = self.as_function(
-                "Operator",
+                role,
                 lambda: CliRunner().invoke(
                     main, list(map(str, arguments)), catch_exceptions=False, **options
                 ),

@@ -3,22 +3,25 @@
 import json
 import os
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
 import urllib3
+from botocore.exceptions import ClientError
 from packaging.version import Version
 from pydantic import TypeAdapter
 
 from sursa_inbox import wiring
-from sursa_inbox.aws.clients import Clients
+from sursa_inbox.aws.clients import AWS_ERRORS, Clients, error_code
 from sursa_inbox.aws.stacks import describe_stack
 from sursa_inbox.consumers.calls import Catalog
 from sursa_inbox.endpoint.access import Access
 from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox, Resources
+from sursa_inbox.model.deployment import Deployment
 from sursa_inbox.model.spec import Spec
 from sursa_inbox_tools.samconfig import SamConfig
 
@@ -34,6 +37,10 @@ FAKE_AWS = {
 VERSION_WITHOUT_OUTPUT = "0.1.0"  # the only release that has no InboxVersion output
 STATEFUL_SERVICES = ("dynamodb", "s3", "sqs", "secretsmanager", "stepfunctions")
 READ_PREFIXES = ("Get", "BatchGet", "Query", "Describe", "List", "Head")
+
+
+class MayNotInvoke(InboxError):
+    """As with ViewerPolicy: whoever may invoke a function can make it change things."""
 
 
 @dataclass
@@ -97,8 +104,24 @@ class Stack:
 
     @cached_property
     def catalog(self) -> Catalog:
-        """The consumers that are deployed."""
-        return TypeAdapter(Catalog).validate_python(self.invoke("Processor", {"describe": True}))
+        """The consumers that are deployed. For a viewer, those that the processor last recorded."""
+        if self._described is not None:
+            return self._described
+        recorded = self.inbox.deployments.read() or Deployment()
+        return Catalog(recorded.specs, loading=recorded.unknown, modules=recorded.modules)
+
+    @property
+    def is_viewer(self) -> bool:
+        """Whether AWS refuses to let this identity invoke the stack's functions."""
+        with suppress(InboxError, *AWS_ERRORS):  # a broken processor is not a refusal
+            return self._described is None
+        return False
+
+    @cached_property
+    def _described(self) -> Catalog | None:
+        with suppress(MayNotInvoke):
+            return TypeAdapter(Catalog).validate_python(self.invoke("Processor", {"describe": True}))
+        return None
 
     def consumer(self, name: str) -> Spec:
         """By its name, or its former one."""
@@ -111,9 +134,16 @@ class Stack:
         raise InboxError(f"There is no consumer {name!r}. The stack has: {labels or 'none'}.{broken}")
 
     def invoke(self, function: str, payload: Any) -> Any:
-        reply = self.clients["lambda"].invoke(
-            FunctionName=self.outputs.get(function, function), Payload=json.dumps(payload)
-        )
+        try:
+            reply = self.clients["lambda"].invoke(
+                FunctionName=self.outputs.get(function, function), Payload=json.dumps(payload)
+            )
+        except ClientError as error:
+            if "AccessDenied" not in error_code(error):
+                raise
+            raise MayNotInvoke(
+                f"Your AWS role may not invoke the {function.lower()}. That takes the stack's OperatorPolicy."
+            ) from None
         result = json.load(reply["Payload"])
         if "FunctionError" in reply:
             raise InboxError(result.get("errorMessage", f"The {function.lower()} failed."))

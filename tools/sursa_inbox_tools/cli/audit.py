@@ -23,6 +23,10 @@ MEANINGS = {
     Outcome.DIFFERS: "the stored body is not the feed's",
 }
 FORGERY = 'If Sursa did not send it, the signing secret has leaked. See "A leaked secret" in the runbook.'
+RECEIPTS_ONLY = (
+    "Your AWS role may not have Sursa's feed read, so this shows only the daily receipts. For a comparison now, "
+    "use the stack's OperatorPolicy, or set SURSA_ADMIN_KEY."
+)
 NEXT = {
     Outcome.MISSING: "To recover what is missing: sursa-inbox reconcile --since 30d{flags}",
     Outcome.WITHHELD: "For the command that brings in what may be lost: sursa-inbox status{flags}",
@@ -54,6 +58,8 @@ def audit(stack: Stack, since: datetime | None, until: datetime | None, as_json:
     plan = operation.plan(stack, since, until)
     hints: dict[str, None] = {}
 
+    if plan.receipts_only:
+        say(RECEIPTS_ONLY, err=True)
     names = Names(stack)
 
     def found(finding: Finding) -> None:
@@ -103,9 +109,8 @@ def _summary_fields(plan: operation.Plan, summary: operation.Summary) -> dict[st
 def _print_summary(plan: operation.Plan, summary: operation.Summary) -> None:
     if plan.receipts:
         days = f"{plan.receipts[0].day} to {plan.receipts[-1].day}"
-        say(
-            f"Read {count(len(plan.receipts), 'receipt')} of whole days, {days}, which the feed has forgotten."
-        )
+        why = "" if plan.receipts_only else ", which the feed has forgotten"
+        say(f"Read {count(len(plan.receipts), 'receipt')} of whole days, {days}{why}.")
     if plan.live:
         say(f"Compared the feed with the inbox from {moment(plan.live.start)} to {moment(plan.live.end)}.")
     parts = [f"{summary.counts[each]:,} {each.replace('_', ' ')}" for each in Outcome if summary.counts[each]]
@@ -114,7 +119,8 @@ def _print_summary(plan: operation.Plan, summary: operation.Summary) -> None:
         say(f"The receipts count {count(summary.unlisted, 'more finding')} than they name.")
     for first, last in plan.unvouched:
         days = f"{first}" if first == last else f"{first} to {last}"
-        say(f"Cannot vouch for {days}: the feed has forgotten, and there is no receipt.")
+        why = "" if plan.receipts_only else "the feed has forgotten, and "
+        say(f"Cannot vouch for {days}: {why}there is no receipt.")
     if summary.failing:
         say(f"The audit fails on {count(summary.failing, 'event')}.")
     elif plan.live or plan.receipts:

@@ -81,7 +81,6 @@ def replay(
             consumer=plan.consumer,
             events=plan.tasks[0].events if event_id else (),
             counts={"events": plan.events, "objects": plan.objects},
-            conceal=selection.text,
         ):
             sent = replay_operation.apply(plan)
         if isinstance(sent, Job):

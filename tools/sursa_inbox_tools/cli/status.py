@@ -36,6 +36,8 @@ def status(stack: Stack, as_json: bool) -> None:
     else:
         _print_endpoint(report)
         _print_consumers(report, stack.flags)
+        if report["not_shown"]:
+            say(f"\nNot shown. {report['not_shown']}")
 
 
 def _print_endpoint(report: View) -> None:

@@ -23,7 +23,7 @@ from sursa_inbox_tools.wording import moment
 LONGEST_REASON = 500
 LONGEST_SUMMARY = 2000
 MOST_NAMED_EVENTS = 10  # each takes a row
-SECRET = r"whsec_\S+|(?<!\w)sk_\w{8,}"
+SIGNING_SECRET = r"whsec_\S+"
 CONCEALED = "[removed]"
 
 
@@ -75,14 +75,15 @@ def recording(
         reason = read_reason(reason or "")
     except ValueError as error:
         raise InboxError(f"Nothing was changed: {error}.") from None
+    private = (conceal or "", stack.own_key("ADMIN"), stack.own_key("READER"))
     record = ActionRecord(
         token_hex(4),
         clock.now(),
         stack.caller(),
         face,
         what,
-        _concealed(summary, conceal)[:LONGEST_SUMMARY],
-        _concealed(reason, conceal) or None,
+        _concealed(summary, private)[:LONGEST_SUMMARY],
+        _concealed(reason, private) or None,
         consumer,
         tuple(dict.fromkeys(events))[:MOST_NAMED_EVENTS],
         dict(counts or {}),
@@ -145,9 +146,9 @@ def _subjects(record: ActionRecord) -> list[str]:
     return subjects
 
 
-def _concealed(text: str, conceal: str | None) -> str:
-    words = r"\s+".join(map(re.escape, (conceal or "").split()))
-    return re.sub(f"{SECRET}|{words}" if words else SECRET, CONCEALED, text, flags=re.IGNORECASE)
+def _concealed(text: str, private: Iterable[str]) -> str:
+    patterns = (r"\s+".join(map(re.escape, each.split())) for each in private)
+    return re.sub("|".join([SIGNING_SECRET, *filter(None, patterns)]), CONCEALED, text, flags=re.IGNORECASE)
 
 
 def _view(record: ActionRecord, names: Names) -> dict[str, Any]:

@@ -30,6 +30,7 @@ class Plan:
     live: Span | None  # the part that is compared with the feed now
     receipts: list[Receipt]  # for the days before it
     unvouched: list[tuple[date, date]]  # runs of days with neither, first and last
+    receipts_only: bool = False  # a viewer cannot have the feed read
 
 
 @dataclass
@@ -57,7 +58,8 @@ def plan(stack: Stack, since: datetime | None = None, until: datetime | None = N
         raise InboxError(
             f"The span starts at {moment(span.start)}, which is not before its end, {moment(end)}."
         )
-    reach = now - FEED_KEEPS
+    receipts_only = not stack.access.own_admin_key and stack.is_viewer
+    reach = span.end + DAY if receipts_only else now - FEED_KEEPS
     if span.start >= reach - timedelta(minutes=1):  # so that `--since 30d` is within it
         return Plan(stack, span, span, [], [])
     first, last = day_of(span.start), day_of(min(span.end, reach) - INSTANT)
@@ -70,7 +72,7 @@ def plan(stack: Stack, since: datetime | None = None, until: datetime | None = N
         for before, after in pairwise(edges)
         if after - before > 1
     ]
-    return Plan(stack, span, live, receipts, unvouched)
+    return Plan(stack, span, live, receipts, unvouched, receipts_only)
 
 
 def apply(plan: Plan, found: Callable[[Finding], None], report: Callable[[str], None]) -> Summary:

@@ -28,6 +28,10 @@ from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import moment, rate
 
+NOT_SHOWN_TO_VIEWERS = (
+    "Whether the processor starts and each module imports now: your AWS role may not invoke it. "
+    "The consumers are those that it last recorded."
+)
 OVERDUE = timedelta(minutes=3)  # by then a dead processor's leases have ended, and a sweep has followed
 NEW_EVENTS_SAMPLED = 1000
 COUNTED_LANES = 100  # for each consumer. Counting a lane's events takes a call.
@@ -52,6 +56,7 @@ def read(stack: Stack, report: Callable[[str], None]) -> View:
     overdue = [_if_overdue([undispatched]), *(each["overdue_since"] for each in consumers)]
     return {
         "stack": stack.name,
+        "not_shown": NOT_SHOWN_TO_VIEWERS if stack.is_viewer else None,
         **endpoint(),
         "events": {name: number() for name, number in events.items()},
         "overdue_since": min(filter(None, overdue), default=None),

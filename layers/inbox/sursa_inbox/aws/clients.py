@@ -60,7 +60,8 @@ def advice(error: Exception) -> str:
     code = error_code(error) if isinstance(error, ClientError) else type(error).__name__
     if "AccessDenied" in code:
         return (
-            "Your AWS role needs the stack's OperatorPolicy, and SetupPolicy for the commands that set it up."
+            "Your AWS role needs the stack's OperatorPolicy, and SetupPolicy for the commands that set it up. "
+            "ViewerPolicy is enough to look, and changes nothing."
         )
     if re.search("Credential|Token|UnrecognizedClient|Profile", code):
         return "Sign in to AWS, name a profile with --profile, or use --local PORT for a running `dev`."
