@@ -548,6 +548,9 @@ Resources:
             Action: cloudformation:DescribeStacks
             Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*
           - Effect: Allow
+            Action: cloudwatch:DescribeAlarms  # a listing by prefix needs the right to all of them
+            Resource: !Sub arn:${AWS::Partition}:cloudwatch:${AWS::Region}:${AWS::AccountId}:alarm:*
+          - Effect: Allow
             Action: [dynamodb:GetItem, dynamodb:BatchGetItem]
             Resource: !GetAtt Table.Arn
           - Effect: Allow
@@ -570,6 +573,9 @@ Resources:
           - Effect: Allow
             Action: cloudformation:DescribeStacks
             Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*
+          - Effect: Allow
+            Action: cloudwatch:DescribeAlarms  # a listing by prefix needs the right to all of them
+            Resource: !Sub arn:${AWS::Partition}:cloudwatch:${AWS::Region}:${AWS::AccountId}:alarm:*
           - Effect: Allow
             Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
             Resource: !GetAtt Table.Arn

@@ -6,6 +6,7 @@ import pytest
 
 from sursa_inbox import GiveUp
 from sursa_inbox_tools.cli.main import COMMANDS, main
+from sursa_inbox_tools.stack_lookup import READ_PREFIXES
 from tests.support.world import Killed, aws_error
 
 pytestmark = pytest.mark.in_memory
@@ -143,6 +144,11 @@ def test_a_viewer_sees_what_an_operator_sees_and_is_told_what_is_missing(world):
     [viewed], [operated] = lines(world, "status", role="Viewer"), lines(world, "status")
     assert "imports" in viewed["not_shown"] and viewed | {"not_shown": None} == operated
     assert "could not be asked" in world.cli("show", "evt_unknown", role="Viewer", code=1)
+
+
+def test_a_viewer_has_an_operators_reads_but_for_secrets_and_rotation_and_nothing_else(world):
+    reads = {each for each in world.grants["Operator"] if each[0].partition(":")[2].startswith(READ_PREFIXES)}
+    assert world.grants["Viewer"] == {each for each in reads if not each[0].startswith(("secrets", "states"))}
 
 
 def test_a_viewers_audit_reads_the_receipts(world):

@@ -10,12 +10,11 @@ from importlib.metadata import version
 from typing import Any
 
 import urllib3
-from botocore.exceptions import ClientError
 from packaging.version import Version
 from pydantic import TypeAdapter
 
 from sursa_inbox import wiring
-from sursa_inbox.aws.clients import AWS_ERRORS, Clients, error_code
+from sursa_inbox.aws.clients import AWS_ERRORS, Clients, is_access_denied
 from sursa_inbox.aws.stacks import describe_stack
 from sursa_inbox.consumers.calls import Catalog
 from sursa_inbox.endpoint.access import Access
@@ -41,6 +40,10 @@ READ_PREFIXES = ("Get", "BatchGet", "Query", "Describe", "List", "Head")
 
 class MayNotInvoke(InboxError):
     """As with ViewerPolicy: whoever may invoke a function can make it change things."""
+
+
+class RecordedCatalog(Catalog):
+    """From the table, which knows of no import error."""
 
 
 @dataclass
@@ -105,23 +108,18 @@ class Stack:
     @cached_property
     def catalog(self) -> Catalog:
         """The consumers that are deployed. For a viewer, those that the processor last recorded."""
-        if self._described is not None:
-            return self._described
-        recorded = self.inbox.deployments.read() or Deployment()
-        return Catalog(recorded.specs, loading=recorded.unknown, modules=recorded.modules)
+        try:
+            return TypeAdapter(Catalog).validate_python(self.invoke("Processor", {"describe": True}))
+        except MayNotInvoke:
+            recorded = self.inbox.deployments.read() or Deployment()
+            return RecordedCatalog(recorded.specs, loading=recorded.unknown, modules=recorded.modules)
 
     @property
     def is_viewer(self) -> bool:
         """Whether AWS refuses to let this identity invoke the stack's functions."""
         with suppress(InboxError, *AWS_ERRORS):  # a broken processor is not a refusal
-            return self._described is None
+            return isinstance(self.catalog, RecordedCatalog)
         return False
-
-    @cached_property
-    def _described(self) -> Catalog | None:
-        with suppress(MayNotInvoke):
-            return TypeAdapter(Catalog).validate_python(self.invoke("Processor", {"describe": True}))
-        return None
 
     def consumer(self, name: str) -> Spec:
         """By its name, or its former one."""
@@ -138,8 +136,8 @@ class Stack:
             reply = self.clients["lambda"].invoke(
                 FunctionName=self.outputs.get(function, function), Payload=json.dumps(payload)
             )
-        except ClientError as error:
-            if "AccessDenied" not in error_code(error):
+        except AWS_ERRORS as error:
+            if not is_access_denied(error):
                 raise
             raise MayNotInvoke(
                 f"Your AWS role may not invoke the {function.lower()}. That takes the stack's OperatorPolicy."

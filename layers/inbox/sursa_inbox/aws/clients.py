@@ -58,7 +58,7 @@ class Clients:
 def advice(error: Exception) -> str:
     """What a person can do about an error from AWS."""
     code = error_code(error) if isinstance(error, ClientError) else type(error).__name__
-    if "AccessDenied" in code:
+    if is_access_denied(error):
         return (
             "Your AWS role needs the stack's OperatorPolicy, and SetupPolicy for the commands that set it up. "
             "ViewerPolicy is enough to look, and changes nothing."
@@ -66,6 +66,10 @@ def advice(error: Exception) -> str:
     if re.search("Credential|Token|UnrecognizedClient|Profile", code):
         return "Sign in to AWS, name a profile with --profile, or use --local PORT for a running `dev`."
     return ""
+
+
+def is_access_denied(error: Exception) -> bool:
+    return isinstance(error, ClientError) and "AccessDenied" in error_code(error)
 
 
 def error_code(error: ClientError) -> str:
