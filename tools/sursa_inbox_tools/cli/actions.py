@@ -5,13 +5,12 @@ from datetime import datetime
 
 import click
 
+from sursa_inbox_tools import explanations
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.operations import actions as operation
 from sursa_inbox_tools.operations.views import View
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import plain, plain_lines, say
-
-OUTCOMES = {"started": "not known to have completed"}
 
 
 @click.command(short_help="List who changed what, and why.")
@@ -39,7 +38,7 @@ def actions(stack: Stack, since: datetime | None, until: datetime | None, as_jso
 
 
 def in_words(action: View) -> str:
-    outcome = OUTCOMES.get(action["outcome"], action["outcome"])
+    outcome = explanations.ACTION_OUTCOMES.get(action["outcome"], action["outcome"])
     work = f" {action['work']}" if action["work"] else ""
     lines = [
         plain(f"{action['at']}  {action['what']} by {action['who']}  ({action['face']}, {outcome}){work}"),

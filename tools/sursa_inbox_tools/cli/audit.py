@@ -7,33 +7,18 @@ from datetime import datetime
 import click
 
 from sursa_inbox.model.findings import Finding, Outcome
+from sursa_inbox_tools import explanations
 from sursa_inbox_tools.cli.options import WHEN, json_option, with_stack
 from sursa_inbox_tools.operations import audit as operation
 from sursa_inbox_tools.operations.names import Names
-from sursa_inbox_tools.operations.views import consumer_name
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import progress, say
 from sursa_inbox_tools.wording import count, moment
 
-MEANINGS = {
-    Outcome.MISSING: "meant for this endpoint, and not here",
-    Outcome.WITHHELD: "Sursa has no record of deliveries for that time, so it may be a loss",
-    Outcome.UNFINISHED: "waits for the processor",
-    Outcome.NOT_IN_FEED: "delivered, but Sursa does not know it",
-    Outcome.DIFFERS: "the stored body is not the feed's",
-}
-FORGERY = 'If Sursa did not send it, the signing secret has leaked. See "A leaked secret" in the runbook.'
 RECEIPTS_ONLY = (
     "Your AWS role may not have Sursa's feed read, so this shows only the daily receipts. For a comparison now, "
     "use the stack's OperatorPolicy, or set SURSA_ADMIN_KEY."
 )
-NEXT = {
-    Outcome.MISSING: "To recover what is missing: sursa-inbox reconcile --since 30d{flags}",
-    Outcome.WITHHELD: "For the command that brings in what may be lost: sursa-inbox status{flags}",
-    Outcome.UNFINISHED: "To see what is stuck: sursa-inbox lanes{flags}",
-    Outcome.NOT_IN_FEED: FORGERY,
-    Outcome.DIFFERS: FORGERY,
-}
 
 
 @click.command(short_help="Compare Sursa's feed with the inbox, event by event.")
@@ -64,7 +49,7 @@ def audit(stack: Stack, since: datetime | None, until: datetime | None, as_json:
 
     def found(finding: Finding) -> None:
         if finding.fails:
-            hints[NEXT[finding.kind].format(flags=stack.flags)] = None
+            hints[explanations.NEXT[finding.kind].format(flags=stack.flags)] = None
         finding = replace(finding, consumers=tuple(map(names.label, finding.consumers)))
         say(_as_json(finding) if as_json else _line(finding))
 
@@ -87,10 +72,7 @@ def _as_json(finding: Finding) -> str:
 
 
 def _line(finding: Finding) -> str:
-    meaning = MEANINGS[finding.kind] if finding.fails else "Sursa did not send it to this endpoint"
-    if finding.consumers:
-        meaning = f"waits for {', '.join(map(consumer_name, finding.consumers))}"
-    kind = finding.kind.replace("_", " ")
+    kind, meaning = finding.kind.replace("_", " "), explanations.meaning(finding)
     return f"{kind:<11} {finding.id:<36} {finding.type:<19} {moment(finding.created_at)}  {meaning}"
 
 

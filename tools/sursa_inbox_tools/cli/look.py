@@ -2,7 +2,6 @@
 
 import json
 import sys
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import islice
@@ -10,7 +9,7 @@ from itertools import islice
 import click
 
 from sursa_inbox import clock
-from sursa_inbox.recovery.audit import Answer
+from sursa_inbox_tools import explanations
 from sursa_inbox_tools.cli import actions, options
 from sursa_inbox_tools.operations import look
 from sursa_inbox_tools.operations.selection import STUCK, Selection
@@ -20,15 +19,6 @@ from sursa_inbox_tools.terminal import plain, plain_lines, say
 from sursa_inbox_tools.wording import count, span
 
 SCREENFUL = 50
-ANSWERS = {
-    Answer.UNKNOWN: "It is unknown to Sursa: the id is wrong, or the event is older than the feed's 30 days.",
-    Answer.OUT_OF_SCOPE: "It is outside the scope of this endpoint.",
-    Answer.NOT_SENT: "It was not sent to this endpoint: Sursa made no delivery of it.",
-    Answer.NO_RECORD: "Sursa lists no delivery, but its list cannot speak for that time, so it may be a loss. "
-    "See: sursa-inbox status{flags}",
-    Answer.ON_ITS_WAY: "It is on its way: a delivery or recovery will bring it. Once it is in the feed and "
-    "15 minutes old, so will: sursa-inbox reconcile --since 30d{flags}",
-}
 
 consumer_option = click.option("--consumer", type=options.NAME, help="Only this consumer's.")
 
@@ -136,14 +126,14 @@ def show(stack: Stack, event_id: str, as_json: bool) -> None:
             say("\nNo consumer took this type when it came.")
         for change in changes:
             click.echo("\n" + actions.in_words(change))
-        say("\n" + ("The body is not stored." if text is None else _indented(text)))
+        say("\n" + ("The body is not stored." if text is None else explanations.indented(text)))
 
 
 def _trace_lines(trace: View, flags: str) -> str:
     lines = [f"There is no event {trace['id']!r} in the inbox."]
     if trace["type"]:
         lines.append(f"Sursa's feed has it: {trace['type']}, created at {trace['created_at']}.")
-    lines.append(ANSWERS[trace["answer"]].format(flags=flags))
+    lines.append(explanations.ANSWERS[trace["answer"]].format(flags=flags))
     if trace["delivery"]:
         lines.append(f"Sursa's status for the delivery: {trace['delivery']}.")
     return "\n".join(lines)
@@ -163,12 +153,6 @@ def _print_result(name: str, result: View) -> None:
         click.echo(plain(f"  Why it waits: {why}."))
     for error in result["errors"]:
         click.echo(f"  {error['at']} {plain_lines(error['message'], ' ' * 23).lstrip()}")
-
-
-def _indented(text: str) -> str:
-    with suppress(ValueError, RecursionError):
-        return json.dumps(json.loads(text), indent=2, ensure_ascii=False, allow_nan=False)
-    return text
 
 
 @click.command(short_help="List what is stuck, and why.")

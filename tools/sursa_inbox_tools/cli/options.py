@@ -12,7 +12,7 @@ import click
 from sursa_inbox import clock
 from sursa_inbox.model.masks import read_mask
 from sursa_inbox_tools import parse, scope_settings, stack_lookup
-from sursa_inbox_tools.operations import actions
+from sursa_inbox_tools.operations import actions, jobs
 from sursa_inbox_tools.operations.selection import STATES, Selection
 from sursa_inbox_tools.terminal import plain_lines
 
@@ -60,7 +60,10 @@ reason_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 rate_option = click.option(
-    "--rate", type=Parsed("n", _rate), default=5.0, help="Events a second.  [default: 5]"
+    "--rate",
+    type=Parsed("n", _rate),
+    default=jobs.DEFAULT_RATE,
+    help=f"Events a second.  [default: {jobs.DEFAULT_RATE:g}]",
 )
 target_option = click.option("--consumer", type=NAME, required=True, help="The consumer's name.")
 detach_option = click.option("--detach", is_flag=True, help="Do not wait; the work goes on in AWS.")

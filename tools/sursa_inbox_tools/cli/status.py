@@ -2,11 +2,11 @@
 
 import json
 from datetime import datetime, timedelta
-from typing import Any
 
 import click
 
 from sursa_inbox import clock
+from sursa_inbox_tools import explanations
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.operations import blind_spans
 from sursa_inbox_tools.operations import status as operation
@@ -124,16 +124,5 @@ def _consumer_row(consumer: View) -> tuple[str, ...]:
         retrying,
         parked,
         consumer["receives_since"] or "-",
-        _limits(consumer),
+        explanations.limits(consumer) or "-",
     )
-
-
-def _limits(consumer: View) -> str:
-    batch = consumer["batch"] or {}
-    limits: list[Any] = [
-        consumer["rate"],
-        consumer["concurrency"] and f"{consumer['concurrency']} at once",
-        batch and f"batches of {batch['size']:,}",
-        batch.get("wait") and f"filled for up to {span(timedelta(seconds=batch['wait']))}",
-    ]
-    return ", ".join(filter(None, limits)) or "-"

@@ -4,7 +4,7 @@ import hmac
 import secrets
 from urllib.parse import quote, urlencode
 
-from flask import Flask, abort, redirect, request
+from flask import Flask, abort, g, redirect, request
 from werkzeug import Response
 
 READING = ("GET", "HEAD")
@@ -47,6 +47,7 @@ class Guard:
                 "Open the link that `sursa-inbox console` or `sursa-inbox dev` printed, with its token. "
                 "Each start makes a new one.",
             )
+        g.admitted = True
         # To SameSite, every port of this machine is the same site, so the cookie does not show who asks.
         site = request.headers.get("Sec-Fetch-Site", "same-origin")
         if request.method in READING:

@@ -13,6 +13,7 @@ from sursa_inbox_tools.operations.actions import note_work
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count
 
+DEFAULT_RATE = 5.0  # events a second
 SHORTEST_POLL = timedelta(seconds=0.5)
 LONGEST_POLL = timedelta(seconds=5)
 

@@ -57,19 +57,23 @@ class Clients:
 
 def advice(error: Exception) -> str:
     """What a person can do about an error from AWS."""
-    code = error_code(error) if isinstance(error, ClientError) else type(error).__name__
     if is_access_denied(error):
         return (
             "Your AWS role needs the stack's OperatorPolicy, and SetupPolicy for the commands that set it up. "
             "ViewerPolicy is enough to look, and changes nothing."
         )
-    if re.search("Credential|Token|UnrecognizedClient|Profile", code):
+    if needs_sign_in(error):
         return "Sign in to AWS, name a profile with --profile, or use --local PORT for a running `dev`."
     return ""
 
 
 def is_access_denied(error: Exception) -> bool:
     return isinstance(error, ClientError) and "AccessDenied" in error_code(error)
+
+
+def needs_sign_in(error: Exception) -> bool:
+    code = error_code(error) if isinstance(error, ClientError) else type(error).__name__
+    return bool(re.search("Credential|Token|UnrecognizedClient|Profile|LoginRefresh", code))
 
 
 def error_code(error: ClientError) -> str:

@@ -1,0 +1,80 @@
+"""Showing a plan, and applying it once someone has agreed to it."""
+
+import secrets
+from threading import Lock
+
+from flask import Blueprint, abort, current_app, flash, redirect, render_template, request
+from flask.typing import ResponseReturnValue
+
+from sursa_inbox_tools.console.changes import PLANNERS, Change
+from sursa_inbox_tools.console.connection import connection
+from sursa_inbox_tools.operations import actions
+from sursa_inbox_tools.operations.outcomes import NothingToDo
+
+MOST_REMEMBERED = 200
+
+pages = Blueprint("plans", __name__)
+
+
+class ShownPlans:
+    """Each has a ticket that is good once, so that a second click does not replay an event twice."""
+
+    def __init__(self) -> None:
+        self._extents: dict[tuple[str, str], tuple[int, ...]] = {}
+        self._lock = Lock()
+
+    def add(self, change: Change) -> str:
+        ticket = secrets.token_urlsafe()
+        with self._lock:
+            self._extents[ticket, request.full_path] = change.extent
+            if len(self._extents) > MOST_REMEMBERED:
+                del self._extents[next(iter(self._extents))]
+        return ticket
+
+    def take(self, ticket: str) -> tuple[int, ...] | None:
+        with self._lock:
+            return self._extents.pop((ticket, request.full_path), None)
+
+
+@pages.route("/plan/<verb>", methods=["GET", "POST"])
+def plan(verb: str) -> ResponseReturnValue:
+    if verb not in PLANNERS:
+        abort(404)
+    shown_plans: ShownPlans = current_app.extensions["shown_plans"]
+    stack = connection().stack(for_change=True)
+    change = PLANNERS[verb](stack)
+    if isinstance(change, NothingToDo):
+        return render_template("nothing_to_do.html", message=change.message)
+
+    def show(warning: str | None = None) -> str:
+        return render_template(
+            "plan.html",
+            change=change,
+            ticket=shown_plans.add(change),
+            warning=warning,
+            most=actions.LONGEST_REASON,
+        )
+
+    if request.method != "POST":
+        return show()
+    if (agreed := shown_plans.take(request.form.get("ticket", ""))) is None:
+        return show(
+            "That form was sent already, or is too old. Nothing more was changed. This is the plan now."
+        ), 409
+    if any(now > then for now, then in zip(change.extent, agreed, strict=True)):
+        return show(
+            "The plan has grown since it was shown, so nothing was changed. This is the plan now."
+        ), 409
+    with actions.recording(
+        stack,
+        change.action,
+        change.summary,
+        reason=request.form.get("reason", "").strip() or None,
+        face="console",
+        consumer=change.consumer,
+        events=change.events,
+        counts=change.counts,
+    ):
+        change.apply()
+    flash(change.done)
+    return redirect(change.then, 303)

@@ -1,0 +1,61 @@
+"""What the command and the console both say of the values that operations return."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+from sursa_inbox.model.findings import Finding, Outcome
+from sursa_inbox.recovery.audit import Answer
+from sursa_inbox_tools.operations.views import View, consumer_name
+from sursa_inbox_tools.wording import span
+
+ANSWERS = {
+    Answer.UNKNOWN: "It is unknown to Sursa: the id is wrong, or the event is older than the feed's 30 days.",
+    Answer.OUT_OF_SCOPE: "It is outside the scope of this endpoint.",
+    Answer.NOT_SENT: "It was not sent to this endpoint: Sursa made no delivery of it.",
+    Answer.NO_RECORD: "Sursa lists no delivery, but its list cannot speak for that time, so it may be a loss. "
+    "See: sursa-inbox status{flags}",
+    Answer.ON_ITS_WAY: "It is on its way: a delivery or recovery will bring it. Once it is in the feed and "
+    "15 minutes old, so will: sursa-inbox reconcile --since 30d{flags}",
+}
+MEANINGS = {
+    Outcome.MISSING: "meant for this endpoint, and not here",
+    Outcome.WITHHELD: "Sursa has no record of deliveries for that time, so it may be a loss",
+    Outcome.UNFINISHED: "waits for the processor",
+    Outcome.NOT_IN_FEED: "delivered, but Sursa does not know it",
+    Outcome.DIFFERS: "the stored body is not the feed's",
+}
+FORGERY = 'If Sursa did not send it, the signing secret has leaked. See "A leaked secret" in the runbook.'
+NEXT = {
+    Outcome.MISSING: "To recover what is missing: sursa-inbox reconcile --since 30d{flags}",
+    Outcome.WITHHELD: "For the command that brings in what may be lost: sursa-inbox status{flags}",
+    Outcome.UNFINISHED: "To see what is stuck: sursa-inbox lanes{flags}",
+    Outcome.NOT_IN_FEED: FORGERY,
+    Outcome.DIFFERS: FORGERY,
+}
+ACTION_OUTCOMES = {"started": "not known to have completed"}
+
+
+def meaning(finding: Finding, label: Callable[[str], str] = str) -> str:
+    if finding.consumers:
+        return f"waits for {', '.join(consumer_name(label(name)) for name in finding.consumers)}"
+    return MEANINGS[finding.kind] if finding.fails else "Sursa did not send it to this endpoint"
+
+
+def limits(consumer: View) -> str:
+    batch = consumer["batch"] or {}
+    limits: list[Any] = [
+        consumer["rate"],
+        consumer["concurrency"] and f"{consumer['concurrency']} at once",
+        batch and f"batches of {batch['size']:,}",
+        batch.get("wait") and f"filled for up to {span(timedelta(seconds=batch['wait']))}",
+    ]
+    return ", ".join(filter(None, limits))
+
+
+def indented(text: str) -> str:
+    with suppress(ValueError, RecursionError):
+        return json.dumps(json.loads(text), indent=2, ensure_ascii=False, allow_nan=False)
+    return text
