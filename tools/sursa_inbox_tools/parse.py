@@ -77,6 +77,11 @@ def _one_of(choices: Sequence[str], text: str) -> str:
     return choice
 
 
+def read_events_and_objects(path: Path) -> list[str | tuple[str, str]]:
+    """On each line an event's id, or an object as TYPE:ID."""
+    return list(dict.fromkeys(read_object(each) if ":" in each else each for each in read_ids(path, "event")))
+
+
 def read_ids(path: Path, object_type: str) -> list[str]:
     """One id a line, as ID or TYPE:ID. Blank lines, `#` comments and a heading such as `id` are passed over."""
     try:

@@ -1,27 +1,48 @@
 """`sursa-inbox erase`."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import click
 
+from sursa_inbox.errors import InboxError
+from sursa_inbox_tools import parse
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.operations import erase as erase_operation
+from sursa_inbox_tools.operations.selection import Selection
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.terminal import progress, say
+from sursa_inbox_tools.terminal import plain, progress, say
 from sursa_inbox_tools.wording import count
+
+SHOWN_NOT_FOUND = 10
 
 
 @click.command(short_help="Remove the bodies and error messages of events, for good.")
 @click.argument("event_id", metavar="[ID]", type=options.NAME, required=False)
+@options.with_selection
+@click.option("--consumer", type=options.NAME, help="Events that this consumer was given. They go for all.")
 @click.option(
-    "--object", "subject", type=options.OBJECT, help="Every stored event of this object, as in card:c7."
+    "--ids-from",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A file with an event's id, or an object as TYPE:ID, on each line.",
 )
 @options.reason_option
 @options.dry_run_option
 @options.yes_option
 @options.with_stack
 def erase(
-    stack: Stack, event_id: str | None, subject: tuple[str, str] | None, dry_run: bool, yes: bool
+    stack: Stack,
+    event_id: str | None,
+    selection: Selection,
+    consumer: str | None,
+    ids_from: Path | None,
+    dry_run: bool,
+    yes: bool,
 ) -> None:
     """Remove bodies, in S3 too, and handlers' error messages. The ids stay, so the feed cannot bring them back.
+
+    It takes one ID, or the filters of `events`, all of which must hold. An object with no other filter is
+    erased as a whole, which covers earlier events that have yet to come.
 
     An erased event that has yet to run is skipped. The table's backups keep what it held for up to 35 days.
 
@@ -29,15 +50,41 @@ def erase(
     Examples:
       sursa-inbox erase evt_0123456789abcdef0123456789abcdef
       sursa-inbox erase --object card:c7 --dry-run
+      sursa-inbox erase --text ana@example.com --reason "request 4711"
+      sursa-inbox erase --ids-from request.txt
     """
-    if event_id and not subject:
+    selection = replace(selection, consumer=consumer)
+    filtered = selection != Selection() or ids_from is not None
+    if event_id is not None and filtered:
+        raise click.UsageError("Give an event's ID or filters, not both.")
+    if event_id:
         plan = erase_operation.plan(stack, event_id)
-    elif subject and not event_id:
-        plan = erase_operation.plan_object(stack, *subject)
+    elif not filtered:
+        raise click.UsageError("Give an event's ID, or --object TYPE:ID, --ids-from FILE or another filter.")
     else:
-        raise click.UsageError("Give an event's ID, or --object TYPE:ID.")
-    if options.agreed(plan.summary, yes=yes, dry_run=dry_run):
+        with progress() as report:
+            plan = erase_operation.plan_many(
+                stack, selection, _listed(ids_from) if ids_from else None, report
+            )
+    for name in plan.not_found[:SHOWN_NOT_FOUND]:
+        click.echo(plain(f"Not stored: {name}"), err=True)
+    if not plan.events and not plan.whole_objects:
+        say("No event matches, so nothing was erased.")
+    elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
         named, counts = [plan.events[0].id] if event_id else [], {"events": len(plan.events)}
-        with options.recording(plan.summary, events=named, counts=counts), progress() as report:
+        recording = options.recording(plan.summary, events=named, counts=counts, conceal=selection.text)
+        with recording, progress() as report:
             erase_operation.apply(plan, report)
         say(f"Erased {count(len(plan.events), 'event')}.")
+    if plan.not_found:
+        raise InboxError(
+            f"Nothing is stored for {count(len(plan.not_found), 'id')} in the file: expired, or mistyped. "
+            "An object is written as TYPE:ID."
+        )
+
+
+def _listed(path: Path) -> list[str | tuple[str, str]]:
+    try:
+        return parse.read_events_and_objects(path)
+    except ValueError as error:
+        raise click.BadParameter(plain(error), param_hint="--ids-from") from None

@@ -2,19 +2,26 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
+from click.core import ParameterSource
 
 from sursa_inbox.model.masks import read_mask
 from sursa_inbox_tools.cli.options import DEFAULT_PORT, PORT
+from sursa_inbox_tools.operations import export, resend
 from sursa_inbox_tools.operations import trigger as operation
 from sursa_inbox_tools.stack_lookup import local_stack
 from sursa_inbox_tools.terminal import plain
 
 
 @click.command(short_help="Send a signed event to a running `dev`.")
-@click.argument("event_type", metavar="TYPE")
+@click.argument("event_type", metavar="[TYPE]", required=False)
+@click.option(
+    "--file",
+    type=click.File("rb"),
+    help="In place of TYPE: a body, or what `show --json` or `events --json --bodies` printed. - is standard input.",
+)
 @click.option("--object", "subject", default="c1", show_default=True, metavar="[TYPE:]ID")
 @click.option("--data", metavar="JSON", help="The event's `data`, in place of the made-up one.")
 @click.option("--duplicate", is_flag=True, help="Deliver it twice.")
@@ -28,7 +35,8 @@ from sursa_inbox_tools.terminal import plain
     help="Send nothing; write files for `sam local invoke` into this folder.",
 )
 def trigger(
-    event_type: str,
+    event_type: str | None,
+    file: BinaryIO | None,
     subject: str,
     data: str | None,
     duplicate: bool,
@@ -40,13 +48,21 @@ def trigger(
 ) -> None:
     """Send a signed event of this TYPE to a running `sursa-inbox dev`.
 
+    The bodies in a --file are sent unchanged, and newly signed. Sending one again runs it again.
+
     \b
     Examples:
       sursa-inbox trigger card.updated --object c7 --duplicate
       sursa-inbox trigger card.updated --object c7 --late
       sursa-inbox trigger card.verified --data '{"card": {"title": "Refunds"}}'
       sursa-inbox trigger card.updated --write events
+      sursa-inbox show ID --json --config-env production | sursa-inbox trigger --file -
     """
+    if file:
+        _send_file(file, local)
+        return
+    if event_type is None:
+        raise click.UsageError("Give an event's TYPE, as in card.updated, or --file.")
     event_type = _event_type(event_type)
     object_type, _, object_id = subject.partition(":") if ":" in subject else ("", "", subject)
     if not object_id.strip():
@@ -70,6 +86,21 @@ def trigger(
     elif write:
         click.echo(f"Wrote {', '.join(result.files)} in {write}. The signature is good for 5 minutes.")
         click.echo(f"A container looks for moto at {operation.aws_url_in_container(stack)}.")
+
+
+def _send_file(file: BinaryIO, port: int) -> None:
+    context = click.get_current_context()
+    given = {
+        name for name in context.params if context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+    }
+    if given - {"file", "local"}:
+        raise click.UsageError(
+            "--file sends events as they are, so it goes with no TYPE and no option but --local."
+        )
+    contents = export.read(file.read())
+    for event_id in contents.bodiless:
+        click.echo(plain(f"{event_id} is left out: it was exported without a body."), err=True)
+    resend.send(local_stack(port), contents.bodies, lambda text: click.echo(plain(text)))
 
 
 def _event_type(text: str) -> str:

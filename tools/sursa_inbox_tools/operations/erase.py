@@ -1,7 +1,9 @@
 """Removing the bodies and error messages of events."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from operator import methodcaller
 
 from sursa_inbox.errors import InboxError
@@ -12,18 +14,21 @@ from sursa_inbox.model.order import oldest_first
 from sursa_inbox.model.stored_event import OPEN, UNLOADED, StoredEvent
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.names import Names
-from sursa_inbox_tools.operations.selection import find_event
+from sursa_inbox_tools.operations.selection import STUCK, Selection, find_event, with_id
+from sursa_inbox_tools.overlap import overlapped
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count
 
 MOST_POSSIBLY_RUNNING = 100  # their ids go into a command, which is kept on a lane
+CALLS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
 class Plan:
     stack: Stack = field(repr=False)
     events: tuple[StoredEvent, ...] = field(repr=False)  # without their bodies
-    whole_object: str | None = None  # its partition
+    whole_objects: frozenset[str] = frozenset()  # their partitions
+    not_found: tuple[str, ...] = ()  # of the ids that were listed
 
     @property
     def unfinished(self) -> int:
@@ -32,6 +37,8 @@ class Plan:
     @property
     def summary(self) -> str:
         text = f"Erase {count(len(self.events), 'event')}. This cannot be undone."
+        if len(self.whole_objects) > 1:
+            text += f" Erased as a whole: {count(len(self.whole_objects), 'object')}."
         if self.unfinished:
             text += f" Unfinished, and so to be skipped: {self.unfinished:,}."
         return text
@@ -40,7 +47,7 @@ class Plan:
 def plan(stack: Stack, event_id: str) -> Plan:
     stack.check_version()
     events = _without_bodies(find_event(stack.inbox, event_id))
-    _refuse_the_end_of_a_replay(stack, events[0])
+    _refuse_the_end_of_a_replay(stack, events)
     return Plan(stack, events)
 
 
@@ -50,48 +57,134 @@ def plan_object(stack: Stack, object_type: str, object_id: str) -> Plan:
     events = _without_bodies(stack.inbox.history.of_object(partition))
     if not events and not stack.inbox.objects.is_known(partition):
         raise InboxError("No event of that object is stored. An id is matched exactly, letter case included.")
-    return Plan(stack, events, partition)
+    return Plan(stack, events, frozenset({partition}))
+
+
+def plan_many(
+    stack: Stack,
+    selection: Selection,
+    listed: Sequence[str | tuple[str, str]] | None = None,
+    report: Callable[[str], None] = lambda _: None,
+) -> Plan:
+    """The events that match, among those `listed` by id or by object. An object with no filter goes whole."""
+    # An unset shell variable must not widen an erasure.
+    for flag, text in {"--text": selection.text, "--consumer": selection.consumer}.items():
+        if text is not None and not text.strip():
+            raise InboxError(f"{flag} is empty, so it would narrow nothing. Nothing was erased.")
+    if listed is None and selection == Selection():
+        raise InboxError("Say what to erase: an event's ID, --object TYPE:ID, --ids-from FILE, or a filter.")
+    if listed is None and selection.subject and selection == Selection(subject=selection.subject):
+        return plan_object(stack, *selection.subject)
+    stack.check_version()
+    if selection.consumer:
+        selection = replace(selection, consumer=Names(stack).stored(selection.consumer))
+    if listed is None:
+        found = Plan(stack, _without_bodies(_counted(selection.events(stack.inbox), report)))
+    else:
+        found = _plan_listed(stack, selection, listed, report)
+    if selection.consumer and not found.events:
+        stack.consumer(selection.consumer)  # a mistyped name must not pass for nothing to erase
+    _refuse_the_end_of_a_replay(
+        stack, (each for each in found.events if each.partition not in found.whole_objects)
+    )
+    return found
 
 
 def apply(plan: Plan, report: Callable[[str], None]) -> None:
-    objects, events = plan.stack.inbox.objects, plan.events
-    if plan.whole_object:
-        objects.note_erased(plan.whole_object)
-        # Again, since the plan may be minutes old. What comes after this is erased as it comes.
-        events = _without_bodies(plan.stack.inbox.history.of_object(plan.whole_object))
-        for lane in plan.stack.inbox.lanes.of(plan.whole_object).values():
-            plan.stack.inbox.lanes.change(lane, lambda found: found.without_messages(*found.attempts))
-    for number, event in enumerate(events):
-        report(f"Erased {number:,} of {len(events):,}")
-        if not plan.whole_object:
-            objects.note_erased_event(event.partition, event.created_at)
-        plan.stack.inbox.events.erase(event)
-    _erase_from_lanes(plan.stack, events)
+    by_object: defaultdict[str, list[StoredEvent]] = defaultdict(
+        list, {each: [] for each in plan.whole_objects}
+    )
+    for event in plan.events:
+        by_object[event.partition].append(event)
+    width = max(CALLS_AT_ONCE // max(len(by_object), 1), 4)
+    if plan.unfinished:
+        _ = plan.stack.catalog  # it invokes the processor, which each thread would do otherwise
+
+    def erase(partition: str) -> int:
+        events = _note_erasure(plan, partition, by_object[partition])
+        for _ in overlapped(plan.stack.inbox.events.erase, events, width):
+            pass
+        _erase_from_lanes(plan.stack, partition, events)
+        return len(events)
+
+    for erased in accumulate(overlapped(erase, sorted(by_object), CALLS_AT_ONCE)):
+        report(f"Erased {erased:,} of {len(plan.events):,}")
+
+
+def _plan_listed(
+    stack: Stack, selection: Selection, listed: Sequence[str | tuple[str, str]], report: Callable[[str], None]
+) -> Plan:
+    inbox = stack.inbox
+
+    def look_up(name: str | tuple[str, str]) -> tuple[StoredEvent, ...] | None:
+        if isinstance(name, str):
+            return _without_bodies(with_id(inbox, name)) or None
+        events = _without_bodies(inbox.history.of_object(object_key(*name)))
+        return events if events or inbox.objects.is_known(object_key(*name)) else None
+
+    found = dict(zip(listed, overlapped(look_up, listed, CALLS_AT_ONCE), strict=True))
+    not_found = tuple(
+        name if isinstance(name, str) else ":".join(name) for name in found if found[name] is None
+    )
+    events = {event.key: event for each in found.values() for event in each or ()}
+    if selection == Selection():
+        whole = (object_key(*name) for name in found if not isinstance(name, str) and found[name] is not None)
+        return Plan(stack, tuple(events.values()), frozenset(whole), not_found)
+    # Only its lane tells if an event is stuck.
+    keys = events.keys() & selection.candidates(inbox) if selection.state in STUCK else events.keys()
+    return Plan(stack, _without_bodies(_counted(selection.among(inbox, keys), report)), not_found=not_found)
+
+
+def _counted(events: Iterable[StoredEvent], report: Callable[[str], None]) -> Iterable[StoredEvent]:
+    for number, event in enumerate(events, 1):
+        report(f"Found {count(number, 'event')}")
+        yield event
 
 
 def _without_bodies(events: Iterable[StoredEvent]) -> tuple[StoredEvent, ...]:
     return tuple(replace(event, body=None) for event in events)
 
 
-def _refuse_the_end_of_a_replay(stack: Stack, event: StoredEvent) -> None:
-    for lane in stack.inbox.lanes.of(event.partition).values():
-        if lane.would_stay_behind_without(event) and not event.erased:
-            raise InboxError(
-                f"A replay in {Names(stack).label(lane.consumer)} has yet to reach this event, and without it "
-                "would end on an older state. Let it finish, or skip the event, or erase the whole object."
-            )
+def _refuse_the_end_of_a_replay(stack: Stack, events: Iterable[StoredEvent]) -> None:
+    def check(event: StoredEvent) -> None:
+        for lane in stack.inbox.lanes.of(event.partition).values():
+            if lane.would_stay_behind_without(event):
+                raise InboxError(
+                    f"A replay in {Names(stack).label(lane.consumer)} has yet to reach {event.id}, and without it "
+                    "would end on an older state. Let it finish, or skip the event, or erase the whole object."
+                )
+
+    for _ in overlapped(check, (event for event in events if event.reruns and not event.erased)):
+        pass
 
 
-def _erase_from_lanes(stack: Stack, events: tuple[StoredEvent, ...]) -> None:
+def _note_erasure(plan: Plan, partition: str, events: Sequence[StoredEvent]) -> Sequence[StoredEvent]:
+    """What comes before an object's bodies go. Returns the events to erase."""
+    inbox = plan.stack.inbox
+    if partition in plan.whole_objects:
+        inbox.objects.note_erased(partition)
+        # Again, since the plan may be minutes old. What comes after this is erased as it comes.
+        events = _without_bodies(inbox.history.of_object(partition))
+        for lane in inbox.lanes.of(partition).values():
+            inbox.lanes.change(lane, lambda found: found.without_messages(*found.attempts))
+        return events
+    inbox.objects.note_erased_event(partition, max(event.created_at for event in events))
+    # Now as well as afterwards: once a body is gone, --text cannot find its event to finish a broken-off run.
+    if unfinished := [event.id for event in events if event.state in OPEN]:
+        for lane in inbox.lanes.of(partition).values():
+            inbox.lanes.change(lane, methodcaller("without_messages", *unfinished))
+    return events
+
+
+def _erase_from_lanes(stack: Stack, partition: str, events: Sequence[StoredEvent]) -> None:
     erased = {event.id for event in events}
     # A handler may be running on the oldest of these, even for a consumer that has no lane yet.
     unfinished = oldest_first(event for event in events if event.state in OPEN)
     running = {event.id for event in unfinished[:MOST_POSSIBLY_RUNNING]}
-    for partition in sorted({event.partition for event in events}):
-        lanes = {name: Lane(partition, name) for name in (stack.catalog.specs if running else ())}
-        for lane in (lanes | stack.inbox.lanes.of(partition)).values():
-            affected = tuple(sorted((lane.mentions() & erased) | running))
-            if affected and lane.consumer != UNLOADED:
-                stack.inbox.lanes.change(lane, methodcaller("without_messages", *affected))
-                # The processor does so again after any attempt that is under way, and lets the lane go on.
-                jobs.send_command(stack, partition, lane.consumer, Action.ERASE, affected)
+    lanes = {name: Lane(partition, name) for name in (stack.catalog.specs if running else ())}
+    for lane in (lanes | stack.inbox.lanes.of(partition)).values():
+        affected = tuple(sorted((lane.mentions() & erased) | running))
+        if affected and lane.consumer != UNLOADED:
+            stack.inbox.lanes.change(lane, methodcaller("without_messages", *affected))
+            # The processor does so again after any attempt that is under way, and lets the lane go on.
+            jobs.send_command(stack, partition, lane.consumer, Action.ERASE, affected)

@@ -1,6 +1,5 @@
 """Running stored events again in one consumer."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -8,19 +7,18 @@ from datetime import datetime
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model import replay as rules
 from sursa_inbox.model.command import Action, Command
-from sursa_inbox.model.job import Job, Task
+from sursa_inbox.model.job import Job
 from sursa_inbox.model.keys import object_name
-from sursa_inbox.model.order import oldest_first
 from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo
+from sursa_inbox_tools.operations.replay_tasks import verdicts
 from sursa_inbox_tools.operations.selection import Selection, find_event
+from sursa_inbox_tools.operations.spool import Spool, Tasks
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count
-
-EVENTS_PER_TASK = 200  # a command is kept on its lane, which must stay small
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Plan:
 
     stack: Stack = field(repr=False)
     consumer: str
-    tasks: tuple[Task, ...]
+    tasks: Tasks
     chosen: int
     refusals: tuple[str, ...]  # one for each object that is left out
     rate: float | None  # None for one named event, which needs no job
@@ -37,11 +35,11 @@ class Plan:
 
     @property
     def events(self) -> int:
-        return jobs.total_events(self.tasks)
+        return self.tasks.events
 
     @property
     def objects(self) -> int:
-        return len({task.partition for task in self.tasks})
+        return self.tasks.objects
 
     @property
     def label(self) -> str:
@@ -75,7 +73,9 @@ def plan(
     spec = stack.consumer(consumer)
     if not preview:
         _refuse_a_second_job(stack, spec.name)
-    return _plan(stack, spec, _filtered(stack, spec, selection, handled_since, handled_until), rate, report)
+    return plan_events(
+        stack, spec, _filtered(stack, spec, selection, handled_since, handled_until), rate, report
+    )
 
 
 def plan_one(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
@@ -86,7 +86,7 @@ def plan_one(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
         raise InboxError(f"{event.id} cannot be replayed in {spec.label}: {reason}.")
     if not spec.takes(event.type, event.partition):
         raise InboxError(f"{spec.label} does not take {event.type}.")
-    return _plan(stack, spec, [event], rate=None, report=lambda _: None)
+    return plan_events(stack, spec, [event])
 
 
 def apply(plan: Plan) -> Command | Job:
@@ -122,48 +122,30 @@ def _filtered(
     return filter(handled_in_span, events) if first or last else events
 
 
-def _plan(
-    stack: Stack, spec: Spec, events: Iterable[StoredEvent], rate: float | None, report: Callable[[str], None]
+def plan_events(
+    stack: Stack,
+    spec: Spec,
+    events: Iterable[StoredEvent],
+    rate: float | None = None,
+    report: Callable[[str], None] = lambda _: None,
 ) -> Plan | NothingToDo:
-    by_object: defaultdict[str, list[StoredEvent]] = defaultdict(list)
+    spool = Spool()
     for number, event in enumerate(events, 1):
         if spec.takes(event.type, event.partition) and not rules.why_not_replayable(event, spec.name):
-            by_object[event.partition].append(replace(event, body=None, results={}))
+            spool.add(event, chosen=True)
         report(f"Choosing: looked at {count(number, 'event')}")
 
-    tasks: list[Task] = []
+    tasks = Tasks()
     refusals: list[str] = []
-    chosen = 0
-    for number, partition in enumerate(sorted(by_object), 1):
-        ids = [event.id for event in oldest_first(by_object[partition])]
-        if spec.late == "deliver":
-            batches = (tuple(ids[at : at + EVENTS_PER_TASK]) for at in range(0, len(ids), EVENTS_PER_TASK))
-            tasks += [Task(partition, batch, len(batch)) for batch in batches]
-            chosen += len(ids)
-            continue
-        report(f"Checking object {number:,} of {len(by_object):,}")
-        match _through_newest(stack, spec, partition, ids):
-            case rules.Refused(reason):
-                refusals.append(f"{object_name(partition)}: {reason}.")
-            case Task() as task:
-                tasks.append(task)
-                chosen += len(ids)
+    chosen, objects = 0, spool.count_partitions()
+    for number, verdict in enumerate(verdicts(stack, spec, spool, report), 1):
+        report(f"Checking object {number:,} of {objects:,}")
+        if isinstance(verdict.tasks, rules.Refused):
+            refusals.append(f"{object_name(verdict.partition)}: {verdict.tasks.reason}.")
+        elif verdict.tasks:
+            chosen += verdict.chosen
+            for task in verdict.tasks:
+                tasks.add(task)
     if not tasks and not refusals:
         return NothingToDo(f"No replayable events match for {spec.label}.")
-    return Plan(stack, spec.name, tuple(tasks), chosen, tuple(refusals), rate, spec.late == "skip")
-
-
-def _through_newest(
-    stack: Stack, spec: Spec, partition: str, chosen: list[str]
-) -> Task | rules.Refused | None:
-    """The processor works this out again when the task starts, since newer events may have come by then."""
-    lanes = stack.inbox.lanes.of(partition)
-    skipped = lanes[spec.name].skipped if spec.name in lanes else ()
-    named = tuple(dict.fromkeys([chosen[0], *(each for each in chosen if each in skipped)]))
-    rows = [replace(row, body=None) for row in stack.inbox.history.of_object(partition)]
-    runs = rules.through_newest(
-        spec.name, lanes, named, rows, lambda row: spec.takes(row.type, row.partition)
-    )
-    if isinstance(runs, rules.Refused):
-        return runs
-    return Task(partition, named, len(runs)) if runs else None
+    return Plan(stack, spec.name, tasks, chosen, tuple(refusals), rate, spec.late == "skip")

@@ -137,9 +137,13 @@ class Selection:
         return self.text is None or _contains(inbox.events.body(record), self.text)
 
 
+def with_id(inbox: Inbox, event_id: str) -> list[StoredEvent]:
+    return inbox.history.with_id(event_id) or inbox.history.with_id(event_id.lower())
+
+
 def find_event(inbox: Inbox, event_id: str) -> list[StoredEvent]:
     """Nearly always one. The event comes before any unreadable body with its id."""
-    if not (records := inbox.history.with_id(event_id) or inbox.history.with_id(event_id.lower())):
+    if not (records := with_id(inbox, event_id)):
         raise InboxError(
             f"There is no event {event_id!r}. It may have expired, or never have come: `sursa-inbox reconcile "
             "--since 30d --dry-run` tells if Sursa has events that are missing here."

@@ -44,7 +44,7 @@ class Result:
 def plan(stack: Stack, request: Request) -> Plan:
     if request.missed and not stack.simulated:
         raise InboxError("--missed needs the simulated Sursa. Start `dev` without SURSA_API_URL.")
-    return Plan(stack, request, read_secrets(stack.inbox.signing_secret.read())[0].text)
+    return Plan(stack, request, signing_secret(stack))
 
 
 def apply(plan: Plan, report: Callable[[str], None]) -> Result:
@@ -56,27 +56,42 @@ def apply(plan: Plan, report: Callable[[str], None]) -> Result:
     if request.missed:
         return Result(ids)
     if request.folder:
-        delivery = api_request(*_signed(plan, events[-1]))
+        body = _body(request, events[-1])
+        delivery = api_request(_headers(plan.secret, ids[-1], body.encode()), body)
         return Result(ids, _write(request.folder, plan.stack, delivery, object_key(*request.subject)))
     for event in [*events, events[-1]] if request.duplicate else events:
-        headers, body = _signed(plan, event)
-        status = post(plan.stack.outputs["WebhookUrl"], headers, body.encode()).status
+        status = deliver(plan.stack, plan.secret, event["id"], _body(request, event).encode())
         report(f"{status} {request.type} {':'.join(request.subject)} {event['id']} at {event['created_at']}")
-        if status != 204:
-            raise InboxError("The receiver did not take the event. The output of `dev` says why.")
+        check_taken(status)
     return Result(ids)
+
+
+def signing_secret(stack: Stack) -> str:
+    return read_secrets(stack.inbox.signing_secret.read())[0].text
+
+
+def deliver(stack: Stack, secret: str, event_id: str, body: bytes) -> int:
+    """Returns the receiver's status code."""
+    return post(stack.outputs["WebhookUrl"], _headers(secret, event_id, body), body).status
+
+
+def check_taken(status: int) -> None:
+    if status != 204:
+        raise InboxError("The receiver did not take the event. The output of `dev` says why.")
 
 
 def aws_url_in_container(stack: Stack) -> str:
     return str(stack.local_aws).replace("127.0.0.1", "host.docker.internal")
 
 
-def _signed(plan: Plan, event: dict[str, Any]) -> tuple[dict[str, str], str]:
-    if plan.request.thin:
+def _body(request: Request, event: dict[str, Any]) -> str:
+    if request.thin:
         event = {name: value for name, value in event.items() if name != "data"} | {"payload": "thin"}
-    body = json.dumps(event)
-    headers = sign([plan.secret], event["id"], int(clock.now().timestamp()), body.encode())
-    return headers | {"content-type": "application/json"}, body
+    return json.dumps(event)
+
+
+def _headers(secret: str, event_id: str, body: bytes) -> dict[str, str]:
+    return sign([secret], event_id, int(clock.now().timestamp()), body) | {"content-type": "application/json"}
 
 
 def _write(folder: Path, stack: Stack, delivery: dict[str, Any], partition: str) -> list[str]:

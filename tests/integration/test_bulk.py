@@ -1,0 +1,142 @@
+"""Exporting events, sending an export again, and erasing and replaying many at once."""
+
+import json
+
+import pytest
+
+from sursa_inbox_tools import stack_lookup
+from sursa_inbox_tools.cli import trigger as trigger_command
+from sursa_inbox_tools.operations import replay_tasks, trigger
+from tests.support.world import ids
+
+pytestmark = pytest.mark.in_memory
+
+PERSON = "ana@example.com"
+
+
+@pytest.fixture
+def send(world, monkeypatch):
+    """`trigger --file -`, with this world as the running `dev`. Its `bodies` are what was posted."""
+
+    def post(url, headers, body):
+        run.bodies.append(body)
+        return world.request(headers, body)
+
+    def run(content, code=0):
+        output = world.cli("trigger", "--file", "-", input=content, code=code)
+        world.process()
+        return output
+
+    run.bodies = []
+    monkeypatch.setattr(trigger, "post", post)
+    monkeypatch.setattr(trigger_command, "local_stack", lambda _: stack_lookup.deployed_stack("default"))
+    return run
+
+
+def erased(world, *events):
+    return [world.row(event).erased for event in events]
+
+
+@pytest.mark.parametrize(
+    "title", ["Grüße \u2028 \\u00e9".encode(), b"\xff\\xff", b"x" * 50_000], ids=["text", "binary", "large"]
+)
+def test_a_body_survives_export_and_trigger_byte_for_byte(world, send, title):
+    body = json.dumps(world.event(title="@"), indent=1).encode().replace(b"@", title) + b"\r\n"
+    world.request(world.signed(body), body)
+    exported = world.cli("events", "--json", "--bodies")
+    send(exported)
+    send(json.dumps(json.loads(world.cli("show", json.loads(exported)["id"], "--json")), indent=2))
+    assert send.bodies == [body, body]
+
+
+@pytest.mark.parametrize("late", ["skip", "deliver"])
+def test_a_file_runs_oldest_first_and_runs_again_when_sent_again(world, send, late):
+    app, events = world.consumer(late=late), [world.event() for _ in range(3)]
+    lines = "".join(json.dumps(event) + "\n" for event in reversed(events))
+    send(lines)
+    assert app.done == ids(*events)
+    assert "running 3 events again" in send(lines.encode("utf-16"))
+    assert app.done == ids(*events, *events)
+
+
+def test_sending_a_failed_event_again_retries_it_with_the_edited_body(world, send):
+    app, event = world.consumer(), world.event(title="Before")
+    app.on(event, ValueError("no"))
+    send(json.dumps(event))
+    assert app.done == []
+    edited = json.dumps(event).replace("Before", "After")
+    assert "retrying" in send(edited)
+    assert (app.done, world.row(event).body) == (ids(event), edited.encode())
+
+
+@pytest.mark.parametrize(
+    ("tail", "message"),
+    [
+        ('{"id": ', "cannot be read as JSON"),
+        ('{"id": "e", "received_at": "", "consumers": {}}', "Line 2 cannot be sent: it was listed without"),
+        ('{"id": "e"}', "the event has no type"),
+    ],
+)
+def test_nothing_is_sent_from_a_file_with_a_bad_line(world, send, tail, message):
+    assert message in send(json.dumps(world.event()) + "\n" + tail, code=1)
+    assert send.bodies == []
+
+
+def test_erasing_by_text_covers_every_object_and_lets_a_stuck_lane_go_on(world):
+    app = world.consumer()
+    done, stuck = world.event(title=PERSON * 3000), world.event(object_id="c2", title=PERSON.upper())
+    behind = world.event(object_id="c2", title="Other")
+    app.on(stuck, ValueError(PERSON))
+    world.deliver(done, stuck, behind)
+    assert "Erased 2 events" in world.cli("erase", "--text", PERSON, "--yes")
+    world.process()
+    assert (erased(world, done, stuck, behind), app.done) == ([True, True, False], ids(done, behind))
+    assert PERSON not in repr(world.items()).lower()
+    assert not world.aws.objects
+
+
+@pytest.mark.parametrize(
+    "filters",
+    [(), ("",), ("--text", ""), ("--text", " ", "--since", "1d"), ("--consumer", ""), ("--ids-from", "ids")],
+)
+def test_erase_refuses_to_run_with_no_filter(world, tmp_path, monkeypatch, filters):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "ids").write_text("id\n\n")
+    world.consumer()
+    world.deliver(event := world.event())
+    assert "Error" in world.cli("erase", *filters, "--yes", code=None)
+    assert erased(world, event) == [False]
+
+
+def test_a_file_names_events_and_whole_objects_and_an_unknown_id_is_an_error(world, tmp_path):
+    world.consumer()
+    named, kept, missed, whole = (world.event(object_id=name) for name in ("c1", "c1", "c2", "c2"))
+    world.deliver(named, kept, whole)
+    (path := tmp_path / "ids").write_text(f"Event ID\n{named['id'].upper()}\nCard:c2\nevt_gone\n")
+    assert "No event matches" in world.cli("erase", "--ids-from", path, "--type", "question.*", "-y", code=1)
+    assert "Not stored: evt_gone" in world.cli("erase", "--ids-from", path, "--yes", code=1)
+    world.deliver(missed)
+    assert erased(world, named, kept, missed, whole) == [True, False, True, True]
+
+
+def test_an_object_with_another_filter_loses_only_the_matching_events(world):
+    world.consumer()
+    world.deliver(first := world.event(title=PERSON), second := world.event(title="Other"))
+    world.cli("erase", "--object", "card:c1", "--text", PERSON, "--yes")
+    assert erased(world, first, second) == [True, False]
+
+
+@pytest.mark.parametrize("few", [0, 100], ids=["in bulk", "object by object"])
+def test_a_replay_is_planned_alike_in_bulk_and_object_by_object(world, monkeypatch, few):
+    monkeypatch.setattr(replay_tasks, "FEW_OBJECTS", few)
+    app = world.consumer()
+    pairs = [(world.event("card.created", name), world.event(object_id=name)) for name in ("c1", "c2", "c3")]
+    world.deliver(*(event for pair in pairs for event in pair))
+    world.cli("erase", pairs[1][1]["id"], "--yes")
+    world.inbox.table.delete(world.row(pairs[2][1]).key)
+    output = world.cli("replay", "--consumer", "app", "--type", "card.created", "--yes", code=1)
+    assert "Replay 2 events on 1 object in app: 1 chosen, and 1 newer" in output
+    assert "was erased" in output
+    assert "has expired" in output
+    world.process()
+    assert app.done[6:] == ids(*pairs[0])
