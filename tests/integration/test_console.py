@@ -204,6 +204,14 @@ def test_the_overview_counts_what_was_handled_and_what_is_parked(world, app, bro
     assert "4 events in the last 24 hours" in browser.text("/")
 
 
+def test_a_list_tells_the_event_that_failed_from_those_behind_it(world, app, browser):
+    event = park(world, app)
+    world.time.advance(1)
+    world.deliver(world.event())
+    assert re.findall("app (waiting|parked)", browser.text("/events")) == ["waiting", "parked"]
+    assert "<summary>GiveUp: the index is down" in browser.get(f"/event?id={event['id']}").text
+
+
 def test_sursa_is_asked_about_an_id_that_is_not_stored(world, browser):
     world.connect(reader=False)
     assert "unknown to Sursa" in browser.text(browser.get("/find?q=+evt_0+").location, 404)
@@ -254,6 +262,9 @@ def test_a_group_that_has_grown_is_shown_again_and_its_job_can_be_cancelled(worl
     assert "has grown" in words(refused) and "Retry 2 lanes" in words(refused)
     assert not world.inbox.jobs.running()
     assert "0 of 2 started" in browser.text(browser.agree(path))
+    assert "the index is down" not in browser.text("/audit"), (
+        "an error may quote a person, and a record is never erased"
+    )
     browser.agree(browser.link("/", "/plan/cancel"))
     assert not world.inbox.jobs.running()
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from flask import Flask
-from flask_bootstrap import Bootstrap5
+from flask_bootstrap import Bootstrap5  # type: ignore[import-untyped]
 
 from sursa_inbox_tools.console import audit, display, errors, events, overview, plans
 from sursa_inbox_tools.console.connection import Connection

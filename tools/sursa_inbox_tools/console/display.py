@@ -11,6 +11,7 @@ from markupsafe import Markup
 from sursa_inbox import clock
 from sursa_inbox.model.keys import object_of
 from sursa_inbox_tools import explanations, wording
+from sursa_inbox_tools.operations.causes import headline
 from sursa_inbox_tools.operations.views import consumer_name
 from sursa_inbox_tools.terminal import plain_lines
 
@@ -34,6 +35,7 @@ def install(environment: Environment) -> None:
         ago=ago,
         count=wording.count,
         consumer=consumer_name,
+        headline=headline,
         json_tokens=json_tokens,
         limits=explanations.limits,
         moment=lambda when: wording.moment(_time(when)),

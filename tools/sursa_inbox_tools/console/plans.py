@@ -74,6 +74,7 @@ def plan(verb: str) -> ResponseReturnValue:
         consumer=change.consumer,
         events=change.events,
         counts=change.counts,
+        conceal=change.conceal,
     ):
         change.apply()
     flash(change.done)

@@ -55,7 +55,10 @@ def page(stack: Stack, selection: Selection, after: str | None = None, size: int
     names = Names(stack)
     selection = replace(selection, consumer=selection.consumer and names.stored(selection.consumer))
     records, cursor = paging.page(stack.inbox, selection, after, size)
-    return Page(list(_checking_consumer(stack, selection.consumer, _views(stack, names, [records]))), cursor)
+    return Page(
+        list(_checking_consumer(stack, selection.consumer, _views(stack, names, [records], stops=True))),
+        cursor,
+    )
 
 
 def of_object(stack: Stack, subject: tuple[str, str]) -> ObjectView:
@@ -70,16 +73,30 @@ def of_object(stack: Stack, subject: tuple[str, str]) -> ObjectView:
 
 
 def _views(
-    stack: Stack, names: Names, groups: Iterable[list[StoredEvent]], *, bodies: bool = False
+    stack: Stack,
+    names: Names,
+    groups: Iterable[list[StoredEvent]],
+    *,
+    bodies: bool = False,
+    stops: bool = False,
 ) -> Iterator[View]:
+    """`stops` adds `stopped`: the state of each lane that stands at the event."""
     inbox, waits = stack.inbox, Waits.of(stack)
 
     def with_body(record: StoredEvent) -> View:
         return export.body_fields(inbox.events.body(record)) if bodies else {}
 
+    def stopped(record: StoredEvent, lanes: list[Lane]) -> View:
+        here = (
+            lane
+            for lane in lanes
+            if (lane.partition, waits.stopped_at(lane)) == (record.partition, record.id)
+        )
+        return {names.label(lane.consumer): waits.lane_state(lane) for lane in here}
+
     for records in groups:
         waited_for = {(record.partition, name) for record in records for name in record.waiting}
-        stored = inbox.lanes.get_many([(partition, PREFIX + name) for partition, name in waited_for])
+        stored = list(inbox.lanes.get_many([(partition, PREFIX + name) for partition, name in waited_for]))
         why = {(lane.partition, lane.consumer): waits.why(lane) for lane in stored}
         why |= {key: waits.why(Lane(*key)) for key in waited_for - why.keys()}
         in_s3 = bodies and any(record.in_s3 for record in records)
@@ -87,6 +104,7 @@ def _views(
             yield (
                 views.of_event(names, record, {name: why[record.partition, name] for name in record.waiting})
                 | body
+                | ({"stopped": stopped(record, stored)} if stops else {})
             )
 
 
