@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import tests.conftest  # noqa: F401 (for its fake credentials)
-from benchmarks import cost, limits, processor, receiver, recipe, reconciler, scaling, scheduling
+from benchmarks import cost, limits, operating, processor, receiver, recipe, reconciler, scaling, scheduling
 from benchmarks.artifacts import Artifacts
 from benchmarks.figure import Figure
 
@@ -21,6 +21,7 @@ COUNTED = {
     "limits": limits.measure,
     "cost": cost.measure,
     "recipe": recipe.measure,
+    "operating": operating.measure,
 }
 
 

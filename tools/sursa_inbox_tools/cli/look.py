@@ -1,14 +1,12 @@
-"""`sursa-inbox events`, `show` and `lanes`."""
+"""`sursa-inbox events` and `show`."""
 
 import json
 import sys
 from dataclasses import replace
-from datetime import datetime
 from itertools import islice
 
 import click
 
-from sursa_inbox import clock
 from sursa_inbox_tools import explanations
 from sursa_inbox_tools.cli import actions, options
 from sursa_inbox_tools.operations import look
@@ -16,7 +14,7 @@ from sursa_inbox_tools.operations.selection import STUCK, Selection
 from sursa_inbox_tools.operations.views import View, consumer_name
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import plain, plain_lines, say
-from sursa_inbox_tools.wording import count, span
+from sursa_inbox_tools.wording import count
 
 SCREENFUL = 50
 
@@ -153,53 +151,3 @@ def _print_result(name: str, result: View) -> None:
         click.echo(plain(f"  Why it waits: {why}."))
     for error in result["errors"]:
         click.echo(f"  {error['at']} {plain_lines(error['message'], ' ' * 23).lstrip()}")
-
-
-@click.command(short_help="List what is stuck, and why.")
-@consumer_option
-@options.json_option
-@options.with_stack
-def lanes(stack: Stack, consumer: str | None, as_json: bool) -> None:
-    """List the lanes that have work waiting, parked ones first. A lane is one consumer on one object.
-
-    \b
-    Examples:
-      sursa-inbox lanes
-      sursa-inbox lanes --consumer search-index --json
-    """
-    hints: dict[str, None] = {}
-    found = False
-    for lane in look.lanes(stack, consumer):
-        found = True
-        if as_json:
-            click.echo(json.dumps(lane))
-            continue
-        click.echo(plain(_lane_line(lane)))
-        click.echo(plain(f"    Why it waits: {lane['why']}."))
-        if lane["error"]:
-            click.echo(plain_lines(lane["error"], "    "))
-        if lane["state"] == "not-loaded":
-            hints["To see what is not loaded: sursa-inbox status"] = None
-        elif lane["state"] in (*STUCK, "resting"):
-            hints[f"Once the cause is fixed: sursa-inbox retry --all --consumer {lane['consumer']}"] = None
-        elif lane["state"] == "paused":
-            hints[f"To go on: sursa-inbox resume {lane['consumer']}"] = None
-    for hint in hints:
-        say(hint + stack.flags, err=True)
-    if not found:
-        say("Nothing is stuck.", err=True)
-
-
-def _lane_line(lane: View) -> str:
-    def distance(moment: str) -> str:
-        return span(datetime.fromisoformat(moment) - clock.now())
-
-    coming = lane["retry_at"] and datetime.fromisoformat(lane["retry_at"]) > clock.now()
-    parts = [
-        f"{lane['state']}" + (f" on {lane['event']}" if lane["event"] else ""),
-        lane["since"] and f"stuck for {distance(lane['since'])}",
-        lane["attempts"] and count(lane["attempts"], "attempt"),
-        coming and f"again in {distance(lane['retry_at'])}",
-        f"{count(lane['waiting'], 'event')} waiting",
-    ]
-    return f"{consumer_name(lane['consumer'])}  {lane['object']}  {', '.join(str(each) for each in parts if each)}"

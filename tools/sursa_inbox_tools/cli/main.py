@@ -26,7 +26,7 @@ COMMANDS = {
     "status": "status",
     "events": "look",
     "show": "look",
-    "lanes": "look",
+    "lanes": "lanes",
     "actions": "actions",
     "retry": "retry",
     "skip": "retry",

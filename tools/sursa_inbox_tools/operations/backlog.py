@@ -56,18 +56,15 @@ def tallied(inbox: Inbox, lanes: Iterable[Lane]) -> Iterator[tuple[Lane, int, bo
     Once MOST_LANES_COUNTED have taken a call, a lane's own tally stands in. A crash or a skip can leave
     that too high. A lane that 0.1.0 left has none, and is always counted.
     """
-
-    def decided() -> Iterator[tuple[Lane, bool]]:
-        calls = 0
-        for lane in lanes:
-            calls += not _is_one(lane)
-            yield lane, _is_one(lane) or calls <= MOST_LANES_COUNTED or not lane.queued
-
-    def number(pair: tuple[Lane, bool]) -> tuple[Lane, int, bool]:
-        lane, exact = pair
-        return lane, events_in(inbox, lane) if exact else lane.queued, exact
-
-    return each(number, decided())
+    remaining, calls = iter(lanes), 0
+    while portion := list(islice(remaining, 100)):
+        unsure = [lane for lane in portion if not _is_one(lane)]
+        asked = [lane for n, lane in enumerate(unsure, calls) if n < MOST_LANES_COUNTED or not lane.queued]
+        calls += len(asked)
+        counted = dict(each(lambda lane: ((lane.partition, lane.consumer), events_in(inbox, lane)), asked))
+        for lane in portion:
+            key = lane.partition, lane.consumer
+            yield lane, counted.get(key, lane.queued), key in counted or _is_one(lane)
 
 
 def waiting_by_lane(stack: Stack, consumer: str, report: Callable[[str], None]) -> Iterator[tuple[Lane, int]]:

@@ -1,7 +1,7 @@
 """Stuck lanes, grouped by consumer and cause."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
@@ -9,12 +9,15 @@ from itertools import islice
 from sursa_inbox.model.keys import digest, object_name
 from sursa_inbox.model.lane import BlockReason, Lane, WorkKind
 from sursa_inbox.model.stored_event import Failure
-from sursa_inbox_tools.operations import causes
+from sursa_inbox_tools.operations import causes, views
+from sursa_inbox_tools.operations.backlog import tallied
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.side_by_side import begin, each
 from sursa_inbox_tools.operations.survey import KINDS, Survey
+from sursa_inbox_tools.operations.views import View
 from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.stack_lookup import Stack
+from sursa_inbox_tools.wording import count
 
 EXAMPLES = 3
 
@@ -51,17 +54,55 @@ def groups(stack: Stack, consumer: str | None = None, *, most_lanes: int | None 
     kinds = KINDS if resting else (WorkKind.PARKED, WorkKind.COMMAND, WorkKind.RETRY)
     lanes = survey.lanes(consumer and names.stored(consumer), kinds)
     found = grouped(filter(waits.is_retriable, islice(lanes, most_lanes)), waits, names)
-    if consumer and not found and names.stored(consumer).lower() not in map(str.lower, survey.consumers):
-        stack.consumer(consumer)  # a mistyped name must not pass for good news
+    _check_name(stack, consumer, survey, names)
     return Failures(found, complete=next(lanes, None) is None)
 
 
+def of_all_lanes(
+    stack: Stack, consumer: str | None, most_groups: int, report: Callable[[str], None]
+) -> tuple[list[Group], dict[str, list[View]]]:
+    """Groups of every lane that has work, failed or not, and by key the first groups' examples in full."""
+    waits, names, survey, lanes = Waits.of(stack), Names(stack), Survey(stack.inbox), []
+    for lane in survey.lanes(consumer and names.stored(consumer)):
+        lanes.append(lane)
+        report(f"Reading: {count(len(lanes), 'lane')}")
+    _check_name(stack, consumer, survey, names)
+    found = _with_lanes(lanes, waits, names)
+    shown = [(group.key, lane) for group, own in found[:most_groups] for lane in own[:EXAMPLES]]
+    examples = defaultdict(list)
+    for (key, _), view in zip(
+        shown, lane_views(stack, (lane for _, lane in shown), waits, names), strict=True
+    ):
+        examples[key].append(view)
+    return [group for group, _ in found], examples
+
+
+def _check_name(stack: Stack, consumer: str | None, survey: Survey, names: Names) -> None:
+    """A mistyped name must not pass for good news."""
+    if consumer and names.stored(consumer).lower() not in map(str.lower, survey.consumers):
+        stack.consumer(consumer)
+
+
+def lane_views(stack: Stack, lanes: Iterable[Lane], waits: Waits, names: Names) -> Iterator[View]:
+    def view(counted: tuple[Lane, int, bool]) -> View:
+        lane, waiting, exact = counted
+        more = {"exact": exact, "cause": key_of(lane, waits)}
+        return views.of_lane(stack.inbox, waits, names, lane, waiting) | more
+
+    return each(view, tallied(stack.inbox, lanes))
+
+
 def grouped(lanes: Iterable[Lane], waits: Waits, names: Names) -> list[Group]:
+    return [group for group, _ in _with_lanes(lanes, waits, names)]
+
+
+def _with_lanes(lanes: Iterable[Lane], waits: Waits, names: Names) -> list[tuple[Group, list[Lane]]]:
     by_key: defaultdict[str, list[Lane]] = defaultdict(list)
     for lane in lanes:
         by_key[key_of(lane, waits)].append(lane)
     found = each(lambda key: _group(key, by_key[key], waits, names), by_key)
-    return sorted(found, key=lambda group: (not group.parked, -group.lanes, group.consumer, group.key))
+    ranked = sorted(found, key=lambda group: (not group.parked, -group.lanes, group.consumer, group.key))
+    return [(group, by_key[group.key]) for group in ranked]
 
 
 def key_of(lane: Lane, waits: Waits) -> str:

@@ -14,7 +14,7 @@ from sursa_inbox.model.order import oldest_first
 from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox.recovery.audit import Answer, Trace
 from sursa_inbox.storage.lanes import PREFIX
-from sursa_inbox_tools.operations import actions, export, paging, views
+from sursa_inbox_tools.operations import actions, export, failures, paging, views
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.selection import Selection, find_event
 from sursa_inbox_tools.operations.survey import Survey
@@ -152,12 +152,14 @@ def _ask(stack: Stack, event_id: str) -> Trace:
     return TypeAdapter(Trace).validate_python(stack.invoke("Reconciler", {"trace": event_id}))
 
 
-def lanes(stack: Stack, consumer: str | None = None) -> Iterator[View]:
-    """The lanes that have work, parked ones first."""
+def lanes(stack: Stack, consumer: str | None = None, cause: str | None = None) -> Iterator[View]:
+    """The lanes that have work, parked ones first. `cause` is the key of a group."""
     waits, names = Waits.of(stack), Names(stack)
     consumer = consumer and names.stored(consumer)
-    found = (views.of_lane(stack.inbox, waits, names, lane) for lane in Survey(stack.inbox).lanes(consumer))
-    return _checking_consumer(stack, consumer, found)
+    found = Survey(stack.inbox).lanes(consumer)
+    if cause is not None:
+        found = (lane for lane in found if failures.key_of(lane, waits) == cause.lower())
+    return _checking_consumer(stack, consumer, failures.lane_views(stack, found, waits, names))
 
 
 def _checking_consumer(stack: Stack, consumer: str | None, found: Iterator[View]) -> Iterator[View]:
