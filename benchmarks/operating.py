@@ -88,6 +88,11 @@ def measure() -> Iterator[Figure]:
         fill(world, 100_000, STUCK, behind=1)
         yield _status(world, "100,000 events and 10,000 stuck lanes")
         yield from _lists(world, "two events in each lane", STUCK * 3 // 4)
+        world.inbox.consumer_states.note_failure("app", *map(str, range(10)))
+        run = from_afar(world, lambda stack: list(look.lanes(stack)))
+        yield Figure(
+            "lanes --json, if 2,500 untried lanes with two events are behind the open breaker", str(run)
+        )
     with modelled() as world:
         fill(world, 1000, STUCK, consumers=[f"app{number}" for number in range(10)], behind=1)
         yield _status(world, "those lanes dealt among ten consumers")

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.filling import fill, stack_of
 from benchmarks.operating import from_afar, unreported
 from sursa_inbox import GiveUp
-from sursa_inbox_tools.operations import causes, failures, retry_all, side_by_side, status
+from sursa_inbox_tools.operations import causes, failures, retry_all, status
 
 pytestmark = pytest.mark.in_memory
 
@@ -92,10 +92,3 @@ def test_a_large_outage_is_counted_without_a_call_for_each_lane(world):
     assert run.calls < 150
     [app] = status.read(stack_of(world), unreported)["consumers"]
     assert (app["waiting"], app["exact"], app["retrying"], app["parked"]) == (1600, False, 400, 200)
-
-
-def test_calls_made_side_by_side_keep_their_order_and_raise_their_errors():
-    results = side_by_side.each(lambda number: 6 // number, [1, 2, 3, 0], at_once=2)
-    assert [next(results) for _ in range(3)] == [6, 3, 2]
-    with pytest.raises(ZeroDivisionError):
-        next(results)

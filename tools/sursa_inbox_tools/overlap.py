@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from typing import TypeVar
 
@@ -38,6 +38,14 @@ def overlapped(
     finally:
         while running:
             _oldest(running)
+
+
+def begin(work: Callable[[], R]) -> Outcome[R]:
+    """Start a read. Call what this returns to wait for its result."""
+    mailbox: threads.Mailbox[Outcome[R]] = threads.Mailbox()
+    threads.start(partial(_run, lambda _: work(), None, mailbox))
+    outcome = cache(lambda: _oldest(deque([mailbox])))
+    return lambda: outcome()()
 
 
 def batches(items: Iterable[T], size: int = 100) -> Iterator[list[T]]:

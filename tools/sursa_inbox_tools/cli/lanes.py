@@ -93,7 +93,7 @@ def _print_group(group: Group, examples: list[View], flags: str) -> None:
         parts.append(f"the first for {span(clock.now() - group.first_at)}")
     if group.last_at and group.message:
         parts.append(f"last failure {span(clock.now() - group.last_at)} ago")
-    click.secho(plain(f"{consumer_name(group.consumer)}  cause {group.key}  {', '.join(parts)}"), bold=True)
+    click.echo(plain(f"{consumer_name(group.consumer)}  cause {group.key}  {', '.join(parts)}"))
     if group.message:
         click.echo(plain_lines(group.message, "    "))
     for why in dict.fromkeys(lane["why"] for lane in examples):

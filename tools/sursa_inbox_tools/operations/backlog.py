@@ -10,9 +10,9 @@ from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.replay import is_event
 from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import StoredEvent
-from sursa_inbox_tools.operations.side_by_side import each
 from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.operations.waiting import only_event
+from sursa_inbox_tools.overlap import batches, overlapped
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count
 
@@ -32,7 +32,7 @@ class Waiting:
 def count_waiting(stack: Stack, consumer: str, report: Callable[[str], None]) -> Waiting:
     report("Counting")
     lanes = own_lanes(Survey(stack.inbox), consumer)
-    events = sum(each(lambda lane: events_in(stack.inbox, lane), islice(lanes, MOST_LANES_COUNTED)))
+    events = sum(overlapped(lambda lane: events_in(stack.inbox, lane), islice(lanes, MOST_LANES_COUNTED)))
     return Waiting(events, exact=next(lanes, None) is None)
 
 
@@ -56,12 +56,14 @@ def tallied(inbox: Inbox, lanes: Iterable[Lane]) -> Iterator[tuple[Lane, int, bo
     Once MOST_LANES_COUNTED have taken a call, a lane's own tally stands in. A crash or a skip can leave
     that too high. A lane that 0.1.0 left has none, and is always counted.
     """
-    remaining, calls = iter(lanes), 0
-    while portion := list(islice(remaining, 100)):
+    calls = 0
+    for portion in batches(lanes):
         unsure = [lane for lane in portion if not _is_one(lane)]
         asked = [lane for n, lane in enumerate(unsure, calls) if n < MOST_LANES_COUNTED or not lane.queued]
         calls += len(asked)
-        counted = dict(each(lambda lane: ((lane.partition, lane.consumer), events_in(inbox, lane)), asked))
+        counted = dict(
+            overlapped(lambda lane: ((lane.partition, lane.consumer), events_in(inbox, lane)), asked)
+        )
         for lane in portion:
             key = lane.partition, lane.consumer
             yield lane, counted.get(key, lane.queued), key in counted or _is_one(lane)
@@ -70,7 +72,7 @@ def tallied(inbox: Inbox, lanes: Iterable[Lane]) -> Iterator[tuple[Lane, int, bo
 def waiting_by_lane(stack: Stack, consumer: str, report: Callable[[str], None]) -> Iterator[tuple[Lane, int]]:
     """Each lane that has work, with exactly how many events wait in it."""
     lanes = own_lanes(Survey(stack.inbox), consumer)
-    for number, pair in enumerate(each(lambda lane: (lane, events_in(stack.inbox, lane)), lanes), 1):
+    for number, pair in enumerate(overlapped(lambda lane: (lane, events_in(stack.inbox, lane)), lanes), 1):
         report(f"Counting: {count(number, 'lane')}")
         yield pair
 

@@ -12,10 +12,10 @@ from sursa_inbox.model.stored_event import Failure
 from sursa_inbox_tools.operations import causes, views
 from sursa_inbox_tools.operations.backlog import tallied
 from sursa_inbox_tools.operations.names import Names
-from sursa_inbox_tools.operations.side_by_side import begin, each
 from sursa_inbox_tools.operations.survey import KINDS, Survey
 from sursa_inbox_tools.operations.views import View
 from sursa_inbox_tools.operations.waiting import Waits
+from sursa_inbox_tools.overlap import begin, overlapped
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count
 
@@ -89,7 +89,7 @@ def lane_views(stack: Stack, lanes: Iterable[Lane], waits: Waits, names: Names) 
         more = {"exact": exact, "cause": key_of(lane, waits)}
         return views.of_lane(stack.inbox, waits, names, lane, waiting) | more
 
-    return each(view, tallied(stack.inbox, lanes))
+    return overlapped(view, tallied(stack.inbox, lanes))
 
 
 def grouped(lanes: Iterable[Lane], waits: Waits, names: Names) -> list[Group]:
@@ -100,7 +100,7 @@ def _with_lanes(lanes: Iterable[Lane], waits: Waits, names: Names) -> list[tuple
     by_key: defaultdict[str, list[Lane]] = defaultdict(list)
     for lane in lanes:
         by_key[key_of(lane, waits)].append(lane)
-    found = each(lambda key: _group(key, by_key[key], waits, names), by_key)
+    found = overlapped(lambda key: _group(key, by_key[key], waits, names), by_key)
     ranked = sorted(found, key=lambda group: (not group.parked, -group.lanes, group.consumer, group.key))
     return [(group, by_key[group.key]) for group in ranked]
 

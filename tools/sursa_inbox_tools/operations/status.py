@@ -17,14 +17,14 @@ from sursa_inbox.scheduling.limits import items_in
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.history import Arrival
 from sursa_inbox.storage.work_index import Work
-from sursa_inbox_tools.operations import blind_spans, side_by_side
+from sursa_inbox_tools.operations import blind_spans
 from sursa_inbox_tools.operations.backlog import events_in, own_lanes
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.selection import DUE_CATEGORIES
-from sursa_inbox_tools.operations.side_by_side import begin
 from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.operations.views import View
 from sursa_inbox_tools.operations.waiting import Waits
+from sursa_inbox_tools.overlap import begin, overlapped
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import moment, rate
 
@@ -46,12 +46,10 @@ def read(stack: Stack, report: Callable[[str], None]) -> View:
     hours = [begin(partial(inbox.history.count_received, *hour)) for hour in _last_24_hours(clock.now())]
     oldest_new, with_work = begin(lambda: _undispatched_since(inbox)), begin(lambda: survey.consumers)
     label = Names(stack).label
-    names = sorted({*waits.catalog.specs, *_in_broken_modules(waits)}, key=label)
-    names, undispatched = sorted({*names, *with_work()}, key=label), oldest_new()
+    names = sorted({*waits.catalog.specs, *_in_broken_modules(waits), *with_work()}, key=label)
+    undispatched = oldest_new()
     consumers = list(
-        side_by_side.each(
-            lambda name: {"name": label(name)} | _consumer(survey, waits, name, undispatched), names
-        )
+        overlapped(lambda name: {"name": label(name)} | _consumer(survey, waits, name, undispatched), names)
     )
     overdue = [_if_overdue([undispatched]), *(each["overdue_since"] for each in consumers)]
     return {
@@ -158,9 +156,7 @@ def _ends_at(waits: Waits, spec: Spec, lanes: list[Work], unlisted_lanes: int) -
 
 def _events_by_lane(survey: Survey, name: str) -> dict[str, int]:
     lanes = islice(own_lanes(survey, name), COUNTED_LANES)
-    return dict(
-        side_by_side.each(lambda lane: (lane.partition, events_in(survey.inbox, lane)), lanes, at_once=25)
-    )
+    return dict(overlapped(lambda lane: (lane.partition, events_in(survey.inbox, lane)), lanes, width=25))
 
 
 def _consumer(survey: Survey, waits: Waits, name: str, undispatched: datetime | None) -> View:

@@ -15,14 +15,13 @@ from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.lanes import FORMAT_1_CATEGORIES, PREFIX
 from sursa_inbox.storage.table import Key
 from sursa_inbox.storage.work_index import Work
-from sursa_inbox_tools.operations.side_by_side import begin, each
 from sursa_inbox_tools.operations.waiting import CATCHING_UP, Waits
+from sursa_inbox_tools.overlap import batches, begin, overlapped
 from sursa_inbox_tools.wording import count
 
 MOST_LISTED = 5000
 MOST_READ_TO_COUNT = 300  # of each consumer and kind
 KEYS_IN_A_PAGE = 1000
-LANES_IN_A_READ = 100
 KINDS = (WorkKind.PARKED, WorkKind.COMMAND, WorkKind.RETRY, WorkKind.LIVE, WorkKind.BULK)
 UNREAD_KINDS = (WorkKind.PARKED, WorkKind.LIVE, WorkKind.BULK)  # the kind alone gives such a lane's state
 
@@ -41,7 +40,7 @@ class Survey:
             known = list(deployment.specs) if (deployment := self.inbox.deployments.read()) else []
         format_1()  # first, so that a lane which the sweeper moves meanwhile is seen in one place or the other
         stretches = pairwise(["!", *sorted(known), "~"])
-        return list(chain(*each(lambda ends: list(self.inbox.work_index.heads(*ends)), stretches)))
+        return list(chain(*overlapped(lambda ends: list(self.inbox.work_index.heads(*ends)), stretches)))
 
     @cached_property
     def consumers(self) -> list[str]:
@@ -59,7 +58,7 @@ class Survey:
 
     def listed(self, consumer: str) -> list[Work]:
         """What the index says of the consumer's first lanes of each kind, without reading them."""
-        lists = each(lambda kind: self._first(consumer, kind, MOST_LISTED), self._kinds(consumer))
+        lists = overlapped(lambda kind: self._first(consumer, kind, MOST_LISTED), self._kinds(consumer))
         return list(chain(*lists))
 
     def count(self, consumer: str, kind: WorkKind) -> int:
@@ -70,7 +69,9 @@ class Survey:
         kinds = self._kinds(consumer)
         totals = {kind: begin(partial(self.count, consumer, kind)) for kind in kinds}
         sampled = [kind for kind in kinds if kind not in UNREAD_KINDS]
-        firsts = list(chain(*each(lambda kind: self._first(consumer, kind, MOST_READ_TO_COUNT), sampled)))
+        firsts = list(
+            chain(*overlapped(lambda kind: self._first(consumer, kind, MOST_READ_TO_COUNT), sampled))
+        )
         keys = [(work.partition, PREFIX + consumer) for work in firsts]
         states = Counter(map(waits.counted_as, self._read([*keys, *self._keys([consumer], ())])))
         unblocked = waits.counted_as(Lane("", consumer))
@@ -94,7 +95,7 @@ class Survey:
     @cached_property
     def _format_1(self) -> dict[Key, DueCategory]:
         """The lanes that the sweeper has not moved to the work index yet."""
-        lists = each(
+        lists = overlapped(
             lambda category: list(self.inbox.due_index.list(category, page=MOST_LISTED)), FORMAT_1_CATEGORIES
         )
         return {entry.key: entry.category for entry in chain(*lists)}
@@ -111,7 +112,7 @@ class Survey:
         present = [
             (name, kind) for kind in KINDS if kind in kinds for name in names if kind in self._kinds(name)
         ]
-        for listing in each(lambda pair: self._begin_listing(*pair), present):
+        for listing in overlapped(lambda pair: self._begin_listing(*pair), present):
             yield from ((work.partition, PREFIX + work.consumer) for work in listing)
         yield from old
         if UNLOADED in names:
@@ -123,9 +124,7 @@ class Survey:
         return chain(list(islice(listing, 1)), listing)
 
     def _read(self, keys: Iterable[Key]) -> Iterator[Lane]:
-        unique = _unique(keys)
-        portions = iter(lambda: list(islice(unique, LANES_IN_A_READ)), [])
-        for lanes in each(self.inbox.lanes.get_many, portions, at_once=6):
+        for lanes in overlapped(self.inbox.lanes.get_many, batches(_unique(keys)), width=6):
             yield from (lane for lane in lanes if lane.backlog_from or lane.commands)
 
 
