@@ -63,6 +63,7 @@ def test_a_retry_of_one_cause_leaves_the_others_parked(world, outage):
     retry = ("retry", "--all", "--consumer", "app", "-y", "--detach", "--cause")
     assert "No lane of app is stuck with the cause" in world.cli(*retry, "nope", code=1)
     assert "Retry 5 lanes of app, with 5 events" in world.cli(*retry, f" {large.key.upper()} ")
+    assert "no account" not in world.cli("actions", "--json")
     world.wait(seconds=10)
     assert len(outage.done) == 5
     assert failures.groups(stack_of(world)).groups == [small]

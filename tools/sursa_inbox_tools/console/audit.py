@@ -14,7 +14,7 @@ from sursa_inbox_tools import parse
 from sursa_inbox_tools.console.connection import current_stack
 from sursa_inbox_tools.operations import actions, audit
 from sursa_inbox_tools.operations.names import Names
-from sursa_inbox_tools.operations.side_by_side import begin
+from sursa_inbox_tools.overlap import begin
 
 ACTIONS_SHOWN = 50
 

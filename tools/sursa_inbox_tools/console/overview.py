@@ -7,7 +7,7 @@ from sursa_inbox.aws.clients import AWS_ERRORS, advice
 from sursa_inbox_tools.console.chart import Chart
 from sursa_inbox_tools.console.connection import current_stack
 from sursa_inbox_tools.operations import activity, blind_spans, failures, status
-from sursa_inbox_tools.operations.side_by_side import begin
+from sursa_inbox_tools.overlap import begin
 
 FIRST_SCREEN_LANES = 500
 

@@ -27,7 +27,9 @@ class Plan:
     doubted: int  # the lanes that are parked because their object looks gone
     accept_gone: bool
     exact: bool = True  # the number of events
-    cause: str | None = None  # in words, if it is for one group
+    cause: str | None = (
+        None  # a group's key. Its error may quote an event, and the summary is kept on record.
+    )
 
     @property
     def label(self) -> str:
@@ -39,7 +41,7 @@ class Plan:
         events = events if self.exact else f"about {events}"
         text = f"Retry {lanes} of {self.label}, with {events} waiting, {self.rate:g} events a second."
         if self.cause:
-            text += f" Only those with this cause: {self.cause.rstrip('.')}."
+            text += f" Only those with the cause {self.cause}."
         if self.doubted:
             then = (
                 "is told that they are gone" if self.accept_gone else "waits again. --accept-gone believes it"
@@ -65,19 +67,18 @@ def plan(
         report(f"Reading: {count(len(lanes), 'lane')}")
     if not lanes:
         return NothingToDo(f"Nothing of {spec.label} is parked or retrying.")
-    in_words = None
     if cause is not None:
-        lanes = [lane for lane in lanes if failures.key_of(lane, waits) == cause.strip().lower()]
+        cause = cause.strip().lower()
+        lanes = [lane for lane in lanes if failures.key_of(lane, waits) == cause]
         if not lanes:
             raise InboxError(
                 f"No lane of {spec.label} is stuck with the cause {cause!r}. For the keys of those that are: "
                 f"sursa-inbox lanes --consumer {spec.label}{stack.flags}"
             )
-        in_words = failures.grouped(lanes, waits, Names(stack))[0].cause
     counted = list(tallied(stack.inbox, sorted(lanes, key=lambda lane: lane.partition)))
     tasks = tuple(Task(lane.partition, (_event(lane, waits),), max(events, 1)) for lane, events, _ in counted)
     doubted, exact = sum(map(doubts_absence, lanes)), all(exact for _, _, exact in counted)
-    return Plan(stack, spec.name, tasks, rate, doubted, accept_gone, exact, in_words)
+    return Plan(stack, spec.name, tasks, rate, doubted, accept_gone, exact, cause)
 
 
 def _event(lane: Lane, waits: Waits) -> str:
