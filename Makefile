@@ -9,7 +9,7 @@ PACKAGES_runtime := awslambdaric==4.2.3
 # The emulators run the built layer, whose native modules are for Linux.
 EMULATORS := $(if $(filter Linux,$(shell uname -s)),.tools/ministack/.ready .tools/runtime/.ready)
 
-.PHONY: setup tools acceptance demo test quick soak bench lint lock
+.PHONY: setup tools acceptance browser demo test quick soak bench lint lock
 
 setup: .venv/.ready
 
@@ -25,11 +25,15 @@ demo: setup
 	$(BIN)/sursa-inbox demo
 
 test: quick
-	@$(MAKE) --no-print-directory acceptance
+	@$(MAKE) --no-print-directory browser acceptance
 
-# Everything but the tests that build and deploy.
+# Everything but the tests that open a browser, or build and deploy.
 quick: setup
-	$(BIN)/pytest -n auto --ignore tests/acceptance
+	$(BIN)/pytest -n auto --ignore tests/acceptance --ignore tests/console
+
+# Without chromium on the PATH these tests skip, or fail if CI=true.
+browser: setup
+	$(BIN)/pytest -ra tests/console
 
 # Without Python 3.13 these tests skip, or fail if CI=true.
 acceptance: setup
