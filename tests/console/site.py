@@ -68,4 +68,6 @@ class Site:
     def _answer(self, environ):
         if not self._app:  # a page's last request may arrive after its test
             return Response(status=503)
-        return self.world.as_function("Operator", partial(Response.from_app, self._app, environ, buffered=True))
+        return self.world.as_function(
+            "Operator", partial(Response.from_app, self._app, environ, buffered=True)
+        )

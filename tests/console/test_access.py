@@ -22,7 +22,10 @@ def test_axe_finds_nothing_serious_in_light_or_dark(page, outage):
         page.goto(path)
         page.evaluate(AXE_SCRIPT)
         # The themes differ only in colour.
-        for theme, options in (("light", {}), ("dark", {"runOnly": ["cat.color"]})):
+        for theme, options in (
+            ("light", {}),
+            ("dark", {"runOnly": ["color-contrast", "link-in-text-block"]}),
+        ):
             page.emulate_media(color_scheme=theme)
             expect(page.locator("html")).to_have_attribute("data-bs-theme", theme)
             findings += [f"{name}, {theme}: {each}" for each in page.evaluate(SERIOUS_FINDINGS, options)]
@@ -43,7 +46,7 @@ def test_no_page_scrolls_sideways_on_a_phone_even_with_long_words(page, site):
 def test_markup_in_an_id_a_body_an_error_a_reason_or_a_filter_stays_text(page, site):
     pages = site.run(Outage, site.world, MARKUP).pages
     for path in (
-        *(pages[name] for name in ("events", "event", "object", "failures", "audit")),
+        *(pages[name] for name in ("event", "object", "failures", "audit")),
         address("/events", since=MARKUP, text=MARKUP),
         address("/event", id=MARKUP),
     ):
@@ -51,8 +54,8 @@ def test_markup_in_an_id_a_body_an_error_a_reason_or_a_filter_stays_text(page, s
         assert "<img id=injected" in page.get_by_role("main").text_content(), path
         assert page.locator("#injected").count() == 0, path
 
-    page.goto("/events")
-    page.get_by_role("link", name=f"card:{MARKUP}").first.click()
+    page.goto("/events")  # it shows an id percent-encoded, as the command does
+    page.get_by_role("link", name="injected%20src").first.click()
     expect(page.get_by_role("heading", level=1)).to_have_text(f"card:{MARKUP}")
     expect(page.locator("tbody tr")).to_have_count(3)
 

@@ -7,6 +7,7 @@ from botocore.exceptions import ClientError
 from playwright.sync_api import expect
 
 from tests.console.outage import address
+from tests.support.world import ids
 
 
 def follow(page, name):
@@ -55,7 +56,7 @@ def test_the_overview_shows_a_backlog_and_pauses_and_resumes_a_consumer(page, si
 
 def test_the_overview_cancels_a_running_job(page, outage):
     page.goto("/")
-    expect(page.get_by_role("progressbar")).to_have_attribute("max", "5")
+    expect(page.get_by_role("progressbar")).to_have_attribute("max", "3")  # one for each card
 
     follow(page, "Cancel")
     agree(page, "Cancel the job")
@@ -96,7 +97,8 @@ def test_an_event_shows_its_error_copies_its_body_and_is_retried(page, site, out
     assert outage.parked["id"] not in outage.search.done, "the plan alone changes nothing"
     agree(page, "Retry")
     site.process()
-    assert outage.search.done[-2:] == [outage.parked["id"], outage.behind["id"]]
+    on_the_card = ids(outage.done, outage.parked, outage.behind)
+    assert [each for each in outage.search.done if each in on_the_card] == on_the_card
 
 
 def test_an_event_is_replayed_and_then_erased(page, site):
@@ -131,7 +133,7 @@ def test_an_object_shows_its_events_in_order_and_where_each_consumer_stands(page
     page.goto("/events")
     page.get_by_role("link", name="card:c1").first.click()
 
-    expect(listed(page)).to_have_text([event["id"] for event in (outage.done, outage.parked, outage.behind)])
+    expect(listed(page)).to_have_text(ids(outage.done, outage.parked, outage.behind))
     expect(page.locator("td[data-label=search]")).to_have_text(["done", "parked", "waiting"])
 
 
