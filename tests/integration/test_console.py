@@ -209,6 +209,7 @@ def test_a_list_tells_the_event_that_failed_from_those_behind_it(world, app, bro
     world.time.advance(1)
     world.deliver(world.event())
     assert re.findall("app (waiting|parked)", browser.text("/events")) == ["waiting", "parked"]
+    assert re.findall("app (waiting|parked)", browser.text("/events?state=parked")) == ["parked"]
     assert "<summary>GiveUp: the index is down" in browser.get(f"/event?id={event['id']}").text
 
 
