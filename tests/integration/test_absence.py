@@ -141,6 +141,17 @@ def test_a_removal_does_not_explain_an_absence_after_a_later_edit(world, copy):
     assert (copy.removals, reason(world)) == ([], "parked")
 
 
+def test_a_late_edit_does_not_put_in_doubt_a_removal_that_an_earlier_call_covered(world, copy):
+    world.deliver(world.event())
+    first, late, removal = world.event(), world.event(gap=10), world.event("card.deleted", gap=10)
+    world.time.advance(10)
+    world.deliver(first, removal)
+    world.time.advance(10)
+    world.deliver(late)
+    run_schedules(world)
+    assert (copy, world.unfinished()) == ({"c1": None}, [])
+
+
 def test_a_delivery_from_a_collection_that_the_endpoint_has_just_gained_removes_nothing(world, copy):
     world.deliver(world.event())
     world.reconcile()

@@ -466,3 +466,12 @@ def test_a_pass_that_stalls_in_a_replay_reopens_no_event_that_its_successor_has_
     world.before(lambda call: call.writes("event#"), stall_across_a_deploy)
     world.run_for(400)
     assert (app.recorder.tried.count(event["id"]), world.unfinished()) == (2, [])
+
+
+def test_the_newest_event_cannot_be_erased_from_under_a_replay_that_has_yet_to_begin(world):
+    app = world.consumer()
+    world.deliver(old := world.event(), newest := world.event())
+    world.cli("replay", old["id"], "--consumer", "app", "--yes")
+    assert "has yet to reach this event" in world.cli("erase", newest["id"], "--yes", code=1)
+    world.process()
+    assert app.done == ids(old, newest, old, newest)

@@ -271,9 +271,12 @@ class Lane(Leasable):
         )
 
     def would_stay_behind_without(self, event: StoredEvent) -> bool:
-        """A replay has taken a copy of state back in time, and this is the event that brings it up to date."""
+        """A replay takes a copy of state back in time, and this is the event that brings it up to date."""
         newest = self.position is not None and self.position.at == event.created_at
-        return self.late == "skip" and newest and self.consumer in event.reruns
+        replaying = self.consumer in event.reruns or any(
+            each.action is Action.REPLAY for each in self.commands
+        )
+        return self.late == "skip" and newest and replaying
 
     def commanded(self, command: Command) -> Self:
         if command.id in (*self.applied, *(each.id for each in self.commands)):

@@ -14,6 +14,7 @@ from sursa_inbox.inbox import Inbox
 from sursa_inbox.model import absence
 from sursa_inbox.model.absence import Belief, Evidence, Sighting
 from sursa_inbox.model.connection import Connection
+from sursa_inbox.model.decision import CLOCK_SKEW
 from sursa_inbox.model.lane import Attempts, Lane
 from sursa_inbox.model.rotation import fingerprint
 from sursa_inbox.model.scope import Location
@@ -190,7 +191,10 @@ class Lookup:
         """When an unsent event hid the object, and when the consumer was last told that it is gone."""
         facts, lane = self.inbox.objects.facts(self.event.partition), self.lane
         hidden_at = facts.hidden_at if self._is_news(facts.hidden_noted_at) else None
-        return hidden_at, lane.position.at if lane.gone and lane.position and not is_there else None
+        if is_there or not lane.gone:
+            return (hidden_at,)
+        # A mirror's call covers events that are newer than its own, and these do not move the position.
+        return hidden_at, lane.position and lane.position.at, lane.synced_at and lane.synced_at - CLOCK_SKEW
 
     def _losses_of_scope(
         self, object_type: str, connection: Connection, said: Location
