@@ -10,7 +10,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import tests.conftest  # noqa: F401 (for its fake credentials)
-from benchmarks import cost, limits, operating, processor, receiver, recipe, reconciler, scaling, scheduling
+from benchmarks import (
+    bulk,
+    cost,
+    limits,
+    operating,
+    processor,
+    receiver,
+    recipe,
+    reconciler,
+    scaling,
+    scheduling,
+)
 from benchmarks.artifacts import Artifacts
 from benchmarks.figure import Figure
 
@@ -22,6 +33,7 @@ COUNTED = {
     "cost": cost.measure,
     "recipe": recipe.measure,
     "operating": operating.measure,
+    "bulk": bulk.measure,
 }
 
 

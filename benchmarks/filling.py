@@ -32,8 +32,9 @@ def fill(
     consumers: Sequence[str] = ("app",),
     behind: int = 0,
     body_bytes: int = 1000,
+    per_card: int = 10,
 ) -> None:
-    """`events` that every consumer has handled, ten for each card, and `stuck` lanes dealt among the consumers.
+    """`events` that every consumer has handled, `per_card` on a card, and `stuck` lanes dealt among the consumers.
 
     Each stuck lane has one more event, and `behind` others after it. One lane in four is parked, one is
     untried, and two are retrying.
@@ -72,7 +73,7 @@ def fill(
         for number in range(events):
             age = timedelta(hours=1) + SPAN * (1 - number / events)
             results = dict.fromkeys(consumers, Result(Outcome.DONE, now - age, 1))
-            store(number, f"c{number // 10}", age, state=State.CLOSED, results=results)
+            store(number, f"c{number // per_card}", age, state=State.CLOSED, results=results)
         for number in range(stuck):
             name, card = consumers[number // 4 % len(consumers)], f"s{number}"
             age = timedelta(minutes=1) + timedelta(minutes=30) * (1 - number / stuck)

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from itertools import islice
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from sursa_inbox import threads
 
@@ -64,7 +64,7 @@ def _run(work: Callable[[T], R], item: T, mailbox: threads.Mailbox[Outcome[R]]) 
         mailbox.put(lambda: result)
 
 
-def _raise(error: Exception) -> R:
+def _raise(error: Exception) -> NoReturn:
     raise error
 
 

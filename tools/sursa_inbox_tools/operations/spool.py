@@ -43,7 +43,7 @@ class Tasks(Collection[Task]):
             yield pickle.loads(task)
 
     def __contains__(self, task: object) -> bool:
-        return task in iter(self)
+        return any(task == each for each in self)
 
     def __getitem__(self, index: int) -> Task:
         return next(islice(self, range(self._length)[index], None))
