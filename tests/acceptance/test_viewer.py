@@ -1,6 +1,9 @@
 """ViewerPolicy and the record of changes, on MiniStack with IAM enforced."""
 
 import json
+import re
+from pathlib import Path
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 import boto3
 import pytest
@@ -8,7 +11,7 @@ from botocore.exceptions import ClientError
 
 from sursa_inbox_tools.simulator import Endpoint, Sursa
 from tests.acceptance.harness.ministack import Stack
-from tests.acceptance.harness.processes import REGION
+from tests.acceptance.harness.processes import REGION, environment, eventually, free_ports, serving
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +46,32 @@ def test_a_viewer_sees_an_event_and_who_replayed_it_and_cannot_change_it(
     look("lanes", "--consumer", "recorder")
     assert "may not invoke the reconciler" in stack.cli("show", "evt_none", check=False, **viewer).stderr
     assert "only the daily receipts" in stack.cli("audit", check=False, **viewer).stderr
+
+
+def test_a_viewer_opens_each_page_of_the_console(
+    stack: Stack, sursa: Sursa, endpoint: Endpoint, viewer: dict[str, str], tmp_path: Path
+) -> None:
+    event = sursa.emit("card.updated", "browsed")["id"]
+    sursa.deliver()
+    stack.project.wait_for_runs(1, consumer="recorder", object="browsed")
+    (port,), log = free_ports(1), tmp_path / "console.log"
+    command = [stack.project.command, "console", "--port", str(port), "--stack-name", stack.name]
+    env = environment(tmp_path, AWS_ENDPOINT_URL=stack.aws.url, **viewer)
+    browser = build_opener(ProxyHandler({}), HTTPCookieProcessor())
+
+    with serving(command, port=port, cwd=stack.project.directory, env=env, log=log):
+        browser.open(eventually(lambda: re.search(r"http://\S+", log.read_text()), "the link")[0]).close()
+        for path, expected in {
+            "/": "recorder",
+            "/events": event,
+            f"/event?id={event}": "recorder",
+            "/object?type=card&id=browsed": event,
+            "/failures": "Failures",
+            "/audit": "Audit",
+        }.items():
+            with browser.open(f"http://127.0.0.1:{port}{path}") as response:
+                page = response.read().decode()
+            assert expected in page and "AccessDenied" not in page, path
 
 
 def test_aws_refuses_a_viewer_each_write_and_the_secrets(stack: Stack, viewer: dict[str, str]) -> None:
