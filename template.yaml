@@ -548,8 +548,8 @@ Resources:
             Action: cloudformation:DescribeStacks
             Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*
           - Effect: Allow
-            Action: cloudwatch:DescribeAlarms  # a listing by prefix needs the right to all of them
-            Resource: !Sub arn:${AWS::Partition}:cloudwatch:${AWS::Region}:${AWS::AccountId}:alarm:*
+            Action: cloudwatch:DescribeAlarms  # a listing by prefix names no alarm, so MiniStack checks it against "*"
+            Resource: "*"
           - Effect: Allow
             Action: [dynamodb:GetItem, dynamodb:BatchGetItem]
             Resource: !GetAtt Table.Arn
@@ -574,8 +574,8 @@ Resources:
             Action: cloudformation:DescribeStacks
             Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*
           - Effect: Allow
-            Action: cloudwatch:DescribeAlarms  # a listing by prefix needs the right to all of them
-            Resource: !Sub arn:${AWS::Partition}:cloudwatch:${AWS::Region}:${AWS::AccountId}:alarm:*
+            Action: cloudwatch:DescribeAlarms  # a listing by prefix names no alarm, so MiniStack checks it against "*"
+            Resource: "*"
           - Effect: Allow
             Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
             Resource: !GetAtt Table.Arn

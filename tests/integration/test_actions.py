@@ -109,7 +109,7 @@ def test_a_command_that_is_killed_after_its_change_has_left_a_record(world):
     assert "not known to have completed" in world.cli("actions")
 
 
-@pytest.mark.parametrize("command", [("replay", "--consumer", "app", "--detach")])
+@pytest.mark.parametrize("command", [("replay", "--consumer", "app", "--detach"), ("erase",)])
 def test_the_record_holds_neither_the_searched_text_nor_a_secret(world, monkeypatch, command):
     world.consumer()
     world.deliver(world.event(text="Ana Pop (HR)"))
