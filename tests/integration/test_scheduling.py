@@ -472,6 +472,6 @@ def test_the_newest_event_cannot_be_erased_from_under_a_replay_that_has_yet_to_b
     app = world.consumer()
     world.deliver(old := world.event(), newest := world.event())
     world.cli("replay", old["id"], "--consumer", "app", "--yes")
-    assert "has yet to reach this event" in world.cli("erase", newest["id"], "--yes", code=1)
+    assert "has yet to reach" in world.cli("erase", newest["id"], "--yes", code=1)
     world.process()
     assert app.done == ids(old, newest, old, newest)

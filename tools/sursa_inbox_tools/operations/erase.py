@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from itertools import accumulate, product
 from operator import methodcaller
 
 from sursa_inbox.errors import InboxError
@@ -146,15 +146,19 @@ def _without_bodies(events: Iterable[StoredEvent]) -> tuple[StoredEvent, ...]:
 
 
 def _refuse_the_end_of_a_replay(stack: Stack, events: Iterable[StoredEvent]) -> None:
-    def check(event: StoredEvent) -> None:
-        for lane in stack.inbox.lanes.of(event.partition).values():
+    by_object: dict[str, list[StoredEvent]] = {}
+    for event in events:
+        by_object.setdefault(event.partition, []).extend([] if event.erased else [event])
+
+    def check(partition: str) -> None:
+        for lane, event in product(stack.inbox.lanes.of(partition).values(), by_object[partition]):
             if lane.would_stay_behind_without(event):
                 raise InboxError(
                     f"A replay in {Names(stack).label(lane.consumer)} has yet to reach {event.id}, and without it "
                     "would end on an older state. Let it finish, or skip the event, or erase the whole object."
                 )
 
-    for _ in overlapped(check, (event for event in events if event.reruns and not event.erased)):
+    for _ in overlapped(check, by_object):
         pass
 
 
