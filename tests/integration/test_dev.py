@@ -19,6 +19,13 @@ from sursa_inbox_tools.simulator import Sursa, new_secret, post, serve, sign
 from tests.support.command import dev, run
 from tests.support.real_processes import module
 
+MIRROR = """
+from sursa_inbox import Mirror
+mirror = Mirror("copy", "card")
+@mirror.sync
+def sync(card_id, card):
+    print("copied", card["title"])
+"""
 CONSUMER = """
 from sursa_inbox import Consumer, secret
 app = Consumer("app", late="skip")
@@ -151,3 +158,11 @@ def test_under_dev_a_leaked_secret_is_refused_at_once(tmp_path):
             answers.append(post(stack.url, sign([secret], "e", int(time.time()), b"{}"), b"{}").status)
         assert answers == [204, 400]
         assert stack.run("trigger", "card.updated").returncode == stack.run("doctor").returncode == 0
+
+
+def test_a_mirror_finds_the_object_of_an_event_that_comes_from_a_file(tmp_path):
+    (tmp_path / "titles.py").write_text(MIRROR)
+    body = json.dumps(Sursa().emit("card.updated", "far", title="From production"))
+    with dev("--consumers", tmp_path) as stack:
+        assert stack.run("trigger", "--file", "-", input=body).stdout.startswith("204")
+        stack.expect("copied From production")

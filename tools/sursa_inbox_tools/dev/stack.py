@@ -114,6 +114,9 @@ class LocalStack:
     def invoke(self, name: str, payload: Any) -> Any:
         if name == "Trigger":
             return self._triggers.make(**payload)
+        if name == "Adopt":
+            self._triggers.adopt(**payload)
+            return {}
         if name == "Rotation":
             return self._rotate(payload)
         return self._functions.invoke(name, payload)

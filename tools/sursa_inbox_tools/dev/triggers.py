@@ -13,6 +13,7 @@ class Triggers:
     def __init__(self, sursa: Sursa, scope: Scope) -> None:
         self._sursa = sursa
         self._scope = scope
+        self._collection = next(iter(scope.collections), "support")
         self._seen: set[tuple[str, str]] = set()
 
     def make(
@@ -33,7 +34,7 @@ class Triggers:
                 object_id,
                 object_type=object_type,
                 data=data,
-                collection=next(iter(self._scope.collections), "support"),
+                collection=self._collection,
                 tags=self._scope.tags[:1],
                 created_at=clock.now() - age,
                 deliver=False,
@@ -41,3 +42,12 @@ class Triggers:
             sequence = self._sursa.feed.by_id[event["id"]].sequence
             bodies.append(event | {"sequence": sequence, "payload": "full", "test": False})
         return bodies
+
+    def adopt(self, type: str, subject: list[str], data: Any) -> None:
+        """Give Sursa the object of an event from elsewhere, inside the scope, so that a mirror can read it."""
+        object_type, object_id = subject
+        shown = data.get(object_type) if isinstance(data, dict) else None
+        place = {"collection": self._collection, "tags": list(self._scope.tags[:1])}
+        self._sursa.change_quietly(
+            type, object_type, object_id, (shown if isinstance(shown, dict) else {}) | place
+        )

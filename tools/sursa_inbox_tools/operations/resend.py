@@ -1,5 +1,6 @@
 """Sending bodies from a file to a running `dev`. One that it has already is run again."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,7 +9,7 @@ from sursa_inbox import clock
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.command import Action
 from sursa_inbox.model.envelope import read_body
-from sursa_inbox.model.keys import object_name
+from sursa_inbox.model.keys import object_name, object_of
 from sursa_inbox.model.order import oldest_first
 from sursa_inbox.model.replay import is_event, why_not_replayable
 from sursa_inbox.model.spec import Spec
@@ -31,6 +32,9 @@ def send(stack: Stack, bodies: list[bytes], report: Callable[[str], None]) -> No
     known: list[StoredEvent] = []
     for event in (each for events in by_object.values() for each in oldest_first(events.values())):
         stored = stack.inbox.events.get(event.key)
+        if stack.simulated and is_event(event) and (subject := object_of(event.partition)):
+            data = json.loads(event.body or b"{}").get("data")
+            stack.invoke("Adopt", {"type": event.type, "subject": subject, "data": data})
         status = trigger.deliver(stack, secret, event.id, event.body or b"")
         report(f"{status} {event.type} {object_name(event.partition)} {event.id}")
         trigger.check_taken(status)

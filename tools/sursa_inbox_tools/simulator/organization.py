@@ -146,6 +146,12 @@ class Organization:
                     self._add_delivery(endpoint, entry, "pending" if deliver else "exhausted")
             return event
 
+    def change_quietly(self, type: str, object_type: str, object_id: str, fields: Json) -> None:
+        """Change an object as an event of this type would, and record no event."""
+        with self.lock:
+            self._change(type, object_type, object_id, fields)
+            self.object_types.add(object_type)
+
     def hide(self, data_profile: str, object_type: str, object_id: str) -> None:
         self._set_hidden(self._hidden_from_profiles, data_profile, (object_type, object_id), True)
 
