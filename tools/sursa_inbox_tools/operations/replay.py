@@ -13,7 +13,7 @@ from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.names import Names
-from sursa_inbox_tools.operations.outcomes import NothingToDo
+from sursa_inbox_tools.operations.outcomes import NothingToDo, Refused
 from sursa_inbox_tools.operations.replay_tasks import verdicts
 from sursa_inbox_tools.operations.selection import Selection, find_event
 from sursa_inbox_tools.operations.spool import Spool, Tasks
@@ -101,7 +101,7 @@ def _refuse_a_second_job(stack: Stack, consumer: str) -> None:
     """Otherwise a repeated request would run events twice."""
     for job in stack.inbox.jobs.running():
         if job.action is Action.REPLAY and job.consumer == consumer:
-            raise InboxError(
+            raise Refused(
                 f"{job.id} is still replaying in {stack.consumer(consumer).label}, and has started "
                 f"{job.started:,} of {job.total:,}. Let it end, or: sursa-inbox cancel {job.id}{stack.flags}"
             )
