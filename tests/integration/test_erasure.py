@@ -79,6 +79,20 @@ def test_nor_does_it_if_the_receiver_then_dies(world):
     assert not traces(world)
 
 
+@pytest.mark.parametrize("sursa_tries_again", [False, True])
+def test_a_body_that_a_dying_receiver_left_without_a_row_is_erased_too(world, sursa_tries_again):
+    world.connect()
+    world.consumer()
+    world.deliver(world.event())
+    world.after(lambda call: call.operation == "PutObject", Killed())
+    world.post(event := world.event(title=LARGE))
+    world.cli("erase", "--object", "card:c1", "--yes")
+    world.reconcile()
+    assert world.row(event).erased and traces(world)
+    world.post(event) if sursa_tries_again else world.wait(timedelta(minutes=4), minutes=16)
+    assert not traces(world)
+
+
 def test_a_delivery_between_the_plan_and_the_erasure_leaves_no_body(world):
     event = withheld_large_event(world)
     world.before(lambda call: call.function == "Operator" and call.writes(""), lambda: world.post(event))

@@ -12,7 +12,7 @@ from sursa_inbox import clock
 from sursa_inbox.aws.clients import Clients, error_code
 from sursa_inbox.model.keys import digest, object_name, stamp
 from sursa_inbox.model.order import OrderKey
-from sursa_inbox.model.stored_event import RELEASE_FROM, RELEASE_TO, State, StoredEvent
+from sursa_inbox.model.stored_event import RELEASE_FROM, RELEASE_TO, Source, State, StoredEvent
 from sursa_inbox.storage import event_rows as rows
 from sursa_inbox.storage.table import (
     ABSENT,
@@ -85,8 +85,12 @@ class Events:
         if record.in_s3:
             # The body goes ahead of its row. Look first, or a duplicate would bring back an erased one.
             if found := self.get(record.key):
+                if found.erased or not (found.in_s3 or found.state is State.WITHHELD):
+                    self.delete_body(record.key)  # an earlier try may have died between the two writes
                 return found
             self._put_body(record)
+        elif record.erased:  # likewise, and Sursa may not try again
+            self._schedule_scrub({"pk": record.partition, "sk": SCRUB_PREFIX + record.sort})
         try:
             self._table.put(item, ABSENT)
         except ConditionFailed as failure:
@@ -185,7 +189,8 @@ class Events:
 
     def erase(self, event: StoredEvent) -> None:
         """Remove the body and the error messages."""
-        may_be_in_s3 = event.in_s3 or event.state is State.WITHHELD
+        # Before the feed brought an event, a delivery of it may have died with only its body stored.
+        may_be_in_s3 = event.in_s3 or event.source is Source.FEED
         if may_be_in_s3:  # this, or a writer that races it, may die with the body still there
             self._schedule_scrub({"pk": event.partition, "sk": SCRUB_PREFIX + event.sort})
         self.change(event, StoredEvent.without_content)
