@@ -89,6 +89,6 @@ def test_an_event_is_found_and_skipped_with_the_keyboard_alone(page, site, outag
     page.keyboard.type("The card is a draft")
     page.keyboard.press("Enter")
 
-    expect(page.locator(".reason").first).to_have_text("The card is a draft")
+    expect(page.get_by_text("The card is a draft")).to_be_visible()
     site.process()
     assert site.outcome(outage.parked, "search") == "skipped"
