@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 import tests.conftest  # noqa: F401 (for its fake credentials)
 from benchmarks import (
     bulk,
+    console,
     cost,
     limits,
     operating,
@@ -33,6 +34,7 @@ COUNTED = {
     "cost": cost.measure,
     "recipe": recipe.measure,
     "operating": operating.measure,
+    "console": console.measure,
     "bulk": bulk.measure,
 }
 

@@ -18,7 +18,7 @@ def _pages(events: int) -> dict[str, tuple[str, str]]:
     return {
         "Overview": ("/", f"{STUCK // 4:,}"),
         "Events": ("/events", "card:s9999"),
-        "Events, parked ones": ("/events?state=parked", "card:s9996"),
+        "Events, parked ones": ("/events?state=parked", "card:s4<"),
         "Events, with text that none has": ("/events?text=nowhere", "No match so far"),
         "One event": (f"/event?id={parked}", "search.py:18"),
         "One object": ("/object?type=card&id=c7", f"evt_{79:032x}"),
