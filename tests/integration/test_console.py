@@ -263,6 +263,7 @@ def test_a_group_that_has_grown_is_shown_again_and_its_job_can_be_cancelled(worl
     assert "has grown" in words(refused) and "Retry 2 lanes" in words(refused)
     assert not world.inbox.jobs.running()
     assert "0 of 2 started" in browser.text(browser.agree(path))
+    assert "[removed]" not in browser.text("/audit"), "the record says which cause was retried"
     assert "the index is down" not in browser.text("/audit"), (
         "an error may quote a person, and a record is never erased"
     )

@@ -27,7 +27,6 @@ class Change:
     # all the time, and nobody could ever resume.
     extent: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
-    conceal: str | None = None  # from the record, which `erase` does not reach
 
 
 def _unreported(_: str) -> None:
@@ -113,7 +112,6 @@ def _retry_group(stack: Stack) -> Change | NothingToDo:
         plan.consumer,
         counts=jobs.counts(plan.tasks),
         extent=(len(plan.tasks),),
-        conceal=plan.cause and plan.cause.rstrip("."),
         notes=_if_paused(stack, plan.consumer),
     )
 

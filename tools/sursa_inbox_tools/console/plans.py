@@ -74,7 +74,6 @@ def plan(verb: str) -> ResponseReturnValue:
         consumer=change.consumer,
         events=change.events,
         counts=change.counts,
-        conceal=change.conceal,
     ):
         change.apply()
     flash(change.done)
