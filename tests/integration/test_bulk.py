@@ -95,6 +95,24 @@ def test_erasing_by_text_covers_every_object_and_lets_a_stuck_lane_go_on(world):
     assert not world.aws.objects
 
 
+@pytest.mark.parametrize(("stored", "typed"), [("Jose\u0301", "JOS\u00c9"), ("Jos\u00e9", "jose\u0301")])
+def test_erasing_by_text_finds_a_name_however_its_accent_is_encoded(world, stored, typed):
+    named, other = world.event(title=stored), world.event(object_id="c2", title="Joseph")
+    world.deliver(named, other)
+    world.cli("erase", "--text", typed, "--yes")
+    assert erased(world, named, other) == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("flag", "first", "last"),
+    [("--text", "bob", PERSON), ("--object", "card:c2", "card:c1"), ("--since", "1h", "1d")],
+)
+def test_erase_refuses_a_filter_that_is_given_twice(world, flag, first, last):
+    world.deliver(event := world.event(title=PERSON))
+    assert "only once" in world.cli("erase", flag, first, flag, last, "--yes", code=2)
+    assert erased(world, event) == [False]
+
+
 @pytest.mark.parametrize(
     "filters",
     [(), ("",), ("--text", ""), ("--text", " ", "--since", "1d"), ("--consumer", ""), ("--ids-from", "ids")],

@@ -20,8 +20,10 @@ SHOWN_NOT_FOUND = 10
 @click.command(short_help="Remove the bodies and error messages of events, for good.")
 @click.argument("event_id", metavar="[ID]", type=options.NAME, required=False)
 @options.with_selection
-@click.option("--consumer", type=options.NAME, help="Events that this consumer was given. They go for all.")
-@click.option(
+@options.filter_option(
+    "--consumer", type=options.NAME, help="Events that this consumer was given. They go for all."
+)
+@options.filter_option(
     "--ids-from",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="A file with an event's id, or an object as TYPE:ID, on each line.",

@@ -69,6 +69,19 @@ target_option = click.option("--consumer", type=NAME, required=True, help="The c
 detach_option = click.option("--detach", is_flag=True, help="Do not wait; the work goes on in AWS.")
 
 
+def filter_option(*names: str, **settings: Any) -> Callable[[Command], Command]:
+    """An option that is refused if given twice. click would keep the last, and choose other events than meant."""
+
+    def only(_: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
+        if len(values) > 1:
+            raise click.UsageError(
+                f"{option.opts[0]} can be given only once. Run the command for each value."
+            )
+        return values[0] if values else None
+
+    return click.option(*names, multiple=True, callback=only, **settings)
+
+
 def stacked(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
     def apply(command: Command) -> Command:
         for option in reversed(options):
@@ -164,19 +177,19 @@ def with_selection(command: Command) -> Command:
             type=Parsed("mask", read_mask),
             help='As in "card.*". Repeatable.',
         ),
-        click.option("--object", "subject", type=OBJECT, help="As in card:c7."),
-        click.option(
+        filter_option("--object", "subject", type=OBJECT, help="As in card:c7."),
+        filter_option(
             "--since", type=WHEN, help="Received from this date or time (UTC), or this far back, as in 2h."
         ),
-        click.option("--until", type=WHEN, help="Received up to then."),
-        click.option("--source", type=click.Choice(parse.SOURCES, case_sensitive=False)),
-        click.option(
+        filter_option("--until", type=WHEN, help="Received up to then."),
+        filter_option("--source", type=click.Choice(parse.SOURCES, case_sensitive=False)),
+        filter_option(
             "--state",
             type=click.Choice(STATES, case_sensitive=False),
             metavar="STATE",
             help=", ".join(STATES),
         ),
-        click.option("--text", help="In the body, in any letter case."),
+        filter_option("--text", help="In the body, in any letter case."),
     )(call)
 
 

@@ -1,6 +1,7 @@
 """Choosing events. Each filter that has an index is read from it."""
 
 import json
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -163,8 +164,13 @@ def _contains(body: bytes | None, text: str) -> bool:
     forms = [(body or b"").decode(errors="replace")]
     with suppress(ValueError, RecursionError):  # JSON may spell a letter as an escape
         forms.append(json.dumps(json.loads(forms[0]), ensure_ascii=False))
-    sought = {text.casefold(), json.dumps(text, ensure_ascii=False)[1:-1].casefold()}
-    return any(each in form.casefold() for form in forms for each in sought)
+    sought = {_folded(text), _folded(json.dumps(text, ensure_ascii=False)[1:-1])}
+    return any(each in form for form in map(_folded, forms) for each in sought)
+
+
+def _folded(text: str) -> str:
+    """An accent may be part of its letter or a character of its own, and the two look the same."""
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
 
 
 def _unique(things: Iterable[T]) -> Iterator[T]:
