@@ -194,7 +194,8 @@ class Lookup:
         if is_there or not lane.gone:
             return (hidden_at,)
         # A mirror's call covers events that are newer than its own, and these do not move the position.
-        return hidden_at, lane.position and lane.position.at, lane.synced_at and lane.synced_at - CLOCK_SKEW
+        position_at = lane.position.at if lane.position else None
+        return hidden_at, position_at, lane.synced_at and lane.synced_at - CLOCK_SKEW
 
     def _losses_of_scope(
         self, object_type: str, connection: Connection, said: Location
