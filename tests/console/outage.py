@@ -23,7 +23,7 @@ class Outage:
         self.done = world.event("card.published", text, data={"title": text})
         self.parked = world.event("card.updated", text, data={"title": text})
         self.behind = world.event("card.archived", text)
-        self.search.on(self.parked, GiveUp(f"no title in {text}"))
+        self.search.on(self.parked, GiveUp(f"no title in {text}\nwhile indexing {text}"))
         world.deliver(self.done, self.parked, self.behind)
         world.reconcile()
         world.reconcile(minutes=15 * 60)
