@@ -145,12 +145,6 @@ class Events:
             return False
         return True
 
-    def make_due(self, key: Key) -> None:
-        with suppress(ConditionFailed):
-            self._table.update(
-                key, {"due_at": stamp(clock.now()), "notices": None}, STILL_IN_STATE, state=State.NEW
-            )
-
     def open(
         self, partition: str, state: State, start: datetime | None = None, *, newest_first: bool = False
     ) -> Iterator[OpenEvent]:
