@@ -39,7 +39,7 @@ def test_every_python_sample_loads_as_a_consumer_and_its_tests_pass(tmp_path):
 
 def command_lines():
     texts = samples("sh") + [main.get_command(None, name).help for name in main.list_commands(None)]
-    lines = (line for text in texts for line in re.findall(r"^\s*sursa-inbox ([^#&|\n]+)", text, re.M))
+    lines = (line for text in texts for line in re.findall(r"^\s*sursa-inbox ([^#&|>\n]+)", text, re.M))
     return sorted({line.strip() for line in lines})
 
 
@@ -47,16 +47,18 @@ def command_lines():
 def test_every_command_line_in_the_docs_and_the_help_parses(line, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("my/consumers").mkdir(parents=True)
-    Path("cards.txt").touch()
+    for file in re.findall(r"\S+\.(?:txt|jsonl)", line):
+        Path(file).touch()
     name, *arguments = shlex.split(line)
     assert main.get_command(None, name).make_context(name, arguments).args == []
 
 
 def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
-    for page in PAGES:
+    for page in [*PAGES, SHIPPED / "CHANGELOG.md"]:
         for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
             headings = re.findall(r"^#+ (.+)", (page.parent / target if target else page).read_text(), re.M)
-            assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], page
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert not anchor or anchor in anchors, page
     assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[1:])
 
 
