@@ -8,9 +8,19 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
+# Lambda allows 1,024 threads and processes together, and 1,024 descriptors. Each thread may hold a connection,
+# and the consumers' processes need their part of both.
+CROWDED_FROM = 400
+
 
 def start(work: Callable[[], None]) -> None:
+    """Raises RuntimeError if the system has no thread to give."""
     threading.Thread(target=work, daemon=True).start()
+
+
+def crowded() -> bool:
+    """Then work that can go on with the threads that it has should start no more."""
+    return threading.active_count() >= CROWDED_FROM
 
 
 def lock() -> AbstractContextManager[object]:

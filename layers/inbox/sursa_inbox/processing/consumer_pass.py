@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from math import ceil
 
-from sursa_inbox import clock
+from sursa_inbox import clock, threads
 from sursa_inbox.model.consumer_state import PROBE_EVERY, ConsumerState
 from sursa_inbox.model.deployment import Deployment
 from sursa_inbox.model.lane import UNTRIED, Lane, WorkKind
@@ -193,7 +193,7 @@ class ConsumerPass:
     def _open_lanes(self) -> None:
         """More than can run at once, so that a call need not wait for its lanes to be listed."""
         kinds, room = self._kinds(), self._room()
-        while len(self._opening) < MOST_OPENING:
+        while len(self._opening) < (1 if threads.crowded() else MOST_OPENING):
             work = self._due.pop(kinds if room > 0 else ONLY_COMMANDS, self._open)
             if work is None and room > 0 and self._due.has_more and kinds == ALL_KINDS:
                 self._due.refill(ALL_KINDS, self._open)
@@ -240,6 +240,8 @@ class ConsumerPass:
                 self._put_back([lane for lane in self._ready if lane.work.kind in UNTRIED and not lane.probe])
             now = clock.now()
             if self._calls + len(self._inherited) >= spec.most_calls or self._paced_until(now) > now:
+                return
+            if self._calls and threads.crowded():
                 return
             if not self._ready or not (
                 chosen := next_call(spec, self._ready, more_coming=bool(self._opening))

@@ -12,6 +12,7 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 
 WIDTH = 16
+THREAD_RETRY_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,11 @@ class Tasks(Generic[T]):
         self.running = 0  # started, and not collected yet
 
     def start(self, work: Callable[[], T]) -> None:
+        """Waits for a thread, if handlers have taken all that there are."""
         with self._lock:
             self.running += 1
-        threads.start(partial(self._run, work))
+        while not _started(partial(self._run, work)):
+            clock.sleep(THREAD_RETRY_SECONDS)
 
     def next(self, until: datetime) -> T | None:
         """The result of the next to end, or None if none has by then. Raises what that one raised."""
@@ -51,7 +54,10 @@ class Tasks(Generic[T]):
 
 
 def side_by_side(work: Callable[[Item], T], items: Sequence[Item], width: int = WIDTH) -> list[T]:
-    """Like `map`. An error is raised only once all the threads have ended."""
+    """Like `map`. An error is raised only once all the threads have ended.
+
+    It never waits for a thread, since its caller may be the one that has to stop a handler.
+    """
     if min(len(items), width) <= 1:
         return [work(item) for item in items]
     numbered, results = iter(list(enumerate(items))), dict[int, T]()
@@ -65,9 +71,11 @@ def side_by_side(work: Callable[[Item], T], items: Sequence[Item], width: int = 
         except BaseException as error:
             ended.put(_Ended(error=error))
 
-    errors = []
-    for _ in range(running := min(len(items), width)):
-        threads.start(take_items)
+    errors, running = [], 0
+    while running < min(len(items), width) and not threads.crowded() and _started(take_items):
+        running += 1
+    if not running:
+        return [work(item) for item in items]
     while running:
         if thread := ended.get(60):
             running -= 1
@@ -75,3 +83,11 @@ def side_by_side(work: Callable[[Item], T], items: Sequence[Item], width: int = 
     if errors:
         raise errors[0]
     return [results[number] for number in range(len(items))]
+
+
+def _started(work: Callable[[], None]) -> bool:
+    try:
+        threads.start(work)
+    except RuntimeError:
+        return False
+    return True
