@@ -1,10 +1,12 @@
-"""One environment of samconfig.toml: where its stack is, and the endpoint's scope."""
+"""One environment of SAM's configuration file: where its stack is, and the endpoint's scope."""
 
 from dataclasses import asdict
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
 import tomlkit
+from ruamel.yaml import YAML, YAMLError
 from tomlkit.exceptions import TOMLKitError
 
 from sursa_inbox.errors import InboxError
@@ -12,27 +14,32 @@ from sursa_inbox.model.scope import Scope
 from sursa_inbox_tools.scope_settings import make_scope
 
 SECTION = "sursa-inbox"  # SAM reads only the sections that are named after its commands
+FILE_NAMES = ("samconfig.toml", "samconfig.yaml", "samconfig.yml")  # SAM reads the first that exists
 
 
 class SamConfig:
     def __init__(self, environment: str) -> None:
-        files = (folder / "samconfig.toml" for folder in (Path.cwd(), *Path.cwd().parents))
+        files = (folder / name for folder in (Path.cwd(), *Path.cwd().parents) for name in FILE_NAMES)
         self.path = next((file for file in files if file.is_file()), None)
+        self.name = self.path.name if self.path else FILE_NAMES[0]
         self.environment = environment
+        self._is_toml = self.name.endswith(".toml")
         try:
-            self._document = tomlkit.parse(self.path.read_bytes().decode("utf-8-sig") if self.path else "")
-        except (TOMLKitError, UnicodeDecodeError) as error:
-            raise InboxError(f"{self.path} is not TOML in UTF-8: {error}") from None
-        known = [name for name, value in self._document.items() if isinstance(value, dict)]
+            self._text = self.path.read_bytes().decode("utf-8-sig") if self.path else ""
+            self._values = self._parse(self._text)
+        except (TOMLKitError, YAMLError, ValueError) as error:
+            kind = "TOML" if self._is_toml else "YAML"
+            raise InboxError(f"{self.path} is not {kind} in UTF-8: {error}") from None
+        known = [str(name) for name, value in self._values.items() if isinstance(value, dict)]
         if environment != "default" and environment not in known:
             raise InboxError(
-                f"samconfig.toml has no environment {environment!r}. It has: {', '.join(known) or 'none'}."
+                f"{self.name} has no environment {environment!r}. It has: {', '.join(known) or 'none'}."
             )
 
     def setting(self, name: str) -> str | None:
         """What `sam deploy` would use."""
-        values = (self._table(command, "parameters").get(name) for command in ("deploy", "global"))
-        return next((str(value) for value in values if value), None)
+        value = (self._table("global", "parameters") | self._table("deploy", "parameters")).get(name)
+        return str(value) if value else None
 
     def scope(self) -> Scope | None:
         if not (fields := self._table(SECTION, "scope")):
@@ -45,11 +52,13 @@ class SamConfig:
     def save_scope(self, scope: Scope) -> bool:
         """Change only the values that differ, so that comments stay. Returns whether any did."""
         assert self.path is not None
-        before = tomlkit.dumps(self._document)
-        table: Any = self._document
+        yaml = YAML()
+        yaml.preserve_quotes = True
+        document: Any = tomlkit.parse(self._text) if self._is_toml else yaml.load(self._text) or {}
+        table = document
         for name in (self.environment, SECTION, "scope"):
-            if name not in table:
-                table[name] = tomlkit.table(is_super_table=name != "scope")
+            if table.get(name) is None:
+                table[name] = tomlkit.table(is_super_table=name != "scope") if self._is_toml else {}
             table = table[name]
         fields = asdict(scope) | {"all_collections": not scope.collections}
         spelt = {name.lower().replace("-", "_"): name for name in table}
@@ -60,15 +69,33 @@ class SamConfig:
                 table.pop(name, None)
             elif table.get(name) != value:
                 table[name] = value
-        if (after := tomlkit.dumps(self._document)) == before:
+        output = StringIO()
+        (tomlkit.dump if self._is_toml else yaml.dump)(document, output)
+        after = output.getvalue()
+        values = self._parse(after)
+        if values == self._values:
             return False
-        draft = self.path.resolve().with_suffix(".toml.new")  # a crash must not leave half a file
+        if any(values[name] != value for name, value in self._values.items() if name != self.environment):
+            raise InboxError(
+                f"In {self.name}, {self.environment} shares its settings with another environment through an "
+                f"alias. Give it a `{SECTION}` section of its own, and run this again."
+            )
+        draft = self.path.resolve().with_name(f"{self.name}.new")  # a crash must not leave half a file
         draft.write_bytes(after.encode())
         draft.replace(self.path.resolve())
+        self._text, self._values = after, values
         return True
 
+    def _parse(self, text: str) -> dict[str, Any]:
+        values = (
+            tomlkit.parse(text).unwrap() if self._is_toml else YAML(typ="safe", pure=True).load(text) or {}
+        )
+        if not isinstance(values, dict):
+            raise ValueError("its top level must map each environment's name to its settings")
+        return values
+
     def _table(self, *path: str) -> dict[str, Any]:
-        found: Any = self._document.unwrap()
+        found: Any = self._values
         for name in (self.environment, *path):
             found = found.get(name, {}) if isinstance(found, dict) else {}
         return found if isinstance(found, dict) else {}

@@ -176,12 +176,14 @@ def deployed_stack(environment: str, name: str | None, profile: str | None, regi
     config = SamConfig(environment)
     if not (name := name or config.setting("stack_name")):
         raise InboxError(
-            "Which stack? Run this in the folder with samconfig.toml, or give --stack-name NAME, or "
+            "Which stack? Run this in the folder with samconfig.toml or .yaml, or give --stack-name NAME, or "
             "--local PORT for a running `dev`."
         )
-    # boto3 does not read AWS_REGION, though SAM and the AWS CLI do.
-    region = region or config.setting("region") or os.environ.get("AWS_REGION")
-    clients = Clients(profile_name=profile or config.setting("profile"), region_name=region)
+    profile = profile or config.setting("profile")
+    clients = Clients(profile_name=profile, region_name=region or config.setting("region"))
+    if not clients.session.region_name:
+        # SAM does not read AWS_REGION, so it must not outrank anything that SAM does read.
+        clients = Clients(profile_name=profile, region_name=os.environ.get("AWS_REGION"))
     if not (region := clients.session.region_name):
         raise InboxError("Which region? Give --region, or use --local PORT for a running `dev`.")
     if (found := describe_stack(clients, name)) is None:

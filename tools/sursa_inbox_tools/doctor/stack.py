@@ -147,9 +147,9 @@ def _endpoint(stack: Stack, admin: Admin | None, connection: Connection) -> str:
 
 def _scope(stack: Stack, connection: Connection) -> str:
     written = stack.config.scope() if stack.config else None
-    if written and (differences := connection.scope.differences(written)):
+    if stack.config and written and (differences := connection.scope.differences(written)):
         raise InboxError(
-            f"samconfig.toml has {'; '.join(differences)}. Change it back, or run `sursa-inbox connect`."
+            f"{stack.config.name} has {'; '.join(differences)}. Change it back, or run `sursa-inbox connect`."
         )
     return "; ".join(f"{name}: {value}" for name, value in connection.scope.in_words().items())
 

@@ -27,9 +27,10 @@ def offline(folder: Path | None, environment: str) -> Iterator[Finding]:
         if (project := find_project()) is None:
             raise InboxError("There is no project here. Run this in its folder, or give --consumers DIR.")
         folder = project / CONSUMERS
-    scope = SamConfig(environment).scope()
+    config = SamConfig(environment)
+    scope = config.scope()
     with closing(ProcessPool(folder)) as pool:
         catalog = pool.catalog(complete=True)
     yield from check_consumers(catalog, scope)
     if scope is None:
-        yield Finding("skip", "scope", "samconfig.toml has none until `connect` writes it")
+        yield Finding("skip", "scope", f"{config.name} has none until `connect` writes it")
