@@ -18,7 +18,8 @@ def test_a_redirect_does_not_carry_the_key_elsewhere(time):
 
 def test_a_dropped_connection_and_a_503_are_tried_again(time):
     sursa, start = Sursa(), time.now()
-    sursa.fail("/v1/", Response(0))
+    for _ in range(2):  # the first is repeated at once
+        sursa.fail("/v1/", Response(0))
     sursa.fail("/v1/", Response(503, {"Retry-After": "25"}))
     with serve(sursa) as url:
         assert "card.updated" in Admin(url, sursa.admin_key).catalog()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any
+from urllib.request import getproxies_environment
 
 import urllib3
 from packaging.version import Version
@@ -148,6 +149,12 @@ class Stack:
         return result
 
 
+def loopback_without_proxy() -> dict[str, str]:
+    """The variables that exempt `dev`'s servers from a proxy, beside the hosts that the user has exempted."""
+    own = getproxies_environment().get("no", "")
+    return dict.fromkeys(("no_proxy", "NO_PROXY"), own if own == "*" else f"127.0.0.1,{own}".rstrip(","))
+
+
 def local_stack(port: int) -> Stack:
     try:
         found = urllib3.request("GET", f"http://127.0.0.1:{port}/stack", timeout=5, retries=False).json()
@@ -158,7 +165,7 @@ def local_stack(port: int) -> Stack:
         ) from None
     for variable in ("AWS_PROFILE", "AWS_DEFAULT_PROFILE"):
         os.environ.pop(variable, None)
-    os.environ.update(FAKE_AWS | {"no_proxy": f"127.0.0.1,{os.environ.get('no_proxy', '')}"})
+    os.environ.update(FAKE_AWS | loopback_without_proxy())
     clients = Clients(endpoint_url=url)
     return _guard_writes(
         Stack(name, outputs, clients, local_aws=url, simulated=found["simulated"], flags=f" --local {port}")

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import urllib3
 
-from sursa_inbox import Mirror, RetryLater, secret
+from sursa_inbox import Mirror, RetryLater, http, secret
 
 help_center = Mirror("help-center", "card", rate="3/s")  # what the help center's API allows
 
@@ -28,7 +28,7 @@ def send(method: str, card_id: str, article: dict[str, Any] | None = None) -> No
         print(f"help center: would {method} {path}")
         return
     headers = {"Authorization": f"Bearer {secret('HELP_CENTER_TOKEN')}"}
-    reply = urllib3.request(method, url + path, json=article, headers=headers, timeout=10, retries=False)
+    reply = http.request(method, url + path, json=article, headers=headers, timeout=10)
     if reply.status == 429:
         raise RetryLater(urllib3.Retry().get_retry_after(reply) or 30, whole_consumer=True)
     if reply.status >= 300 and (method, reply.status) != ("DELETE", 404):

@@ -5,9 +5,7 @@ It prints what it would do until the variable COUNTER_URL is set.
 
 import os
 
-import urllib3
-
-from sursa_inbox import Consumer, Context, Event
+from sursa_inbox import Consumer, Context, Event, http
 
 # Every event counts, so one that comes after a newer one is still delivered.
 unanswered = Consumer("unanswered", late="deliver")
@@ -21,8 +19,6 @@ def count(event: Event, context: Context) -> None:
         return
     # After a crash or a replay this runs again with the same key, which lets the counter add only once.
     headers = {"Idempotency-Key": context.idempotency_key}
-    reply = urllib3.request(
-        "POST", url, json={"day": day, "add": 1}, headers=headers, timeout=10, retries=False
-    )
+    reply = http.request("POST", url, json={"day": day, "add": 1}, headers=headers, timeout=10)
     if reply.status >= 300:
         raise ConnectionError(f"The counter answered {reply.status}.")

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sursa_inbox import forward
+    from sursa_inbox import forward, http
     from sursa_inbox.consumers.batch import Batch
     from sursa_inbox.consumers.consumer import Consumer
     from sursa_inbox.consumers.context import Context
@@ -13,7 +13,18 @@ if TYPE_CHECKING:
     from sursa_inbox.errors import GiveUp, RetryLater
     from sursa_inbox.model.event import Event
 
-__all__ = ["Batch", "Consumer", "Context", "Event", "GiveUp", "Mirror", "RetryLater", "forward", "secret"]
+__all__ = [
+    "Batch",
+    "Consumer",
+    "Context",
+    "Event",
+    "GiveUp",
+    "Mirror",
+    "RetryLater",
+    "forward",
+    "http",
+    "secret",
+]
 
 # Imported on first use: the receiver needs none of them, and pydantic would add a third to its cold start.
 _HOMES = {
@@ -29,8 +40,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "forward":
-        return import_module(f"{__name__}.forward")
+    if name in ("forward", "http"):
+        return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

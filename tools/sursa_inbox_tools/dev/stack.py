@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from sursa_inbox.aws.clients import Clients
 from sursa_inbox.errors import InboxError
+from sursa_inbox.http import CA_VARIABLES
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.scope import Scope
 from sursa_inbox.model.signatures import read_secrets
@@ -26,7 +27,7 @@ from sursa_inbox_tools.dev.poller import Poller
 from sursa_inbox_tools.dev.template import Template
 from sursa_inbox_tools.dev.triggers import Triggers
 from sursa_inbox_tools.simulator import Sursa, new_secret, serve
-from sursa_inbox_tools.stack_lookup import FAKE_AWS, Stack, local_stack
+from sursa_inbox_tools.stack_lookup import FAKE_AWS, Stack, local_stack, loopback_without_proxy
 
 OWN = ("SURSA_ADMIN_KEY", "SURSA_WEBHOOK_SECRET")  # consumers do not get these in AWS either
 
@@ -54,7 +55,9 @@ class LocalStack:
             # Nothing in this process or in a consumer can reach a real account.
             kept = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", *OWN))}
             local = {"AWS_ENDPOINT_URL": self._aws_url, "INBOX_AWS_ENDPOINT": ""}
-            local["no_proxy"] = local["NO_PROXY"] = f"{servers.HOST},{os.environ.get('no_proxy', '')}"
+            local |= loopback_without_proxy() | {
+                name: os.environ[name] for name in CA_VARIABLES if name in os.environ
+            }
             stack.enter_context(patch.dict(os.environ, kept | FAKE_AWS | local, clear=True))
             stack.enter_context(muted())
             stack.enter_context(listening(lambda name, fields: self.log(name, fields)))

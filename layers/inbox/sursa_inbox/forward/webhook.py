@@ -4,15 +4,16 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
-from urllib.parse import unquote
+from functools import cached_property
 
 import urllib3
-from urllib3.exceptions import HTTPError, ProtocolError
+from urllib3.exceptions import HTTPError
 
 from sursa_inbox import clock
 from sursa_inbox.consumers import secrets
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.errors import ConsumerError, ForwardError, GiveUp, InboxError, RetryLater, SecretError
+from sursa_inbox.http import DROPPED, basic_auth, explain, new_pool
 from sursa_inbox.model.event import Event
 from sursa_inbox.model.keys import digest
 from sursa_inbox.model.signatures import SigningSecret, read_secrets, signed_headers
@@ -44,18 +45,19 @@ class Webhook:
         self._host = url.netloc
         self._url = url._replace(auth=None).url
         self._secret_name = secret_name
-        self._headers = urllib3.make_headers(
-            user_agent="sursa-inbox", basic_auth=url.auth and _user_and_password(url.auth)
-        )
-        self._pool = urllib3.PoolManager(retries=False, timeout=TIMEOUT)
+        self._headers = urllib3.make_headers(user_agent="sursa-inbox", basic_auth=basic_auth(url))
         self._last_answer_at: datetime | None = None
+
+    @cached_property
+    def _pool(self) -> urllib3.PoolManager:
+        return new_pool(self._url)
 
     def __call__(self, event: Event, context: Context) -> None:
         try:
             with unlogged():
                 reply = self._send(self._headers | self._signed(context), context.body)
         except HTTPError as error:
-            raise ForwardError(f"{self._host} gave no answer ({type(error).__name__}).") from None
+            raise ForwardError(f"{self._host} gave no answer ({explain(error)}).") from None
         if 200 <= reply.status < 300:
             return
         answered = f"{self._host} answered {reply.status}"
@@ -90,7 +92,7 @@ class Webhook:
 
     def _send(self, headers: dict[str, str], body: bytes) -> urllib3.BaseHTTPResponse:
         if self._last_answer_at and clock.now() - self._last_answer_at < LONGEST_IDLE:
-            with suppress(ProtocolError):  # the other side may have closed the idle connection just now
+            with suppress(*DROPPED):  # the other side may have closed the idle connection just now
                 return self._post(headers, body)
         self._pool.clear()
         return self._post(headers, body)
@@ -98,7 +100,13 @@ class Webhook:
     def _post(self, headers: dict[str, str], body: bytes) -> urllib3.BaseHTTPResponse:
         self._last_answer_at = None
         reply = self._pool.request(
-            "POST", self._url, headers=headers, body=body, redirect=False, preload_content=False
+            "POST",
+            self._url,
+            headers=headers,
+            body=body,
+            timeout=TIMEOUT,
+            redirect=False,
+            preload_content=False,
         )
         # The status is the answer. A short body is read only so that the connection can be used again.
         if reply.length_remaining is not None and reply.length_remaining <= LONGEST_REPLY_BYTES:
@@ -118,8 +126,3 @@ def _parse(url: object) -> urllib3.util.Url:
     raise ConsumerError(
         "The address for forward.http must start with https://, or be on this machine (http://127.0.0.1:PORT)."
     )
-
-
-def _user_and_password(auth: str) -> str:
-    user, _, password = auth.partition(":")
-    return unquote(f"{user}:{password}", encoding="latin-1")  # which `make_headers` turns back into the bytes

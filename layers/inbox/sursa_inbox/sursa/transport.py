@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from ipaddress import ip_address
 
 import urllib3
 
+from sursa_inbox import http
 from sursa_inbox.errors import InboxError, SursaUnavailable
-
-_pool = urllib3.PoolManager(retries=False)
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ def checked_url(text: str) -> str:
     if (
         not url.host
         or url.auth
-        or not (url.scheme == "https" or (url.scheme == "http" and _loopback(url.host)))
+        or not (url.scheme == "https" or (url.scheme == "http" and http.is_loopback(url.host)))
     ):
         raise InboxError(
             "The address must start with https://, or be on this machine (http://127.0.0.1:PORT)."
@@ -38,10 +36,10 @@ def checked_url(text: str) -> str:
 def send(method: str, url: str, headers: Mapping[str, str], body: bytes | None, seconds: float) -> Response:
     timeout = urllib3.Timeout(connect=3, total=seconds)
     try:
-        reply = _pool.request(method, url, headers=headers, body=body, timeout=timeout, redirect=False)
+        reply = http.request(method, url, headers=headers, body=body, timeout=timeout, redirect=False)
     except urllib3.exceptions.HTTPError as error:
         host = urllib3.util.parse_url(url).netloc
-        raise SursaUnavailable(f"{host} gave no answer ({type(error).__name__}).") from None
+        raise SursaUnavailable(f"{host} gave no answer ({http.explain(error)}).") from None
     return Response(reply.status, retry_after(reply.headers.get("retry-after")), reply.data)
 
 
@@ -51,10 +49,3 @@ def retry_after(header: str | None) -> float | None:
         return urllib3.Retry().parse_retry_after(header[:40]) if header else None
     except urllib3.exceptions.InvalidHeader:
         return None
-
-
-def _loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return False

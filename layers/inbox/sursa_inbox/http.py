@@ -1,0 +1,115 @@
+"""HTTP requests that follow the usual proxy and CA variables, which urllib3 by itself does not read."""
+
+import os
+import ssl
+from contextlib import suppress
+from functools import cache
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+from urllib.request import getproxies, proxy_bypass
+
+import urllib3
+from urllib3.exceptions import HTTPError, ProtocolError, ProxyError, ProxySchemeUnknown, SSLError
+
+from sursa_inbox.errors import InboxError
+
+# OpenSSL reads SSL_CERT_FILE and SSL_CERT_DIR by itself.
+CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE")
+# How a kept-alive connection fails if it was dropped while idle.
+DROPPED = (ProtocolError, ProxyError, SSLError)
+
+
+def request(method: str, url: str, **options: Any) -> urllib3.BaseHTTPResponse:
+    """Like `urllib3.request`, but it follows no redirect, and repeats only after a dropped connection.
+
+    It repeats once, and only if the method is idempotent or the request has an `Idempotency-Key`.
+    """
+    pool = _shared_pool(*_settings(url))
+    headers = urllib3.HTTPHeaderDict(options.get("headers"))
+    if method.upper() in urllib3.Retry.DEFAULT_ALLOWED_METHODS or "Idempotency-Key" in headers:
+        with suppress(*DROPPED):
+            return pool.request(method, url, redirect=False, **options)
+    return pool.request(method, url, redirect=False, **options)
+
+
+def new_pool(url: str) -> urllib3.PoolManager:
+    return _pool(*_settings(url))
+
+
+def explain(error: HTTPError) -> str:
+    """Why there was no answer. It leaves out urllib3's own message, which may quote a token in an address."""
+    cause = error.original_error if isinstance(error, ProxyError) else error
+    if isinstance(cause, SSLError):
+        reason = cause.args[0]
+        if isinstance(reason, ssl.SSLCertVerificationError):
+            return (
+                f"TLS failed: {reason.verify_message.rstrip('.')}. To trust a private CA, set SSL_CERT_FILE"
+            )
+        return f"TLS failed: {reason}"
+    if isinstance(error, ProxyError):
+        return f"the proxy failed: {cause if isinstance(cause, OSError) else type(cause).__name__}"
+    return type(error).__name__
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return False
+
+
+def basic_auth(url: urllib3.util.Url) -> str | None:
+    """The address's user and password, for `urllib3.make_headers`, which turns Latin-1 back into the bytes."""
+    user, _, password = (url.auth or "").partition(":")
+    return unquote(f"{user}:{password}", encoding="latin-1") if url.auth else None
+
+
+def _settings(url: str) -> tuple[str | None, tuple[str, ...] | None]:
+    """The proxy, and the files of further CAs (None without TLS)."""
+    target = urllib3.util.parse_url(url)
+    is_tls = target.scheme == "https"
+    bundles = tuple(filter(None, map(os.environ.get, CA_VARIABLES))) if is_tls else None
+    # A proxy could read a key that is sent in the clear to this machine.
+    if (not is_tls and is_loopback(target.host or "")) or proxy_bypass(target.netloc or ""):
+        return None, bundles
+    proxies = getproxies()
+    return proxies.get(target.scheme or "http") or proxies.get("all"), bundles
+
+
+def _pool(proxy: str | None, bundles: tuple[str, ...] | None) -> urllib3.PoolManager:
+    context = None if bundles is None else _trusting(bundles)
+    if not proxy:
+        return urllib3.PoolManager(retries=False, ssl_context=context)
+    try:
+        address = urllib3.util.parse_url((proxy if "://" in proxy else f"http://{proxy}").strip())
+        return urllib3.ProxyManager(
+            address._replace(auth=None).url,
+            proxy_headers=urllib3.make_headers(proxy_basic_auth=basic_auth(address)),
+            proxy_ssl_context=context,
+            ssl_context=context,
+            retries=False,
+        )
+    except (ValueError, ProxySchemeUnknown):
+        raise InboxError(
+            "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY must be http://[USER:PASSWORD@]HOST:PORT, or "
+            "https://. SOCKS is not supported. NO_PROXY names the hosts that need none."
+        ) from None
+
+
+_shared_pool = cache(_pool)
+
+
+def _trusting(bundles: tuple[str, ...]) -> ssl.SSLContext:
+    """The bundles add to the system's CAs, since one that was set for AWS may hold no others."""
+    context = urllib3.util.create_urllib3_context()
+    context.load_default_certs()
+    for bundle in bundles:
+        try:
+            context.load_verify_locations(**{"capath" if Path(bundle).is_dir() else "cafile": bundle})
+        except OSError as error:
+            raise InboxError(
+                f"Cannot read certificates from {bundle}: {error.strerror}. Check {', '.join(CA_VARIABLES)}."
+            ) from None
+    return context
