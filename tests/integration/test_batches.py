@@ -9,7 +9,7 @@ from sursa_inbox.model.spec import LARGEST_BATCH_BYTES
 from sursa_inbox_tools.simulator import Response
 from tests.integration.test_scheduling import send
 from tests.support.crashes import at_every_call
-from tests.support.world import Hang, Killed, ids
+from tests.support.world import Hang, Killed, aws_error, ids
 
 pytestmark = pytest.mark.in_memory
 
@@ -113,6 +113,28 @@ def test_an_event_that_kills_the_processor_is_found_by_splitting(world):
     app.act = raise_on(events[2], Killed())
     world.run_for(900)
     assert sorted(app.returned) == sorted(ids(events[0], events[1], events[3]))
+
+
+def test_a_batch_whose_renewals_time_out_is_stopped_before_its_leases_end(world):
+    app, stopped = Batches(world, 64, timeout=600), []
+
+    def run_long(batch):
+        try:
+            world.time.advance(500)
+        finally:
+            stopped.append(world.aws.now())
+
+    def time_out(*_):
+        if not stopped:
+            world.time.advance(25)
+            raise aws_error()
+
+    app.act = run_long
+    for _ in range(64):
+        world.before(lambda call: call.writes("lane#") and app.calls, time_out)
+    backlog(world, *objects(64))
+    world.run_for(130)
+    assert (app.sizes[0], stopped[0] - app.times[0] < 60) == (64, True)
 
 
 def test_the_retries_of_a_poison_event_split_no_other_batch(world):

@@ -150,7 +150,15 @@ class HandlerCall:
     def _keep_leases(self) -> bool:
         if self.permit and not self.permit.handed_over and self.permit.until - clock.now() < LEASE_MARGIN:
             return False
-        side_by_side(Share.renew, [each for each in self._shares if each.time_left <= LEASE - RENEW_AFTER])
+        lost: list[Share] = []
+
+        def renew(share: Share) -> None:
+            # Once one is lost the call must stop, and not wait while a batch's other lanes fail as slowly.
+            if not lost:
+                share.renew()
+                lost.extend([share] if share.time_left < LEASE_MARGIN else [])
+
+        side_by_side(renew, [each for each in self._shares if each.time_left <= LEASE - RENEW_AFTER])
         return all(share.time_left >= LEASE_MARGIN for share in self._shares)
 
     def _note_slow(self) -> None:
