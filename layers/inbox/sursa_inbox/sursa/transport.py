@@ -36,7 +36,7 @@ def checked_url(text: str) -> str:
 def send(method: str, url: str, headers: Mapping[str, str], body: bytes | None, seconds: float) -> Response:
     timeout = urllib3.Timeout(connect=3, total=seconds)
     try:
-        reply = http.request(method, url, headers=headers, body=body, timeout=timeout, redirect=False)
+        reply = http.request(method, url, headers=headers, body=body, timeout=timeout)
     except urllib3.exceptions.HTTPError as error:
         host = urllib3.util.parse_url(url).netloc
         raise SursaUnavailable(f"{host} gave no answer ({http.explain(error)}).") from None
