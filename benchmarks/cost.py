@@ -32,11 +32,13 @@ class Usage:
     requests: Counter[str]
     calls: float  # to AWS, from the delivery until the handlers have ended
     processor_seconds: float
+    duration_dollars: float  # for a million, like `dollars`
 
     def for_each_event(self, idle: "Usage") -> "Usage":
         requests: Any = {name: (self.requests[name] - idle.requests[name]) / EVENTS for name in prices.PRICES}
         seconds = self.processor_seconds - idle.processor_seconds
-        return Usage(requests, (self.calls - idle.calls) / EVENTS, seconds / EVENTS)
+        duration = self.duration_dollars - idle.duration_dollars
+        return Usage(requests, (self.calls - idle.calls) / EVENTS, seconds / EVENTS, duration / EVENTS)
 
     @property
     def dollars(self) -> float:
@@ -65,6 +67,9 @@ def measure() -> Iterator[Figure]:
             yield Figure(name, both, (usage.dollars - one.dollars) / FURTHER, 2, "USD")
             calls = round((usage.calls - one.calls) / FURTHER, 2)
             yield Figure(name, f"{one.calls:.2f} and {usage.calls:.2f}", calls, 2, "calls")
+    for (size, consumers, seconds), usage in used.items():
+        case = f"{size} KB, {consumers} x {seconds} s of handlers"
+        yield Figure("Lambda's duration for a million events", f"{usage.duration_dollars:.2f} USD ({case})")
     yield month.result()
 
 
@@ -97,11 +102,15 @@ def _life(kilobytes: int, consumers: int, handler_seconds: float) -> Usage:
         world.run_for(EVENTS / RATE + 150)
         assert not world.aws.objects
         assert all("expires_at" in item for item in world.items() if "state" in item)
-        return Usage(prices.requests(world, events), calls, world.pollers.seconds["Processor"])
+        return Usage(
+            prices.requests(world, events), calls, world.pollers.seconds["Processor"], prices.duration(world)
+        )
 
 
 def _reconcile(world: Any) -> None:
+    began = world.aws.now()
     world.invoke("Reconciler", {})
+    world.pollers.seconds["Reconciler"] += world.aws.now() - began
     world.pollers.invocations["Reconciler"] += 1
 
 
@@ -128,7 +137,8 @@ def _idle_month() -> Figure:
     )
     total = requests + secrets * prices.SECRET + alarms * prices.ALARM + metrics * prices.METRIC
     parts = f"{secrets} secrets, {alarms} metrics in alarms, {metrics} metrics, {requests:.2f} for requests"
-    return Figure("Idle cost", f"{total:.2f} USD a month ({parts})")
+    duration = prices.duration(world) * DAYS_A_MONTH / 1e6
+    return Figure("Idle cost", f"{total:.2f} USD a month ({parts}), and {duration:.2f} for Lambda's duration")
 
 
 def _metrics(line: dict[str, Any]) -> Iterator[tuple[str, ...]]:

@@ -50,6 +50,7 @@ def send(world: Any, events: int, rate: float, make: Callable[[int], dict[str, A
         event = make(number)
         sent[event["id"]] = world.aws.now()
         assert world.post(event) == 204
+        world.pollers.seconds["Receiver"] += world.aws.now() - sent[event["id"]]
 
     with world.pollers.running():
         for number in range(events):

@@ -17,6 +17,8 @@ PRICES = {
 }
 # US dollars a month. An alarm is charged for each metric that it reads.
 SECRET, ALARM, METRIC = 0.40, 0.10, 0.30
+# US dollars for a million GB-seconds of Lambda.
+DURATION = {"arm64": 13.3334, "x86_64": 16.6667}
 
 
 def requests(world: Any, deliveries: int) -> Counter[str]:
@@ -34,6 +36,16 @@ def requests(world: Any, deliveries: int) -> Counter[str]:
             "S3 gets": meter["GetObject"],
         }
     )
+
+
+def duration(world: Any) -> float:
+    """US dollars for a million times the functions' running time so far, at the template's memory sizes."""
+    template = world.template
+    functions, usual = template.resources("Serverless::Function"), template.document["Globals"]["Function"]
+    megabyte_seconds = sum(
+        seconds * (usual | functions[name])["MemorySize"] for name, seconds in world.pollers.seconds.items()
+    )
+    return float(megabyte_seconds / 1024 * DURATION[template.refs["Architecture"]])
 
 
 def dollars(millions: Mapping[str, float]) -> float:
