@@ -116,7 +116,11 @@ def test_the_demo_plays_to_its_end():
         "done, flagged late",
         "done on attempt 2",
         "recovers 2 events",
+        "keeps to its rate",
+        "the 4 events in 1 call",
+        "11 events, and nothing is wrong",
         "none lost",
+        "To open the console",
     ):
         assert outcome in result.stdout
 

@@ -12,12 +12,15 @@ from unittest.mock import patch
 
 from sursa_inbox import clock
 from sursa_inbox.errors import InboxError
+from sursa_inbox.model.findings import Finding
 from sursa_inbox.model.keys import object_key
 from sursa_inbox.model.stored_event import Result, State, StoredEvent, event_sort
 from sursa_inbox.model.window import Progress
 from sursa_inbox_tools.dev.stack import LocalStack
+from sursa_inbox_tools.operations import audit
 from sursa_inbox_tools.project import SHIPPED
 from sursa_inbox_tools.simulator import new_secret, post, sign
+from sursa_inbox_tools.wording import count
 
 PATIENCE_SECONDS = 15
 
@@ -25,8 +28,9 @@ Sent = dict[str, Any]
 
 
 def play(say: Callable[[str], None]) -> None:
-    say("The real functions, on moto, with a simulated Sursa and two consumers:")
-    say('`search` (late="skip") and `audit` (late="deliver").\n')
+    say("The real functions, on moto, with a simulated Sursa and four consumers:")
+    say('`search` (late="skip") and `audit` (late="deliver") take every event.')
+    say('`notify` (rate="1/s") and `export` (batches of 4) take new cards.\n')
     with TemporaryDirectory() as folder, patch.dict(os.environ, DEMO_JOURNAL=f"{folder}/journal"):
         journal = Path(os.environ["DEMO_JOURNAL"])
         journal.touch()
@@ -38,8 +42,12 @@ def play(say: Callable[[str], None]) -> None:
             story.late_event()
             story.failure()
             story.outage()
+            story.burst(journal)
             story.report()
-        story.check([tuple(line.split()) for line in journal.read_text().splitlines()])
+            story.audit()
+        story.check([(consumer, event_id) for consumer, event_id, _ in _read(journal)])
+    say("\nTo open the console, run `sursa-inbox dev` and follow the link that it prints.")
+    say("In a clone, the command is .venv/bin/sursa-inbox. For a deployed stack, run `sursa-inbox console`.")
 
 
 class Story:
@@ -111,25 +119,55 @@ class Story:
         self._say(f"   It finds that the receiver works, so the endpoint is {endpoint.status} again.")
         self._sursa.deliver()
 
+    def burst(self, journal: Path) -> None:
+        self._say("6. Cards c5 to c8 are created at once.")
+        events = [self._sursa.emit("card.created", f"c{number}") for number in range(5, 9)]
+        sent_at = time.time()
+        self._sursa.deliver()
+        for event in events:
+            self._closed(event)
+        limited, batched = (
+            sorted({float(called_at) - sent_at for name, _, called_at in _read(journal) if name == consumer})
+            for consumer in ("notify", "export")
+        )
+        self._say(
+            f"   `notify` keeps to its rate: it is called after {', '.join(f'{s:.1f}' for s in limited)} s."
+        )
+        self._say(f"   `export` gets the {len(events)} events in {count(len(batched), 'call')}.")
+        if any(seconds < turn for turn, seconds in enumerate(limited)):
+            raise InboxError("`notify` was called more often than once a second.")
+
+    def audit(self) -> None:
+        findings: list[Finding] = []
+        summary = audit.apply(audit.plan(self._stack.for_operator()), findings.append, lambda _: None)
+        if findings:
+            raise InboxError(f"The audit found: {', '.join(f'{each.id} {each.kind}' for each in findings)}.")
+        compared = count(summary.counts.total(), "event")
+        self._say(
+            f"\n`sursa-inbox audit` compares Sursa's feed with the inbox: {compared}, and nothing is wrong."
+        )
+
     def report(self) -> None:
         rows = [(event, self._closed(event)) for event in self._sursa.events]
         self._say(f"\n{'Card':<6}{'Event':<16}{'Came by':<10}{'search':<20}audit")
         for event, row in rows:
-            search, audit = (_outcome(row.results[name]) for name in ("search", "audit"))
-            self._say(f"{event['object']['id']:<6}{event['type']:<16}{row.source:<10}{search:<20}{audit}")
+            search, audited = (_outcome(row.results[name]) for name in ("search", "audit"))
+            self._say(f"{event['object']['id']:<6}{event['type']:<16}{row.source:<10}{search:<20}{audited}")
 
     def check(self, journal: list[tuple[str, ...]]) -> None:
         sent = self._sursa.events
         on_time = [event for event in sent if event not in self._late]
         cards = {event["id"]: event["object"]["id"] for event in sent}
-        for consumer, events in {"search": on_time, "audit": on_time + self._late}.items():
+        new = [event for event in sent if event["type"] == "card.created"]
+        due = {"search": on_time, "audit": on_time + self._late, "notify": new, "export": new}
+        for consumer, events in due.items():
             saw = [event_id for name, event_id in journal if name == consumer]
             expected = [event["id"] for event in events]
             # A stable sort keeps the order within each card, which is the order that is promised.
             if sorted(saw, key=lambda i: cards.get(i, "")) != sorted(expected, key=cards.__getitem__):
                 raise InboxError(f"`{consumer}` saw {saw}, but should have seen {expected}.")
         self._say(
-            f"\nChecked against the {len(sent)} events that Sursa recorded: none lost, repeated or reordered."
+            f"Checked against the {len(sent)} events that Sursa recorded: none lost, repeated or reordered."
         )
 
     def _row(self, event: Sent) -> StoredEvent | None:
@@ -145,6 +183,11 @@ class Story:
         raise InboxError(
             f"{event['type']} on {event['object']['id']} was not handled in {PATIENCE_SECONDS} s."
         )
+
+
+def _read(journal: Path) -> list[list[str]]:
+    """Each line has a consumer, an event's id, and the time of the call."""
+    return [line.split() for line in journal.read_text().splitlines()]
 
 
 def _outcome(result: Result) -> str:
