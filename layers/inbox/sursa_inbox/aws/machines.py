@@ -15,7 +15,10 @@ class Execution:
 
     def failure(self) -> str | None:
         """Why it has ended badly, if it has."""
-        reply = self._client.describe_execution(executionArn=self._arn)
+        try:
+            reply = self._client.describe_execution(executionArn=self._arn)
+        except self._client.exceptions.ExecutionDoesNotExist:
+            return None  # the call is eventually consistent, and this execution has only just started
         if reply["status"] in ("RUNNING", "SUCCEEDED"):
             return None
         cause = str(reply.get("cause") or reply["status"])

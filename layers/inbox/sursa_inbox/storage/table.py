@@ -76,15 +76,19 @@ class Table:
         options = _expressions({}, ProjectionExpression=attributes) | {"ConsistentRead": consistent}
         for start in range(0, len(unique), 100):
             request = {self._name: options | {"Keys": [_key(key) for key in unique[start : start + 100]]}}
-            for attempt in range(BATCH_TRIES):
+            stalls = 0
+            while True:
                 reply = self._clients["dynamodb"].batch_get_item(RequestItems=request)
                 items = map(decode, reply["Responses"].get(self._name, []))
                 found |= {(item["pk"], item["sk"]): item for item in items}
-                if not (request := reply.get("UnprocessedKeys")):
+                if not (rest := reply.get("UnprocessedKeys")):
                     break
-                clock.sleep(0.05 * 2**attempt)
-            else:
-                raise InboxError("DynamoDB keeps throttling a batch read. Try again in a moment.")
+                # A reply is also cut short by its size, so only a round that reads nothing counts as a try.
+                stalls = 0 if len(rest[self._name]["Keys"]) < len(request[self._name]["Keys"]) else stalls + 1
+                if stalls == BATCH_TRIES:
+                    raise InboxError("DynamoDB keeps throttling a batch read. Try again in a moment.")
+                clock.sleep(0.05 * 2**stalls)
+                request = rest
         return found
 
     def put(self, item: Item, condition: str | None = None, /, **values: Any) -> None:
