@@ -16,6 +16,7 @@ INBOX = (
     "events/delivery.json",
     "events/notice.json",
     "events/schedule.json",
+    "functions/processor/constraints.txt",
     "functions/processor/processor.py",
     "functions/receiver/receiver.py",
     "functions/reconciler/reconciler.py",
