@@ -551,6 +551,9 @@ Resources:
             Action: cloudwatch:DescribeAlarms  # a listing by prefix names no alarm, so MiniStack checks it against "*"
             Resource: "*"
           - Effect: Allow
+            Action: sns:ListSubscriptionsByTopic
+            Resource: !If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]
+          - Effect: Allow
             Action: [dynamodb:GetItem, dynamodb:BatchGetItem]
             Resource: !GetAtt Table.Arn
           - Effect: Allow
@@ -576,6 +579,9 @@ Resources:
           - Effect: Allow
             Action: cloudwatch:DescribeAlarms  # a listing by prefix names no alarm, so MiniStack checks it against "*"
             Resource: "*"
+          - Effect: Allow
+            Action: sns:ListSubscriptionsByTopic
+            Resource: !If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]
           - Effect: Allow
             Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
             Resource: !GetAtt Table.Arn

@@ -154,3 +154,15 @@ def test_offline_checks_the_consumers_against_samconfig(tmp_path):
     )
     result = run("doctor", "--offline", "--consumers", "c", cwd=tmp_path)
     assert (result.returncode, "outside the scope" in result.stdout) == (1, True)
+
+
+def test_doctor_and_status_say_when_no_one_would_hear_an_alarm(healthy, monkeypatch):
+    sns = healthy.clients["sns"]
+    topic = sns.create_topic(Name="alarms")["TopicArn"]
+    outputs = healthy.template.outputs() | {"AlarmTopic": topic}
+    monkeypatch.setattr(healthy.template, "outputs", lambda: outputs)
+    for command in ("doctor", "status"):
+        assert "no confirmed subscriber" in healthy.cli(command)
+    sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint="arn:aws:sqs:us-east-1:123456789012:pager")
+    for command in ("doctor", "status"):
+        assert "no confirmed subscriber" not in healthy.cli(command)

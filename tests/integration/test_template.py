@@ -63,7 +63,7 @@ def erase_as_large_events_come(world):
 
 
 @pytest.fixture
-def alerts(world, monkeypatch):
+def alerts(world):
     """Gives the stack its alarm topic. Returns a function that lists what the sweeper has published."""
     [sweeper] = [each for each in world.template.resources("IAM::Role").values() if "sweeper" in repr(each)]
     [attached] = sweeper["ManagedPolicyArns"]
@@ -72,10 +72,6 @@ def alerts(world, monkeypatch):
     alarm = world.template.resources("CloudWatch::Alarm")["ParkedAlarm"]
     assert [grant["Resource"]] == [variables["INBOX_ALARM_TOPIC"]] == alarm["AlarmActions"]
 
-    def needed(service, operation, params, other=policies.needed):
-        return (f"sns:{operation}", "AlarmTopic") if service == "sns" else other(service, operation, params)
-
-    monkeypatch.setattr(policies, "needed", needed)
     world.grants = world.grants | {"Sweeper": world.grants["Sweeper"] | {(grant["Action"], "AlarmTopic")}}
     arn = world.clients["sns"].create_topic(Name="alarms")["TopicArn"]
     world.resources = Resources.from_variables(world.template.variables() | {"INBOX_ALARM_TOPIC": arn})

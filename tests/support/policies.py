@@ -41,7 +41,7 @@ def allows(granted, need):
 
 def needed(service, operation, params):
     action = f"{service}:{operation}"
-    resource = {"dynamodb": "Table", "s3": "Bodies/*", "sqs": "Queue"}.get(service)
+    resource = {"dynamodb": "Table", "s3": "Bodies/*", "sns": "AlarmTopic", "sqs": "Queue"}.get(service)
     if service == "sqs" and not params.get("QueueUrl", "").endswith(".fifo"):
         resource = "WakeQueue"
     if "IndexName" in params:
@@ -52,5 +52,7 @@ def needed(service, operation, params):
 
 
 def _resource(value):
+    if isinstance(value, dict) and "If" in value:  # as with the default parameters
+        return _resource(value["If"][1])
     [text] = value.values() if isinstance(value, dict) else [value]
     return re.sub(r"\$\{|\}|\.Arn|\.Id", "", text)

@@ -8,7 +8,7 @@ import click
 from sursa_inbox import clock
 from sursa_inbox_tools import explanations
 from sursa_inbox_tools.cli import options
-from sursa_inbox_tools.operations import blind_spans
+from sursa_inbox_tools.operations import alarm_topic, blind_spans
 from sursa_inbox_tools.operations import status as operation
 from sursa_inbox_tools.operations.views import View, consumer_name
 from sursa_inbox_tools.stack_lookup import Stack
@@ -63,6 +63,8 @@ def _print_endpoint(report: View) -> None:
     lines += [("", recovery["problem"] and f"The last run failed. {recovery['problem']}")]
     lines += [("", recovery["gap"] and "Lost to a gap: {from} to {to}".format_map(recovery["gap"]))]
     lines += [("", blind_spans.in_words(each)) for each in recovery["blind_spans"] if each["withheld"]]
+    if report["alarms_heard"] is False:
+        lines += [("Alarms", alarm_topic.UNHEARD)]
     chart = "".join(BARS[(number * len(BARS) - 1) // max(hours)] if number else "·" for number in hours)
     lines += [("Last 24 hours", f"{chart}  {count(sum(hours), 'event')}, at most {max(hours):,} an hour")]
     lines += [("Events", ", ".join(f"{number:,} {name}" for name, number in report["events"].items()))]

@@ -17,7 +17,7 @@ from sursa_inbox_tools.doctor.assumptions import check_assumptions
 from sursa_inbox_tools.doctor.consumers import check_consumers, check_renames
 from sursa_inbox_tools.doctor.findings import Finding, Skip, Warn, check
 from sursa_inbox_tools.doctor.reader_scope import compare_with_endpoint
-from sursa_inbox_tools.operations import blind_spans
+from sursa_inbox_tools.operations import alarm_topic, blind_spans
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count, moment, span
 
@@ -27,6 +27,8 @@ STALE_CHECKPOINT = timedelta(hours=2)
 def check_stack(stack: Stack) -> Iterator[Finding]:
     inbox = stack.inbox
     yield check("stack", partial(_status, stack))
+    if alarm_topic.exists(stack):
+        yield check("alarms", partial(_alarms, stack))
     yield check("signing secret", partial(_secret, stack))
     found = inbox.setup.connection.read()
     connection = found if found and found.live else None
@@ -72,6 +74,14 @@ def _status(stack: Stack) -> str:
     if mismatch := stack.version_mismatch():
         raise Warn(mismatch)
     return f"{stack.name} is {stack.status}"
+
+
+def _alarms(stack: Stack) -> str:
+    if (heard := alarm_topic.is_heard(stack)) is None:
+        raise Skip(f"cannot list the subscribers of {stack.outputs['AlarmTopic']}")
+    if not heard:
+        raise Warn(alarm_topic.UNHEARD)
+    return "their topic has a confirmed subscriber"
 
 
 def _secret(stack: Stack) -> str:

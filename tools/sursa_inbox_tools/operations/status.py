@@ -17,7 +17,7 @@ from sursa_inbox.scheduling.limits import items_in
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.history import Arrival
 from sursa_inbox.storage.work_index import Work
-from sursa_inbox_tools.operations import blind_spans
+from sursa_inbox_tools.operations import alarm_topic, blind_spans
 from sursa_inbox_tools.operations.backlog import events_in, own_lanes
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.selection import DUE_CATEGORIES
@@ -45,6 +45,7 @@ def read(stack: Stack, report: Callable[[str], None]) -> View:
     events = {name: begin(partial(inbox.due_index.count, kind)) for name, kind in DUE_CATEGORIES.items()}
     hours = [begin(partial(inbox.history.count_received, *hour)) for hour in _last_24_hours(clock.now())]
     oldest_new, with_work = begin(lambda: _undispatched_since(inbox)), begin(lambda: survey.consumers)
+    alarms_heard = begin(lambda: alarm_topic.is_heard(stack))
     label = Names(stack).label
     names = sorted({*waits.catalog.specs, *_in_broken_modules(waits), *with_work()}, key=label)
     undispatched = oldest_new()
@@ -56,6 +57,7 @@ def read(stack: Stack, report: Callable[[str], None]) -> View:
         "stack": stack.name,
         "not_shown": NOT_SHOWN_TO_VIEWERS if stack.is_viewer else None,
         **endpoint(),
+        "alarms_heard": alarms_heard(),
         "events": {name: number() for name, number in events.items()},
         "overdue_since": min(filter(None, overdue), default=None),
         "last_day": [number() for number in hours],
