@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from io import TextIOWrapper
 from typing import TYPE_CHECKING
 
 import click
@@ -14,6 +15,12 @@ if TYPE_CHECKING:
 UNLIMITED_WIDTH = 100_000
 SECONDS_BETWEEN_LINES = 5
 SECONDS_BEFORE_FIRST_LINE = 2  # short work needs no line
+
+
+def escape_unencodable() -> None:
+    """Show a letter that the terminal's encoding lacks as an escape, as Python does on standard error."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def plain(text: object) -> str:
@@ -53,7 +60,7 @@ def progress() -> Iterator[Callable[[str], None]]:
     from rich.spinner import Spinner
     from rich.text import Text
 
-    spinner = Spinner("dots")
+    spinner = Spinner("line")  # ASCII, which every terminal has
     # Redirected, a piped stdout would end up on the terminal.
     with Live(spinner, console=_console(stderr=True), transient=True, redirect_stdout=False):
         yield lambda text: spinner.update(text=Text(plain(text)))

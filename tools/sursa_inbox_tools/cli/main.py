@@ -8,7 +8,7 @@ import click
 from sursa_inbox.aws.clients import AWS_ERRORS, advice
 from sursa_inbox.errors import InboxError
 from sursa_inbox.telemetry import muted
-from sursa_inbox_tools.terminal import plain_lines
+from sursa_inbox_tools.terminal import escape_unencodable, plain_lines
 
 # Each command's module. They are imported on use, because `dev` brings in moto, which takes a second.
 COMMANDS = {
@@ -41,6 +41,10 @@ COMMANDS = {
 
 
 class Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        escape_unencodable()
+        return super().main(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
