@@ -182,6 +182,17 @@ def test_a_bad_deploy_is_replayed_by_the_time_of_handling(world):
     assert app.done[3:] == ids(events[1])
 
 
+def test_the_replay_of_a_bad_deploy_runs_the_events_that_its_mask_missed(world):
+    events = [world.event(object_id=name) for name in "abc"]
+    for event in events:
+        world.deliver(event)
+        world.time.advance(hours=1)
+    app = world.consumer()
+    order(world, "replay", None, "--handled-since", "150m", "--handled-until", "90m")
+    world.process()
+    assert app.done == ids(events[1])
+
+
 @pytest.mark.parametrize("late", ["skip", "deliver"])
 def test_a_replay_gives_a_new_consumer_its_history(world, late):
     events = [world.event(kind) for kind in ("card.published", "card.verified", "card.updated")]

@@ -22,8 +22,10 @@ SHOWN_REFUSALS = 10
 @click.argument("event_id", metavar="[ID]", type=options.NAME, required=False)
 @options.target_option
 @options.with_selection
-@click.option("--handled-since", type=options.WHEN, help="Last handled by this consumer from then on.")
-@click.option("--handled-until", type=options.WHEN, help="Last handled by it up to then.")
+@click.option(
+    "--handled-since", type=options.WHEN, help="Last handled, or missed, by this consumer from then on."
+)
+@click.option("--handled-until", type=options.WHEN, help="Last handled, or missed, by it up to then.")
 @options.rate_option
 @options.detach_option
 @options.reason_option

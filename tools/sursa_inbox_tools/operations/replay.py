@@ -112,7 +112,8 @@ def _filtered(
 ) -> Iterable[StoredEvent]:
     def handled_in_span(event: StoredEvent) -> bool:
         result = event.results.get(spec.name)
-        return result is not None and (first or result.at) <= result.at <= (last or result.at)
+        at = result.at if result else event.received_at  # a wrong mask leaves no result
+        return (first or at) <= at <= (last or at)
 
     # Nothing is handled before it is received.
     until = min(filter(None, (selection.until, last)), default=None)
