@@ -303,3 +303,18 @@ def test_only_the_stacks_own_alarms_are_listed():
         )
         found = alarms.of_stack(clients, "inbox")
     assert {alarm.name: alarm.ringing for alarm in found} == {"Parked": True, "Audit": False}
+
+
+@pytest.mark.parametrize("object_id", ["c<b>7", "ț" * 300], ids=["encoded", "shortened"])
+def test_the_search_finds_an_object_by_its_printed_name(world, browser, object_id):
+    world.post(event := world.event(object_id=object_id))
+    printed = json.loads(world.cli("events", "--json"))["object"]
+    assert event["id"] in browser.text(browser.get("/find?" + urlencode({"q": printed})).location)
+
+
+def test_a_list_that_is_not_in_time_order_has_no_older_page(world, browser):
+    for number in range(51):
+        world.post(world.event(object_id=f"c{number}"))
+    assert "Older" in browser.text("/events")
+    by_state = browser.text("/events?state=new")
+    assert "Next" in by_state and "Older" not in by_state

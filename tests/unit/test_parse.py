@@ -3,9 +3,10 @@ from datetime import UTC, datetime
 import pytest
 
 from sursa_inbox.errors import InboxError
+from sursa_inbox.model.keys import object_key, object_name
 from sursa_inbox.model.scope import Scope
 from sursa_inbox.sursa.transport import checked_url
-from sursa_inbox_tools.parse import read_moment
+from sursa_inbox_tools.parse import read_moment, read_object
 from sursa_inbox_tools.scope_settings import make_scope
 
 NOW = datetime(2030, 1, 31, 12, tzinfo=UTC)
@@ -23,16 +24,54 @@ NOW = datetime(2030, 1, 31, 12, tzinfo=UTC)
         "2030-01-01 12:00:00 utc",
         "'2030-01-01t14:00+02:00'",
         "2030-01-01T12:00:00z",
+        "2030-1-1 12",
+        "2030-01-01 14.30 +02:30",
+        "2030-01-01, 9:00-03",
+        "2030-01-01 12.00.00",
+        "2030-01-01T12:00:00.000000Z",
+        "20300101T120000Z",
     ],
 )
 def test_spellings_of_one_moment(text):
     assert read_moment(text, NOW) == datetime(2030, 1, 1, 12, tzinfo=UTC)
 
 
-@pytest.mark.parametrize("text", ["30", "1M", "1 month", "01/02/2030", "-3d", "", "999999w", "2030-02-30"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "30",
+        "1M",
+        "1 month",
+        "01/02/2030",
+        "-3d",
+        "",
+        "999999w",
+        "2030-02-30",
+        "2030-01-01 14.5",
+        "2030-01-01 14:30.5",
+        "2030-01-01+02:00",
+    ],
+)
 def test_what_is_no_moment_or_could_be_two_is_refused_with_examples(text):
     with pytest.raises(ValueError, match="30d"):
         read_moment(text, NOW)
+
+
+def test_days_have_names():
+    assert read_moment("Yesterday", NOW) == datetime(2030, 1, 30, tzinfo=UTC)
+    assert read_moment("today 9:05", NOW) == datetime(2030, 1, 31, 9, 5, tzinfo=UTC)
+    assert read_moment("now", NOW) == NOW
+
+
+@pytest.mark.parametrize("object_id", ["c7", "c<b>7", "a b:ț", "100%", "a%20b", "\ud800", "ț" * 300])
+def test_an_object_is_found_by_its_printed_name(object_id):
+    partition = object_key("card", object_id)
+    assert object_key(*read_object(object_name(partition))) == partition
+
+
+@pytest.mark.parametrize("object_id", ["c<b>7", "100%", "%ff", "%41", "a+b"])
+def test_an_object_is_found_by_its_own_id(object_id):
+    assert read_object(f"card:{object_id}") == ("card", object_id)
 
 
 def test_spellings_of_one_scope():

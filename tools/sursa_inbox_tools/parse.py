@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TypeVar
 
+from sursa_inbox.model.keys import from_printed
 from sursa_inbox.model.masks import read_mask
 from sursa_inbox.spans import text_seconds
 from sursa_inbox_tools.operations.selection import STATES, Selection
@@ -16,29 +17,54 @@ from sursa_inbox_tools.wording import moment as moment_text
 T = TypeVar("T")
 
 SOURCES = ("delivery", "feed")
+DAYS_BACK = {"TODAY": 0, "YESTERDAY": 1}
+# `fromisoformat` alone misreads: 14.30 as 14:00:00.3, and a date's offset, +02:00, as its time.
+MOMENT = re.compile(
+    r"""(?P<day> TODAY | YESTERDAY | \d{4}-\d\d?-\d\d? | \d{8} | \d{4}-?W\d\d(-?\d)? )
+    ( (T|_|,?\s+)
+      (?P<time> \d\d?([:.]\d\d)? | \d{4} | (\d\d?[:.]\d\d[:.]\d\d|\d{6})([.,]\d+)? )
+      \s* (?P<offset> Z | [+-]\d\d(:?\d\d)? )?
+    )? (\s*UTC)?""",
+    re.VERBOSE,
+)
 
 
 def read_moment(text: str, now: datetime) -> datetime:
-    """An ISO date or time, in UTC unless it has an offset, or a span before now."""
+    """A date or time, in UTC unless it has an offset, or a span before now."""
     text = bare(text)
+    if text.lower() == "now":
+        return now
     seconds = text_seconds(re.sub(r"(?i)ago$", "", text))
     try:
         if seconds is not None:
             return now - timedelta(seconds=seconds)
-        moment = datetime.fromisoformat(re.sub(r"\s*UTC$", "", text.upper()))
+        moment = datetime.fromisoformat(_as_iso(text, now))
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
     except (ValueError, OverflowError):
         raise ValueError(
-            f"{text!r} is not a time. Write a span (30d, 2h, 15m), a date (2030-01-31) or a time "
+            f"{text!r} is not a time. Write a span (30d, 2h, 15m), a date (2030-01-31, yesterday) or a time "
             "(2030-01-31T14:00, in UTC unless it has an offset)."
         ) from None
+
+
+def _as_iso(text: str, now: datetime) -> str:
+    if not (match := MOMENT.fullmatch(text.upper())):
+        raise ValueError(text)
+    day, time = match["day"], match["time"] or "00"
+    if day in DAYS_BACK:
+        day = str(now.astimezone(UTC).date() - timedelta(days=DAYS_BACK[day]))
+    elif "W" not in day:
+        day = "-".join(part.zfill(2) for part in day.split("-"))
+    if not re.match(r"\d{4}", time):
+        time = ":".join(part.zfill(2) for part in re.split(r"[:.]", time, maxsplit=2))
+    return f"{day}T{time}{match['offset'] or ''}"
 
 
 def read_object(text: str) -> tuple[str, str]:
     object_type, _, object_id = bare(text).partition(":")
     if not object_type.strip() or not object_id.strip():
         raise ValueError(f"{text!r} is not an object. Write TYPE:ID, as in card:c7.")
-    return object_type.strip().lower(), object_id.strip()
+    return from_printed(object_type.strip()).lower(), from_printed(object_id.strip())
 
 
 def selection(texts: Mapping[str, list[str]], now: datetime) -> Selection:
@@ -106,7 +132,9 @@ def read_ids(path: Path, object_type: str) -> list[str]:
             raise ValueError(
                 f"Line {number} of {path} is not one id: {line[:60]!r}. Put one id on each line."
             )
-        ids.append(re.sub(f"(?i)^{object_type}:", "", cells[0]))
+        name, printed = re.subn(f"(?i)^{object_type}:", "", cells[0])
+        # A shortened key becomes ordinary text here: Sursa cannot be asked for an object by it.
+        ids.append(str(from_printed(name)) if printed else name)
     if not ids:
         raise ValueError(f"{path} has no ids. Put one id on each line.")
     return list(dict.fromkeys(ids))

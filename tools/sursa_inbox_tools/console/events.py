@@ -4,6 +4,7 @@ from flask import Blueprint, abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from sursa_inbox import clock
+from sursa_inbox.model.keys import ShortenedKey
 from sursa_inbox_tools import explanations, parse
 from sursa_inbox_tools.console.connection import current_stack
 from sursa_inbox_tools.operations import look
@@ -27,7 +28,9 @@ def index() -> ResponseReturnValue:
         selection = parse.selection(filters, clock.now())
     except ValueError as error:
         return render_template("events.html", problem=str(error), **form), 400
-    return render_template("events.html", page=look.page(stack, selection, after), **form)
+    return render_template(
+        "events.html", page=look.page(stack, selection, after), newest_first=selection.newest_first, **form
+    )
 
 
 @pages.get("/find")
@@ -39,6 +42,8 @@ def find() -> ResponseReturnValue:
         object_type, object_id = parse.read_object(text)
     except ValueError:
         return redirect(url_for(".one", id=text))
+    if isinstance(object_id, ShortenedKey) or not object_id.isprintable():  # no address can hold the id
+        return redirect(url_for(".index", object=text))
     return redirect(url_for(".of_object", type=object_type, id=object_id))
 
 

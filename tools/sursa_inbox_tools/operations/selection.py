@@ -55,6 +55,10 @@ class Selection:
         """Whether no narrower index than the one by time lists the candidates."""
         return not self.subject and self.state not in (*DUE_CATEGORIES, *STUCK, State.WAIT)
 
+    @property
+    def newest_first(self) -> bool:
+        return self.by_time or (self.subject is not None and self.state not in STUCK)
+
     def among(self, inbox: Inbox, keys: Iterable[Key]) -> Iterator[StoredEvent]:
         """Those of the events that match, in the order given."""
 
