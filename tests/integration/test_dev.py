@@ -170,3 +170,29 @@ def test_a_mirror_finds_the_object_of_an_event_that_comes_from_a_file(tmp_path):
     with dev("--consumers", tmp_path) as stack:
         assert stack.run("trigger", "--file", "-", input=body).stdout.startswith("204")
         stack.expect("copied From production")
+
+
+def test_dev_follows_a_helper_and_a_triggers_data_on_a_latin_1_terminal(tmp_path):
+    (tmp_path / "processor.py").touch()
+    (folder := tmp_path / "consumers").mkdir()
+    (helper := tmp_path / "wording.py").write_text("VERB = 'copied'")
+    (folder / "titles.py").write_text("from wording import VERB" + MIRROR.replace('"copied"', "VERB"))
+    latin = {"PYTHONIOENCODING": "latin-1"}
+    with dev("--consumers", folder, env=latin) as stack:
+        helper.write_text("VERB = 'mirrored'")
+        stack.expect("consumers +copy")
+        sent = stack.run(
+            "trigger", "card.updatd", "--object", "ț", "--data", '{"card": {"title": "Prețuri"}}', env=latin
+        )
+        assert "Did you mean card.updated?" in sent.stderr
+        assert "card:\\u021b" in sent.stdout
+        stack.expect(r"mirrored Pre\\u021buri")
+        assert "card.updatd" in stack.run("events", "--object", "card:%C8%9B").stdout
+
+
+def test_doctor_offline_suggests_the_near_match_for_a_mask(tmp_path):
+    (tmp_path / "app.py").write_text(CONSUMER.replace("card.*", "card.publshed"))
+    (tmp_path / "app.old.py").write_text("import missing")
+    result = run("doctor", "--offline", "--consumers", tmp_path, cwd=tmp_path)
+    assert "tests or copies: app.old.py" in result.stdout
+    assert (result.returncode, "Did you mean card.published?" in result.stdout) == (0, True)

@@ -29,10 +29,13 @@ def samples(language):
 def test_every_python_sample_loads_as_a_consumer_and_its_tests_pass(tmp_path):
     for number, sample in enumerate(samples("python")):
         (folder := tmp_path / str(number)).mkdir()
-        (folder / f"test_{number}.py").write_text(sample)
+        (folder / f"sample_{number}.py").write_text(sample)
         assert command.run("doctor", "--offline", "--consumers", folder, cwd=tmp_path).stdout.startswith("ok")
     result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True
+        [sys.executable, "-m", "pytest", "-q", "-o", "python_files=sample_*.py"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
     )
     assert f"{sum('def test_' in sample for sample in samples('python'))} passed" in result.stdout
 

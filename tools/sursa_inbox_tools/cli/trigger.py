@@ -7,12 +7,14 @@ from typing import Any, BinaryIO
 import click
 from click.core import ParameterSource
 
+from sursa_inbox.model.keys import from_printed
 from sursa_inbox.model.masks import read_mask
 from sursa_inbox_tools.cli.options import DEFAULT_PORT, PORT
 from sursa_inbox_tools.operations import export, resend
 from sursa_inbox_tools.operations import trigger as operation
 from sursa_inbox_tools.stack_lookup import local_stack
 from sursa_inbox_tools.terminal import plain
+from sursa_inbox_tools.typos import typo_warning
 
 
 @click.command(short_help="Send a signed event to a running `dev`.")
@@ -64,12 +66,14 @@ def trigger(
     if event_type is None:
         raise click.UsageError("Give an event's TYPE, as in card.updated, or --file.")
     event_type = _event_type(event_type)
+    if warning := typo_warning(event_type):
+        click.echo(f"Warning: {warning}", err=True)
     object_type, _, object_id = subject.partition(":") if ":" in subject else ("", "", subject)
     if not object_id.strip():
         raise click.BadParameter("give an id, as in c7 or card:c7", param_hint="--object")
     request = operation.Request(
         event_type,
-        (object_type.strip().lower() or event_type.partition(".")[0], object_id.strip()),
+        (object_type.strip().lower() or event_type.partition(".")[0], from_printed(object_id.strip())),
         _data(data),
         duplicate=duplicate,
         late=late,

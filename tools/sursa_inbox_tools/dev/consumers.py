@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -22,8 +21,11 @@ from sursa_inbox.consumers.calls import (
     Runner,
 )
 from sursa_inbox.consumers.pool import ProcessPool
+from sursa_inbox_tools.dev.changes import Changes
 from sursa_inbox_tools.dev.narrator import line
+from sursa_inbox_tools.doctor.consumers import passed_over_note
 from sursa_inbox_tools.terminal import plain_lines
+from sursa_inbox_tools.typos import typo_warning
 
 INDENT = " " * 20
 
@@ -41,7 +43,7 @@ class WatchedPool:
         self._folder = folder
         self._say = say
         self._lock = Lock()
-        self._files = self._read_files()
+        self._changes = Changes(folder)
         self._pool = ProcessPool(folder)
         self._calls = Counter({self._pool: 0})  # a pool with the old code stays until its calls have ended
         self._reported: Catalog | None = None
@@ -65,10 +67,10 @@ class WatchedPool:
 
     def refresh(self) -> bool:
         """Reload if a file has changed. True if there is news of the consumers, which it then prints."""
-        # An editor may be replacing a file. The next check will see it.
-        with suppress(FileNotFoundError), self._lock:
-            if not self._closed and (files := self._read_files()) != self._files:
-                self._files, self._pool = files, ProcessPool(self._folder)
+        changed = self._changes.happened()
+        with self._lock:
+            if changed and not self._closed:
+                self._pool = ProcessPool(self._folder)
                 self._calls[self._pool] = 0
                 self._close_unused()
         if (catalog := self.catalog()) == self._reported or self._closed:
@@ -76,6 +78,11 @@ class WatchedPool:
         self._reported = catalog
         names = (f"{spec.label} ({', '.join(spec.masks)})" for spec in catalog.specs.values())
         self._say(line("consumers", "; ".join(names) or "none"))
+        if note := passed_over_note(self._folder):
+            self._say(line("files", note))
+        for spec in catalog.specs.values():
+            for warning in filter(None, map(typo_warning, spec.masks)):
+                self._say(line("warning", f"{spec.label}: {warning}"))
         for module in catalog.loading:
             self._say(line("loading", f"{module} is slow to import; its events are kept meanwhile"))
         for module, failure in catalog.broken.items():
@@ -84,14 +91,11 @@ class WatchedPool:
         return True
 
     def close(self) -> None:
+        self._changes.close()
         with self._lock:
             self._closed = True
             for pool in self._calls:
                 pool.close()
-
-    def _read_files(self) -> dict[Path, tuple[int, int]]:
-        visible = (path for path in self._folder.rglob("*.py") if not path.name.startswith("."))
-        return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in visible if path.exists()}
 
     def _call_ended(self, pool: ProcessPool) -> None:
         with self._lock:

@@ -1,6 +1,7 @@
 """The whole stack on this machine: the real handlers, moto, and threads in the place of AWS's triggers."""
 
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -58,6 +59,8 @@ class LocalStack:
             local |= loopback_without_proxy() | {
                 name: os.environ[name] for name in CA_VARIABLES if name in os.environ
             }
+            # Otherwise a handler's `print` fails on a letter that the terminal lacks, which it would not in AWS.
+            local["PYTHONIOENCODING"] = f"{sys.stdout.encoding}:backslashreplace"
             stack.enter_context(patch.dict(os.environ, kept | FAKE_AWS | local, clear=True))
             stack.enter_context(muted())
             stack.enter_context(listening(lambda name, fields: self.log(name, fields)))
@@ -66,6 +69,9 @@ class LocalStack:
             api_url = link.api_url if link else stack.enter_context(serve(self.sursa))
             self._template.refs["SursaApiUrl"] = api_url
             os.environ.update(self._template.variables())
+            for name, needed in self._template.unknown_variables().items():
+                if name not in os.environ:
+                    self._say(line("unset", f"{name} needs {needed}. Set it in the shell that starts `dev`."))
             self.inbox = Inbox.from_environment()
             self.inbox.signing_secret.write(" ".join(secrets := secrets or [new_secret()]))
             # moto shares one core with everything else, so the receiver's short timeouts do not fit here.

@@ -1,13 +1,23 @@
 """Builds the stack's stores from template.yaml, which is their only description."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from sursa_inbox.aws.clients import Clients
+from sursa_inbox_tools.dev.intrinsics import Intrinsics, Unknown
 
 STACK = "sursa-inbox-local"
+PSEUDO_PARAMETERS = {
+    "AWS::StackName": STACK,
+    "AWS::Region": "us-east-1",
+    "AWS::AccountId": "123456789012",  # moto's
+    "AWS::Partition": "aws",
+    "AWS::URLSuffix": "amazonaws.com",
+    "AWS::NoValue": None,
+}
 
 
 class _Loader(yaml.SafeLoader):
@@ -17,6 +27,8 @@ class _Loader(yaml.SafeLoader):
 def _intrinsic(loader: yaml.SafeLoader, name: str, node: yaml.Node) -> dict[str, Any]:
     if isinstance(node, yaml.SequenceNode):
         return {name: loader.construct_sequence(node, deep=True)}
+    if isinstance(node, yaml.MappingNode):
+        return {name: loader.construct_mapping(node, deep=True)}
     return {name: node.value}
 
 
@@ -26,8 +38,12 @@ _Loader.add_multi_constructor("!", _intrinsic)
 class Template:
     def __init__(self, path: Path) -> None:
         self.document: dict[str, Any] = yaml.load(path.read_text(encoding="utf-8"), _Loader)
-        self.refs = {name: str(spec.get("Default", "")) for name, spec in self.document["Parameters"].items()}
-        self.refs["AWS::StackName"] = STACK
+        self.refs: dict[str, Any] = PSEUDO_PARAMETERS | {
+            name: spec["Default"]
+            for name, spec in self.document["Parameters"].items()
+            # The default of a parameter from Parameter Store is only its name there.
+            if "Default" in spec and not spec["Type"].startswith("AWS::SSM::Parameter::Value")
+        }
 
     def resources(self, kind: str) -> dict[str, dict[str, Any]]:
         everything = self.document["Resources"].items()
@@ -66,18 +82,38 @@ class Template:
         return {queue: int(limit) for queue, limit in self._resolve(limits).items()}
 
     def variables(self) -> dict[str, str]:
-        """The environment of all functions together."""
-        functions = [self.document["Globals"]["Function"], *self.resources("Serverless::Function").values()]
-        environments = (function.get("Environment", {}).get("Variables", {}) for function in functions)
-        return self._resolve({name: value for each in environments for name, value in each.items()})
+        """The environment of all functions together. Where they differ, it is the processor's."""
+        functions = self.resources("Serverless::Function").values()
+        return self._resolve(_variables(*functions) | self._processor_variables())
+
+    def unknown_variables(self) -> dict[str, str]:
+        """Those of the processor that only a deploy can work out, each with what it needs."""
+        unknown = {}
+        for name, value in self._processor_variables().items():
+            try:
+                Intrinsics(self.document, self.refs).text(value)
+            except Unknown as missing:
+                unknown[name] = str(missing)
+        return unknown
+
+    def _processor_variables(self) -> dict[str, Any]:
+        return _variables(
+            self.document["Globals"]["Function"], self.resources("Serverless::Function")["Processor"]
+        )
 
     def outputs(self) -> dict[str, str]:
         return self._resolve({name: spec["Value"] for name, spec in self.document["Outputs"].items()})
 
     def _resolve(self, values: dict[str, Any]) -> dict[str, str]:
-        """Plain values and `!Ref`s. What only CloudFormation can work out is left out."""
-        resolved = {
-            name: self.refs.get(value.get("Ref", "")) if isinstance(value, dict) else str(value)
-            for name, value in values.items()
-        }
-        return {name: value for name, value in resolved.items() if value is not None}
+        """What only a deploy can work out is left out."""
+        resolved = {}
+        for name, value in values.items():
+            with suppress(Unknown):
+                if (text := Intrinsics(self.document, self.refs).text(value)) is not None:
+                    resolved[name] = text
+        return resolved
+
+
+def _variables(*functions: dict[str, Any]) -> dict[str, Any]:
+    environments = (function.get("Environment", {}).get("Variables", {}) for function in functions)
+    return {name: value for each in environments for name, value in each.items()}

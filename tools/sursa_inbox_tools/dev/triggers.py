@@ -34,6 +34,7 @@ class Triggers:
                 object_id,
                 object_type=object_type,
                 data=data,
+                changes=None if late and age else _shown(data, object_type),  # a late event is an old state
                 collection=self._collection,
                 tags=self._scope.tags[:1],
                 created_at=clock.now() - age,
@@ -46,8 +47,11 @@ class Triggers:
     def adopt(self, type: str, subject: list[str], data: Any) -> None:
         """Give Sursa the object of an event from elsewhere, inside the scope, so that a mirror can read it."""
         object_type, object_id = subject
-        shown = data.get(object_type) if isinstance(data, dict) else None
         place = {"collection": self._collection, "tags": list(self._scope.tags[:1])}
-        self._sursa.change_quietly(
-            type, object_type, object_id, (shown if isinstance(shown, dict) else {}) | place
-        )
+        self._sursa.change_quietly(type, object_type, object_id, _shown(data, object_type) | place)
+
+
+def _shown(data: Any, object_type: str) -> dict[str, Any]:
+    """The object's fields, as an event's data gives them."""
+    shown = data.get(object_type) if isinstance(data, dict) else None
+    return shown if isinstance(shown, dict) else {}

@@ -3,14 +3,17 @@
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from functools import partial
+from pathlib import Path
 
 from sursa_inbox.consumers.calls import Catalog
+from sursa_inbox.consumers.modules import passed_over
 from sursa_inbox.endpoint.access import NO_READER_KEY
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.masks import covers
 from sursa_inbox.model.scope import ADMIN_AREAS, Scope
 from sursa_inbox.model.spec import Spec
-from sursa_inbox_tools.doctor.findings import Finding, check
+from sursa_inbox_tools.doctor.findings import Finding, Warn, check
+from sursa_inbox_tools.typos import typo_warning
 
 
 def check_consumers(
@@ -22,6 +25,12 @@ def check_consumers(
         yield Finding("warn", "consumers", "There are none. Add a module to functions/processor/consumers/.")
     for spec in catalog.specs.values():
         yield check(f"consumer {spec.label}", partial(_consumer, spec, scope, types, has_reader_key))
+
+
+def passed_over_note(folder: Path) -> str | None:
+    """So that a consumer in `ab_test.py` does not go missing unnoticed."""
+    names = [str(path) for path in passed_over(folder) if not str(path).startswith(".")]
+    return f"not loaded, being named like tests or copies: {', '.join(names)}" if names else None
 
 
 def check_renames(catalog: Catalog, renames: Mapping[str, str], flags: str) -> Iterator[Finding]:
@@ -45,7 +54,7 @@ def _consumer(spec: Spec, scope: Scope | None, types: list[str] | None, has_read
         if scope and not any(covers(mask, other) or covers(other, mask) for other in scope.events):
             raise InboxError(
                 f"{mask} is outside the scope ({' '.join(scope.events)}), so it never runs. Add it to the endpoint, "
-                "or remove the handler."
+                f"or remove the handler. {typo_warning(mask) or ''}"
             )
         if scope and not scope.admin and mask.partition(".")[0] in ADMIN_AREAS:
             raise InboxError(
@@ -53,6 +62,8 @@ def _consumer(spec: Spec, scope: Scope | None, types: list[str] | None, has_read
             )
     if spec.mirrors and not has_reader_key:
         raise InboxError(NO_READER_KEY)
+    if types is None and (typos := list(filter(None, map(typo_warning, spec.masks)))):
+        raise Warn(" ".join(typos))
     if spec.mirrors and scope and not any(covers(mask, f"{spec.mirrors}.*") for mask in scope.events):
         return f"mirrors {spec.mirrors}, though the scope takes only some of {spec.mirrors}.*"
     return f"mirrors {spec.mirrors}" if spec.mirrors else f"takes {', '.join(spec.masks)}"

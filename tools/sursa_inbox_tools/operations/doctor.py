@@ -7,7 +7,7 @@ from pathlib import Path
 from sursa_inbox.aws.clients import AWS_ERRORS, advice
 from sursa_inbox.consumers.pool import ProcessPool
 from sursa_inbox.errors import InboxError
-from sursa_inbox_tools.doctor.consumers import check_consumers
+from sursa_inbox_tools.doctor.consumers import check_consumers, passed_over_note
 from sursa_inbox_tools.doctor.findings import Finding
 from sursa_inbox_tools.doctor.stack import check_stack
 from sursa_inbox_tools.project import CONSUMERS, find_project
@@ -32,5 +32,7 @@ def offline(folder: Path | None, environment: str) -> Iterator[Finding]:
     with closing(ProcessPool(folder)) as pool:
         catalog = pool.catalog(complete=True)
     yield from check_consumers(catalog, scope)
+    if note := passed_over_note(folder):
+        yield Finding("skip", "files", note)
     if scope is None:
         yield Finding("skip", "scope", f"{config.name} has none until `connect` writes it")

@@ -114,19 +114,20 @@ class Organization:
         deliver: bool = True,
         listed: bool = True,
         feed_delay: timedelta | None = None,
+        changes: Json | None = None,
         **fields: Any,
     ) -> Json:
         """Change an object, record the event, and queue it for each endpoint that may see it.
 
         With `deliver=False` each delivery is exhausted already. With `listed=False` there is none at all,
-        as for an event that is older than the endpoint.
+        as for an event that is older than the endpoint. `changes` is for fields whose names may be any.
         """
         object_type = object_type or type.partition(".")[0]
         if isinstance(created_at, str):
             created_at = datetime.fromisoformat(created_at)
         with self.lock:
             moment = created_at or self.now()
-            changes = {"collection": collection, "tags": list(tags), **fields}
+            changes = {**(changes or {}), "collection": collection, "tags": list(tags), **fields}
             state = self._change(type, object_type, object_id, changes)
             shown = {"id": object_id} if self.id_only_data else state
             data = deepcopy({object_type: shown} if data is None else data)

@@ -1,5 +1,6 @@
 """The modules of the consumers' folder, and the catalog that their imports add up to."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +11,8 @@ from sursa_inbox.errors import ConsumerError
 from sursa_inbox.model.spec import MOST_CONSUMERS, Spec
 
 PACKAGE = "consumers"
+# Tests, and the names that editors and file managers give to copies: "a.old", "a copy", "a (1)", "#a#".
+PASSED_OVER = re.compile(r"[^\w-]|^test_|_test$|^tests$|^conftest$")
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,15 @@ Imported = tuple[Declared, ...] | Failed
 def find_modules(folder: Path) -> list[str]:
     if not folder.is_dir():
         return [PACKAGE]  # whose import says what is wrong
-    paths = (path.relative_to(folder).with_suffix("").parts for path in folder.rglob("*.py"))
-    visible = (parts for parts in paths if not any(part.startswith(".") for part in parts))
-    return sorted({".".join((PACKAGE, *parts)).removesuffix(".__init__") for parts in visible})
+    loaded = {path.relative_to(folder) for path in folder.rglob("*.py")} - set(passed_over(folder))
+    return sorted(
+        {".".join((PACKAGE, *path.with_suffix("").parts)).removesuffix(".__init__") for path in loaded}
+    )
+
+
+def passed_over(folder: Path) -> list[Path]:
+    paths = (path.relative_to(folder) for path in folder.rglob("*.py"))
+    return sorted(path for path in paths if any(map(PASSED_OVER.search, path.with_suffix("").parts)))
 
 
 def combine(imports: Mapping[str, Imported | None]) -> Catalog:
