@@ -125,6 +125,8 @@ class _Inbox:
 
     def drain(self, least: int) -> None:
         """Make calls for as long as that many events are ready."""
+        if sum(map(len, self.backlogs.values())) < least:
+            return  # or each arrival would decide the whole batch again
         while len(items := list(self._ready())) >= least:
             self._call(self._within_limits(items))
 
