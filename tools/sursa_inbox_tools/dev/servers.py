@@ -11,6 +11,7 @@ from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_ba
 from werkzeug import Request, Response
 
 from sursa_inbox_tools import loopback
+from sursa_inbox_tools.dev import queries
 from sursa_inbox_tools.dev.functions import api_request
 
 HOST = loopback.HOST
@@ -54,7 +55,7 @@ def aws(invoke: Invoke, after: Callable[[str], None]) -> App:
             except Exception as error:
                 failure = {"errorType": type(error).__name__, "errorMessage": str(error)}
                 return Response(json.dumps(failure), headers={"X-Amz-Function-Error": "Unhandled"})
-        with one_at_a_time:
+        with one_at_a_time, queries.by_partition():
             response = Response.from_app(moto, request.environ, buffered=True)
         after(request.headers.get("X-Amz-Target", ""))
         return response
