@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 from tomlkit.exceptions import TOMLKitError
 
 from sursa_inbox.errors import InboxError

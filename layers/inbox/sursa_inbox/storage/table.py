@@ -75,7 +75,9 @@ class Table:
         unique = list(dict.fromkeys(keys))
         options = _expressions({}, ProjectionExpression=attributes) | {"ConsistentRead": consistent}
         for start in range(0, len(unique), 100):
-            request = {self._name: options | {"Keys": [_key(key) for key in unique[start : start + 100]]}}
+            request: dict[str, Any] = {
+                self._name: options | {"Keys": [_key(key) for key in unique[start : start + 100]]}
+            }
             stalls = 0
             while True:
                 reply = self._clients["dynamodb"].batch_get_item(RequestItems=request)
