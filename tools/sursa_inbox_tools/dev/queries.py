@@ -14,7 +14,7 @@ _moto_query = Table.query
 def _query(table: Table, hash_key: DynamoType, *args: Any, **options: Any) -> Any:
     """moto's own query, on a view of the table that holds only the partition asked for."""
     [(attribute, _)] = options["hash_key_conditions"]
-    view = copy(table)
+    view: Any = copy(table)
     if attribute == table.hash_key_attr:
         view.items = {hash_key: table.items.get(hash_key, {})}
     else:
