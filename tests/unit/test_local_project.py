@@ -3,6 +3,7 @@
 import pytest
 
 from sursa_inbox.consumers.modules import find_modules
+from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.dev.template import Template
 from sursa_inbox_tools.typos import typo_warning
 
@@ -56,6 +57,13 @@ def test_a_variable_has_the_value_that_cloudformation_gives_it(tmp_path, express
 def test_a_variable_that_needs_a_deploy_is_named_and_left_to_the_shell(tmp_path, expression):
     found = template(tmp_path, expression)
     assert (found.variables(), list(found.unknown_variables())) == ({}, ["VALUE"])
+
+
+@pytest.mark.parametrize("text", ["", "a:\n\tb: 1"])
+def test_a_damaged_template_is_named(tmp_path, text):
+    (tmp_path / "template.yaml").write_text(text)
+    with pytest.raises(InboxError, match=r"template\.yaml"):
+        Template(tmp_path / "template.yaml")
 
 
 def test_backups_and_tests_are_not_loaded(tmp_path):

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from sursa_inbox.aws.clients import Clients
+from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.dev.intrinsics import Intrinsics, Unknown
 
 STACK = "sursa-inbox-local"
@@ -37,18 +38,27 @@ _Loader.add_multi_constructor("!", _intrinsic)
 
 class Template:
     def __init__(self, path: Path) -> None:
-        self.document: dict[str, Any] = yaml.load(path.read_text(encoding="utf-8"), _Loader)
+        try:
+            self.document: dict[str, Any] = yaml.load(path.read_bytes(), _Loader)
+        except yaml.YAMLError as error:
+            raise InboxError(f"{path} is not YAML: {error}") from None
+        if not isinstance(self.document, dict) or not {"Parameters", "Resources"} <= self.document.keys():
+            raise InboxError(
+                f"{path} lacks Parameters or Resources. `sam validate --lint` checks a template."
+            )
         self.refs: dict[str, Any] = PSEUDO_PARAMETERS | {
             name: spec["Default"]
             for name, spec in self.document["Parameters"].items()
             # The default of a parameter from Parameter Store is only its name there.
-            if "Default" in spec and not spec["Type"].startswith("AWS::SSM::Parameter::Value")
+            if "Default" in spec and not str(spec.get("Type")).startswith("AWS::SSM::Parameter::Value")
         }
 
     def resources(self, kind: str) -> dict[str, dict[str, Any]]:
         everything = self.document["Resources"].items()
         return {
-            name: spec.get("Properties", {}) for name, spec in everything if spec["Type"] == f"AWS::{kind}"
+            name: spec.get("Properties", {})
+            for name, spec in everything
+            if spec.get("Type") == f"AWS::{kind}"
         }
 
     def create(self, clients: Clients, stack: str = STACK) -> None:
