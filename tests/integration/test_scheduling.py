@@ -11,7 +11,9 @@ import pytest
 from sursa_inbox import GiveUp, RetryLater
 from sursa_inbox.aws.queue import notice
 from sursa_inbox.consumers.calls import Failed
+from sursa_inbox.model.envelope import read_body
 from sursa_inbox.model.keys import object_key
+from sursa_inbox.model.stored_event import Source, stored_event_of
 from sursa_inbox_tools.dev.functions import queue_batch
 from tests.support.processes import InProcess
 from tests.support.time import Process
@@ -475,3 +477,22 @@ def test_the_newest_event_cannot_be_erased_from_under_a_replay_that_has_yet_to_b
     assert "has yet to reach" in world.cli("erase", newest["id"], "--yes", code=1)
     world.process()
     assert app.done == ids(old, newest, old, newest)
+
+
+def test_a_held_event_does_not_overtake_an_older_one_that_recovery_stores_during_the_listing(world):
+    app, events = world.consumer(late="deliver"), [world.event() for _ in range(3)]
+
+    def hold(event):
+        body, now = json.dumps(event).encode(), world.time.now()
+        world.inbox.events.add(record := stored_event_of(read_body(body, now), body, Source.FEED, now))
+        return record
+
+    def end_the_window():
+        hold(events[0])
+        world.inbox.events.release(newest.key)
+
+    newest, _ = hold(events[2]), hold(events[1])
+    world.after(lambda call: call.function == "Processor" and call.operation == "Query", end_the_window)
+    world.invoke("Processor", queue_batch([notice(newest.partition)]))
+    world.wait(minutes=2)
+    assert app.done == ids(*events)

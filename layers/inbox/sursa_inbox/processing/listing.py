@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
 
 from sursa_inbox.model.order import oldest_first
 from sursa_inbox.model.stored_event import State, event_sort
@@ -37,18 +36,27 @@ def first_portion(entries: Iterable[OpenEvent], at_least: int = 0) -> Listing:
 
 def new_events(events: Events, partition: str, release_before: datetime | None = None) -> Iterator[OpenEvent]:
     """A held event is released early if a newer one is about to run, since it could only be late afterwards."""
-
-    @cache
-    def newest() -> datetime | None:
-        listed = events.open(partition, State.NEW, newest_first=True)
-        entry = next((each for each in listed if each.state is State.NEW and not each.is_sync_request), None)
-        return max(
-            filter(None, (entry.order_key.created_at if entry else None, release_before)), default=None
-        )
-
+    ahead: set[str] = set()
     for entry in events.open(partition, State.NEW):
         if entry.state is State.HELD:
-            if not ((bound := newest()) and entry.order_key.created_at < bound):
+            break
+        ahead.add(entry.order_key.id)
+        yield entry
+    else:
+        return
+    # The bound is read before the listing. Otherwise recovery could store an older event in between, end its
+    # window and release a newer one, and the held events that were listed would overtake the older one.
+    bound = max(filter(None, (_newest(events, partition), release_before)), default=None)
+    for entry in events.open(partition, State.NEW):
+        if entry.state is State.HELD:
+            if not (bound and entry.order_key.created_at < bound):
                 continue
             events.release((partition, event_sort(entry.order_key.id)))
-        yield entry
+        if entry.order_key.id not in ahead:
+            yield entry
+
+
+def _newest(events: Events, partition: str) -> datetime | None:
+    listed = events.open(partition, State.NEW, newest_first=True)
+    new = (each for each in listed if each.state is State.NEW and not each.is_sync_request)
+    return next((each.order_key.created_at for each in new), None)
