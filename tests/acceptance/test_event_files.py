@@ -35,9 +35,13 @@ def events(built: Project, dev_port: int) -> Path:
 def variables(events: Path) -> dict[str, str]:
     """env.json, but with a queue that `dev` does not read: its processor would take the event first."""
     written = json.loads((events / "env.json").read_text())["Parameters"]
-    assert set(written) <= set(
-        Template(ROOT / "template.yaml").document["Globals"]["Function"]["Environment"]["Variables"]
-    ), "SAM drops the rest"
+    template = Template(ROOT / "template.yaml").document
+    functions = [
+        template["Globals"]["Function"],
+        *(each.get("Properties", {}) for each in template["Resources"].values()),
+    ]
+    declared = {name for each in functions for name in each.get("Environment", {}).get("Variables", {})}
+    assert set(written) <= declared, "SAM drops the rest"
     moto = written["INBOX_AWS_ENDPOINT"].replace("host.docker.internal", "127.0.0.1")
     session = boto3.Session("test", "test", region_name=REGION)
     sqs = session.client("sqs", endpoint_url=moto)
