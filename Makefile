@@ -24,8 +24,7 @@ $(UV):
 demo: setup
 	$(BIN)/sursa-inbox demo
 
-test: quick
-	@$(MAKE) --no-print-directory browser acceptance
+test: quick browser acceptance
 
 # Everything but the tests that open a browser, or build and deploy.
 quick: setup

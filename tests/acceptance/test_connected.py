@@ -45,6 +45,7 @@ def it(ministack: MiniStack, built: Project) -> Iterator[Connected]:
     sursa = Sursa()
     sursa.event_types |= {
         "flaky.updated",
+        "limited.updated",
         "patient.updated",
         "secret.requested",
     }  # which the test consumers take
