@@ -16,6 +16,7 @@ import boto3
 import pytest
 from botocore.exceptions import ClientError
 from moto import mock_aws
+from moto.core.exceptions import JsonRESTError
 from moto.events.models import EventsBackend
 from standardwebhooks import Webhook
 
@@ -301,6 +302,18 @@ def test_a_bus_in_another_region_gets_the_event(sqs):
 def test_a_missing_bus_fails_before_an_event_can_be_dropped(sqs):
     with pytest.raises(ClientError, match=r"ResourceNotFound.*DescribeEventBus"):
         call(forward.eventbridge("typo"))
+
+
+def test_a_denied_check_of_the_bus_is_a_failure_unless_the_bus_is_in_another_account(sqs, monkeypatch):
+    def deny(*_):
+        raise JsonRESTError("AccessDeniedException", "Not authorized.")
+
+    monkeypatch.setattr(EventsBackend, "describe_event_bus", deny)
+    monkeypatch.setattr(EventsBackend, "put_events", lambda *_: [{"EventId": "1"}])
+    own = boto3.client("sts", region_name="us-east-1").get_caller_identity()["Account"]
+    call(forward.eventbridge("arn:aws:events:us-east-1:999999999999:event-bus/team"))
+    with pytest.raises(ClientError, match="AccessDenied"):
+        call(forward.eventbridge(f"arn:aws:events:us-east-1:{own}:event-bus/team"))
 
 
 def test_a_failed_entry_is_a_failure(sqs, monkeypatch):

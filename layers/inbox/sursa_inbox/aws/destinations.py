@@ -37,8 +37,15 @@ class Bus:
             _clients(self._region)["events"].describe_event_bus(Name=self._name)
         except ClientError as error:
             # Another account need not let us look. Only the policy of a bus that exists lets us put events there.
-            if not (self._name.startswith("arn:") and error_code(error) == "AccessDeniedException"):
+            if not (error_code(error) == "AccessDeniedException" and self._is_in_another_account()):
                 raise
+
+    def _is_in_another_account(self) -> bool:
+        if not self._name.startswith("arn:"):
+            return False
+        return bool(
+            self._name.split(":")[4] != _clients(self._region)["sts"].get_caller_identity()["Account"]
+        )
 
     def put(self, source: str, detail_type: str, detail: str, time: datetime) -> str | None:
         """Why the entry failed, if it did."""
