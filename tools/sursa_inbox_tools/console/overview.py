@@ -6,7 +6,7 @@ from sursa_inbox import clock
 from sursa_inbox.aws.clients import AWS_ERRORS, advice
 from sursa_inbox_tools.console.chart import Chart
 from sursa_inbox_tools.console.connection import current_stack
-from sursa_inbox_tools.operations import activity, blind_spans, failures, status
+from sursa_inbox_tools.operations import activity, alarm_topic, blind_spans, failures, status
 from sursa_inbox_tools.overlap import begin
 
 FIRST_SCREEN_LANES = 500
@@ -29,6 +29,7 @@ def index() -> str:
         chart=Chart.of_hours(report["last_day"], clock.now()),
         rates=rates(),
         alarms=alarms,
+        unheard=alarm_topic.UNHEARD if report["alarms_heard"] is False else None,
         alarms_problem=alarms_problem,
         blind_spans=[
             blind_spans.in_words(each) for each in report["recovery"]["blind_spans"] if each["withheld"]
