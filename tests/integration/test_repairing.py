@@ -162,7 +162,10 @@ def test_a_replay_ends_on_the_newest_wherever_the_processor_dies(world, crash):
 def test_a_replay_that_would_end_on_an_old_state_is_refused(world, fate):
     app, e1, e2 = handled(world)
     order(world, "replay", e1)
-    world.inbox.table.delete(world.row(e2).key) if fate == "expired" else world.cli("erase", e2["id"], "-y")
+    # `erase` refuses this, unless it made its plan before the replay was asked for.
+    world.inbox.table.delete(world.row(e2).key) if fate == "expired" else world.inbox.events.erase(
+        world.row(e2)
+    )
     assert re.search(f"newest event, {e2['id']}, .*{fate}", order(world, "replay", e1, code=1))
     world.process()
     assert (app.done, len(world.logged("replay_refused")), world.unfinished()) == ([], 1, [])
