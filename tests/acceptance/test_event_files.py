@@ -58,6 +58,12 @@ def test_committed_delivery_is_refused_as_outdated(
     assert "outdated by" in (built.scratch / "Receiver.log").read_text()
 
 
+def test_schedule_runs_the_sweeper(built: Project, events: Path, variables: dict[str, str]) -> None:
+    """Before any event is stored: the paced mirror would then have work for it to wake."""
+    with emulated(built, "Sweeper", variables) as sweeper:
+        assert sweeper(events / "schedule.json") == {"notices": 0}
+
+
 def test_fresh_delivery_is_stored_and_a_notice_runs_the_consumer_once(
     built: Project, events: Path, variables: dict[str, str]
 ) -> None:
@@ -71,8 +77,3 @@ def test_fresh_delivery_is_stored_and_a_notice_runs_the_consumer_once(
         for notice in ("notice.json", "notice.fresh.json"):
             processor(events / notice)
             assert [run["consumer"] for run in built.runs(id=event["id"])] == ["recorder"]
-
-
-def test_schedule_runs_the_sweeper(built: Project, events: Path, variables: dict[str, str]) -> None:
-    with emulated(built, "Sweeper", variables) as sweeper:
-        assert sweeper(events / "schedule.json") == {"notices": 0}
