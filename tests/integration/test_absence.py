@@ -356,6 +356,17 @@ def test_a_parked_mirror_tries_again_when_its_card_changes(world, copy, then, ve
     assert (copy, world.unfinished()) == ({"c1": version}, [])
 
 
+def test_a_parked_mirror_tries_again_even_if_its_error_was_erased(world, copy):
+    copy.refuses.add("Bad")
+    world.deliver(bad := world.event(title="Bad"))
+    world.cli("erase", bad["id"], "--yes")
+    world.wait(minutes=1)
+    assert reason(world) == "parked"
+    world.deliver(world.event(title="Good"))
+    world.wait(minutes=1)
+    assert (copy, world.unfinished()) == ({"c1": 2}, [])
+
+
 def test_a_mirror_that_was_removed_is_asked_for_nothing(world, copy):
     world.deliver(world.event())
     del world.consumers["mirror"]

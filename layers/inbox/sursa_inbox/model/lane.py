@@ -301,7 +301,7 @@ class Lane(Leasable):
     def with_object_changed(self, now: datetime) -> Self:
         """A mirror reads the current state, so a change may have fixed what it failed on. The try is free."""
         attempts = self.attempts.get(self.block.event) if self.block else None
-        if not (self.block and attempts and (attempts.failures or attempts.absent_since)):
+        if not (self.block and attempts and (attempts.total or attempts.absent_since)):
             return self
         again = replace(attempts, used=max(attempts.used - 1, 0), retry_at=now, absent_since=None)
         return self.with_attempts(self.block.event, again).unblocked(self.block.event)
