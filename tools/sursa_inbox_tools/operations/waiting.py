@@ -19,8 +19,7 @@ from sursa_inbox.model.order import oldest_first
 from sursa_inbox.model.schedule import Schedule
 from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import UNLOADED, State
-from sursa_inbox.processing.batching import fills_at
-from sursa_inbox.scheduling.limits import batch_due_at, next_call_at
+from sursa_inbox.scheduling.limits import batch_due_at, fills_at, next_call_at
 from sursa_inbox.storage.consumer_states import state_in
 from sursa_inbox.storage.deployments import deployment_in
 from sursa_inbox.storage.flags import ConsumerFlags

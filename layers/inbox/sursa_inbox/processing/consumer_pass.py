@@ -18,13 +18,14 @@ from sursa_inbox.model.schedule import Schedule
 from sursa_inbox.model.spec import DEFAULT_CONCURRENCY, Spec
 from sursa_inbox.processing.advance import Advance
 from sursa_inbox.processing.backlog import Backlog
-from sursa_inbox.processing.batching import OpenLane, fills_at, next_call, places
+from sursa_inbox.processing.batching import OpenLane, next_call
 from sursa_inbox.processing.call import HandlerCall
 from sursa_inbox.processing.due_lanes import PRIORITY, DueLanes
 from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.processing.limits import Pace, Permit
 from sursa_inbox.processing.share import LEASE
 from sursa_inbox.processing.tasks import Tasks
+from sursa_inbox.scheduling.limits import fills_at, places
 from sursa_inbox.storage.consumer_states import state_in
 from sursa_inbox.storage.lanes import PREFIX
 from sursa_inbox.storage.leases import Lease

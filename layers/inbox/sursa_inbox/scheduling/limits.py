@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from sursa_inbox import clock
+from sursa_inbox.model.lane import MOST_IN_A_BATCH, UNTRIED
 from sursa_inbox.model.schedule import Schedule
 from sursa_inbox.model.spec import Spec
 from sursa_inbox.storage.work_index import Work
@@ -15,6 +16,21 @@ def next_call_at(spec: Spec, schedule: Schedule) -> datetime | None:
         return None
     # A pass stores a time that is ahead of its calls.
     return min(schedule.last_call_at, clock.now()) + timedelta(seconds=spec.interval)
+
+
+def places(spec: Spec, work: Work) -> int:
+    """How many of a call's places the lane could fill."""
+    return 1 if spec.mirrors else min(work.events, spec.batch_size or 1, MOST_IN_A_BATCH)
+
+
+def fills_at(spec: Spec, waiting: Iterable[Work], now: datetime) -> datetime | None:
+    """When the untried lanes may run. None if there are none."""
+    untried = [work for work in waiting if work.kind in UNTRIED]
+    sizes = [places(spec, work) for work in untried if work.due <= now]
+    if sum(sizes) >= (spec.batch_size or 1) or MOST_IN_A_BATCH in sizes:
+        return now
+    oldest = min((work.due for work in untried), default=None)
+    return oldest and oldest + timedelta(seconds=spec.batch_wait)
 
 
 def batch_due_at(spec: Spec, untried: Iterable[Work]) -> datetime | None:
