@@ -44,6 +44,8 @@ class Organization:
         self.sequences = count(1)
         self.delivery_ids = count(1)
         self.cursor_generation = 0
+        self.changed_at: dict[tuple[str, str], int] = {}  # each object's place in the order of changes
+        self._changes = count(1)
         self._hidden_from_profiles: dict[tuple[str, str], frozenset[str]] = {}
         self._hidden_from_roles: dict[tuple[str, str], frozenset[str]] = {}
         self._deleted_versions: dict[tuple[str, str], int] = {}
@@ -58,6 +60,9 @@ class Organization:
         self.id_only_data = False
         self.page_size = 200
         self.extra_feed_items: list[Any] = []
+        self.listed_fields: frozenset[str] | None = None  # a list's items have only these and `id`
+        self.lists_by_offset = False  # the last changed object comes first, so pages shift as objects change
+        self.unlistable_types: set[str] = set()
 
     def issue_key(
         self,
@@ -153,6 +158,18 @@ class Organization:
             self._change(type, object_type, object_id, fields)
             self.object_types.add(object_type)
 
+    def change_endpoint(
+        self, endpoint: Endpoint, *, feed_delay: timedelta | None = None, **settings: Any
+    ) -> Json:
+        """An administrator changes the endpoint's `status` or scope, which leaves an event in the feed."""
+        with self.lock:
+            for name, value in settings.items():
+                getattr(endpoint, name)  # a mistyped name must not pass
+                setattr(endpoint, name, value)
+            kind = "webhook.disabled" if settings.get("status") == "disabled" else "webhook.updated"
+            data = {"webhook": {"id": endpoint.id}}
+            return self.emit(kind, endpoint.id, data=data, collection=None, feed_delay=feed_delay)
+
     def hide(self, data_profile: str, object_type: str, object_id: str) -> None:
         self._set_hidden(self._hidden_from_profiles, data_profile, (object_type, object_id), True)
 
@@ -220,7 +237,7 @@ class Organization:
                 "version": self._deleted_versions.pop(name, 0),
                 **({"status": "published", "verified": False} if object_type == "card" else {}),
             }
-        state = self.objects[name]
+        state, self.changed_at[name] = self.objects[name], next(self._changes)
         state["version"] = state.get("version", 0) + 1
         state.update(CARD_CHANGES.get(event_type, {}) | changes)
         if event_type.endswith(".deleted"):

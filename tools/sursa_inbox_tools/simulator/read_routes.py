@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from .access import Key
 from .calls import Call
 from .organization import Organization
-from .responses import Response, invalid, not_found, reply
+from .responses import Json, Response, invalid, not_found, reply
 
 RETENTION = timedelta(days=30)
 
@@ -31,10 +31,20 @@ def get_event(org: Organization, event_id: str) -> Response:
 
 def list_objects(org: Organization, key: Key, object_type: str, call: Call) -> Response:
     ids = [object_id for kind, object_id in list(org.objects) if kind == object_type]
-    if not ids and object_type not in org.object_types:
+    if object_type in org.unlistable_types or (not ids and object_type not in org.object_types):
         raise not_found("path")
+
+    def item(object_id: str) -> Json:
+        state, shown = org.objects[object_type, object_id], org.listed_fields
+        return state if shown is None else {name: state[name] for name in state if name in {"id", *shown}}
+
     visible = (object_id for object_id in ids if _visible(org, key, object_type, object_id))
-    return call.page_by_id(visible, lambda object_id: org.objects[object_type, object_id], org.page_size)
+    if not org.lists_by_offset:
+        return call.page_by_id(visible, item, org.page_size)
+    ordered = sorted(visible, key=lambda each: org.changed_at.get((object_type, each), 0), reverse=True)
+    start = call.after or 0
+    end = start + call.page_size(org.page_size)
+    return call.page([item(each) for each in ordered[start:end]], end if end < len(ordered) else None)
 
 
 def get_object(org: Organization, key: Key, object_type: str, object_id: str) -> Response:

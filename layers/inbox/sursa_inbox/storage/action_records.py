@@ -23,7 +23,7 @@ class ActionRecords:
 
     def put(self, record: ActionRecord, subjects: list[str]) -> None:
         expiry = int((record.at + self._kept).timestamp())
-        row = {"pk": PARTITION, "document": formats.ACTION_RECORD.dump(record), "expires_at": expiry}
+        row = {"pk": PARTITION, "document": formats.endpoint.ACTION_RECORD.dump(record), "expires_at": expiry}
         for sort in _sort_keys(record, subjects):
             self._table.put(row | {"sk": sort})
 
@@ -42,7 +42,7 @@ class ActionRecords:
 
     def _read(self, first: str, last: str) -> Iterator[ActionRecord]:
         items = self._table.query(IN_RANGE, newest_first=True, pk=PARTITION, first=first, last=last)
-        return (formats.ACTION_RECORD.load(item["document"]) for item in items if _is_kept(item))
+        return (formats.endpoint.ACTION_RECORD.load(item["document"]) for item in items if _is_kept(item))
 
 
 def _is_kept(item: Item) -> bool:

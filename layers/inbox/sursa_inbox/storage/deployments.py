@@ -28,7 +28,7 @@ class Deployments:
 
         def step_text(text: str | None) -> str | None:
             changed = step(found := _load(text) if text else Deployment())
-            return text if text and changed == found else formats.DEPLOYMENT.dump(changed)
+            return text if text and changed == found else formats.processing.DEPLOYMENT.dump(changed)
 
         def write(read: str | None, changed: str | None) -> str | None:
             self._row.swap(ATTRIBUTE, read, changed or "")
@@ -40,4 +40,4 @@ class Deployments:
         return _load(text)
 
 
-_load = lru_cache(maxsize=4)(formats.DEPLOYMENT.load)
+_load = lru_cache(maxsize=4)(formats.processing.DEPLOYMENT.load)

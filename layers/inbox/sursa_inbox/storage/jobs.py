@@ -22,10 +22,13 @@ class Jobs:
 
     def __getitem__(self, job_id: str) -> Document[Job]:
         """A job that has ended or was cancelled has no row."""
-        return Document(self._table, (PARTITION, job_id), formats.JOB)
+        return Document(self._table, (PARTITION, job_id), formats.processing.JOB)
 
     def running(self) -> list[Job]:
-        return [formats.JOB.load(item["document"]) for item in self._table.query("#pk = :pk", pk=PARTITION)]
+        return [
+            formats.processing.JOB.load(item["document"])
+            for item in self._table.query("#pk = :pk", pk=PARTITION)
+        ]
 
     def submit(self, action: Action, consumer: str, tasks: Sequence[Task], rate: float) -> Job:
         """Store a job, unless the same one is running."""
@@ -42,7 +45,7 @@ class Jobs:
         lines: list[str] = []
         size = 0
         for number, task in enumerate(tasks, 1):
-            lines.append(formats.TASK.dump(task))
+            lines.append(formats.processing.TASK.dump(task))
             size += len(lines[-1])
             if size >= BYTES_PER_ROW or number == len(tasks):
                 self._table.put(shared | {"sk": f"{number:09}", "tasks": lines})
@@ -55,4 +58,4 @@ class Jobs:
         for item in self._table.query(later, page=1, pk=f"job#{job.id}", started=f"{job.started:09}"):
             for number, line in enumerate(item["tasks"], int(item["sk"]) - len(item["tasks"]) + 1):
                 if number > job.started:
-                    yield number, formats.TASK.load(line)
+                    yield number, formats.processing.TASK.load(line)

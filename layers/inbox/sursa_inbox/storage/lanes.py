@@ -82,7 +82,7 @@ class Lanes:
 
 
 def _to_item(lane: Lane, now: datetime) -> Item:
-    document = formats.LANE.dump(lane)
+    document = formats.processing.LANE.dump(lane)
     item: Item = {
         "pk": lane.partition,
         "sk": PREFIX + lane.consumer,
@@ -103,7 +103,7 @@ def _to_item(lane: Lane, now: datetime) -> Item:
 
 
 def from_item(item: Item) -> Lane:
-    lane = replace(formats.LANE.load(item["lane"]), version=item["version"])
+    lane = replace(formats.processing.LANE.load(item["lane"]), version=item["version"])
     return _from_format_1(lane) if item["format"] == 1 else lane
 
 

@@ -14,17 +14,17 @@ from sursa_inbox.storage.table import Key, Table
 class Receipts:
     def __init__(self, table: Table) -> None:
         self._table = table
-        self.daily = Document(table, (PARTITION, "daily"), formats.DAILY)
+        self.daily = Document(table, (PARTITION, "daily"), formats.recovery.DAILY)
 
     def of(self, days: Iterable[date]) -> dict[date, Receipt]:
         items = self._table.get_many([_key(day) for day in days])
-        receipts = (formats.RECEIPT.load(item["document"]) for item in items.values())
+        receipts = (formats.recovery.RECEIPT.load(item["document"]) for item in items.values())
         return {receipt.day: receipt for receipt in receipts}
 
     def put(self, receipt: Receipt) -> None:
         partition, sort = _key(receipt.day)
         expiry = Span.of_day(receipt.day).end + RECEIPTS_KEPT
-        row = {"pk": partition, "sk": sort, "document": formats.RECEIPT.dump(receipt)}
+        row = {"pk": partition, "sk": sort, "document": formats.recovery.RECEIPT.dump(receipt)}
         self._table.put(row | {"expires_at": int(expiry.timestamp())})
 
 

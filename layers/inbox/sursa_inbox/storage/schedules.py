@@ -7,4 +7,4 @@ from sursa_inbox.storage.table import Table
 
 
 def schedule_of(table: Table, consumer: str) -> Document[Schedule]:
-    return Document(table, ("consumers", consumer), formats.SCHEDULE)
+    return Document(table, ("consumers", consumer), formats.processing.SCHEDULE)

@@ -9,8 +9,8 @@ PARTITION = "setup"
 
 class Setup:
     def __init__(self, table: Table) -> None:
-        self.connection = Document(table, (PARTITION, "connection"), formats.CONNECTION)
-        self.progress = Document(table, (PARTITION, "progress"), formats.PROGRESS)
-        self.recheck = Document(table, (PARTITION, "recheck"), formats.RECHECK)
-        self.migration = Document(table, (PARTITION, "migration"), formats.MIGRATION)
-        self.rotation = Document(table, (PARTITION, "rotation"), formats.ROTATION)
+        self.connection = Document(table, (PARTITION, "connection"), formats.endpoint.CONNECTION)
+        self.progress = Document(table, (PARTITION, "progress"), formats.recovery.PROGRESS)
+        self.recheck = Document(table, (PARTITION, "recheck"), formats.mirrors.RECHECK)
+        self.migration = Document(table, (PARTITION, "migration"), formats.migration.MIGRATION)
+        self.rotation = Document(table, (PARTITION, "rotation"), formats.endpoint.ROTATION)

@@ -1,0 +1,8 @@
+"""How far the rows of earlier formats have been brought up to date."""
+
+from sursa_inbox.model.migration import Migration
+from sursa_inbox.storage.formats.format import Format, stored_as
+
+stored_as(Migration, "not_before cursor done")
+
+MIGRATION = Format(Migration)

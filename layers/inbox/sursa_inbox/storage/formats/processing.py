@@ -1,0 +1,50 @@
+"""Lanes, jobs and the deployed consumers."""
+
+from sursa_inbox.model.absence import Sighting
+from sursa_inbox.model.command import Command
+from sursa_inbox.model.deployment import Deployment
+from sursa_inbox.model.job import Job, Task
+from sursa_inbox.model.lane import Attempts, Block, Finished, Lane
+from sursa_inbox.model.order import OrderKey, Position
+from sursa_inbox.model.schedule import Schedule
+from sursa_inbox.model.scope import Location
+from sursa_inbox.model.spec import Spec
+from sursa_inbox.model.stored_event import Failure, Result
+from sursa_inbox.storage.formats.format import Format, stored_as
+
+stored_as(Failure, "at message")
+stored_as(Result, "outcome at attempts order note rerun failures")
+stored_as(Position, "at handled last unsure")
+stored_as(OrderKey, "id created_at sequence")
+stored_as(Command, "id action events")
+stored_as(Block, "event until", reason="why")
+stored_as(
+    Attempts,
+    "used retry_at failures absent_since absence_accepted found_outside put_off_at",
+    total="attempts",
+    absence_doubted="doubted",
+)
+stored_as(Location, "collection tags")
+stored_as(Sighting, "read_at event_at location")
+stored_as(Finished, "created_at result", dispatch_id="turn")
+stored_as(
+    Lane,
+    "partition consumer late position finished backlog_from stuck_since block catalog commands applied "
+    "skipped mirror gone sighting synced_at backlog_to generation ready_at bulk queued batch_limit "
+    "found_outside lease_owner lease_ends version",
+    attempts="trials",
+)
+stored_as(
+    Spec,
+    "name late masks timeout retry_for mirrors module interval concurrency batch_size batch_wait renamed_to",
+)
+stored_as(Deployment, "build loaded_at specs since modules unknown previous_build renames")
+stored_as(
+    Schedule, "woken requests wake_at next_probe_at probes still_running last_call_at lease_owner lease_ends"
+)
+stored_as(Job, "id action consumer rate total fingerprint next_at started")
+stored_as(Task, "partition events weight")
+
+LANE = Format(Lane, leave_out=frozenset({"version"}))  # that is an attribute of the row
+DEPLOYMENT, SCHEDULE = Format(Deployment), Format(Schedule)
+JOB, TASK = Format(Job), Format(Task)

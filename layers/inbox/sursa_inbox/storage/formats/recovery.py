@@ -1,0 +1,38 @@
+"""How far the feed has been read, and the receipts."""
+
+from sursa_inbox.model.comparison import Comparison, Span
+from sursa_inbox.model.coverage import BlindSpan, LivePeriod
+from sursa_inbox.model.findings import Finding
+from sursa_inbox.model.paging import Bookmark, Trail
+from sursa_inbox.model.receipt import Daily, Pass, Receipt
+from sursa_inbox.model.ties import Instant, Sibling
+from sursa_inbox.model.window import Gap, Progress, Window
+from sursa_inbox.storage.formats.format import Format, stored_as
+
+stored_as(Gap, "start end")
+stored_as(BlindSpan, "start end reason withheld")
+stored_as(LivePeriod, "start end scope")
+stored_as(Trail, "pages landmark")
+stored_as(Sibling, "object event_id recovered")
+stored_as(Instant, "at siblings")
+stored_as(Bookmark, "endpoint_id at cursor")
+stored_as(
+    Window,
+    "number start end cursor counts listed last_listed newest_first rechecks failed_types whole "
+    "reads_failed by_operator trusted_from trusted_until trail instant second_reading",
+)
+stored_as(
+    Progress,
+    "began checkpoint window finished gap problem not_before lease_ends "
+    "blind_spans live_periods bookmarks redeliveries failing_since watched_from look_failed",
+    lease_owner="holder",
+)
+stored_as(Finding, "kind id type created_at fails consumers")
+stored_as(Receipt, "day checked_at digests counts findings failing")
+stored_as(Span, "start end")
+stored_as(Comparison, "spans arrivals stage cursor trail")
+stored_as(Pass, "start end stage cursor digests days comparison drafts recover_from again trail")
+stored_as(Daily, "through running alarming lease_owner lease_ends")
+
+PROGRESS = Format(Progress)
+RECEIPT, DAILY = Format(Receipt), Format(Daily)
