@@ -894,7 +894,7 @@ Resources:
 Outputs:
   InboxVersion:
     Description: The version of sursa-inbox. The command compares it with its own before a change.
-    Value: "0.2.0"
+    Value: "0.3.0"
   WebhookUrl:
     Description: The address to register at Sursa.
     Value: !Sub ${Api.ApiEndpoint}/sursa

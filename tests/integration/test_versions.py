@@ -9,7 +9,7 @@ from sursa_inbox_tools import stack_lookup
 
 
 def deploy_version(world, monkeypatch, deployed):
-    monkeypatch.setattr(stack_lookup, "version", lambda _: "0.2.0")
+    monkeypatch.setattr(stack_lookup, "version", lambda _: "0.3.0")
     outputs = world.template.outputs() | {"InboxVersion": deployed}
     outputs = {name: value for name, value in outputs.items() if value}
     monkeypatch.setattr(world.template, "outputs", lambda: outputs)
@@ -20,7 +20,8 @@ def test_the_template_states_the_version_of_the_package(world):
 
 
 @pytest.mark.parametrize(
-    ("deployed", "fix"), [(None, "init . --upgrade"), ("99.0.0", "install sursa-inbox 99.0.0")]
+    ("deployed", "fix"),
+    [(None, "init . --upgrade"), ("0.2.0", "init . --upgrade"), ("99.0.0", "install sursa-inbox 99.0.0")],
 )
 def test_a_stack_of_another_version_is_shown_but_not_changed(world, monkeypatch, deployed, fix):
     world.connect()
@@ -38,7 +39,7 @@ def test_a_stack_of_another_version_is_shown_but_not_changed(world, monkeypatch,
 
 def test_a_patch_release_apart_is_no_obstacle(world, monkeypatch):
     world.connect()
-    deploy_version(world, monkeypatch, "0.2.99")
+    deploy_version(world, monkeypatch, "0.3.99")
     assert "Disconnected" in world.cli("disconnect", "-y")
 
 

@@ -17,7 +17,7 @@ UPGRADE = "run `sursa-inbox init . --upgrade` in the project's folder"
 
 
 def installed_version() -> Version:
-    """With a digest of the deployed code, as in 0.2.0+1a2b3c4d5e6f: a clone's commits share a number."""
+    """With a digest of the deployed code, as in 0.3.0+1a2b3c4d5e6f: a clone's commits share a number."""
     files = matching(PACKAGE, ("**/*.py",)) | matching(SHIPPED / LAYER, ("requirements.txt",))
     listing = "".join(f"{name} {digest(path.read_bytes())}\n" for name, path in sorted(files.items()))
     return Version(f"{version('sursa-inbox')}+{sha256(listing.encode()).hexdigest()[:12]}")

@@ -15,13 +15,13 @@ from sursa_inbox.scheduling.alerts import Alerts
 from sursa_inbox.scheduling.due_consumers import due_consumers
 from sursa_inbox.scheduling.jobs import JobRunner
 from sursa_inbox.scheduling.metrics import Backlogs, emit_metrics
-from sursa_inbox.scheduling.migrate import index_by_consumer, remove_old_messages
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.expiry import Expiry
 from sursa_inbox.storage.flags import ConsumerFlags, FlagsRow
 from sursa_inbox.storage.lanes import Lanes
+from sursa_inbox.storage.legacy.migrate import Migrator
 from sursa_inbox.storage.pauses import paused_in
 from sursa_inbox.storage.setup import Setup
 from sursa_inbox.storage.work_index import WorkIndex
@@ -52,7 +52,7 @@ class Sweeper:
     def sweep(self, until: datetime) -> int:
         """Returns the number of objects and consumers that it sent a message for. Jobs go on until `until`."""
         now = clock.now()
-        index_by_consumer(self.due_index, self.lanes)
+        Migrator(self.flags, self.due_index, self.lanes, self.setup.migration).advance()
         heads = list(self.work_index.heads())
         flags = self.flags.read() if heads else ConsumerFlags({})
         objects = self.remind(DueCategory.EVENTS, lambda notices: next_reminder(notices, now))
@@ -93,7 +93,6 @@ class Sweeper:
             self.events.expire(entry.key, entry.category, entry.due)
         for entry in islice(self.due_index.list(DueCategory.SCRUB, last=stamp(now)), MOST_EXPIRIES):
             self.events.scrub(entry.key)
-        remove_old_messages(self.setup, self.lanes)
 
     def _release_stragglers(self) -> None:
         """The index lags, so the reconciler may not have seen the events that it stored last."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from sursa_inbox.storage.formats import Format
+from sursa_inbox.storage.legacy.leases import replace_unless_in_old_use
 from sursa_inbox.storage.table import (
     UNCHANGED_SINCE_READ,
     Item,
@@ -54,5 +55,5 @@ class Document(Generic[T]):
             self._table.delete(self._key, UNCHANGED_SINCE_READ, read=read.version, version=version)
         else:
             row = {"pk": self._key[0], "sk": self._key[1], "document": self._format.dump(changed.value)}
-            self._table.replace(row, read.version, version)
+            replace_unless_in_old_use(self._table, row, read.value, read.version, version)
         return replace(changed, version=version)

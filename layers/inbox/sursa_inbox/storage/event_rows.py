@@ -10,10 +10,11 @@ from sursa_inbox.model.keys import stamp
 from sursa_inbox.model.retry import NOTICE_GRACE
 from sursa_inbox.model.stored_event import Failure, Outcome, Result, Source, State, StoredEvent
 from sursa_inbox.storage.compression import compressed, decompressed
+from sursa_inbox.storage.legacy.events import PLAIN_BODY
 from sursa_inbox.storage.table import Item
 
 TIMELINE = "events"
-NO_BODY = {"body": None, "zlib_body": None}  # format 1 has the first
+NO_BODY = {"zlib_body": None, PLAIN_BODY: None}
 
 # Every write of a row is charged by its whole size, so past this S3 is cheaper.
 LARGEST_COMPRESSED_BODY = 5 * 1024
@@ -132,7 +133,7 @@ def from_item(item: Item) -> StoredEvent:
         received_at=datetime.fromisoformat(item["received_at"]),
         source=Source(item["source"]),
         state=State(item["state"]),
-        body=decompressed(item["zlib_body"], item) if "zlib_body" in item else item.get("body"),
+        body=decompressed(item["zlib_body"], item) if "zlib_body" in item else item.get(PLAIN_BODY),
         in_s3=item.get("in_s3", False),
         sequence=item.get("sequence"),
         rank=item.get("rank", 0),

@@ -26,9 +26,11 @@ class ConsumerFlags:
 class FlagsRow:
     def __init__(self, table: Table) -> None:
         self._table = table
+        self.last_read = ConsumerFlags({})  # of any age, so only for a flag that is never taken back
 
     def read(self) -> ConsumerFlags:
-        return ConsumerFlags(self._table.get(KEY) or {})
+        self.last_read = flags = ConsumerFlags(self._table.get(KEY) or {})
+        return flags
 
     def read_with(self, event: Key) -> tuple[StoredEvent | None, ConsumerFlags]:
         """Both in one call, so that the flags are fresh for every event and cost no call of their own."""

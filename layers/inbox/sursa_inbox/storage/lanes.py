@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from sursa_inbox import clock
-from sursa_inbox.errors import Busy
 from sursa_inbox.model.keys import stamp
-from sursa_inbox.model.lane import DIED, BlockReason, Lane
+from sursa_inbox.model.lane import BlockReason, Lane
 from sursa_inbox.model.object_facts import ObjectFacts
 from sursa_inbox.model.retry import IMPORT_RETRY
 from sursa_inbox.model.stored_event import UNLOADED
 from sursa_inbox.storage import formats, objects, work_index
 from sursa_inbox.storage.event_rows import DueCategory
+from sursa_inbox.storage.legacy.lanes import FORMAT_1_CATEGORIES as FORMAT_1_CATEGORIES
+from sursa_inbox.storage.legacy.lanes import converted
+from sursa_inbox.storage.legacy.leases import replace_unless_in_old_use
 from sursa_inbox.storage.table import (
+    FORMAT,
     Item,
     Key,
     Table,
@@ -23,9 +26,6 @@ from sursa_inbox.storage.table import (
 
 PREFIX = "lane#"
 MIRRORED = "mirror#"  # lists a mirror's objects in the index by id. No event's id has a "#".
-FORMAT_1_OWNER = "format-1"
-FORMAT_1_LONGEST_RUN = timedelta(seconds=125)
-FORMAT_1_CATEGORIES = (DueCategory.LANES, DueCategory.PAUSED, DueCategory.PARKED)
 
 
 class Lanes:
@@ -43,9 +43,9 @@ class Lanes:
         facts = objects.from_item(items.pop(objects.SORT, {}))
         return {lane.consumer: lane for lane in map(from_item, items.values())}, facts
 
-    def scan_for_messages(self, start: Key | None) -> tuple[list[Lane], Key | None]:
-        """A page of the lanes that hold error messages, and the key to go on from."""
-        items, cursor = self._table.scan("contains(#lane, :failures)", start, failures='"failures"')
+    def containing(self, text: str, start: Key | None) -> tuple[list[Lane], Key | None]:
+        """A page of a scan for the lanes whose JSON has this text, and the key to go on from."""
+        items, cursor = self._table.scan("contains(#lane, :text)", start, text=text)
         return [from_item(item) for item in items], cursor
 
     def get(self, partition: str, consumer: str) -> Lane:
@@ -72,12 +72,9 @@ class Lanes:
         return compare_and_swap(lane, step, self._write, parse, force=force)
 
     def _write(self, read: Lane, changed: Lane) -> Lane:
-        now = clock.now()
-        if read.lease_owner == FORMAT_1_OWNER and read.is_leased(now):
-            # That code cannot read this format, so it would lose its result, and the event would run twice.
-            raise Busy(f"The version before the deploy is still running {read.consumer} on this object.")
         changed = replace(changed, version=new_version())
-        self._table.replace(_to_item(changed, now), read.version, changed.version)
+        item = _to_item(changed, clock.now())
+        replace_unless_in_old_use(self._table, item, read, read.version, changed.version)
         return changed
 
 
@@ -103,19 +100,5 @@ def _to_item(lane: Lane, now: datetime) -> Item:
 
 
 def from_item(item: Item) -> Lane:
-    lane = replace(formats.processing.LANE.load(item["lane"]), version=item["version"])
-    return _from_format_1(lane) if item["format"] == 1 else lane
-
-
-def _from_format_1(lane: Lane) -> Lane:
-    if lane.block and lane.block.reason in (
-        BlockReason.PAUSED,
-        BlockReason.BREAKER_OPEN,
-        BlockReason.POSTPONED,
-    ):
-        lane = replace(lane, block=None)
-    # It had no lease. An attempt that is still stored as a crash may be under way.
-    last_failures = (each.failures[-1] for each in lane.attempts.values() if each.failures)
-    if started := max((each.at for each in last_failures if each.message == DIED), default=None):
-        return lane.leased(FORMAT_1_OWNER, started + FORMAT_1_LONGEST_RUN)
-    return lane
+    text = item["lane"] if item["format"] == FORMAT else converted(item["lane"], item["format"])
+    return replace(formats.processing.LANE.load(text), version=item["version"])

@@ -21,7 +21,7 @@ Item = dict[str, Any]
 Key = tuple[str, str]
 T = TypeVar("T")
 
-FORMAT = 2
+FORMAT = 3
 BATCH_TRIES = 6
 
 _SERIALIZER, _DESERIALIZER = TypeSerializer(), TypeDeserializer()
