@@ -1,9 +1,12 @@
 """What is erased or has expired is nowhere in the table or the bucket, and does not come back."""
 
+import json
 from datetime import timedelta
 
 import pytest
 
+from sursa_inbox import GiveUp
+from tests.integration.test_batches import Batches, backlog
 from tests.support.crashes import at_every_call
 from tests.support.world import Killed, ids
 
@@ -97,4 +100,111 @@ def test_a_delivery_between_the_plan_and_the_erasure_leaves_no_body(world):
     event = withheld_large_event(world)
     world.before(lambda call: call.function == "Operator" and call.writes(""), lambda: world.post(event))
     world.cli("erase", event["id"], "--yes")
+    assert not traces(world)
+
+
+def fail_with_one_error(world, error=ValueError, failing=2, during=lambda events: None):
+    """Only the last of the three events has the secret."""
+    app = Batches(world, size=3, wait=5)
+    world.cli("pause", "app", "--yes")
+    world.deliver(first := world.event(object_id="a"), second := world.event(object_id="b"))
+    world.cli("resume", "app", "--yes")
+    world.take_notices()
+    events = [first, second, *backlog(world, "c", title=SECRET)]
+
+    def act(batch):
+        app.act = lambda batch: None
+        during(events)
+        titles = [event.data["card"]["title"] for event, _ in batch]
+        for event, _ in batch[-failing:]:
+            batch.fail(event, error(f"refused: {titles}"))
+
+    app.act = act
+    world.process()
+    assert app.sizes[0] == 3
+    return events
+
+
+@pytest.mark.parametrize("error", [ValueError, GiveUp])
+def test_a_batchs_error_is_shown_until_an_event_that_it_quotes_is_erased(world, error):
+    events = fail_with_one_error(world, error, during=lambda _: world.inbox.pauses.pause("app"))
+    assert SECRET in world.cli("lanes")
+    world.cli("erase", events[2]["id"], "--yes")
+    assert not traces(world)
+    assert (
+        error.__name__ in (shown := world.cli("lanes")) and "was erased with an event of its batch" in shown
+    )
+
+
+def test_a_batchs_error_goes_from_the_results_of_events_that_have_finished(world):
+    events = fail_with_one_error(world)
+    world.wait(seconds=20)
+    assert world.row(events[1]).results["app"].failures
+    world.cli("erase", events[2]["id"], "--yes")
+    assert not traces(world)
+
+
+def test_a_batchs_error_is_not_stored_if_one_of_its_events_was_erased_during_the_call(world):
+    def erase(events):
+        world.as_function(None, lambda: world.cli("erase", events[2]["id"], "--yes"))
+
+    fail_with_one_error(world, GiveUp, during=erase)
+    assert world.lane(object_id="b").block and not traces(world)
+
+
+def test_a_batchs_error_expires_no_later_than_any_of_its_events(world):
+    events = fail_with_one_error(world, GiveUp)
+    world.cli("retry", events[2]["id"], "--consumer", "app", "--yes")
+    world.wait(seconds=20)
+    last = next(item["expires_at"] for item in world.items() if item.get("id") == events[0]["id"])
+    holders = [item for item in world.items() if SECRET in repr(item) and item.get("id") != events[2]["id"]]
+    assert [item["expires_at"] <= last for item in holders] == [True]
+
+
+def test_text_that_only_a_batchs_error_has_is_erased_without_any_event(world):
+    fail_with_one_error(world, lambda _: GiveUp("no such user: ana@example.com"))
+    assert "Error messages of batches" in world.cli("erase", "--text", "ana@example.com", "--yes")
+    assert "ana@example.com" not in repr(world.items())
+    assert not any(row.erased for row in world.rows())
+
+
+@pytest.mark.parametrize("finished", [False, True], ids=["on a lane", "in a result"])
+@pytest.mark.parametrize("quote", [str, json.dumps, str.encode])
+def test_text_that_is_only_in_an_error_message_is_found(world, finished, quote):
+    app, event, other = world.consumer(), world.event(), world.event(object_id="c2")
+    app.on(event, ValueError(quote(f"Zoë: {SECRET}")))
+    world.deliver(event, other)
+    world.wait(seconds=7 if finished else 0)
+    world.cli("erase", "--text", f"zoë: {SECRET}", "--yes")
+    assert (traces(world), world.row(event).erased, world.row(other).erased) == (False, True, False)
+
+
+@pytest.mark.parametrize("by_object", [False, True])
+@pytest.mark.parametrize("route", ["feed", "delivery", "delivery, still ahead", "delivery, after expiry"])
+def test_an_event_that_was_dated_ahead_stays_erased(world, route, by_object):
+    world.connect()
+    app = world.consumer()
+    world.deliver(event := world.event(title=SECRET, created_at=world.time.now() + timedelta(minutes=6)))
+    assert world.row(event).state == "unreadable"
+    world.cli("erase", *(["--object", "card:c1"] if by_object else [event["id"]]), "--yes")
+    if route == "feed":
+        world.reconcile(), world.reconcile()
+    elif route == "delivery, still ahead":
+        world.deliver(json.dumps(event, indent=1).encode())
+    else:
+        world.time.advance(days=100 if "expiry" in route else 1)
+        if "expiry" in route:
+            world.inbox.table.delete(world.row(event).key)
+        world.deliver(event)
+    assert [row.erased for row in world.rows() if row.id == event["id"]] in ([True], [True, True])
+    assert (app.done, traces(world)) == ([], False)
+
+
+def test_an_event_dated_a_little_ahead_stays_erased_with_its_object_after_its_row_has_expired(world):
+    world.consumer()
+    world.deliver(event := world.event(title=SECRET, created_at=world.time.now() + timedelta(minutes=4)))
+    world.cli("erase", "--object", "card:c1", "--yes")
+    world.time.advance(days=100)
+    world.inbox.table.delete(world.row(event).key)
+    world.deliver(event)
     assert not traces(world)

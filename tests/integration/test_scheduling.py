@@ -76,13 +76,13 @@ def test_events_that_waited_for_a_module_run_before_a_new_one(world, imported_be
     assert (app.done, world.unfinished()) == (ids(*events, last), [])
 
 
-def test_events_that_no_known_consumer_of_a_broken_module_takes_are_closed(world):
+def test_events_that_no_known_consumer_of_a_broken_module_takes_are_kept_for_it_too(world):
     world.consumer("app", "question.*")
     world.deliver(world.event())
     del world.consumers["app"]
     world.broken = {"consumers.app": Failed("SyntaxError", "")}
     world.deliver(card := world.event(), question := world.event("question.unanswered"))
-    assert (world.row(card).state, world.row(question).waiting) == ("closed", {"app"})
+    assert (world.row(card).waiting, world.row(question).waiting) == ({"*"}, {"*", "app"})
 
 
 def test_a_module_that_is_slow_to_import_holds_back_no_other_and_misses_nothing(world):

@@ -29,12 +29,19 @@ def test_a_new_build_adds_and_removes_consumers_and_keeps_the_start_of_the_other
 
 def test_a_module_that_stops_importing_keeps_its_consumers():
     new = merged(OLD, "a", broken=["b"])
-    assert (new.specs, new.since, new.unknown) == (OLD.specs, OLD.since, ())
+    assert (new.specs, new.since, new.unknown) == (OLD.specs, OLD.since, ("b",))
     assert merged(new, "a", broken=["b"], build="newer").specs == OLD.specs
 
 
 def test_a_package_that_stops_importing_keeps_every_consumer():
     assert merged(OLD, broken=[PACKAGE]).specs == OLD.specs
+    assert merged(OLD, broken=[PACKAGE]).unknown == ("a", "b", PACKAGE)
+
+
+def test_a_module_that_fails_in_one_instance_only_is_known_whichever_instance_comes_first():
+    broken_first = merged(merged(OLD, "a", broken=["b"]), "a", "b")
+    assert broken_first.unknown == ()
+    assert merged(broken_first, "a", broken=["b"]) == broken_first == merged(OLD, "a", "b")
 
 
 def test_a_module_that_has_never_imported_is_unknown_until_it_does():

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,10 +38,20 @@ FAKE_AWS = {
 VERSION_WITHOUT_OUTPUT = "0.1.0"  # the only release that has no InboxVersion output
 STATEFUL_SERVICES = ("dynamodb", "s3", "sqs", "secretsmanager", "stepfunctions")
 READ_PREFIXES = ("Get", "BatchGet", "Query", "Describe", "List", "Head")
+THROTTLED = "TooManyRequestsException"
+# How the codes begin with which Lambda refuses to invoke a function because of its state, network or key.
+CANNOT_START = (
+    *("ResourceConflict", "ResourceNotReady", "ServiceException", "InvalidRuntime", "InvalidZipFile"),
+    *("EC2", "ENI", "Subnet", "InvalidSubnet", "InvalidSecurityGroup", "KMS"),
+)
 
 
 class MayNotInvoke(InboxError):
     """As with ViewerPolicy: whoever may invoke a function can make it change things."""
+
+
+class NoProcessor(InboxError):
+    """It is throttled, cannot start, or has failed."""
 
 
 class RecordedCatalog(Catalog):
@@ -112,8 +123,16 @@ class Stack:
         try:
             return TypeAdapter(Catalog).validate_python(self.invoke("Processor", {"describe": True}))
         except MayNotInvoke:
-            recorded = self.inbox.deployments.read() or Deployment()
+            recorded = self.recorded()
             return RecordedCatalog(recorded.specs, loading=recorded.unknown, modules=recorded.modules)
+        except InboxError as error:
+            raise NoProcessor(
+                f"The processor is needed to say which consumers are deployed, and does not answer: {error}"
+            ) from None
+
+    def recorded(self) -> Deployment:
+        """As of the processor's last run. No handler runs for a consumer that is not in it."""
+        return self.inbox.deployments.read() or Deployment()
 
     @property
     def is_viewer(self) -> bool:
@@ -123,14 +142,25 @@ class Stack:
         return False
 
     def consumer(self, name: str) -> Spec:
-        """By its name, or its former one."""
-        specs = self.catalog.specs.values()
-        for spec in specs:
-            if name.strip().lower() in (spec.label.lower(), spec.name.lower()):
+        """By its name, or its former one. As last recorded, if the processor or its module does not load."""
+        try:
+            catalog = self.catalog
+        except (NoProcessor, *AWS_ERRORS):
+            if spec := _named(name, self.recorded().specs.values()):
                 return spec
-        labels = ", ".join(spec.label for spec in specs)
-        broken = f" {', '.join(self.catalog.broken)} does not import." if self.catalog.broken else ""
+            raise
+        if spec := _named(name, catalog.specs.values()):
+            return spec
+        specs = (self.recorded().specs if catalog.broken else {}) | catalog.specs
+        if spec := _named(name, specs.values()):
+            return spec
+        labels = ", ".join(spec.label for spec in specs.values())
+        broken = f" {', '.join(catalog.broken)} does not import." if catalog.broken else ""
         raise InboxError(f"There is no consumer {name!r}. The stack has: {labels or 'none'}.{broken}")
+
+    def recorded_consumer(self, name: str) -> Spec:
+        """For a repair, which must not wait for the processor. That is asked only about a new name."""
+        return _named(name, self.recorded().specs.values()) or self.consumer(name)
 
     def invoke(self, function: str, payload: Any) -> Any:
         try:
@@ -138,15 +168,30 @@ class Stack:
                 FunctionName=self.outputs.get(function, function), Payload=json.dumps(payload)
             )
         except AWS_ERRORS as error:
-            if not is_access_denied(error):
-                raise
-            raise MayNotInvoke(
-                f"Your AWS role may not invoke the {function.lower()}. That takes the stack's OperatorPolicy."
-            ) from None
+            if is_access_denied(error):
+                raise MayNotInvoke(
+                    f"Your AWS role may not invoke the {function.lower()}. That takes the stack's OperatorPolicy."
+                ) from None
+            code = (getattr(error, "response", None) or {}).get("Error", {}).get("Code", "")
+            if code == THROTTLED:
+                raise InboxError(
+                    f"Lambda is throttling the {function.lower()}. Try again, or check its reserved concurrency "
+                    "and the account's limit."
+                ) from None
+            if code.startswith(CANNOT_START):
+                raise InboxError(
+                    f"Lambda cannot start the {function.lower()} ({code}). Check its state in Lambda's console."
+                ) from None
+            raise
         result = json.load(reply["Payload"])
         if "FunctionError" in reply:
             raise InboxError(result.get("errorMessage", f"The {function.lower()} failed."))
         return result
+
+
+def _named(name: str, specs: Iterable[Spec]) -> Spec | None:
+    typed = name.strip().lower()
+    return next((spec for spec in specs if typed in (spec.label.lower(), spec.name.lower())), None)
 
 
 def loopback_without_proxy() -> dict[str, str]:

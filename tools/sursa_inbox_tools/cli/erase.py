@@ -70,7 +70,7 @@ def erase(
             )
     for name in plan.not_found[:SHOWN_NOT_FOUND]:
         click.echo(plain(f"Not stored: {name}"), err=True)
-    if not plan.events and not plan.whole_objects:
+    if plan.is_empty:
         say("No event matches, so nothing was erased.")
     elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
         named, counts = [plan.events[0].id] if event_id else [], {"events": len(plan.events)}

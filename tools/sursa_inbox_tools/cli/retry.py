@@ -60,7 +60,7 @@ def retry(
         raise click.UsageError("Give an event's ID, or --all.")
     if event_id and cause is not None:
         raise click.UsageError("--cause goes with --all, in place of an ID.")
-    name = stack.consumer(consumer).name
+    name = stack.recorded_consumer(consumer).name
     if event_id:
         _retry_one(stack, name, event_id, dry_run, yes)
     else:

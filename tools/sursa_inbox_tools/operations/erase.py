@@ -12,9 +12,10 @@ from sursa_inbox.model.keys import object_key
 from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.order import oldest_first
 from sursa_inbox.model.stored_event import OPEN, UNLOADED, StoredEvent
+from sursa_inbox.storage.batch_errors import BatchErrors
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.names import Names
-from sursa_inbox_tools.operations.selection import STUCK, Selection, find_event, with_id
+from sursa_inbox_tools.operations.selection import STUCK, Selection, find_event, message_contains, with_id
 from sursa_inbox_tools.overlap import overlapped
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count
@@ -29,6 +30,11 @@ class Plan:
     events: tuple[StoredEvent, ...] = field(repr=False)  # without their bodies
     whole_objects: frozenset[str] = frozenset()  # their partitions
     not_found: tuple[str, ...] = ()  # of the ids that were listed
+    batch_errors: tuple[str, ...] = ()  # the rows that have the text, whichever event they quote
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.events or self.whole_objects or self.batch_errors)
 
     @property
     def unfinished(self) -> int:
@@ -39,6 +45,8 @@ class Plan:
         text = f"Erase {count(len(self.events), 'event')}. This cannot be undone."
         if len(self.whole_objects) > 1:
             text += f" Erased as a whole: {count(len(self.whole_objects), 'object')}."
+        if self.batch_errors:
+            text += " Error messages of batches have the text, and go too."
         if self.unfinished:
             text += f" Unfinished, and so to be skipped: {self.unfinished:,}."
         return text
@@ -83,11 +91,14 @@ def plan_many(
     else:
         found = _plan_listed(stack, selection, listed, report)
     if selection.consumer and not found.events:
-        stack.consumer(selection.consumer)  # a mistyped name must not pass for nothing to erase
+        stack.recorded_consumer(selection.consumer)  # a mistyped name must not pass for nothing to erase
     _refuse_the_end_of_a_replay(
         stack, (each for each in found.events if each.partition not in found.whole_objects)
     )
-    return found
+    if (text := selection.text) is None:
+        return found
+    rows = BatchErrors(stack.inbox.table).matching(lambda message: message_contains(message, text))
+    return replace(found, batch_errors=tuple(rows))
 
 
 def apply(plan: Plan, report: Callable[[str], None]) -> None:
@@ -97,8 +108,9 @@ def apply(plan: Plan, report: Callable[[str], None]) -> None:
     for event in plan.events:
         by_object[event.partition].append(event)
     width = max(CALLS_AT_ONCE // max(len(by_object), 1), 4)
-    if plan.unfinished:
-        _ = plan.stack.catalog  # it invokes the processor, which each thread would do otherwise
+    batch_errors = BatchErrors(plan.stack.inbox.table)
+    # Now, in case this run is broken off, and again at the end, for a call that was under way.
+    batch_errors.erase(by_object, plan.batch_errors)
 
     def erase(partition: str) -> int:
         events = _note_erasure(plan, partition, by_object[partition])
@@ -109,6 +121,7 @@ def apply(plan: Plan, report: Callable[[str], None]) -> None:
 
     for erased in accumulate(overlapped(erase, sorted(by_object), CALLS_AT_ONCE)):
         report(f"Erased {erased:,} of {len(plan.events):,}")
+    batch_errors.erase(by_object)
 
 
 def _plan_listed(
@@ -169,10 +182,11 @@ def _note_erasure(plan: Plan, partition: str, events: Sequence[StoredEvent]) -> 
         inbox.objects.note_erased(partition)
         # Again, since the plan may be minutes old. What comes after this is erased as it comes.
         events = _without_bodies(inbox.history.of_object(partition))
+        inbox.objects.note_erased_events(partition, events)  # some may be dated ahead
         for lane in inbox.lanes.of(partition).values():
             inbox.lanes.change(lane, lambda found: found.without_messages(*found.attempts))
         return events
-    inbox.objects.note_erased_event(partition, max(event.created_at for event in events))
+    inbox.objects.note_erased_events(partition, events)
     # Now as well as afterwards: once a body is gone, --text cannot find its event to finish a broken-off run.
     if unfinished := [event.id for event in events if event.state in OPEN]:
         for lane in inbox.lanes.of(partition).values():
@@ -185,7 +199,7 @@ def _erase_from_lanes(stack: Stack, partition: str, events: Sequence[StoredEvent
     # A handler may be running on the oldest of these, even for a consumer that has no lane yet.
     unfinished = oldest_first(event for event in events if event.state in OPEN)
     running = {event.id for event in unfinished[:MOST_POSSIBLY_RUNNING]}
-    lanes = {name: Lane(partition, name) for name in (stack.catalog.specs if running else ())}
+    lanes = {name: Lane(partition, name) for name in (stack.recorded().specs if running else ())}
     for lane in (lanes | stack.inbox.lanes.of(partition)).values():
         affected = tuple(sorted((lane.mentions() & erased) | running))
         if affected and lane.consumer != UNLOADED:

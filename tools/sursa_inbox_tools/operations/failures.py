@@ -106,22 +106,22 @@ def _with_lanes(lanes: Iterable[Lane], waits: Waits, names: Names) -> list[tuple
 
 
 def key_of(lane: Lane, waits: Waits) -> str:
-    if failure := _failure(lane):
+    if failure := _failure(lane, waits):
         cause = f"{causes.pattern(failure.message, lane.partition)}\n{causes.place(failure.message)}"
     else:
         cause = waits.lane_state(lane)
     return digest(ascii((lane.consumer, cause)))[:8]
 
 
-def _failure(lane: Lane) -> Failure | None:
+def _failure(lane: Lane, waits: Waits) -> Failure | None:
     attempts = lane.attempts.get(lane.block.event) if lane.block else None
-    return attempts.failures[-1] if attempts and attempts.failures else None
+    return waits.in_full(attempts.failures[-1]) if attempts and attempts.failures else None
 
 
 def _group(key: str, lanes: list[Lane], waits: Waits, names: Names) -> Group:
     states = Counter(map(waits.lane_state, lanes))
     since = [lane.stuck_since for lane in lanes if lane.stuck_since]
-    failures = {lane.partition: failure for lane in lanes if (failure := _failure(lane))}
+    failures = {lane.partition: failure for lane in lanes if (failure := _failure(lane, waits))}
     if failures:
         partition, latest = max(failures.items(), key=lambda pair: pair[1].at)
         lines = {causes.headline(failure.message) for failure in failures.values()}

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from sursa_inbox_tools.operations.backlog import count_waiting
-from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.stack_lookup import Stack
 
@@ -16,7 +15,7 @@ class Plan:
 
     @property
     def label(self) -> str:
-        return Names(self.stack).label(self.consumer)
+        return self.stack.recorded().label(self.consumer)
 
     @property
     def summary(self) -> str:
@@ -26,7 +25,7 @@ class Plan:
 def plan(stack: Stack, consumer: str) -> Plan | NothingToDo:
     """Reads no lanes, so that a large backlog cannot delay the pause. `describe_waiting` does that."""
     stack.check_version()
-    spec = stack.consumer(consumer)
+    spec = stack.recorded_consumer(consumer)
     if is_paused(stack, spec.name):
         return NothingToDo(f"{spec.label} is paused already.")
     return Plan(stack, spec.name)

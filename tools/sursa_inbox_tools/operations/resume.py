@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from sursa_inbox_tools.operations.backlog import Waiting, count_waiting
-from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.stack_lookup import Stack
 
@@ -17,7 +16,7 @@ class Plan:
 
     @property
     def label(self) -> str:
-        return Names(self.stack).label(self.consumer)
+        return self.stack.recorded().label(self.consumer)
 
     @property
     def summary(self) -> str:
@@ -27,9 +26,12 @@ class Plan:
 def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | NothingToDo:
     stack.check_version()
     # The name is looked up among the paused first, since that consumer may have been removed.
-    paused = {name.lower(): name for name in stack.inbox.pauses.all()}
-    if (name := paused.get(Names(stack).stored(consumer).lower())) is None:
-        return NothingToDo(f"{stack.consumer(consumer).label} is not paused.")
+    paused, recorded = stack.inbox.pauses.all(), stack.recorded()
+    spellings = {each.lower(): name for name in paused for each in (name, recorded.label(name))}
+    if (name := spellings.get(consumer.strip().lower())) is None:
+        spec = stack.recorded_consumer(consumer)
+        if (name := spec.name) not in paused:
+            return NothingToDo(f"{spec.label} is not paused.")
     return Plan(stack, name, count_waiting(stack, name, report))
 
 

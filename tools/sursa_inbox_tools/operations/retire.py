@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.command import Action
-from sursa_inbox.model.deployment import Deployment
 from sursa_inbox.model.job import Job, Task
 from sursa_inbox.model.stored_event import UNLOADED
 from sursa_inbox_tools.operations import jobs
@@ -27,6 +26,7 @@ class Plan:
     partitions: tuple[str, ...]
     events: int
     was_renamed: bool
+    was_paused: bool
 
     @property
     def label(self) -> str:
@@ -35,7 +35,8 @@ class Plan:
     @property
     def summary(self) -> str:
         events, objects = count(self.events, "event"), count(len(self.partitions), "object")
-        forget = ", and forget that it was renamed" if self.was_renamed else ""
+        facts = ["renamed"] * self.was_renamed + ["paused"] * self.was_paused
+        forget = f", and forget that it was {' and '.join(facts)}" if facts else ""
         return f"Close {events} on {objects} as skipped by {self.label}{forget}."
 
 
@@ -46,10 +47,10 @@ def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | N
             "Events that wait for a module which does not import cannot be retired. Fix or remove it."
         )
     survey, deployed = Survey(stack.inbox), set(stack.catalog.specs)
-    names, renamed = Names(stack), (stack.inbox.deployments.read() or Deployment()).renames
+    names, renamed, paused = Names(stack), stack.recorded().renames, stack.inbox.pauses.all()
     spellings = {
         name
-        for name in {*survey.consumers, *deployed, *renamed}
+        for name in {*survey.consumers, *deployed, *renamed, *paused}
         if consumer.lower() in (name.lower(), names.label(name).lower())
     } or {consumer}
     if not (removed := spellings - deployed):
@@ -58,8 +59,10 @@ def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | N
         )
     name = min(removed)
     waiting = {lane.partition: events for lane, events in waiting_by_lane(stack, name, report)}
-    if waiting or name in renamed:
-        return Plan(stack, name, tuple(sorted(waiting)), sum(waiting.values()), name in renamed)
+    if waiting or name in renamed or name in paused:
+        return Plan(
+            stack, name, tuple(sorted(waiting)), sum(waiting.values()), name in renamed, name in paused
+        )
     if others := sorted(map(names.label, set(survey.consumers) - deployed - {name})):
         raise InboxError(f"Nothing waits for {name}, but something does for: {', '.join(others)}.")
     return NothingToDo(f"Nothing waits for {name}, or for any other consumer that was removed.")

@@ -9,7 +9,6 @@ from sursa_inbox.model.job import Job, Task
 from sursa_inbox.model.lane import Lane
 from sursa_inbox_tools.operations import failures, jobs
 from sursa_inbox_tools.operations.backlog import own_lanes, tallied
-from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.retry import doubts_absence
 from sursa_inbox_tools.operations.survey import Survey
@@ -33,7 +32,7 @@ class Plan:
 
     @property
     def label(self) -> str:
-        return Names(self.stack).label(self.consumer)
+        return self.stack.recorded().label(self.consumer)
 
     @property
     def summary(self) -> str:
@@ -61,7 +60,7 @@ def plan(
 ) -> Plan | NothingToDo:
     """`cause` is the key of one of `failures.groups`."""
     stack.check_version()
-    spec, waits, lanes = stack.consumer(consumer), Waits(stack.inbox), []
+    spec, waits, lanes = stack.recorded_consumer(consumer), Waits(stack.inbox), []
     for lane in filter(waits.is_retriable, own_lanes(Survey(stack.inbox), spec.name)):
         lanes.append(lane)
         report(f"Reading: {count(len(lanes), 'lane')}")

@@ -15,7 +15,7 @@ from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.keys import object_key
 from sursa_inbox.model.lane import WorkKind
 from sursa_inbox.model.masks import covers
-from sursa_inbox.model.stored_event import Outcome, State, StoredEvent, event_sort
+from sursa_inbox.model.stored_event import OPEN, Outcome, State, StoredEvent, event_sort
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.history import Arrival
 from sursa_inbox.storage.table import Key
@@ -69,8 +69,8 @@ class Selection:
             return record if self._has_text(inbox, record) else None
 
         for records in overlapped(read, batches(keys), width=8, gradually=True):
-            in_s3 = self.text is not None and any(record.in_s3 for record in records)
-            yield from filter(None, (overlapped if in_s3 else map)(if_it_has_text, records))
+            takes_calls = self.text is not None and any(each.in_s3 or each.state in OPEN for each in records)
+            yield from filter(None, (overlapped if takes_calls else map)(if_it_has_text, records))
 
     def follow(self, inbox: Inbox) -> Iterator[StoredEvent]:
         """Oldest first, without end."""
@@ -139,7 +139,9 @@ class Selection:
         return not self.state or self.state in (*states, *STUCK)
 
     def _has_text(self, inbox: Inbox, record: StoredEvent) -> bool:
-        return self.text is None or _contains(inbox.events.body(record), self.text)
+        if self.text is None or _contains(inbox.events.body(record), self.text):
+            return True
+        return any(message_contains(message, self.text) for message in _messages(inbox, record))
 
 
 def with_id(inbox: Inbox, event_id: str) -> list[StoredEvent]:
@@ -162,6 +164,22 @@ def read_events(inbox: Inbox, keys: list[Key]) -> list[StoredEvent]:
 
 def _waiting_on(inbox: Inbox, partition: str) -> list[Key]:
     return [(partition, event_sort(each.order_key.id)) for each in inbox.events.open(partition, State.WAIT)]
+
+
+def _messages(inbox: Inbox, record: StoredEvent) -> Iterator[str]:
+    """Those of its own calls. A batch's may quote another event, and so say nothing about this one."""
+    for result in record.results.values():
+        yield from (failure.message for failure in result.failures)
+    for lane in inbox.lanes.of(record.partition).values() if record.state in OPEN else ():
+        if attempts := lane.attempts.get(record.id):
+            yield from (failure.message for failure in attempts.failures)
+
+
+def message_contains(message: str, text: str) -> bool:
+    """A handler may have quoted the text as it is, as JSON, or as Python prints a string or bytes."""
+    as_json = (json.dumps(text, ensure_ascii=only_ascii)[1:-1] for only_ascii in (False, True))
+    as_python = repr(text)[1:-1], text.replace("'", "\\'"), repr(text.encode(errors="replace"))[2:-1]
+    return any(_folded(each) in _folded(message) for each in (text, *as_json, *as_python))
 
 
 def _contains(body: bytes | None, text: str) -> bool:

@@ -6,7 +6,6 @@ from sursa_inbox.model.command import Action, Command
 from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.backlog import describe, why_not_waiting
-from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.selection import find_event
 from sursa_inbox_tools.operations.waiting import Waits
@@ -23,7 +22,7 @@ class Plan:
 
     @property
     def label(self) -> str:
-        return Names(self.stack).label(self.consumer)
+        return self.stack.recorded().label(self.consumer)
 
     @property
     def summary(self) -> str:
@@ -40,7 +39,7 @@ class Plan:
 
 def plan(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
     stack.check_version()
-    spec = stack.consumer(consumer)
+    spec = stack.recorded_consumer(consumer)
     event = find_event(stack.inbox, event_id)[0]
     if reason := why_not_waiting(event, spec):
         return NothingToDo(f"There is nothing to skip: {reason}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import islice
@@ -18,8 +19,9 @@ from sursa_inbox.model.lane import UNTRIED, BlockReason, Lane
 from sursa_inbox.model.order import oldest_first
 from sursa_inbox.model.schedule import Schedule
 from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import UNLOADED, State
+from sursa_inbox.model.stored_event import UNLOADED, Failure, State
 from sursa_inbox.scheduling.limits import batch_due_at, fills_at, next_call_at
+from sursa_inbox.storage.batch_errors import BatchErrors
 from sursa_inbox.storage.consumer_states import state_in
 from sursa_inbox.storage.deployments import deployment_in
 from sursa_inbox.storage.flags import ConsumerFlags
@@ -36,7 +38,7 @@ BLOCKS = {
     BlockReason.PARKED: "the consumer gave up, so it waits for `retry` or `skip`",
     BlockReason.RETRYING: "the handler failed or asked for a wait, and will be tried again",
     BlockReason.CONFIRMING: "the object looks gone, and Sursa's feed has yet to confirm that",
-    BlockReason.NOT_LOADED: "it is kept for a module that has never imported",
+    BlockReason.NOT_LOADED: "it is kept for a module that does not import",
 }
 
 
@@ -60,6 +62,7 @@ class Waits:
         self._read_at: datetime | None = None
         self._schedules: dict[str, Schedule] = {}
         self._batches: dict[str, list[Work]] = {}
+        self._batch_errors = BatchErrors(inbox.table)
 
     @classmethod
     def of(cls, stack: Stack) -> Self:
@@ -94,7 +97,9 @@ class Waits:
 
     def consumer_state(self, consumer: str) -> str:
         if not self.is_loaded(consumer):
-            return "not loaded" if self._missing_modules or consumer == UNLOADED else "removed"
+            if not self._missing_modules and consumer != UNLOADED:
+                return "removed"
+            return BlockReason.PAUSED.value if self.state(consumer).paused else "not loaded"
         return self._pause_or_rest(consumer) or "running"
 
     def obstacle(self, consumer: str) -> str | None:
@@ -185,6 +190,10 @@ class Waits:
         entries = self._inbox.events.open(lane.partition, State.WAIT, lane.backlog_from)
         first = oldest_first(islice((each for each in entries if lane.consumer in each.waiting), HEAD_AMONG))
         return first[0].order_key.id if first else None
+
+    def in_full(self, failure: Failure) -> Failure:
+        """With its message, if that is kept with its batch."""
+        return replace(failure, message=self._batch_errors.in_full(failure.message))
 
     def why(self, lane: Lane) -> str:
         if lane.is_leased(clock.now()):

@@ -2,6 +2,7 @@
 
 This, and not what one instance has loaded, decides who gets an event. So an invocation of the old code that
 outlasts a deploy keeps events for a new consumer, and a module that stops importing keeps its consumers.
+Such a module may also have gained handlers, so every event is kept for it until this build has imported it.
 """
 
 from collections.abc import Collection, Mapping
@@ -24,7 +25,7 @@ class Deployment:
     specs: dict[str, Spec] = field(default_factory=dict)
     since: dict[str, datetime] = field(default_factory=dict)  # each gets every event received from then on
     modules: tuple[str, ...] = ()  # those that have imported at some time
-    unknown: tuple[str, ...] = ()  # those whose consumers nobody knows yet. Events are kept for them.
+    unknown: tuple[str, ...] = ()  # those that no instance of this build has imported
     previous_build: str = ""
     renames: dict[str, str] = field(default_factory=dict)  # stored name to new name. It outlives `formerly`.
 
@@ -74,9 +75,9 @@ class Deployment:
             return module in missing or PACKAGE in missing
 
         def is_unknown(module: str) -> bool:
-            may_have_changed = module in loading and (not same_build or module in self.unknown)
-            return may_have_changed or module not in self.modules
+            return not same_build or module in self.unknown or module not in self.modules
 
+        lacking = {*missing, *filter(is_missing, self.modules)} - {*imported}
         merged = {name: spec for name, spec in self.specs.items() if is_missing(spec.module)} | dict(specs)
         renames = self.renames | {name: spec.label for name, spec in merged.items()}
         return Deployment(
@@ -85,7 +86,7 @@ class Deployment:
             dict(sorted(merged.items())),
             {name: self.since.get(name, now + TAKES_EFFECT_WITHIN) for name in sorted(merged)},
             tuple(sorted({*imported, *filter(is_missing, self.modules)})),
-            tuple(sorted(filter(is_unknown, missing))),
+            tuple(sorted(filter(is_unknown, lacking))),
             self.previous_build if same_build else self.build,
             {old: new for old, new in sorted(renames.items()) if old != new},
         )

@@ -1,8 +1,9 @@
-"""What the inbox knows about an object apart from its stored events. It is times only."""
+"""What the inbox knows about an object apart from its stored events. It is times and hashes only."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from sursa_inbox.model.keys import digest
 from sursa_inbox.model.stored_event import Source, StoredEvent
 
 
@@ -12,13 +13,21 @@ class ObjectFacts:
     newest_erased: datetime | None = None  # `created_at` of the newest event that was erased by itself
     hidden_at: datetime | None = None  # `created_at` of the newest unsent event that explains an absence
     hidden_noted_at: datetime | None = None  # when the feed showed that event
+    # Events that were erased while unreadable. No time covers them, and their rows do not hold their ids' place.
+    erased_ids: frozenset[str] = frozenset()
 
     def erases(self, event: StoredEvent, retention: timedelta) -> bool:
         """Whether an event that has come after an erasure falls under it."""
         if event.erased or event.source is Source.SYNC:
             return False
+        if id_mark(event.id) in self.erased_ids:
+            return True
         if self.erased_at and event.created_at <= self.erased_at:
             return True
         # The row that kept an erased event's id has expired by now, so this may be that event again.
         outlived_its_row = event.received_at - event.created_at > retention
         return outlived_its_row and self.newest_erased is not None and event.created_at <= self.newest_erased
+
+
+def id_mark(event_id: str) -> str:
+    return digest(event_id)[:16]

@@ -2,13 +2,23 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from itertools import islice
 
 from sursa_inbox import clock
 from sursa_inbox.aws.clients import AWS_ERRORS
-from sursa_inbox.consumers.calls import BatchCall, Call, Done, Failed, Later, ReadRequest, Reply, Runner
+from sursa_inbox.consumers.calls import (
+    BatchCall,
+    Call,
+    Done,
+    Failed,
+    GaveUp,
+    Later,
+    ReadRequest,
+    Reply,
+    Runner,
+)
 from sursa_inbox.model.absence import Belief
 from sursa_inbox.model.consumer_state import BREAKER_THRESHOLD, SLOW_FOR, ConsumerState
 from sursa_inbox.model.spec import Spec
@@ -17,6 +27,7 @@ from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.processing.limits import Pace, Permit
 from sursa_inbox.processing.share import LEASE, Setback, Share, Turn
 from sursa_inbox.processing.tasks import side_by_side
+from sursa_inbox.storage.batch_errors import BatchErrors
 from sursa_inbox.storage.consumer_states import state_in
 from sursa_inbox.storage.flags import MOST_EVENTS_READ
 
@@ -180,6 +191,8 @@ class HandlerCall:
             outcomes.log_split(self.spec.label, len(turns), reply)
             self._on_each(self._shares, lambda share: share.withdraw(split=True))
             return
+        if len(turns) > 1 and isinstance(reply, Done):
+            reply = self._without_messages(reply, started)
         verdicts = self._verdicts(reply)
 
         def record(share: Share) -> None:
@@ -190,6 +203,37 @@ class HandlerCall:
 
         self._on_each(self._shares, record)
         self._move_breaker(verdicts)
+
+    def _without_messages(self, reply: Done, started: datetime) -> Done:
+        """A message may quote any event of its call, so a lane gets it only if its event was alone."""
+        inbox, references = self.invocation.inbox, {}
+        messages = {
+            place: each.message if isinstance(each, Failed) else f"GiveUp: {each.reason}"
+            for place, each in reply.failures.items()
+            if not isinstance(each, Later)
+        }
+        if not messages:
+            return reply
+        with self.invocation.surviving_errors(consumer=self.spec.label):
+            references = BatchErrors(inbox.table).keep(
+                messages.values(),
+                (share.lane.partition for share in self._shares),
+                started + inbox.retention,
+                self._none_was_erased,
+            )
+        failures = dict(reply.failures)
+        for place, message in messages.items():
+            failure, reference = failures[place], references.get(message, "")
+            failures[place] = (
+                replace(failure, message=failure.cause + reference)
+                if isinstance(failure, Failed)
+                else GaveUp(f"in a batch{reference}")
+            )
+        return Done(failures)
+
+    def _none_was_erased(self) -> bool:
+        keys = [turn.event.key for turn in self._turns if not turn.event.erased]
+        return sum(not row.erased for row in self.invocation.inbox.history.read(keys)) == len(keys)
 
     def _verdicts(self, reply: Reply) -> dict[str, tuple[int, Setback | None]]:
         """By partition: how many of the lane's turns are done, and the setback of the next."""

@@ -23,6 +23,7 @@ from sursa_inbox.model.stored_event import (
     StoredEvent,
     event_sort,
 )
+from sursa_inbox.processing import unloaded
 from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.telemetry import logger
 
@@ -35,6 +36,7 @@ class Commands:
 
     def carry_out(self) -> Lane:
         """A command that has to wait, for its consumer or for the next invocation, stays on the lane."""
+        unloaded.offer_ahead_of(self.invocation.inbox, self.lane, self.deployment)
         for command in self.lane.commands:
             if command in self.lane.commands and self._prepare(command):
                 self.lane = self.invocation.inbox.lanes.change(self.lane, partial(_completed, command))
@@ -72,7 +74,7 @@ class Commands:
             case Action.REPLAY:
                 return self._spec is not None and self._replay(self._spec, command)
             case Action.RETIRE if self._spec is None:
-                # A module that has never imported may declare this very consumer.
+                # A module that does not import may declare this very consumer.
                 return not self.deployment.unknown and self._retire()
         return True
 

@@ -105,7 +105,7 @@ class ObjectPass:
                 self._change(name, lambda found: found.with_sequence(event))
         waiting = {name for name in recipients if name not in results}
         for name in sorted(waiting):
-            self._change(name, partial(_left_waiting, event, deployment.specs.get(name)))
+            self._change(name, partial(_left_waiting, event, deployment))
         offered = event.offered or not deployment.unknown
         if not offered:
             self._lanes[UNLOADED] = unloaded.keep(self._inbox, self._lane(UNLOADED), event, deployment)
@@ -209,7 +209,8 @@ def _take(step: Step, share: Share, call: HandlerCall) -> Stepped:
     return Stepped(step.lane)
 
 
-def _left_waiting(event: StoredEvent, spec: Spec | None, lane: Lane) -> Lane:
+def _left_waiting(event: StoredEvent, deployment: Deployment, lane: Lane) -> Lane:
+    spec, lane = deployment.specs.get(lane.consumer), unloaded.marked(lane, deployment)
     is_news_to_a_mirror = spec and spec.mirrors and lane.block and lane.block.event != event.id
     return (lane.with_object_changed(clock.now()) if is_news_to_a_mirror else lane).with_waiting(
         event, clock.now()

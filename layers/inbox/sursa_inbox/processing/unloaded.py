@@ -1,4 +1,8 @@
-"""Events that are kept for modules which have never imported. A lane named `*` stands in for their consumers."""
+"""Events that are kept for modules which this build has not imported. A lane named `*` stands in for them.
+
+Such a module's last known consumers get the events of their last known handlers too. Their lanes are marked, so
+that those cannot overtake a kept event that a new handler turns out to want.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -23,6 +27,19 @@ def keep(inbox: Inbox, lane: Lane, event: StoredEvent, deployment: Deployment) -
         return replace(found.with_waiting(event, clock.now()), block=block, catalog=offered_to)
 
     return inbox.lanes.change(lane, kept)
+
+
+def marked(lane: Lane, deployment: Deployment) -> Lane:
+    """For a consumer's lane that an event joins. The mark goes with the backlog."""
+    spec = deployment.specs.get(lane.consumer)
+    is_unsure = spec is None or spec.module in deployment.unknown
+    return replace(lane, catalog=deployment.fingerprint) if deployment.unknown and is_unsure else lane
+
+
+def offer_ahead_of(inbox: Inbox, lane: Lane, deployment: Deployment) -> None:
+    """Before a consumer's backlog is listed. New events hold back the newer ones that wait."""
+    if lane.catalog and is_outdated(kept := inbox.lanes.get(lane.partition, UNLOADED), deployment):
+        offer_again(inbox, kept)
 
 
 def offer_again(inbox: Inbox, lane: Lane) -> None:

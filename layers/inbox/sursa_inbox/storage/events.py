@@ -14,6 +14,7 @@ from sursa_inbox.model.keys import digest, object_name, stamp
 from sursa_inbox.model.order import OrderKey
 from sursa_inbox.model.stored_event import RELEASE_FROM, RELEASE_TO, Source, State, StoredEvent
 from sursa_inbox.storage import event_rows as rows
+from sursa_inbox.storage.objects import Objects
 from sursa_inbox.storage.table import (
     ABSENT,
     UNCHANGED_SINCE_READ,
@@ -81,6 +82,10 @@ class Events:
 
     def add(self, record: StoredEvent, window: int = 0) -> StoredEvent | None:
         """Store an event unless its id is there. Returns the row that was there, if any."""
+        # The processor erases any other event that falls under an erasure, but it never sees these.
+        unseen = record.state in (State.UNREADABLE, State.TEST)
+        if unseen and Objects(self._table).facts(record.partition).erases(record, self._retention):
+            record = record.without_content()
         record, item = self._stored_form(record, window)
         if record.in_s3:
             # The body goes ahead of its row. Look first, or a duplicate would bring back an erased one.

@@ -1,12 +1,13 @@
 """The row with an object's facts. Its key sorts beside the lanes', so that one query reads both."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from datetime import datetime
 
 from sursa_inbox import clock
 from sursa_inbox.model.keys import stamp
-from sursa_inbox.model.object_facts import ObjectFacts
+from sursa_inbox.model.object_facts import ObjectFacts, id_mark
+from sursa_inbox.model.stored_event import State, StoredEvent
 from sursa_inbox.storage.table import FORMAT, ConditionFailed, Item, Table
 
 SORT = "lanes"
@@ -31,8 +32,11 @@ class Objects:
     def note_erased(self, partition: str) -> None:
         self._advance(partition, "erased_at", clock.now())
 
-    def note_erased_event(self, partition: str, created_at: datetime) -> None:
-        self._advance(partition, "newest_erased", created_at)
+    def note_erased_events(self, partition: str, events: Collection[StoredEvent]) -> None:
+        if marks := {id_mark(event.id) for event in events if event.state is State.UNREADABLE}:
+            self._table.update((partition, SORT), {"format": FORMAT}, add={"erased_ids": marks})
+        if times := [event.created_at for event in events if event.state is not State.UNREADABLE]:
+            self._advance(partition, "newest_erased", max(times))
 
     def note_hidden(self, partition: str, created_at: datetime) -> None:
         self._advance(partition, "hidden_at", created_at, hidden_noted_at=stamp(clock.now()))
@@ -48,4 +52,5 @@ def from_item(item: Item) -> ObjectFacts:
     def time(attribute: str) -> datetime | None:
         return datetime.fromisoformat(item[attribute]) if attribute in item else None
 
-    return ObjectFacts(time("erased_at"), time("newest_erased"), time("hidden_at"), time("hidden_noted_at"))
+    times = time("erased_at"), time("newest_erased"), time("hidden_at"), time("hidden_noted_at")
+    return ObjectFacts(*times, frozenset(item.get("erased_ids", ())))
