@@ -462,6 +462,11 @@ Resources:
                 Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem]
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
+                Action: dynamodb:DeleteItem  # a possible loss that has run, or is accepted
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringEquals: {"dynamodb:LeadingKeys": [setup]}
+              - Effect: Allow
                 Action: dynamodb:Query
                 Resource:
                   - !Sub ${Table.Arn}/index/by-due-time
@@ -827,7 +832,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: !Sub >-
-        Events were withheld in a span that Sursa's deliveries cannot speak for, and may be real losses.
+        Events of a time that nothing vouches for have not run, and may be lost. Bring them in, or accept the loss.
         Next: sursa-inbox status --stack-name ${AWS::StackName}
       AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
       Namespace: SursaInbox

@@ -7,7 +7,9 @@ from datetime import timedelta
 from typing import Any
 
 from sursa_inbox.model.findings import Finding, Outcome
+from sursa_inbox.recovery.audit import ANSWERS as BY_VERDICT
 from sursa_inbox.recovery.audit import Answer
+from sursa_inbox_tools.operations.blind_spans import acceptance_in_words
 from sursa_inbox_tools.operations.views import View, consumer_name
 from sursa_inbox_tools.wording import span
 
@@ -15,22 +17,28 @@ ANSWERS = {
     Answer.UNKNOWN: "It is unknown to Sursa: the id is wrong, or the event is older than the feed's 30 days.",
     Answer.OUT_OF_SCOPE: "It is outside the scope of this endpoint.",
     Answer.NOT_SENT: "It was not sent to this endpoint: Sursa made no delivery of it.",
-    Answer.NO_RECORD: "Sursa lists no delivery, but its list cannot speak for that time, so it may be a loss. "
-    "See: sursa-inbox status{flags}",
+    Answer.NO_RECORD: "Sursa lists no delivery, but nothing vouches for that time, so it may be a loss. To bring "
+    "it in or accept that, see: sursa-inbox status{flags}",
+    Answer.MISSED: "It was missed, and the next run of recovery will not bring it. Once it is 15 minutes old, this "
+    "will: sursa-inbox reconcile --since {created_at}{flags}",
+    Answer.ACCEPTED: "It never ran, and its loss is accepted.",
     Answer.ON_ITS_WAY: "It is on its way: a delivery or recovery will bring it. Once it is in the feed and "
     "15 minutes old, so will: sursa-inbox reconcile --since 30d{flags}",
 }
 MEANINGS = {
     Outcome.MISSING: "meant for this endpoint, and not here",
-    Outcome.WITHHELD: "Sursa has no record of deliveries for that time, so it may be a loss",
+    Outcome.WITHHELD: "no delivery is listed, and nothing vouches for that time, so it may be a loss",
+    Outcome.ACCEPTED: "it never ran, and its loss is accepted",
     Outcome.UNFINISHED: "waits for the processor",
     Outcome.NOT_IN_FEED: "delivered, but Sursa does not know it",
     Outcome.DIFFERS: "the stored body is not the feed's",
 }
+NOT_SENT = "Sursa did not send it to this endpoint"
 FORGERY = 'If Sursa did not send it, the signing secret has leaked. See "A leaked secret" in the runbook.'
 NEXT = {
     Outcome.MISSING: "To recover what is missing: sursa-inbox reconcile --since 30d{flags}",
-    Outcome.WITHHELD: "For the command that brings in what may be lost: sursa-inbox status{flags}",
+    Outcome.WITHHELD: "To bring in what may be lost: sursa-inbox reconcile{flags}, and then the command that it "
+    "prints. To accept a loss: sursa-inbox accept-loss ID --reason TEXT{flags}",
     Outcome.UNFINISHED: "To see what is stuck: sursa-inbox lanes{flags}",
     Outcome.NOT_IN_FEED: FORGERY,
     Outcome.DIFFERS: FORGERY,
@@ -38,10 +46,18 @@ NEXT = {
 ACTION_OUTCOMES = {"started": "not known to have completed"}
 
 
+def answer(event: View, flags: str) -> str:
+    """On an event that is withheld or not stored."""
+    text = ANSWERS[event.get("answer") or BY_VERDICT[event["verdict"]]].format(
+        flags=flags, created_at=event["created_at"]
+    )
+    return f"{text} {acceptance_in_words(event['acceptance'])}" if event["acceptance"] else text
+
+
 def meaning(finding: Finding, label: Callable[[str], str] = str) -> str:
     if finding.consumers:
         return f"waits for {', '.join(consumer_name(label(name)) for name in finding.consumers)}"
-    return MEANINGS[finding.kind] if finding.fails else "Sursa did not send it to this endpoint"
+    return MEANINGS[finding.kind] if finding.fails or finding.kind is Outcome.ACCEPTED else NOT_SENT
 
 
 def limits(consumer: View) -> str:

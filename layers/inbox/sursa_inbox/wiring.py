@@ -6,6 +6,7 @@ from sursa_inbox.endpoint.rotate import Rotator
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.recovery.audit import Auditor
 from sursa_inbox.recovery.daily import DailyPass
+from sursa_inbox.recovery.ledger import Ledger
 from sursa_inbox.recovery.mirrors import MirrorWatch
 from sursa_inbox.recovery.reconcile import Reconciler
 from sursa_inbox.scheduling.alerts import Alerts
@@ -13,6 +14,7 @@ from sursa_inbox.scheduling.jobs import JobRunner
 from sursa_inbox.scheduling.metrics import Backlogs
 from sursa_inbox.scheduling.sweep import Sweeper
 from sursa_inbox.storage.expiry import Expiry
+from sursa_inbox.storage.losses import Losses
 
 
 def access(inbox: Inbox, own_admin_key: str = "", own_reader_key: str = "") -> Access:
@@ -34,7 +36,12 @@ def reconciler(inbox: Inbox, keys: Access | None = None) -> Reconciler:
         inbox.measure,
         inbox.objects,
         mirror_watch(inbox),
+        ledger(inbox),
     )
+
+
+def ledger(inbox: Inbox) -> Ledger:
+    return Ledger(Losses(inbox.table), inbox.history)
 
 
 def mirror_watch(inbox: Inbox) -> MirrorWatch:
@@ -51,7 +58,7 @@ def mirror_watch(inbox: Inbox) -> MirrorWatch:
 
 
 def auditor(inbox: Inbox, keys: Access | None = None) -> Auditor:
-    return Auditor(inbox.setup, inbox.events, inbox.history, keys or access(inbox))
+    return Auditor(inbox.setup, inbox.events, inbox.history, keys or access(inbox), ledger(inbox))
 
 
 def daily_pass(inbox: Inbox) -> DailyPass:

@@ -6,10 +6,12 @@ from datetime import datetime
 
 import click
 
+from sursa_inbox.model.comparison import DAY
 from sursa_inbox.model.findings import Finding, Outcome
 from sursa_inbox_tools import explanations
 from sursa_inbox_tools.cli.options import WHEN, json_option, with_stack
 from sursa_inbox_tools.operations import audit as operation
+from sursa_inbox_tools.operations import blind_spans
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import progress, say
@@ -31,9 +33,9 @@ RECEIPTS_ONLY = (
 def audit(stack: Stack, since: datetime | None, until: datetime | None, as_json: bool) -> None:
     """List the events that are missing, withheld, unfinished, not in Sursa's feed, or different from it.
 
-    It changes nothing, and exits with 1 for any finding but an event that Sursa chose not to send. Days
-    that the feed has forgotten are answered from their receipts. It also exits with 1 if it can vouch
-    for no day of the span.
+    It changes nothing. It exits with 1 for any finding but an event that Sursa chose not to send or whose
+    loss is accepted, for a missing receipt, and if it can vouch for no day of the span. Days that the feed has
+    forgotten are answered from their receipts. With no span given, older possible losses count too.
 
     \b
     Examples:
@@ -61,7 +63,7 @@ def audit(stack: Stack, since: datetime | None, until: datetime | None, as_json:
         _print_summary(plan, summary)
         for hint in hints:
             say(hint, err=True)
-    if summary.failing or not (plan.live or plan.receipts):
+    if summary.fails:
         raise click.exceptions.Exit(1)
 
 
@@ -85,6 +87,9 @@ def _summary_fields(plan: operation.Plan, summary: operation.Summary) -> dict[st
         "unlisted": summary.unlisted,
         "receipts": [str(receipt.day) for receipt in plan.receipts],
         "unvouched": [{"from": str(first), "to": str(last)} for first, last in plan.unvouched],
+        "missing_receipts": [str(day) for day in summary.missing_receipts],
+        "lost_spans": [blind_spans.view(span, plan.stack.flags) for span in summary.lost_spans],
+        "acceptances": [blind_spans.acceptance_view(each) for each in summary.acceptances],
     }
 
 
@@ -103,7 +108,18 @@ def _print_summary(plan: operation.Plan, summary: operation.Summary) -> None:
         days = f"{first}" if first == last else f"{first} to {last}"
         why = "" if plan.receipts_only else "the feed has forgotten, and "
         say(f"Cannot vouch for {days}: {why}there is no receipt.")
+    for acceptance in summary.acceptances:
+        say(blind_spans.acceptance_in_words(blind_spans.acceptance_view(acceptance)))
+    for span in summary.lost_spans:
+        say(blind_spans.in_words(blind_spans.view(span, plan.stack.flags)))
+    if owed := summary.missing_receipts:
+        say(
+            f"The audit fails on {count(len(owed), 'day')} on which the daily pass could run, and left no receipt. "
+            f"To accept that: sursa-inbox accept-loss --since {owed[0]} --until {owed[-1] + DAY} "
+            f"--reason TEXT{plan.stack.flags}"
+        )
     if summary.failing:
         say(f"The audit fails on {count(summary.failing, 'event')}.")
-    elif plan.live or plan.receipts:
-        say(f"Nothing is wrong{' on the other days' if plan.unvouched else ''}.")
+    elif not summary.fails:
+        other = " else" if summary.acceptances else ""
+        say(f"Nothing{other} is wrong{' on the other days' if plan.unvouched else ''}.")

@@ -113,11 +113,15 @@ def show(stack: Stack, event_id: str, as_json: bool) -> None:
             click.echo(json.dumps(event))
             continue
         event.pop("body_base64", None)
+        verdict = event["verdict"] and explanations.answer(event, stack.flags)
+        del event["verdict"], event["acceptance"]
         del event["why"]  # each consumer's lines have it
         consumers, text, changes = event.pop("consumers"), event.pop("body"), event.pop("actions")
         for name, value in event.items():
             if value is not None and value is not False:
                 click.echo(plain(f"{name:<12} {'yes' if value is True else value}"))
+        if verdict:
+            click.echo("\n" + plain(verdict))
         for name, result in consumers.items():
             _print_result(name, result)
         if not consumers and event["state"] == "closed":
@@ -130,8 +134,8 @@ def show(stack: Stack, event_id: str, as_json: bool) -> None:
 def _trace_lines(trace: View, flags: str) -> str:
     lines = [f"There is no event {trace['id']!r} in the inbox."]
     if trace["type"]:
-        lines.append(f"Sursa's feed has it: {trace['type']}, created at {trace['created_at']}.")
-    lines.append(explanations.ANSWERS[trace["answer"]].format(flags=flags))
+        lines.append(f"Sursa's feed listed it: {trace['type']}, created at {trace['created_at']}.")
+    lines.append(explanations.answer(trace, flags))
     if trace["delivery"]:
         lines.append(f"Sursa's status for the delivery: {trace['delivery']}.")
     return "\n".join(lines)

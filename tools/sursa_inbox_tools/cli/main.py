@@ -22,6 +22,7 @@ COMMANDS = {
     "rotate": "rotate",
     "reconcile": "reconcile",
     "audit": "audit",
+    "accept-loss": "accept_loss",
     "console": "console",
     "status": "status",
     "events": "look",
@@ -49,9 +50,11 @@ class Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if (name := cmd_name.lower()) not in COMMANDS:
+        if (name := cmd_name.lower().replace("_", "-")) not in COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"{__package__}.{COMMANDS[name]}"), name)
+        command: click.Command = getattr(
+            import_module(f"{__package__}.{COMMANDS[name]}"), name.replace("-", "_")
+        )
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -15,6 +15,7 @@ from sursa_inbox_tools.cli.options import (
     recording,
     with_stack,
 )
+from sursa_inbox_tools.operations import blind_spans
 from sursa_inbox_tools.operations import reconcile as operation
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import progress, say
@@ -88,9 +89,6 @@ def reconcile(
             f"read them (sursa-inbox connect{stack.flags}), or wait if Sursa is failing, and run this again."
         )
     for blind in result.possible_losses:
-        say(
-            f"Events were withheld that Sursa's deliveries cannot speak for ({blind.reason.replace('_', ' ')}). "
-            f"To bring them in: {blind.command}{stack.flags}"
-        )
+        say(blind_spans.in_words(blind_spans.view(blind, stack.flags)))
     if gap:
         say(f"Gap: events from {gap['from']} to {gap['to']} had left the feed, and cannot be recovered.")

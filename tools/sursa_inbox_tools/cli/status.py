@@ -62,7 +62,9 @@ def _print_endpoint(report: View) -> None:
     lines += [("Recovery", ("on" if recovery["on"] else off) + checkpoint)]
     lines += [("", recovery["problem"] and f"The last run failed. {recovery['problem']}")]
     lines += [("", recovery["gap"] and "Lost to a gap: {from} to {to}".format_map(recovery["gap"]))]
-    lines += [("", blind_spans.in_words(each)) for each in recovery["blind_spans"] if each["withheld"]]
+    losses = (blind_spans.in_words(each) for each in recovery["blind_spans"] if each["withheld"])
+    lines += [("", line) for text in losses for line in text.splitlines()]
+    lines += [("Accepted", blind_spans.acceptance_in_words(each)) for each in recovery["acceptances"][-3:]]
     if report["alarms_heard"] is False:
         lines += [("Alarms", alarm_topic.UNHEARD)]
     chart = "".join(BARS[(number * len(BARS) - 1) // max(hours)] if number else "·" for number in hours)

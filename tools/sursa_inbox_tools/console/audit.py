@@ -6,13 +6,14 @@ from itertools import islice
 
 from flask import Blueprint, abort, render_template, request
 
-from sursa_inbox import clock
-from sursa_inbox.model.comparison import DAY, day_of
+from sursa_inbox import clock, wiring
+from sursa_inbox.model.comparison import DAY, Span, day_of, midnight
 from sursa_inbox.model.findings import Outcome
 from sursa_inbox.model.receipt import RECEIPTS_KEPT
+from sursa_inbox.model.window import FEED_KEEPS
 from sursa_inbox_tools import parse
 from sursa_inbox_tools.console.connection import current_stack
-from sursa_inbox_tools.operations import actions, audit
+from sursa_inbox_tools.operations import actions, blind_spans, receipts
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.overlap import begin
 
@@ -37,7 +38,9 @@ def index() -> str:
         )
     weeks = Calendar().monthdatescalendar(day.year, day.month)
     listed = begin(lambda: list(islice(actions.listed(stack, until=until), ACTIONS_SHOWN + 1)))
-    receipts = audit.calendar(stack, weeks[0][0], weeks[-1][-1])
+    days, ledger = receipts.calendar(stack.inbox, weeks[0][0], weeks[-1][-1]), wiring.ledger(stack.inbox)
+    forgotten = [each for each, found in days.items() if not found and each <= day_of(now - FEED_KEEPS)]
+    month = Span(midnight(weeks[0][0]), now - FEED_KEEPS)
     shown, older = listed()[:ACTIONS_SHOWN], listed()[ACTIONS_SHOWN:]
     previous, following = _neighbours(day)
     return render_template(
@@ -45,7 +48,14 @@ def index() -> str:
         day=day,
         today=today,
         weeks=weeks,
-        receipts=receipts,
+        receipts=days,
+        owed=receipts.owed(stack.inbox, ledger, forgotten, month),
+        next_day=day + DAY,
+        acceptances=[
+            blind_spans.acceptance_view(each)
+            for each in ledger.acceptances
+            if each.span.meets(Span.of_day(day))
+        ],
         previous=previous if previous >= today - RECEIPTS_KEPT else None,
         following=following if following <= today else None,
         outcomes=list(Outcome),

@@ -54,7 +54,7 @@ def one() -> ResponseReturnValue:
     if look.is_stored(stack, event_id):
         return render_template("event.html", records=list(look.event_details(stack, event_id)))
     trace = look.trace(stack, event_id)
-    answer = explanations.ANSWERS[trace["answer"]].format(flags=stack.flags)
+    answer = explanations.answer(trace, stack.flags)
     return render_template("not_stored.html", trace=trace, answer=answer), 404
 
 

@@ -9,7 +9,7 @@ from sursa_inbox import clock
 from sursa_inbox.errors import InboxError, SursaRefused
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.connection import Connection
-from sursa_inbox.model.coverage import live_scopes
+from sursa_inbox.model.coverage import BlindReason
 from sursa_inbox.model.envelope import Envelope, read_fields
 from sursa_inbox.model.scope import Location, Scope
 from sursa_inbox.model.stored_event import State
@@ -115,7 +115,8 @@ def _whole_feed(admin: Admin, start: datetime) -> list[Any] | None:
 
 def _was_hidden(event: Envelope, scope: Scope, progress: Progress) -> bool:
     """Whether the lack of a delivery shows that the card is hidden from an endpoint with this scope."""
-    if event.created_at > clock.now() - LEFT_TO_DELIVERIES or progress.blind_span_at(event.created_at):
+    was_off = any(span.reason is not BlindReason.UNSEEN for span in progress.blind_spans_at(event.created_at))
+    if event.created_at > clock.now() - LEFT_TO_DELIVERIES or was_off:
         return False
     return all(
         then.takes(event.type)
@@ -123,7 +124,7 @@ def _was_hidden(event: Envelope, scope: Scope, progress: Progress) -> bool:
         and then.data_profile in (None, scope.data_profile)
         and (not then.collections or set(then.collections) == set(scope.collections))
         and (not then.tags or set(then.tags) == set(scope.tags))
-        for then in (scope, *live_scopes(progress.live_periods, event.created_at))
+        for then in (scope, *progress.coverage.scopes_around(event.created_at))
     )
 
 

@@ -19,7 +19,7 @@ from sursa_inbox_tools.doctor.findings import Finding, Skip, Warn, check
 from sursa_inbox_tools.doctor.reader_scope import compare_with_endpoint
 from sursa_inbox_tools.operations import alarm_topic, blind_spans
 from sursa_inbox_tools.stack_lookup import Stack
-from sursa_inbox_tools.wording import count, moment, span
+from sursa_inbox_tools.wording import count, span
 
 STALE_CHECKPOINT = timedelta(hours=2)
 
@@ -173,10 +173,6 @@ def _recovery(stack: Stack, connection: Connection) -> str:
     if age > STALE_CHECKPOINT:
         kind = InboxError if connection.admin_key_in_aws else Warn
         raise kind(f"The checkpoint is {span(age)} old. Run `sursa-inbox reconcile`.")
-    if losses := progress.possible_losses:
+    if losses := wiring.ledger(stack.inbox).possible_losses(progress):
         raise Warn("\n".join(blind_spans.in_words(blind_spans.view(span, stack.flags)) for span in losses))
-    if gap := progress.gap:
-        raise Warn(
-            f"Events from {moment(gap.start)} to {moment(gap.end)} had left the feed before it was read."
-        )
     return f"the checkpoint is {span(age)} old"

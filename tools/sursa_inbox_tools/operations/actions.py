@@ -106,6 +106,13 @@ def recording(
         _current.reset(token)
 
 
+def current_record() -> ActionRecord:
+    """The record of the change that is being made, with any secret taken out of its reason."""
+    recording = _current.get()
+    assert recording is not None
+    return recording.record
+
+
 def note_work(work_id: str) -> None:
     """Tie a job or a lane's command to the change that is being recorded. A replayed event bears that id."""
     if (current := _current.get()) and current.record.work is None:

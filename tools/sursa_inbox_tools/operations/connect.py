@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 
 from sursa_inbox.endpoint.access import Access
 from sursa_inbox.model.connection import Connection
+from sursa_inbox.model.coverage import SEEN_OFF
 from sursa_inbox.sursa.transport import checked_url
 from sursa_inbox_tools.operations import blind_spans
 from sursa_inbox_tools.operations.connect_steps import ConnectOptions, Connector, Step
 from sursa_inbox_tools.operations.views import View
 from sursa_inbox_tools.stack_lookup import Stack
+from sursa_inbox_tools.wording import moment
 
 
 @dataclass(frozen=True)
@@ -66,9 +68,10 @@ def spans_to_bring_in(stack: Stack) -> list[View]:
     if (progress := stack.inbox.setup.progress.read()) is None:
         return []
     return [
-        blind_spans.view(span, stack.flags)
-        for span in progress.blind_spans
-        if span.withheld or span.end is None or span.end > progress.checkpoint
+        span
+        for span in blind_spans.views(stack.inbox, progress, stack.flags)
+        if span["withheld"]
+        or (span["reason"] in SEEN_OFF and (span["to"] or "~") > moment(progress.checkpoint))
     ]
 
 

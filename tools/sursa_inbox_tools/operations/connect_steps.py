@@ -1,7 +1,6 @@
 """The steps of `connect`. Only the missing ones are planned, so a second run finishes a first one."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from secrets import token_hex
 
@@ -14,7 +13,7 @@ from sursa_inbox.errors import InboxError, SecretError, SursaRefused
 from sursa_inbox.model.connection import Connection, Endpoint
 from sursa_inbox.model.coverage import BlindReason
 from sursa_inbox.model.keys import digest
-from sursa_inbox.model.rotation import fingerprint
+from sursa_inbox.model.rotation import Rotation, fingerprint
 from sursa_inbox.model.scope import Scope
 from sursa_inbox.model.signatures import read_secrets
 from sursa_inbox.model.window import Progress
@@ -99,7 +98,7 @@ class Connector:
                 )
             )
         elif wanted != stored:
-            steps.append(Step("Store the endpoint's settings in AWS", self._save))
+            steps.append(Step("Store the endpoint's settings in AWS", self._change_settings))
         if config and config.path and config.scope() != wanted.scope:
             steps.append(
                 Step(f"Write the scope to {config.path.name}", lambda: config.save_scope(wanted.scope))
@@ -173,10 +172,17 @@ class Connector:
             if self._stored and self._stored.live and self._stored.endpoint_id == self._options.adopt:
                 return False
             raise SecretError("Adopting needs the endpoint's secret: set SURSA_WEBHOOK_SECRET.")
-        pasted = read_secrets(self._options.secret)
-        with suppress(SecretError):
-            return read_secrets(self._inbox.signing_secret.read())[0] != pasted[0]
-        return True
+        pasted = read_secrets(self._options.secret)[0].text
+        try:
+            stored = [each.text for each in read_secrets(self._inbox.signing_secret.read())]
+        except SecretError:
+            return True
+        if not (self._stored and self._stored.live and self._stored.endpoint_id == self._options.adopt):
+            return pasted != stored[0]
+        # During a rotation's overlap an old secret would pass the test, and take the new one's place.
+        last = (self._inbox.setup.rotation.read() or Rotation()).last
+        replaced = (*self._stored.replaced_secrets, *(last.retirement.fingerprints if last else ()))
+        return pasted not in stored and fingerprint(pasted) not in replaced
 
     def _at_our_address(self, admin: Admin) -> list[Endpoint]:
         try:
@@ -203,13 +209,16 @@ class Connector:
         # Sursa shows the secret only once, so first check that it can be stored.
         secret.write(secret.read() or BLANK)
         token = (self._stored.pending if self._stored else None) or token_hex(8)
-        self._open_blind_span()
+        self._note_old_endpoint(BlindReason.REPLACED)
         self._inbox.setup.connection.change(lambda _: replace(self._identified(), pending=token))
         fence_rotations(self._inbox.setup, endpoint_ends=True)
         description = f"sursa-inbox, stack {self._stack.name} ({token})"
         idempotency_key = digest(repr((token, wanted.url, wanted.scope)))[:32]
         try:
-            endpoint_id, value = self._admin.register(wanted.url, description, wanted.scope, idempotency_key)
+            with self._inbox.setup.expected_events.own_call():
+                endpoint_id, value = self._admin.register(
+                    wanted.url, description, wanted.scope, idempotency_key
+                )
         except SursaRefused:
             self._inbox.setup.connection.change(lambda _: self._stored)
             raise
@@ -219,8 +228,9 @@ class Connector:
                 self._admin.remove(other.id)
         self.connection = replace(wanted, endpoint_id=endpoint_id)
         self._save()
-        self._close_blind_spans()
-        if drift := wanted.drift(self._admin.endpoint(endpoint_id)):
+        self._endpoint = self._admin.endpoint(endpoint_id)
+        self._note_endpoint()
+        if drift := wanted.drift(self._endpoint):
             raise InboxError(
                 f"Sursa made {endpoint_id} with {'; '.join(drift)}. Correct it in Sursa's admin interface, and run "
                 "`sursa-inbox connect` again."
@@ -231,9 +241,9 @@ class Connector:
         secret = self._inbox.signing_secret
         replaces = self._stored is None or self._stored.endpoint_id != self._endpoint_id
         fence_rotations(self._inbox.setup, endpoint_ends=False)
-        before, progress = secret.read(), self._inbox.setup.progress.read()
+        before = secret.read()
+        self._note_old_endpoint(None)
         try:
-            self._open_blind_span()
             self._save()
             fence_rotations(self._inbox.setup, endpoint_ends=replaces)
             secret.write(" ".join(each.text for each in read_secrets(self._options.secret)))
@@ -243,31 +253,47 @@ class Connector:
         except BaseException:
             secret.write(before or BLANK)
             self._inbox.setup.connection.change(lambda _: self._stored)
-            spans = progress.blind_spans if progress else ()
-            self._inbox.setup.progress.update(lambda found: replace(found, blind_spans=spans))
             raise
-        self._close_blind_spans()
+        self._note_endpoint()
 
-    def _open_blind_span(self) -> None:
-        """Only the old endpoint's deliveries could speak for what the feed holds past the checkpoint."""
-        stored = self._stored
-        if stored and (stored.ended or (stored.live and stored.endpoint_id != self._endpoint_id)):
-            reason = BlindReason.DISCONNECTED if stored.ended else BlindReason.REPLACED
-            self._inbox.setup.progress.update(lambda found: found.open_blind_span(reason, found.checkpoint))
+    def _change_settings(self) -> None:
+        self._note_endpoint()
+        self._save()
 
-    def _close_blind_spans(self) -> None:
-        self._inbox.setup.progress.update(lambda found: found.close_blind_spans(clock.now()))
+    def _note_old_endpoint(self, ends: BlindReason | None) -> None:
+        """Before the stored connection goes, which may be the only record of its scope."""
+        if not ((stored := self._stored) and stored.live):
+            return
+        self._inbox.setup.progress.update(
+            lambda found: found.seen_off(stored, ends) if ends else found.watching(stored)
+        )
+
+    def _note_endpoint(self) -> None:
+        """This counts as a look, if Sursa was asked. It also decides whether receipts are owed."""
+        wanted, endpoint, now = self.connection, self._endpoint, clock.now()
+        stored = self._stored or wanted
+        before = stored if stored.endpoint_id else wanted
+
+        def step(found: Progress) -> Progress:
+            found = found.watching(before).attended(stored, wanted, now)
+            if endpoint is None:
+                return found
+            if endpoint.status == "disabled":
+                return found.seen_off(before, BlindReason.DISABLED)
+            return found.seen_live(before, endpoint, now)
+
+        self._inbox.setup.progress.update(step)
 
     def _test(self) -> None:
         connection = self.connection
         for attempt in range(TEST_TRIES):
             if attempt:
                 clock.sleep(BETWEEN_READS.total_seconds())  # until the receiver rereads its secret
-            status = (
-                self._admin.send_test(connection.endpoint_id)
-                if self._admin
-                else probe(self._inbox.signing_secret, connection.url)
-            )
+            if self._admin:
+                with self._inbox.setup.expected_events.own_call():
+                    status = self._admin.send_test(connection.endpoint_id)
+            else:
+                status = probe(self._inbox.signing_secret, connection.url)
             if status == 204:
                 self.connection = replace(connection, tested=True)
                 return self._save()

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from sursa_inbox import clock
 from sursa_inbox.endpoint import health
 from sursa_inbox.endpoint.rotate import fence_rotations
 from sursa_inbox.errors import InboxError, SursaRefused
@@ -62,14 +63,19 @@ def apply(plan: Plan, report: Callable[[str], None]) -> reconcile.Result | None:
         recovered = _recover_up_to_now(plan.stack, plan.admin, report)
         report("Removing the endpoint")
         try:
-            plan.admin.remove(plan.endpoint_id)
+            with inbox.setup.expected_events.own_call():
+                plan.admin.remove(plan.endpoint_id)
         except SursaRefused as refusal:
             if not refusal.not_found:
                 raise
     fence_rotations(inbox.setup, endpoint_ends=True)
-    inbox.setup.progress.update(
-        lambda found: found.open_blind_span(BlindReason.DISCONNECTED, found.checkpoint)
-    )
+    if connection := inbox.setup.connection.read():
+        ended = replace(connection, ended=True)
+        inbox.setup.progress.update(
+            lambda found: found.seen_off(connection, BlindReason.DISCONNECTED).attended(
+                connection, ended, clock.now()
+            )
+        )
     inbox.signing_secret.write(BLANK)  # if it leaked now, it could not be rotated
     inbox.setup.connection.update(lambda found: replace(found, ended=True, org_id=plan.org_id))
     return recovered

@@ -2,19 +2,22 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
+from itertools import chain
 
 from pydantic import TypeAdapter
 
 from sursa_inbox import wiring
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.keys import object_key
+from sursa_inbox.model.keys import key, object_key
 from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.order import oldest_first
-from sursa_inbox.model.stored_event import StoredEvent
-from sursa_inbox.recovery.audit import Answer, Trace
+from sursa_inbox.model.stored_event import State, StoredEvent
+from sursa_inbox.model.verdict import Standing
+from sursa_inbox.recovery.audit import ANSWERS, Answer, Trace
 from sursa_inbox.storage.lanes import PREFIX
-from sursa_inbox_tools.operations import actions, export, failures, paging, views
+from sursa_inbox_tools.operations import actions, blind_spans, export, failures, paging, views
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.selection import Selection, find_event
 from sursa_inbox_tools.operations.survey import Survey
@@ -117,8 +120,23 @@ def event_details(stack: Stack, event_id: str) -> Iterator[View]:
         yield views.of_event(names, record, why) | {
             "consumers": views.of_consumers(waits, names, record, lanes),
             "actions": actions.of_event(stack, names, record),
+            **_verdict_on_stored(stack, record),
             **export.body_fields(inbox.events.body(record)),
         }
+
+
+def _verdict_on_stored(stack: Stack, record: StoredEvent) -> View:
+    if record.state is not State.WITHHELD or not (progress := stack.inbox.setup.progress.read()):
+        return {"verdict": None, "acceptance": None}
+    standing = wiring.ledger(stack.inbox).of_withheld(record, progress)
+    return _verdict(stack, standing, record.id, record.created_at)
+
+
+def _verdict(stack: Stack, standing: Standing | None, name: str, created_at: datetime | None) -> View:
+    acceptance = None
+    if standing is Standing.ACCEPTED and created_at:
+        acceptance = wiring.ledger(stack.inbox).acceptance_of(name, created_at)
+    return {"verdict": standing, "acceptance": acceptance and blind_spans.acceptance_view(acceptance)}
 
 
 def is_stored(stack: Stack, event_id: str) -> bool:
@@ -128,6 +146,27 @@ def is_stored(stack: Stack, event_id: str) -> bool:
 def trace(stack: Stack, event_id: str) -> View:
     """What Sursa says of an event that is not stored."""
     try:
+        event_id, found = ask_sursa(stack, event_id)
+    except InboxError:
+        if not (noted := _noted(stack, event_id)):
+            raise
+        found = noted
+    if found.answer is Answer.UNKNOWN:
+        found = _noted(stack, event_id) or found
+    return {
+        "id": event_id,
+        "stored": False,
+        "answer": found.answer,
+        "delivery": found.delivery,
+        "type": found.type,
+        "created_at": moment(found.created_at) if found.created_at else None,
+        **_verdict(stack, found.standing, key(event_id), found.created_at),
+    }
+
+
+def ask_sursa(stack: Stack, event_id: str) -> tuple[str, Trace]:
+    """With the id in the letter case in which Sursa knows it."""
+    try:
         stack.check_version()
         found = _ask(stack, event_id)
         if found.answer is Answer.UNKNOWN and event_id != event_id.lower():
@@ -136,14 +175,17 @@ def trace(stack: Stack, event_id: str) -> View:
         raise InboxError(
             f"There is no event {event_id!r} here, and Sursa could not be asked. {error}"
         ) from None
-    return {
-        "id": event_id,
-        "stored": False,
-        "answer": found.answer,
-        "delivery": found.delivery,
-        "type": found.type,
-        "created_at": moment(found.created_at) if found.created_at else None,
-    }
+    return event_id, found
+
+
+def _noted(stack: Stack, event_id: str) -> Trace | None:
+    """A possible loss outlasts both the feed and its row."""
+    ledger = wiring.ledger(stack.inbox)
+    for loss in chain(*(ledger.losses.between(None, None, accepted=each) for each in (False, True))):
+        if loss.id in (key(event_id), key(event_id.lower())):
+            standing = ledger.of_noted(loss.id, loss.created_at, None)
+            return Trace(ANSWERS[standing], None, loss.type, loss.created_at, standing)
+    return None
 
 
 def _ask(stack: Stack, event_id: str) -> Trace:

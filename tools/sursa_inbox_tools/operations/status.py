@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain, islice
 from math import ceil
 
-from sursa_inbox import clock
+from sursa_inbox import clock, wiring
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.lane import UNTRIED, WorkKind
 from sursa_inbox.model.spec import Spec
@@ -33,6 +33,7 @@ NOT_SHOWN_TO_VIEWERS = (
     "The consumers are those that it last recorded."
 )
 OVERDUE = timedelta(minutes=3)  # by then a dead processor's leases have ended, and a sweep has followed
+ACCEPTANCES_SHOWN = timedelta(days=30)
 NEW_EVENTS_SAMPLED = 1000
 COUNTED_LANES = 100  # for each consumer. Counting a lane's events takes a call.
 ARRIVALS_SEARCHED = 20_000  # for the last delivery
@@ -129,7 +130,8 @@ def _endpoint(inbox: Inbox, flags: str) -> View:
             "status": seen,
             "trouble": connection.trouble,
         }
-    gap = progress.gap if progress else None
+    ledger = wiring.ledger(inbox)
+    gap = progress.gap if progress and progress.gap and ledger.lost_spans([progress.gap.as_loss]) else None
     return {
         "endpoint": endpoint,
         "last_delivery": {"at": moment(last.received_at), "type": last.type} if last else None,
@@ -138,8 +140,11 @@ def _endpoint(inbox: Inbox, flags: str) -> View:
             "checkpoint": moment(progress.checkpoint) if progress else None,
             "problem": progress.problem if progress else None,
             "gap": {"from": moment(gap.start), "to": moment(gap.end)} if gap else None,
-            "blind_spans": [
-                blind_spans.view(span, flags) for span in (progress.blind_spans if progress else ())
+            "blind_spans": blind_spans.views(inbox, progress, flags) if progress else [],
+            "acceptances": [
+                blind_spans.acceptance_view(each)
+                for each in ledger.acceptances
+                if each.at > clock.now() - ACCEPTANCES_SHOWN
             ],
         },
     }

@@ -57,6 +57,8 @@ class Organization:
         self.delivery_order = "oldest"
         self.deliveries_kept: timedelta | None = None
         self.test_events_in_feed = False
+        self.test_event_type = "webhook.test"
+        self.endpoint_events = False  # calls on an endpoint, its pausing and a 410 leave events in the feed
         self.id_only_data = False
         self.page_size = 200
         self.extra_feed_items: list[Any] = []
@@ -169,6 +171,11 @@ class Organization:
             kind = "webhook.disabled" if settings.get("status") == "disabled" else "webhook.updated"
             data = {"webhook": {"id": endpoint.id}}
             return self.emit(kind, endpoint.id, data=data, collection=None, feed_delay=feed_delay)
+
+    def note_about(self, endpoint: Endpoint, what: str) -> None:
+        """The guides leave open whether this leaves an event."""
+        if self.endpoint_events:
+            self.emit(f"webhook.{what}", endpoint.id, data={"webhook": {"id": endpoint.id}}, collection=None)
 
     def hide(self, data_profile: str, object_type: str, object_id: str) -> None:
         self._set_hidden(self._hidden_from_profiles, data_profile, (object_type, object_id), True)

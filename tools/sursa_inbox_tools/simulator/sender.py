@@ -35,9 +35,9 @@ class Sender:
         org = self._org
         with org.lock:
             data = {"webhook": {"id": endpoint.id}}
-            event = org.new_event("webhook.test", "webhook", endpoint.id, data, org.now())
+            event = org.new_event(org.test_event_type, "webhook", endpoint.id, data, org.now())
             sequence = next(org.sequences)
-            if org.test_events_in_feed:
+            if org.test_events_in_feed or org.endpoint_events:
                 place = org.place_of("webhook", endpoint.id, {})
                 org.feed.add(Entry(event, sequence, int(org.now().timestamp()), sequence, place, {}))
             body = endpoint.body_for(event, sequence, test=True)
@@ -71,7 +71,10 @@ class Sender:
             if self.answers_to_lose:
                 self.answers_to_lose -= 1
                 response = Response(NO_RESPONSE)
+            before = endpoint.status
             endpoint.settle(response, org.now(), org.rng)
+            if endpoint.status != before:
+                org.note_about(endpoint, endpoint.status)
         return True
 
     def _signed(

@@ -40,15 +40,18 @@ def _route_endpoint(org: Organization, sender: Sender, endpoint: Endpoint, call:
             return reply(_show(endpoint))
         case "DELETE", []:
             del org.endpoints[endpoint.id]
+            org.note_about(endpoint, "deleted")
             return Response(204)
         case "POST", ["test"]:
             return lambda: reply({"status_code": sender.send_test(endpoint).status})
         case "POST", ["resume"]:
             org.resume(endpoint)
+            org.note_about(endpoint, "resumed")
             return reply(_show(endpoint))
         case "POST", ["rotate-secret"]:
             overlap = _overlap(call.fields())
             endpoint.rotate(new_secret(org.rng), overlap, org.now())
+            org.note_about(endpoint, "secret_rotated")
             return reply({"secret": endpoint.secret})
         case "POST", ["revoke-previous-secret"]:
             endpoint.previous_secret = None
@@ -61,6 +64,7 @@ def _route_endpoint(org: Organization, sender: Sender, endpoint: Endpoint, call:
             if delivery is None:
                 raise not_found("delivery")
             endpoint.requeue(delivery, org.now())
+            org.note_about(endpoint, "redelivery_requested")
             return reply(_show_delivery(delivery))
     raise not_found("path")
 
@@ -98,6 +102,7 @@ def _create(org: Organization, fields: Json) -> Response:
     description = given.pop("description", "")
     endpoint = org.register(**given)
     endpoint.description = description
+    org.note_about(endpoint, "created")
     return reply({**_show(endpoint), "secret": endpoint.secret}, 201)
 
 

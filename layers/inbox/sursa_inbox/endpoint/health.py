@@ -10,8 +10,10 @@ from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.aws.secrets import Secret
 from sursa_inbox.errors import InboxError, SursaError, SursaRefused, SursaUnavailable
 from sursa_inbox.model.connection import Connection, Endpoint
+from sursa_inbox.model.coverage import BlindReason
 from sursa_inbox.model.keys import stamp
 from sursa_inbox.model.signatures import read_secrets, signed_headers
+from sursa_inbox.model.window import Progress
 from sursa_inbox.storage.setup import Setup
 from sursa_inbox.sursa import transport
 from sursa_inbox.sursa.api import Admin
@@ -38,6 +40,12 @@ class Look:
     @property
     def live(self) -> Endpoint | None:
         return None if self.disabled else self.endpoint
+
+    def noted_in(self, progress: Progress, before: Connection) -> Progress:
+        """`before` is the connection as it was stored until this look."""
+        if self.live:
+            return progress.seen_live(before, self.live, clock.now())
+        return progress.watching(before) if self.error else progress.seen_off(before, BlindReason.DISABLED)
 
 
 def refresh(admin: Admin, connection: Connection) -> Connection:
@@ -96,12 +104,13 @@ def heal(setup: Setup, signing_secret: Secret, admin: Admin, connection: Connect
         try:
             if (status := probe(signing_secret, connection.url)) != 204:
                 raise InboxError(f"The receiver answers {status} to a signed probe.")
-            with suppress(SursaError):  # a paused endpoint may take no test
+            with suppress(SursaError), setup.expected_events.own_call():  # a paused endpoint may take no test
                 if admin.send_test(seen.id) == 400:
                     raise InboxError(
                         "Sursa signs with a secret that is not stored. Run `sursa-inbox rotate`."
                     )
-            admin.resume(seen.id)
+            with setup.expected_events.own_call():
+                admin.resume(seen.id)
             logger.info("endpoint_resumed")
             connection = refresh(admin, connection)
         except (InboxError, *AWS_ERRORS) as error:

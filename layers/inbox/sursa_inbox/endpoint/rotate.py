@@ -9,6 +9,7 @@ from sursa_inbox import clock
 from sursa_inbox.aws.secrets import Secret
 from sursa_inbox.endpoint.access import NO_ADMIN_KEY, NOT_CONNECTED, Access
 from sursa_inbox.errors import Busy, SecretError, SursaRefused
+from sursa_inbox.model.connection import Connection
 from sursa_inbox.model.rotation import Attempt, Retirement, Rotated, Rotation, fingerprint, without_retired
 from sursa_inbox.model.signatures import TOLERANCE_SECONDS, read_secrets
 from sursa_inbox.storage.leases import Lease
@@ -16,6 +17,7 @@ from sursa_inbox.storage.setup import Setup
 from sursa_inbox.telemetry import logger
 
 DEFAULT_OVERLAP_HOURS = 24
+MOST_REPLACED = 50  # remembered, besides the endpoint's first secret
 
 LEASE = timedelta(seconds=90)  # longer than the rotator may run
 NOTHING_HAPPENED = (401, 403, 404)  # after these refusals, an earlier try of the call changed nothing either
@@ -72,7 +74,8 @@ class Rotator:
             def ask(attempt: Attempt) -> str:
                 lease.save(lambda found: replace(found, attempt=attempt))
                 try:
-                    return admin.rotate(connection.endpoint_id, overlap_hours, attempt.key)
+                    with self.setup.expected_events.own_call():
+                        return admin.rotate(connection.endpoint_id, overlap_hours, attempt.key)
                 except SursaRefused as refusal:
                     if refusal.status in NOTHING_HAPPENED:
                         lease.save(lambda found: replace(found, attempt=state.attempt))
@@ -86,6 +89,7 @@ class Rotator:
             secret = secret or ask(Attempt(execution, uuid4().hex, overlap_hours, newest))
 
             older = [each for each in stored if each != secret] if overlap_hours else []
+            self._note_replaced([each for each in stored if each != secret])
             lease.renew()  # it may have run out during the call
             self.signing_secret.write(" ".join([secret, *older]))
             wait = overlap_hours * 3600 + TOLERANCE_SECONDS if older else 0
@@ -106,6 +110,15 @@ class Rotator:
                 lease.renew()
                 self.signing_secret.write(" ".join(kept))
                 logger.info("secret_retired")
+
+    def _note_replaced(self, secrets: list[str]) -> None:
+        """One of them may still be in someone's environment, and `connect --adopt` must not bring it back."""
+
+        def step(found: Connection) -> Connection:
+            known = tuple(dict.fromkeys((*found.replaced_secrets, *map(fingerprint, secrets))))
+            return replace(found, replaced_secrets=known[:1] + known[1:][-MOST_REPLACED:])
+
+        self.setup.connection.update(step)
 
     def _stored(self) -> list[str]:
         """The well-formed secrets. A rotation is also the way to fix a malformed value."""

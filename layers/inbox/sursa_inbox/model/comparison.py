@@ -32,16 +32,26 @@ class Span:
     def of_day(cls, day: date) -> Self:
         return cls(midnight(day), midnight(day) + DAY)
 
+    def holds(self, moment: datetime) -> bool:
+        return self.start <= moment < self.end
+
+    def meets(self, other: "Span") -> bool:
+        return self.start < other.end and other.start < self.end
+
 
 @dataclass(frozen=True)
 class Comparison:
-    """First the feed's events are looked up in the inbox, and then the inbox's deliveries in the feed."""
+    """The feed's events are looked up in the inbox, and then the inbox's deliveries in the feed.
+
+    The stage "changes" may come first. It looks through the feed for events about the endpoint.
+    """
 
     spans: tuple[Span, ...]  # of `created_at`, oldest first
     arrivals: tuple[Span, ...]  # of `received_at`: the deliveries that are still to be looked up
-    stage: Literal["feed", "arrivals", "done"] = "feed"
+    stage: Literal["changes", "feed", "arrivals", "done"] = "feed"
     cursor: str | None = None
     trail: Trail = field(default_factory=Trail)
+    changes: tuple[datetime, ...] = ()  # of the endpoint, which recovery has yet to see
 
     def holds(self, moment: datetime) -> bool:
-        return any(span.start <= moment < span.end for span in self.spans)
+        return any(span.holds(moment) for span in self.spans)

@@ -33,10 +33,15 @@ class Connection:
     seen_at: datetime | None = None  # of `seen`. None if the last check failed.
     org_id: str | None = None  # whose events the stack holds. It never changes once it is known.
     admin_key_digest: str | None = None  # of the key that connected, which may be kept out of AWS
+    replaced_secrets: tuple[str, ...] = ()  # fingerprints of those that rotations have replaced
 
     @property
     def live(self) -> bool:
         return not (self.pending or self.ended)
+
+    @property
+    def recovers_by_itself(self) -> bool:
+        return self.live and self.admin_key_in_aws
 
     @property
     def scopes(self) -> list[Scope]:

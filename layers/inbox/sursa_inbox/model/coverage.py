@@ -1,21 +1,30 @@
-"""When the endpoint was live and with which scope, and the spans that its deliveries cannot speak for."""
+"""The periods in which the endpoint was seen live. All other time is blind."""
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from typing import Self
 
 from sursa_inbox.model.scope import Scope
 
-MOST_BLIND_SPANS = 20
-MOST_LIVE_PERIODS = 20
+LONGEST_UNSEEN = timedelta(hours=2)  # between two looks that vouch for the time between them
+SECOND = timedelta(seconds=1)  # Sursa may date an event to the whole second
+MOST_PERIODS = 50
+MOST_LOOKS = 12
 
 
 class BlindReason(StrEnum):
     DISCONNECTED = "disconnected"
     DISABLED = "disabled"
     REPLACED = "replaced"
-    UNSEEN = "unseen"  # looks at the endpoint failed for hours
-    TOO_OLD = "too_old"  # older than the list of deliveries reaches
+    CHANGED = "changed"  # the feed has an event about the endpoint, which may be a disabling
+    UNSEEN = "unseen"  # the looks are too far apart, and nothing else is known against it
+    TOO_OLD = "too_old"  # the list of deliveries does not reach it
+    FORGOTTEN = "forgotten"  # older than the periods that are kept
+    UNREAD = "unread"  # it left the feed before it was read
+
+
+SEEN_OFF = (BlindReason.DISCONNECTED, BlindReason.DISABLED, BlindReason.REPLACED)
 
 
 @dataclass(frozen=True)
@@ -25,10 +34,9 @@ class BlindSpan:
     start: datetime
     end: datetime | None  # None while it lasts
     reason: BlindReason
-    withheld: bool = False  # an event of it was withheld, and may be a real loss
+    withheld: bool = False  # an event of it may be a real loss
 
     def holds(self, moment: datetime) -> bool:
-        # Sursa may date an event to the whole second.
         return self.start.replace(microsecond=0) <= moment and (self.end is None or moment <= self.end)
 
     @property
@@ -39,72 +47,121 @@ class BlindSpan:
             return command
         return f"{command} --until {_second(self.end + timedelta(microseconds=999_999))}"
 
+    @property
+    def accept_command(self) -> str:
+        until = f" --until {_second(self.end + SECOND)}" if self.end else ""
+        return f"sursa-inbox accept-loss --since {_second(self.start)}{until} --reason TEXT"
+
 
 @dataclass(frozen=True)
-class LivePeriod:
-    """The endpoint was live, and may have had this scope. Periods overlap where the scope changed."""
+class Period:
+    """From one look to another, or a single look."""
 
     start: datetime
     end: datetime
-    scope: Scope
+    endpoint_id: str  # empty if it is not known
+    scopes: tuple[Scope, ...]  # two where the looks on either side differ
+    after: BlindReason | None = None  # why the time before it is blind, if it is
+
+    def holds(self, moment: datetime) -> bool:
+        return self.start.replace(microsecond=0) <= moment <= self.end
+
+    def is_of(self, endpoint_id: str) -> bool:
+        return self.endpoint_id in ("", endpoint_id)
 
 
-def with_span(spans: tuple[BlindSpan, ...], new: BlindSpan) -> tuple[BlindSpan, ...]:
-    """Spans of one reason that touch are joined. So are the oldest, past the limit: none is forgotten."""
-    others = []
-    for span in spans:
-        if span.reason is new.reason and (span.holds(new.start) or new.holds(span.start)):
-            new = _joined(span, new)
+@dataclass(frozen=True)
+class Coverage:
+    periods: tuple[Period, ...] = ()  # oldest first. The last ends at the last look that counts.
+    looks: tuple[datetime, ...] = ()  # the latest, so that a change withdraws no more than it must
+    ended: BlindReason | None = None  # why the next look cannot continue the last period
+
+    @property
+    def endpoint_ids(self) -> set[str]:
+        return {each.endpoint_id for each in self.periods}
+
+    def seen_live(self, endpoint_id: str, scope: Scope, now: datetime) -> "Coverage":
+        """Sursa has just shown the endpoint as active or paused."""
+        if not self.periods:
+            return Coverage((Period(now, now, endpoint_id, (scope,)),), (now,), self.ended)
+        *earlier, last = self.periods
+        now = max(now, last.end)
+        look = Period(now, now, endpoint_id, (scope,), self._break_before(endpoint_id, now))
+        if look.after:
+            latest = [last, look]
+        elif any(each.differences(scope) for each in last.scopes):
+            latest = [last, Period(last.end, now, endpoint_id, (*last.scopes[-1:], scope)), look]
         else:
-            others.append(span)
-    result = sorted([*others, new], key=lambda span: span.start)
-    if len(result) > MOST_BLIND_SPANS:
-        result[:2] = [_joined(*result[:2])]
-    return tuple(result)
+            latest = [replace(last, end=now, endpoint_id=endpoint_id)]
+        looks = (*(each for each in self.looks if each < now), now)
+        return Coverage(_bounded([*earlier, *latest]), looks[-MOST_LOOKS:])
+
+    def seen_off(self, reason: BlindReason) -> Self:
+        return replace(self, ended=reason)
+
+    def changed_at(self, moment: datetime) -> Self:
+        """Withdraw the time between the looks around an event about the endpoint. A repeat changes nothing."""
+        first, last = moment, moment + SECOND
+        periods = self.periods
+        if any(each.start < each.end and each.start < last and first <= each.end for each in periods):
+            before = [each for each in self.looks if each < first]
+            first = max(first - LONGEST_UNSEEN, periods[0].start, *before)
+            last = min([last + LONGEST_UNSEEN, *(each for each in self.looks if each >= last)])
+            periods = (
+                *(replace(each, end=min(each.end, first)) for each in periods if each.start <= first),
+                *(_from(each, last) for each in periods if each.end >= last),
+            )
+        marked, blind_from = [], None
+        for period in periods:
+            touched = period.after and moment <= period.start and (blind_from or moment) < moment + SECOND
+            marked.append(_after_a_change(period) if touched else period)
+            blind_from = period.end
+        is_last = blind_from is not None and blind_from < moment + SECOND
+        return replace(
+            self, periods=_bounded(marked), ended=self.ended or (BlindReason.CHANGED if is_last else None)
+        )
+
+    def blind_spans(self, since: datetime) -> list[BlindSpan]:
+        """Without the time since the last look, unless that look can no longer be continued."""
+        spans = []
+        for period in self.periods:
+            if period.after:
+                spans.append(BlindSpan(min(since, period.start), period.start, period.after))
+            since = period.end
+        return [*spans, BlindSpan(since, None, self.ended)] if self.ended else spans
+
+    def scopes_around(self, moment: datetime) -> list[Scope]:
+        """Those that the endpoint had, or in a break those on either side. Empty before the first period."""
+        before = [each for each in self.periods if each.end < moment][-1:]
+        after = [each for each in self.periods if each.start > moment][:1]
+        periods = [each for each in self.periods if each.holds(moment)] or (before and before + after)
+        return [scope for period in periods for scope in period.scopes]
+
+    def is_of_another_endpoint(self, moment: datetime, endpoint_id: str) -> bool:
+        """Whether that time's list of deliveries has gone with an earlier endpoint."""
+        until_then = [each for each in self.periods if each.start.replace(microsecond=0) <= moment]
+        return bool(until_then) and not until_then[-1].is_of(endpoint_id)
+
+    def _break_before(self, endpoint_id: str, now: datetime) -> BlindReason | None:
+        last = self.periods[-1]
+        if not last.is_of(endpoint_id) and self.ended is not BlindReason.DISCONNECTED:
+            return BlindReason.REPLACED
+        return self.ended or (BlindReason.UNSEEN if now - last.end > LONGEST_UNSEEN else None)
 
 
-def without(
-    spans: tuple[BlindSpan, ...], start: datetime, end: datetime, *, read_to: datetime
-) -> tuple[BlindSpan, ...]:
-    """Cut off at `end` the spans that begin between `start` and `end`. Nothing is withheld after `read_to`."""
-    left = []
-    for span in spans:
-        if not start.replace(microsecond=0) <= span.start <= end:
-            left.append(span)
-        elif span.end is None or span.end > end:
-            left.append(replace(span, start=end, withheld=span.withheld and end < read_to))
-    return tuple(left)
+def _from(period: Period, start: datetime) -> Period:
+    return period if period.start > start else _after_a_change(replace(period, start=start))
 
 
-def with_sighting(
-    periods: tuple[LivePeriod, ...], spans: tuple[BlindSpan, ...], scope: Scope, now: datetime
-) -> tuple[LivePeriod, ...]:
-    *earlier, last = periods
-    breaks = [span.end or now for span in spans if (span.end or now) > last.end]
-    if breaks:
-        latest = [last, LivePeriod(max(breaks), now, scope)]
-    elif last.scope.differences(scope):
-        latest = [replace(last, end=now), LivePeriod(last.end, now, scope)]
-    else:
-        latest = [replace(last, end=now)]
-    return (*earlier, *latest)[-MOST_LIVE_PERIODS:]
+def _after_a_change(period: Period) -> Period:
+    return period if period.after in SEEN_OFF else replace(period, after=BlindReason.CHANGED)
 
 
-def live_scopes(periods: tuple[LivePeriod, ...], moment: datetime) -> list[Scope]:
-    """Each scope that the endpoint may have had. Empty if it is not known to have been live."""
-    return [each.scope for each in periods if each.start.replace(microsecond=0) <= moment <= each.end]
-
-
-def scopes_around(periods: tuple[LivePeriod, ...], moment: datetime) -> list[Scope]:
-    """The live scopes, or in a break those on either side of it. Empty before the first period."""
-    before = [each.scope for each in periods if each.end < moment][-1:]
-    after = [each.scope for each in periods if each.start > moment][:1]
-    return live_scopes(periods, moment) or (before and before + after)
-
-
-def _joined(one: BlindSpan, other: BlindSpan) -> BlindSpan:
-    end = max(one.end, other.end) if one.end and other.end else None
-    return BlindSpan(min(one.start, other.start), end, one.reason, one.withheld or other.withheld)
+def _bounded(periods: list[Period]) -> tuple[Period, ...]:
+    if len(periods) <= MOST_PERIODS:
+        return tuple(periods)
+    oldest, *rest = periods[-MOST_PERIODS:]
+    return replace(oldest, after=BlindReason.FORGOTTEN), *rest
 
 
 def _second(moment: datetime) -> str:

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from sursa_inbox.model.keys import digest
+from sursa_inbox.model.verdict import Standing
 
 DELIVERY_FIELDS = ("sequence", "payload", "test")
 
@@ -22,9 +23,27 @@ class Outcome(StrEnum):
     MISSING = "missing"
     NOT_IN_FEED = "not_in_feed"
     DIFFERS = "differs"
+    ACCEPTED = "accepted"  # missing or withheld, and an operator has accepted the loss
 
 
-FINDINGS = (Outcome.WITHHELD, Outcome.UNFINISHED, Outcome.MISSING, Outcome.NOT_IN_FEED, Outcome.DIFFERS)
+FINDINGS = (
+    Outcome.WITHHELD,
+    Outcome.UNFINISHED,
+    Outcome.MISSING,
+    Outcome.NOT_IN_FEED,
+    Outcome.DIFFERS,
+    Outcome.ACCEPTED,
+)
+OUTCOMES = {
+    Standing.HANDED_OVER: Outcome.FINISHED,
+    Standing.ON_ITS_WAY: Outcome.ON_ITS_WAY,
+    Standing.MISSED: Outcome.MISSING,
+    Standing.POSSIBLE_LOSS: Outcome.WITHHELD,
+    Standing.ACCEPTED: Outcome.ACCEPTED,
+    Standing.NOT_SENT: Outcome.WITHHELD,
+    Standing.OUT_OF_SCOPE: Outcome.OUT_OF_SCOPE,
+}
+FAILING = (Standing.MISSED, Standing.POSSIBLE_LOSS)
 # Unfinished work and blind spans have alarms of their own.
 ALARMING = (Outcome.MISSING, Outcome.NOT_IN_FEED, Outcome.DIFFERS)
 
@@ -37,8 +56,9 @@ class Finding:
     id: str
     type: str
     created_at: datetime
-    fails: bool = True  # False for an event that Sursa chose not to send
+    fails: bool = True  # False for an event that Sursa chose not to send, or whose loss is accepted
     consumers: tuple[str, ...] = ()  # those that an unfinished event waits for
+    noted: bool = False  # the list of possible losses has it, and says how it stands now
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from enum import StrEnum
 
 from sursa_inbox.model.scope import Location, Scope, Verdict
 
-TEST_TYPE = "webhook.test"  # the feed has those of every endpoint, and does not mark them as tests
+# The feed has every endpoint's tests, and does not mark them. Their type is a guess, and their object is not.
+WEBHOOK, TEST_TYPE = "webhook", "webhook.test"
 
 
 class Fate(StrEnum):
@@ -22,15 +23,12 @@ def fate_of(
     object_type: str,
     said: Location,
     *,
-    stored_as_test: bool,
     has_delivery: bool,
     scopes: Sequence[Scope],
     scopes_then: Sequence[Scope],
 ) -> Fate:
     """`scopes` are the endpoint's now, and `scopes_then` those that it may have had at the event's time."""
-    if stored_as_test:
-        return Fate.KNOWN
-    if event_type == TEST_TYPE:
+    if event_type == TEST_TYPE or (object_type.lower() == WEBHOOK and not has_delivery):
         return Fate.DROPPED
     if has_delivery:
         return Fate.RECOVERED
@@ -39,3 +37,10 @@ def fate_of(
     if any(scope.judge(event_type, object_type, said) is Verdict.OUTSIDE for scope in scopes):
         return Fate.DROPPED
     return Fate.WITHHELD
+
+
+def may_be_meant(event_type: str, object_type: str, said: Location, scopes: Sequence[Scope]) -> bool:
+    """Whether an event with no delivery is within any of these scopes."""
+    return WEBHOOK not in (object_type.lower(), event_type.partition(".")[0]) and any(
+        scope.judge(event_type, object_type, said) is not Verdict.OUTSIDE for scope in scopes
+    )

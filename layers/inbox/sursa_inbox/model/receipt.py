@@ -35,6 +35,7 @@ class Receipt:
     counts: dict[str, dict[Outcome, int]] = field(default_factory=dict)  # by type
     findings: tuple[Finding, ...] = ()
     failing: int = 0  # how many findings fail, listed or not
+    noted: int = 0  # how many of those the list of possible losses answers for
 
     def total(self, *outcomes: Outcome) -> int:
         return sum(counts.get(outcome, 0) for counts in self.counts.values() for outcome in outcomes)
@@ -55,7 +56,10 @@ class Receipt:
             key=lambda each: (each.kind not in ALARMING, not each.fails),
         )
         return replace(
-            counted, findings=tuple(findings[:MOST_FINDINGS]), failing=self.failing + finding.fails
+            counted,
+            findings=tuple(findings[:MOST_FINDINGS]),
+            failing=self.failing + finding.fails,
+            noted=self.noted + (finding.fails and finding.noted),
         )
 
 
@@ -74,6 +78,7 @@ class Pass:
     recover_from: datetime | None = None
     again: tuple[date, ...] = ()  # to be compared once more after that recovery
     trail: Trail = field(default_factory=Trail)  # of the survey
+    changes: tuple[datetime, ...] = ()  # of the endpoint, which reached the feed late
 
     @classmethod
     def due(cls, progress: Progress, now: datetime) -> Self:

@@ -3,22 +3,21 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import reduce
 from typing import Self
 
-from sursa_inbox.model import coverage
+from sursa_inbox.model.comparison import DAY, Span, midnight
 from sursa_inbox.model.connection import Connection, Endpoint
-from sursa_inbox.model.coverage import BlindReason, BlindSpan, LivePeriod
+from sursa_inbox.model.coverage import BlindReason, BlindSpan, Coverage
 from sursa_inbox.model.lease import Leasable
 from sursa_inbox.model.paging import Bookmark, Trail
-from sursa_inbox.model.scope import Scope
 from sursa_inbox.model.ties import MOST_REDELIVERIES, Instant
 
 LEFT_TO_DELIVERIES = timedelta(minutes=15)  # a delivery brings a sequence, and the feed does not
 OVERLAP = timedelta(minutes=15)  # for an event that shows up in the feed late
 FEED_KEEPS = timedelta(days=30)
-LONGEST_UNSEEN = timedelta(hours=2)  # of failed looks, after which the endpoint may have been disabled
+MOST_SPANS = 20
 
 
 @dataclass(frozen=True)
@@ -70,6 +69,10 @@ class Window:
             self, cursor=None, counts=counts, listed=0, last_listed=None, trail=Trail(), instant=Instant()
         )
 
+    def again_from(self, start: datetime) -> Self:
+        """Its events must be judged again, and so must earlier ones from `start` on."""
+        return replace(self, start=min(self.start, start), second_reading=False).from_the_start()
+
     def after_page(self, size: int, counts: Counter[str], cursor: str | None) -> Self:
         total = self.counts if self.second_reading else dict(Counter(self.counts) + counts)
         window = replace(self, listed=self.listed + size, counts=total, cursor=cursor)
@@ -79,11 +82,14 @@ class Window:
             return replace(window, second_reading=True).from_the_start()
         return replace(window, whole=True, instant=Instant())
 
+    @property
+    def has_unsent(self) -> bool:
+        return "withheld" in self.counts or "out_of_scope" in self.counts
+
     def _needs_second_reading(self) -> bool:
         """Mirrors hear of an unsent event only if its object is stored, which a later page may have done."""
-        unsent = "withheld" in self.counts or "out_of_scope" in self.counts
         backwards = self.newest_first and self.trail.pages > 1
-        return backwards and unsent and "recovered" in self.counts and not self.second_reading
+        return backwards and self.has_unsent and "recovered" in self.counts and not self.second_reading
 
 
 @dataclass(frozen=True)
@@ -92,6 +98,10 @@ class Gap:
 
     start: datetime
     end: datetime
+
+    @property
+    def as_loss(self) -> BlindSpan:
+        return BlindSpan(self.start, self.end, BlindReason.UNREAD, withheld=True)
 
 
 @dataclass(frozen=True)
@@ -103,13 +113,14 @@ class Progress(Leasable):
     gap: Gap | None = None
     problem: str | None = None  # why the last run did not succeed
     not_before: datetime | None = None  # from Sursa's Retry-After
-    blind_spans: tuple[BlindSpan, ...] = ()
-    live_periods: tuple[LivePeriod, ...] = ()
+    coverage: Coverage = field(default_factory=Coverage)
+    unchecked: tuple[BlindSpan, ...] = ()  # their events have not been judged one by one
     bookmarks: tuple[Bookmark, ...] = ()
     redeliveries: tuple[str, ...] = ()  # ids of deliveries to ask for, since their events are tied
     failing_since: datetime | None = None
     watched_from: datetime | None = None  # later than `began` if 0.1.0 read the feed up to then
-    look_failed: bool = False  # since the endpoint was last seen live
+    unattended: tuple[Span, ...] = ()  # the daily pass could not run: no admin key in AWS, or no endpoint
+    attended_until: datetime | None = None  # when the present such time began
 
     @property
     def watch_began(self) -> datetime:
@@ -117,45 +128,69 @@ class Progress(Leasable):
         return self.watched_from or self.began
 
     @property
-    def possible_losses(self) -> list[BlindSpan]:
-        return [span for span in self.blind_spans if span.withheld]
+    def last_look(self) -> datetime:
+        return self.coverage.periods[-1].end if self.coverage.periods else self.checkpoint
+
+    @property
+    def blind_spans(self) -> list[BlindSpan]:
+        return self.coverage.blind_spans(self.watch_began if self.coverage.periods else self.checkpoint)
+
+    @property
+    def unnamed_losses(self) -> list[BlindSpan]:
+        spans = [each for each in self.unchecked if each.withheld]
+        return [*spans, self.gap.as_loss] if self.gap else spans
+
+    def blind_spans_at(self, moment: datetime) -> list[BlindSpan]:
+        if moment < self.watch_began.replace(microsecond=0):
+            return []
+        spans = [each for each in (*self.unchecked, *self.blind_spans) if each.holds(moment)]
+        if spans or moment <= self.last_look:
+            return spans
+        return [BlindSpan(self.last_look, None, BlindReason.UNSEEN)]
 
     def blind_span_at(self, moment: datetime) -> BlindSpan | None:
-        return next((span for span in self.blind_spans if span.holds(moment)), None)
+        return next(iter(self.blind_spans_at(moment)), None)
 
-    def with_blind_span(self, span: BlindSpan) -> Self:
-        return replace(self, blind_spans=coverage.with_span(self.blind_spans, span))
+    def watching(self, connection: Connection) -> Self:
+        """Until there is a look, the stored connection stands for one at the checkpoint."""
+        if self.coverage.periods:
+            return self
+        coverage = self.coverage.seen_live(connection.endpoint_id, connection.current_scope, self.checkpoint)
+        return replace(self, coverage=coverage, watched_from=self.checkpoint)
 
-    def open_blind_span(self, reason: BlindReason, start: datetime) -> Self:
-        return self.with_blind_span(BlindSpan(max(start, self.began), None, reason))
+    def seen_live(self, before: Connection, endpoint: Endpoint, now: datetime) -> Self:
+        """`before` is the connection as it was stored until this look."""
+        watching = self.watching(before)
+        return replace(watching, coverage=watching.coverage.seen_live(endpoint.id, endpoint.scope, now))
 
-    def close_blind_spans(self, now: datetime) -> Self:
-        return replace(
-            self, blind_spans=tuple(replace(each, end=each.end or now) for each in self.blind_spans)
-        )
+    def seen_off(self, before: Connection, reason: BlindReason) -> Self:
+        watching = self.watching(before)
+        return replace(watching, coverage=watching.coverage.seen_off(reason))
 
-    def seen_live(self, scope: Scope, now: datetime) -> Self:
-        """Sursa has just shown the endpoint as active or paused, with this scope."""
-        periods = self.live_periods or (LivePeriod(self.began, self.began, scope),)
-        closed, last_seen = self.close_blind_spans(now), periods[-1].end
-        explained = any(span.end is None for span in self.blind_spans)
-        if self.look_failed and now - last_seen > LONGEST_UNSEEN and not explained:
-            closed = closed.with_blind_span(BlindSpan(last_seen, now, BlindReason.UNSEEN))
-        periods = coverage.with_sighting(periods, closed.blind_spans, scope, now)
-        return replace(closed, live_periods=periods, look_failed=False)
+    def with_changes(self, changes: Iterable[datetime]) -> Self:
+        """The times of events about the endpoint that the inbox did not cause."""
+        return replace(self, coverage=reduce(Coverage.changed_at, changes, self.coverage))
 
-    def after_look(self, before: Connection, endpoint: Endpoint, now: datetime) -> Self:
-        """`before` is the connection as it was stored, which tells the scope from the checkpoint on."""
-        if self.live_periods:
-            return self.seen_live(endpoint.scope, now)
-        scope = before.seen.scope if before.seen else before.scope
-        start = max(self.began, min(self.checkpoint, now))
-        return replace(self, live_periods=(LivePeriod(start, start, scope),), watched_from=start).seen_live(
-            endpoint.scope, now
-        )
+    def unseen_changes(self, changes: Iterable[datetime]) -> tuple[datetime, ...]:
+        return tuple(each for each in changes if self.coverage.changed_at(each) != self.coverage)
 
-    def with_possible_losses(self, spans: Iterable[BlindSpan]) -> Self:
-        return replace(self, blind_spans=reduce(coverage.with_span, spans, self.blind_spans))
+    def attended(self, before: Connection, after: Connection, now: datetime) -> Self:
+        """Note whether the daily pass can run from now on."""
+        if before.recovers_by_itself == after.recovers_by_itself:
+            return self
+        if before.recovers_by_itself:
+            return replace(self, attended_until=now)
+        spans = (*self.unattended, Span(self.attended_until or self.watch_began, now))
+        return replace(self, unattended=spans[-MOST_SPANS:], attended_until=None)
+
+    def owes_receipt(self, day: date, connection: Connection, now: datetime) -> bool:
+        """A day's receipt is written in the course of the next."""
+        days = Span(midnight(day), midnight(day) + 2 * DAY)
+        unattended = list(self.unattended)
+        if not connection.recovers_by_itself:
+            unattended.append(Span(self.attended_until or self.watch_began, now))
+        is_due = self.watch_began < days.start + DAY and days.end <= now
+        return is_due and not any(days.meets(each) for each in unattended)
 
     def with_redeliveries(self, delivery_ids: Iterable[str]) -> Self:
         wanted = tuple(dict.fromkeys((*self.redeliveries, *delivery_ids)))
@@ -167,20 +202,13 @@ class Progress(Leasable):
     def failed(self, problem: str, now: datetime, not_before: datetime | None) -> Self:
         return replace(self, problem=problem, not_before=not_before, failing_since=self.failing_since or now)
 
-    def stopped(self, problem: str | None, *, disabled: bool) -> Self:
-        """The endpoint is gone or disabled."""
-        return replace(self.seen_disabled() if disabled else self, problem=problem)
-
-    def seen_disabled(self) -> Self:
-        last_live = self.live_periods[-1].end if self.live_periods else self.checkpoint
-        return self.open_blind_span(BlindReason.DISABLED, last_live)
-
     def next_window(self, since: datetime | None, now: datetime) -> Window:
         """It covers any unfinished window, whose held events it will release."""
         starts = [
             max(self.began, self.checkpoint - OVERLAP),
             since,
             self.window.start if self.window else None,
+            *(each.start for each in self.unchecked if (each.end or now) > now - FEED_KEEPS),
         ]
         start = max(min(filter(None, starts)), now - FEED_KEEPS).replace(microsecond=0)
         last = self.window or self.finished
@@ -199,21 +227,27 @@ class Progress(Leasable):
     def with_gap(self, gap: Gap | None) -> Self:
         if gap and self.gap and gap.start <= self.gap.end:
             gap = replace(gap, start=self.gap.start)
+        elif gap and self.gap:
+            first, *rest = (*self.unchecked, self.gap.as_loss)
+            if len(rest) >= MOST_SPANS:  # none is forgotten
+                ends = [each.end or gap.start for each in (first, rest[0])]
+                first = Gap(min(first.start, rest.pop(0).start), max(ends)).as_loss
+            return replace(self, gap=gap, unchecked=(first, *rest))
         return replace(self, gap=gap or self.gap)
 
     def finish(self, window: Window) -> Self:
-        checkpoint = max(self.checkpoint, window.end)
-        spans = self.blind_spans
-        if window.trusted_from and not window.reads_failed:
-            end = min(window.end, window.trusted_until or window.end)
-            spans = coverage.without(spans, window.trusted_from, end, read_to=checkpoint)
+        unchecked = tuple(
+            replace(each, end=min(each.end or window.start, window.start))
+            for each in self.unchecked
+            if each.start < window.start
+        )
         return replace(
             self,
             window=None,
             finished=window,
-            checkpoint=checkpoint,
+            checkpoint=max(self.checkpoint, window.end),
             problem=None,
             not_before=None,
             failing_since=None,
-            blind_spans=spans,
+            unchecked=unchecked,
         )

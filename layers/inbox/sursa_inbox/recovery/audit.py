@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 
 from sursa_inbox import clock
@@ -14,15 +14,19 @@ from sursa_inbox.errors import InboxError
 from sursa_inbox.model.comparison import Comparison
 from sursa_inbox.model.findings import Finding, Outcome
 from sursa_inbox.model.keys import key
+from sursa_inbox.model.verdict import Standing
 from sursa_inbox.model.window import FEED_KEEPS
+from sursa_inbox.recovery.changes import EndpointChanges, new_pause
 from sursa_inbox.recovery.compare import Comparer
 from sursa_inbox.recovery.deliveries import Deliveries
-from sursa_inbox.recovery.witness import Standing, Witness
+from sursa_inbox.recovery.ledger import Ledger
+from sursa_inbox.recovery.witness import Witness
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.history import History
 from sursa_inbox.storage.setup import Setup
 
 MOST_FINDINGS = 5000  # in a slice, since Lambda's reply holds 6 MB
+EVER = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -44,13 +48,17 @@ class Answer(StrEnum):
     NOT_SENT = "not_sent"
     NO_RECORD = "no_record"  # the list of deliveries cannot speak for its time
     ON_ITS_WAY = "on_its_way"
+    MISSED = "missed"  # and the schedule's next run will not bring it
+    ACCEPTED = "accepted"
 
 
 ANSWERS = {
-    Standing.OUTSIDE: Answer.OUT_OF_SCOPE,
+    Standing.OUT_OF_SCOPE: Answer.OUT_OF_SCOPE,
     Standing.NOT_SENT: Answer.NOT_SENT,
-    Standing.BLIND: Answer.NO_RECORD,
-    Standing.MEANT: Answer.ON_ITS_WAY,
+    Standing.POSSIBLE_LOSS: Answer.NO_RECORD,
+    Standing.ON_ITS_WAY: Answer.ON_ITS_WAY,
+    Standing.MISSED: Answer.MISSED,
+    Standing.ACCEPTED: Answer.ACCEPTED,
 }
 
 
@@ -62,6 +70,7 @@ class Trace:
     delivery: str | None = None  # Sursa's status for it
     type: str | None = None
     created_at: datetime | None = None
+    standing: Standing | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,7 @@ class Auditor:
     events: Events
     history: History
     access: Access
+    ledger: Ledger
 
     @contextmanager
     def comparer(self, since: datetime) -> Iterator[Comparer]:
@@ -83,9 +93,21 @@ class Auditor:
         if look.error:
             raise look.error
         endpoint_id = look.endpoint.id if look.endpoint else ""
-        with Deliveries(admin, endpoint_id, since, progress.bookmarks) as deliveries:
-            witness = Witness(deliveries, connection, look, progress)
-            yield Comparer(admin, witness, self.events, self.history)
+        pause = new_pause(connection, look.live, progress, clock.now()) if look.live else None
+        progress = look.noted_in(progress, connection)  # taken into account here, and not stored
+        changes = EndpointChanges(
+            self.setup.expected_events,
+            self.events,
+            progress.coverage.endpoint_ids,
+            remember=False,
+            pause=pause,
+        )
+        with (
+            Deliveries(admin, endpoint_id, since, progress.bookmarks) as recent,
+            Deliveries(admin, endpoint_id, EVER) as ever,
+        ):
+            witness = Witness(recent if endpoint_id else None, look.connection.scopes, progress, self.ledger)
+            yield Comparer(admin, witness, self.events, self.history, changes, ever if endpoint_id else None)
 
     def audit(self, request: AuditRequest) -> AuditReport:
         comparison, until = request.comparison, clock.now() + timedelta(seconds=request.seconds)
@@ -104,6 +126,14 @@ class Auditor:
         with self.comparer(clock.now() - FEED_KEEPS) as comparer:
             status = comparer.witness.delivery_status(event_id)
             for envelope, item in comparer.look_up(event_id):
-                answer = ANSWERS[comparer.witness.standing(envelope, item)]
-                return Trace(answer, status, key(envelope.type), envelope.created_at)
+                standing = comparer.standing(envelope, item)
+                answer = ANSWERS[standing]
+                if answer is Answer.MISSED and self._is_read_next(envelope.created_at, comparer.witness):
+                    answer = Answer.ON_ITS_WAY
+                return Trace(answer, status, key(envelope.type), envelope.created_at, standing)
         return Trace(Answer.ON_ITS_WAY if status else Answer.UNKNOWN, status)  # the feed may show it late
+
+    def _is_read_next(self, moment: datetime, witness: Witness) -> bool:
+        connection, progress = self.setup.connection.read(), witness.progress
+        runs = connection is not None and connection.recovers_by_itself and not progress.coverage.ended
+        return runs and moment >= progress.next_window(None, clock.now()).start

@@ -3,24 +3,32 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from sursa_inbox import clock
 from sursa_inbox.errors import SursaRefused
 from sursa_inbox.model.envelope import Envelope
 from sursa_inbox.model.keys import digest
 from sursa_inbox.model.missing import Fate
 from sursa_inbox.model.ties import Instant, Sibling, find_ties
-from sursa_inbox.model.window import Progress, Window
+from sursa_inbox.model.window import FEED_KEEPS, Progress, Window
+from sursa_inbox.recovery.changes import EndpointChanges
+from sursa_inbox.recovery.deliveries import Deliveries
 from sursa_inbox.recovery.intake import Intake
 from sursa_inbox.recovery.triage import Entry, Triage
+from sursa_inbox.recovery.witness import Witness
+from sursa_inbox.storage.events import Events
 from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.api import Admin
 
 Save = Callable[[Callable[[Progress], Progress]], object]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Collector:
     admin: Admin
-    triage: Triage
+    events: Events
+    deliveries: Deliveries
+    witness: Witness
+    changes: EndpointChanges
     intake: Intake
     save: Save
 
@@ -32,9 +40,10 @@ class Collector:
                 self._save_window(window.from_the_start())
             raise
         trail = replies.followed(window.trail, page)
-        entries, directed = self.triage.sort(page, window)
+        if again := self._note_changes(page, window):
+            return again
+        entries, directed = Triage(self.events, self.witness).sort(page, window)
         # Noted before the events are stored: after a crash, they would no longer be new.
-        self._note_possible_losses(entries)
         instant = self._note_ties(entries, window)
         try:
             counts = self.intake.take(entries, directed)
@@ -50,14 +59,19 @@ class Collector:
             self._save_window(window)
         return window
 
-    def _note_possible_losses(self, entries: list[Entry]) -> None:
-        spans = [
-            replace(entry.blind_span, withheld=True)
-            for entry in entries
-            if entry.fate is Fate.WITHHELD and entry.blind_span and not entry.withheld_row
-        ]
-        if spans:
-            self.save(lambda found: found.with_possible_losses(spans))
+    def _note_changes(self, page: replies.Page, window: Window) -> Window | None:
+        """Withdraw what a change of the endpoint puts in doubt. Returns the window if it must start again."""
+        if not (changes := self.witness.progress.unseen_changes(self.changes.among(page.items))):
+            return None
+        self.witness = self.witness.with_changes(changes)
+        if self.intake.dry_run:
+            return None
+        spans = (span for each in changes for span in self.witness.progress.blind_spans_at(each))
+        start = min((span.start for span in spans), default=window.start)
+        start = max(start, clock.now() - FEED_KEEPS).replace(microsecond=0)
+        again = window.again_from(start) if start < window.start or window.has_unsent else None
+        self.save(lambda found: replace(found.with_changes(changes), window=again or window))
+        return again
 
     def _note_ties(self, entries: list[Entry], window: Window) -> Instant:
         siblings = (
@@ -69,7 +83,7 @@ class Collector:
             if isinstance(entry.envelope, Envelope) and entry.fate in (Fate.KNOWN, Fate.RECOVERED)
         )
         tied, instant = find_ties(window.instant, siblings)
-        listed = filter(None, map(self.triage.deliveries.of, tied))
+        listed = filter(None, map(self.deliveries.of, tied))
         if exhausted := [delivery.id for delivery in listed if delivery.status == "exhausted"]:
             self.save(lambda found: found.with_redeliveries(exhausted))
         return instant

@@ -1,6 +1,6 @@
 """Comparing the feed with the inbox, event by event, in both directions. It changes nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -11,16 +11,20 @@ from urllib.parse import unquote
 from sursa_inbox import clock
 from sursa_inbox.errors import SursaRefused
 from sursa_inbox.model.comparison import Comparison, Span
+from sursa_inbox.model.coverage import LONGEST_UNSEEN
 from sursa_inbox.model.envelope import CLOCK_TOLERANCE, Envelope
-from sursa_inbox.model.findings import FINDINGS, Finding, Fingerprint, Outcome
+from sursa_inbox.model.findings import FAILING, FINDINGS, OUTCOMES, Finding, Fingerprint, Outcome
 from sursa_inbox.model.keys import key
+from sursa_inbox.model.paging import Trail
 from sursa_inbox.model.stored_event import OPEN, Source, State, StoredEvent
-from sursa_inbox.model.window import FEED_KEEPS, LEFT_TO_DELIVERIES
-from sursa_inbox.recovery.feed_index import FeedIndex, events_of, is_past, row_key
-from sursa_inbox.recovery.witness import Standing, Witness
+from sursa_inbox.model.verdict import Standing, verdict
+from sursa_inbox.model.window import FEED_KEEPS
+from sursa_inbox.recovery.changes import EndpointChanges
+from sursa_inbox.recovery.deliveries import SURELY_LISTED, Deliveries
+from sursa_inbox.recovery.feed_index import FeedIndex, events_of, is_past, key_as_test, row_key
+from sursa_inbox.recovery.witness import Witness
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.history import Arrival, History
-from sursa_inbox.storage.table import Key
 from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.api import Admin
 
@@ -47,15 +51,20 @@ class Comparer:
     witness: Witness
     events: Events
     history: History
+    changes: EndpointChanges
+    all_deliveries: (
+        Deliveries | None
+    )  # however old. It is read only for an event that the feed has forgotten.
 
     def steps(self, comparison: Comparison, until: datetime) -> Iterator[Step]:
         """What each step checked, and where to go on from. It takes one step at least."""
         while comparison.stage != "done":
-            steps = (
-                self._arrivals(comparison, until)
-                if comparison.stage == "arrivals"
-                else self._page(comparison)
-            )
+            if comparison.stage == "changes":
+                steps: Iterable[Step] = [([], self._changes(comparison))]
+            elif comparison.stage == "feed":
+                steps = self._knowing(comparison.changes)._page(comparison)
+            else:
+                steps = self._knowing(comparison.changes)._arrivals(comparison, until)
             for checked, comparison in steps:
                 yield checked, comparison
             if clock.now() >= until:
@@ -70,26 +79,56 @@ class Comparer:
                 return []
             raise
 
+    def standing(self, envelope: Envelope, item: dict[str, Any]) -> Standing:
+        """Of one event that has no row."""
+        moment = envelope.created_at
+        noted = key(envelope.id) in self.witness.ledger.noted([moment])
+        standing = verdict(self.witness.evidence(envelope, item, withheld=False, noted=noted))
+        if standing not in (Standing.NOT_SENT, Standing.OUT_OF_SCOPE):
+            return standing
+        comparison = Comparison((Span(moment, moment),), (), "changes")
+        while comparison.stage == "changes":
+            comparison = self._changes(comparison)
+        witness = self.witness.with_changes(comparison.changes)
+        return verdict(witness.evidence(envelope, item, withheld=False, noted=noted))
+
+    def _knowing(self, changes: Iterable[datetime]) -> "Comparer":
+        return replace(self, witness=self.witness.with_changes(changes))
+
+    def _changes(self, comparison: Comparison) -> Comparison:
+        """One page. A change puts the time between two looks in doubt, so it may lie outside the spans."""
+        page = self.admin.feed(comparison.spans[0].start - LONGEST_UNSEEN, comparison.cursor)
+        trail = replies.followed(comparison.trail, page)
+        known = self.witness.progress.with_changes(comparison.changes)
+        changes = comparison.changes + known.unseen_changes(self.changes.among(page.items))
+        listed = [each for each, _ in events_of(page.items)]
+        if page.next_cursor is None or is_past(listed, comparison.spans[-1].end + LONGEST_UNSEEN):
+            return replace(comparison, stage="feed", cursor=None, trail=Trail(), changes=changes)
+        return replace(comparison, cursor=page.next_cursor, trail=trail, changes=changes)
+
     def _page(self, comparison: Comparison) -> Iterator[Step]:
         page = self.admin.feed(comparison.spans[0].start, comparison.cursor)
         comparison = replace(comparison, trail=replies.followed(comparison.trail, page))
         listed = events_of(page.items)
         chosen = {row_key(each): (each, item) for each, item in listed if comparison.holds(each.created_at)}
-        checked, withheld_at = [], {}
+        noted = self.witness.ledger.noted(envelope.created_at for envelope, _ in chosen.values())
+        checked, withheld = [], set()
         for row in self.history.read(list(chosen)):
             envelope, item = chosen[row.key]
-            if row.state is State.WITHHELD and not row.erased:
-                withheld_at[row.key] = row.received_at
+            if row.state is State.WITHHELD and (row.id in noted or not row.erased):
+                withheld.add(row.key)
             else:
                 checked.append(self._stored(row, envelope, item))
                 del chosen[row.key]
-        tests = self.events.summaries([_test_key(envelope) for envelope, _ in chosen.values()])
+        tests = self.events.summaries([key_as_test(envelope) for envelope, _ in chosen.values()])
         for envelope, item in chosen.values():
-            if envelope.test or _test_key(envelope) in tests:
+            if envelope.test or key_as_test(envelope) in tests:
                 checked.append(_checked(envelope, Outcome.TEST))
             else:
-                since = withheld_at.get(row_key(envelope))
-                checked.append(replace(self._absent(envelope, item, since), has_row=since is not None))
+                has_row, is_noted = row_key(envelope) in withheld, key(envelope.id) in noted
+                standing = verdict(self.witness.evidence(envelope, item, withheld=has_row, noted=is_noted))
+                found = _checked(envelope, OUTCOMES[standing], fails=standing in FAILING, noted=is_noted)
+                checked.append(replace(found, has_row=has_row))
         last = page.next_cursor is None or is_past([each for each, _ in listed], comparison.spans[-1].end)
         yield checked, replace(comparison, stage="arrivals" if last else "feed", cursor=page.next_cursor)
 
@@ -109,16 +148,6 @@ class Comparer:
             self.witness.may_have_sent_thin(row.created_at, row.received_at),
         )
         return bool(body and not Fingerprint.of(item).matches(body, from_feed=from_feed, may_be_thin=thin))
-
-    def _absent(self, envelope: Envelope, item: dict[str, Any], withheld_at: datetime | None) -> Checked:
-        standing = self.witness.standing(envelope, item, withheld_at)
-        if standing is Standing.OUTSIDE:
-            return _checked(envelope, Outcome.OUT_OF_SCOPE)
-        if standing is not Standing.MEANT:
-            return _checked(envelope, Outcome.WITHHELD, fails=standing is Standing.BLIND)
-        young = clock.now() - envelope.created_at < LEFT_TO_DELIVERIES
-        coming = young and self.witness.delivery_status(envelope.id) != "exhausted"
-        return _checked(envelope, Outcome.ON_ITS_WAY if coming else Outcome.MISSING)
 
     def _arrivals(self, comparison: Comparison, until: datetime) -> Iterator[Step]:
         """The first span of arrivals. The index lists their keys, so a row is read only if it is in doubt."""
@@ -157,19 +186,32 @@ class Comparer:
         for envelope, item in self.look_up(event_id):
             compared = row_key(envelope) == row.key and comparison.holds(envelope.created_at)
             return Outcome.DIFFERS if not compared and self._differs(row, item) else None
-        forgotten = row.created_at < clock.now() - FEED_KEEPS + CLOCK_TOLERANCE
-        if forgotten and row.received_at - row.created_at < LONGEST_RETRIES:
-            return None
+        if row.created_at < clock.now() - FEED_KEEPS + CLOCK_TOLERANCE:
+            return Outcome.NOT_IN_FEED if self._is_old_forgery(row, event_id) else None
         # An event may reach the feed after its delivery, which Sursa then lists.
         return None if self.witness.delivery_status(event_id) else Outcome.NOT_IN_FEED
 
-
-def _test_key(envelope: Envelope) -> Key:
-    return envelope.partition, f"test#{key(envelope.id)}"
+    def _is_old_forgery(self, row: StoredEvent, event_id: str) -> bool:
+        """The feed has forgotten its time. A real delivery may have waited long, on a paused endpoint."""
+        waited, listed = row.received_at - row.created_at, self.all_deliveries
+        if waited < LONGEST_RETRIES or (listed and listed.of(event_id)):
+            return False
+        if waited >= FEED_KEEPS:
+            return True
+        return listed is not None and (
+            clock.now() - row.received_at < SURELY_LISTED or listed.reaches(row.created_at)
+        )
 
 
 def _checked(
-    envelope: Envelope, outcome: Outcome, *, fails: bool = True, consumers: tuple[str, ...] = ()
+    envelope: Envelope,
+    outcome: Outcome,
+    *,
+    fails: bool = True,
+    noted: bool = False,
+    consumers: tuple[str, ...] = (),
 ) -> Checked:
-    finding = Finding(outcome, key(envelope.id), key(envelope.type), envelope.created_at, fails, consumers)
+    finding = Finding(
+        outcome, key(envelope.id), key(envelope.type), envelope.created_at, fails, consumers, noted
+    )
     return Checked(envelope.created_at, finding.type, outcome, finding if outcome in FINDINGS else None)

@@ -13,6 +13,7 @@ from sursa_inbox import clock
 from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.errors import AssumptionError, Busy, InboxError, SursaRefused
 from sursa_inbox.model.comparison import DAY, Comparison, Span, day_of, days_between, midnight
+from sursa_inbox.model.coverage import LONGEST_UNSEEN
 from sursa_inbox.model.findings import ALARMING, Outcome
 from sursa_inbox.model.paging import Bookmark
 from sursa_inbox.model.receipt import Daily, Pass, Receipt, add_to_digests
@@ -93,7 +94,7 @@ class DailyPass:
         """None if the pass must wait for a later run."""
         match state.stage:
             case "survey":
-                return _survey(state, comparer.admin)
+                return _survey(state, comparer)
             case "choose":
                 self._advance_bookmarks(comparer.admin)
                 return self._choose(state, comparer)
@@ -109,6 +110,7 @@ class DailyPass:
     def _choose(self, state: Pass, comparer: Comparer) -> Pass:
         receipts = self.receipts.of(days_between(day_of(state.start), day_of(state.end) - DAY))
         days = self._days_with_new_evidence(comparer)
+        days |= {day_of(each + side * LONGEST_UNSEEN) for each in state.changes for side in (-1, 1)}
         for day in state.whole_days:
             receipt = receipts.get(day)
             if not (receipt and receipt.settled and receipt.digests == state.digests.get(day, {})):
@@ -120,6 +122,7 @@ class DailyPass:
             known.get(hour) != value for hour, value in state.digests.get(oldest, {}).items()
         )
         recover_from = state.start if changed and oldest not in state.whole_days else None
+        recover_from = min(filter(None, (recover_from, *state.changes)), default=None)
         chosen = tuple(day for day in state.whole_days if day in days)
         return replace(state, stage="compare", days=chosen, recover_from=recover_from)
 
@@ -138,7 +141,7 @@ class DailyPass:
     def _compare(self, state: Pass, comparer: Comparer, until: datetime) -> Pass:
         days = state.days[:DAYS_AT_ONCE]
         spans = tuple(map(Span.of_day, days))
-        comparison = state.comparison or Comparison(spans, spans)
+        comparison = state.comparison or Comparison(spans, spans, changes=state.changes)
         drafts = {draft.day: draft for draft in state.drafts} or {
             day: Receipt(day, clock.now(), state.digests.get(day, {})) for day in days
         }
@@ -149,7 +152,7 @@ class DailyPass:
                 day = day_of(each.at)
                 drafts[day] = drafts[day].counting(each.type, each.outcome, each.finding)
                 if state.stage == "compare" and _is_for_recovery(each, for_mirrors=day in for_mirrors):
-                    state = state.with_recovery(day, compare_again=each.outcome is Outcome.MISSING)
+                    state = state.with_recovery(day, compare_again=bool(each.finding and each.finding.fails))
         if comparison.stage != "done":
             return replace(state, comparison=comparison, drafts=tuple(drafts.values()))
         for draft in drafts.values():
@@ -177,10 +180,12 @@ class DailyPass:
             deliveries.read()
 
 
-def _survey(state: Pass, admin: Admin) -> Pass:
-    """Add one page of the feed to the days' digests."""
-    page = admin.feed(state.start, state.cursor)
-    state = replace(state, trail=replies.followed(state.trail, page))
+def _survey(state: Pass, comparer: Comparer) -> Pass:
+    """Add one page of the feed to the days' digests, and look for changes of the endpoint that came late."""
+    page = comparer.admin.feed(state.start, state.cursor)
+    known = comparer.witness.progress.with_changes(state.changes)
+    changes = state.changes + known.unseen_changes(comparer.changes.among(page.items))
+    state = replace(state, trail=replies.followed(state.trail, page), changes=changes)
     digests = {day: dict(hours) for day, hours in state.digests.items()}
     for envelope, _ in events_of(page.items):
         if state.start <= envelope.created_at < state.end:
@@ -196,4 +201,8 @@ def _is_for_recovery(checked: Checked, *, for_mirrors: bool) -> bool:
     """An event outside the scope leaves no row to show that it was seen, and may tell a mirror to look again."""
     if checked.outcome is Outcome.OUT_OF_SCOPE:
         return for_mirrors and not checked.has_row
-    return checked.outcome is Outcome.MISSING or (checked.outcome is Outcome.WITHHELD and not checked.has_row)
+    if checked.finding and checked.outcome is Outcome.WITHHELD:
+        return not checked.finding.noted and (checked.finding.fails or not checked.has_row)
+    if checked.finding and checked.outcome is Outcome.ACCEPTED:  # what can still be recovered, is
+        return not (checked.finding.noted or checked.has_row)
+    return checked.outcome is Outcome.MISSING

@@ -38,7 +38,7 @@ class Deliveries:
     ) -> None:
         self.reading_took = timedelta()
         self._admin = admin
-        self._endpoint_id = endpoint_id
+        self.endpoint_id = endpoint_id
         self._floor = start - CLOCK_TOLERANCE
         self._bookmarks = tuple(each for each in bookmarks if each.endpoint_id == endpoint_id)
         self._after_page = after_page
@@ -89,7 +89,7 @@ class Deliveries:
         cursor = bookmark.cursor if bookmark else None
         last: list[datetime] = []
         rises = falls = False
-        for page in self._admin.deliveries(self._endpoint_id, cursor):
+        for page in self._admin.deliveries(self.endpoint_id, cursor):
             times = [each.created_at for each in page.items]
             steps = list(pairwise(last + times))
             rises, falls = rises or any(a < b for a, b in steps), falls or any(a > b for a, b in steps)
@@ -101,7 +101,7 @@ class Deliveries:
                 last = times[-1:]
                 self._keep(page.items)
                 if rises and cursor:
-                    passed = Bookmark(self._endpoint_id, times[0], cursor)
+                    passed = Bookmark(self.endpoint_id, times[0], cursor)
                     self._bookmarks = with_bookmark(self._bookmarks, passed, self._floor)
             self._after_page(self._bookmarks)
             if falls and last[0] < self._floor:

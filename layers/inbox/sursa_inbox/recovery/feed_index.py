@@ -17,6 +17,11 @@ def row_key(envelope: Envelope) -> Key:
     return envelope.partition, event_sort(key(envelope.id))
 
 
+def key_as_test(envelope: Envelope) -> Key:
+    """The feed does not say that an event is a test, but its delivery did."""
+    return envelope.partition, f"test#{key(envelope.id)}"
+
+
 def events_of(items: list[object]) -> list[tuple[Envelope, dict[str, object]]]:
     """An item that is no event has no time to be compared by, and has rung an alarm of its own."""
     pairs = ((read_fields(item), item) for item in items)

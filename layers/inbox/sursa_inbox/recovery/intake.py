@@ -9,7 +9,9 @@ from sursa_inbox.model.envelope import Envelope
 from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.missing import Fate
 from sursa_inbox.model.stored_event import State, StoredEvent
+from sursa_inbox.model.verdict import Standing
 from sursa_inbox.model.window import Window
+from sursa_inbox.recovery.ledger import Ledger
 from sursa_inbox.recovery.mirrors import MirrorWatch, Unsent
 from sursa_inbox.recovery.triage import Entry
 from sursa_inbox.recovery.trust import Trust
@@ -26,6 +28,7 @@ class Intake:
     events: Events
     objects: Objects
     mirrors: MirrorWatch
+    ledger: Ledger
     measure: Measure
     trust: Trust
     keep_lease: Callable[[], None]
@@ -40,12 +43,21 @@ class Intake:
         unsent = []
         for entry in entries:
             outcome = entry.fate.value
+            if entry.new_loss and not self.dry_run:  # before its row, which would show it as judged
+                self.keep_lease()
+                self.ledger.note(entry.new_loss)
             if entry.fate in to_store:
                 self.keep_lease()
                 record = self._record(entry, window)
                 if record.partition in erased and record.created_at <= erased[record.partition]:
                     record = record.without_content()
                 outcome = self._store(entry, record, window)
+                if (
+                    (loss := entry.noted_loss or entry.new_loss)
+                    and outcome == "recovered"
+                    and not self.dry_run
+                ):
+                    self.ledger.settle(loss, Standing.HANDED_OVER)
             counts[outcome] += 1
             if outcome in (Fate.DROPPED, Fate.WITHHELD) and isinstance(entry.envelope, Envelope):
                 unsent.append(Unsent(entry.envelope, entry.explains_absence))

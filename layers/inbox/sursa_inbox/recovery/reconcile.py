@@ -13,7 +13,10 @@ from sursa_inbox.endpoint import health
 from sursa_inbox.endpoint.access import NO_ADMIN_KEY, NOT_CONNECTED, Access
 from sursa_inbox.errors import Busy, InboxError, SursaUnavailable
 from sursa_inbox.model.connection import Connection
+from sursa_inbox.model.coverage import BlindSpan
 from sursa_inbox.model.window import Progress
+from sursa_inbox.recovery.changes import new_pause
+from sursa_inbox.recovery.ledger import Ledger
 from sursa_inbox.recovery.mirrors import MirrorWatch
 from sursa_inbox.recovery.requests import Report, Request
 from sursa_inbox.recovery.run import Run
@@ -43,6 +46,7 @@ class Reconciler:
     measure: Measure
     objects: Objects
     mirrors: MirrorWatch
+    ledger: Ledger
 
     def reconcile(
         self, until: datetime, request: Request | None = None, *, recheck_from: datetime | None = None
@@ -54,14 +58,16 @@ class Reconciler:
         """
         connection, progress = self.setup.connection.read(), self.setup.progress.read()
         admin = self.access.admin()
-        if not request:
-            self.measure(PossibleLosses=len(progress.possible_losses) if progress else 0)
+        if not request:  # first, so that the alarm follows an acceptance even while runs fail
+            self._count_losses(progress)
         if not (connection and connection.live and progress and admin):
             reason = NO_ADMIN_KEY if connection and connection.live and progress else NOT_CONNECTED
             logger.info("recovery_off", reason=reason)
             # Doing without is a choice, and no cause for an alarm. A key that has gone missing is one.
             key_is_missing = connection and connection.live and connection.admin_key_in_aws
             self.measure(Reconciled=not key_is_missing, EndpointTrouble=0)
+            if not key_is_missing:
+                self.measure(AuditTrouble=0)  # no pass will come to end that alarm
             if connection and connection.live and not request:
                 self.mirrors.recheck_holdings(connection)
             return Report("off", reason=reason)
@@ -72,8 +78,10 @@ class Reconciler:
         if request and request.dry_run:
             if not look.live:
                 return _stopped(look)
-            progress = progress.after_look(connection, look.live, clock.now())
+            progress = look.noted_in(progress, connection)
             return self._run(admin, look, until, request).preview(progress, request)
+        if look.live and (pause := new_pause(connection, look.live, progress, clock.now())):
+            self.setup.expected_events.put(pause)
         health.remember(self.setup, look.connection)
         if not request and look.live:
             self.mirrors.recheck_holdings(look.connection)
@@ -107,29 +115,32 @@ class Reconciler:
     ) -> Report:
         with Lease(self.setup.progress, LEASE, "Another run is reading the feed.", progress) as lease:
             try:
-                if not (endpoint := look.live):
-                    if look.error:
-                        lease.save(lambda found: replace(found, look_failed=True))
+                lease.save(lambda found: look.noted_in(found, before))
+                if not look.live:
                     report = _stopped(look)
-                    lease.save(lambda found: found.stopped(report.reason, disabled=look.disabled))
+                    lease.save(lambda found: replace(found, problem=report.reason))
                     return report
-                lease.save(lambda found: found.after_look(before, endpoint, clock.now()))
                 report = self._run(admin, look, until, request).run(lease, recheck_from)
             except Busy:
                 raise
             except Exception as error:
                 _note_failure(lease, error)
                 raise
-            losses = tuple(lease.value.possible_losses)
-        if len(losses) != len(progress.possible_losses):
-            self.measure(PossibleLosses=len(losses))
-        return replace(report, possible_losses=losses)
+        if report.status != "done":
+            return report
+        return replace(report, possible_losses=self._count_losses(lease.value))
+
+    def _count_losses(self, progress: Progress | None) -> tuple[BlindSpan, ...]:
+        spans = self.ledger.possible_losses(progress, tidy=True) if progress else []
+        self.measure(PossibleLosses=len(spans))
+        return tuple(spans)
 
     def _run(self, admin: Admin, look: health.Look, until: datetime, request: Request | None) -> Run:
         assert look.live
         reader = partial(self.access.reader, look.connection)
         stack = self.events, self.objects, self.mirrors, self.due_index, self.queue, self.measure
-        return Run(*stack, admin, reader, look.live.id, look.connection.scopes, until, request)
+        records = self.ledger, self.setup.expected_events
+        return Run(*stack, *records, admin, reader, look.live.id, look.connection.scopes, until, request)
 
     def _tend_endpoint(
         self, admin: Admin, connection: Connection, report: Report | None, before: Progress

@@ -10,16 +10,19 @@ from sursa_inbox.errors import SursaError, SursaRefused
 from sursa_inbox.model.paging import Bookmark
 from sursa_inbox.model.scope import Scope
 from sursa_inbox.model.window import Progress, Window
+from sursa_inbox.recovery.changes import EndpointChanges
 from sursa_inbox.recovery.collect import Collector, Save
 from sursa_inbox.recovery.deliveries import Deliveries
 from sursa_inbox.recovery.intake import Intake
+from sursa_inbox.recovery.ledger import Ledger
 from sursa_inbox.recovery.mirrors import MirrorWatch
 from sursa_inbox.recovery.release import release
 from sursa_inbox.recovery.requests import Report, Request
-from sursa_inbox.recovery.triage import Triage
 from sursa_inbox.recovery.trust import Trust
+from sursa_inbox.recovery.witness import Witness
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.events import Events
+from sursa_inbox.storage.expected_events import ExpectedEvents
 from sursa_inbox.storage.leases import Lease
 from sursa_inbox.storage.objects import Objects
 from sursa_inbox.sursa.api import Admin, Reader
@@ -38,6 +41,8 @@ class Run:
     due_index: DueIndex
     queue: Queue
     measure: Measure
+    ledger: Ledger
+    expected: ExpectedEvents
     admin: Admin
     reader: Callable[[], Reader | None]
     endpoint_id: str
@@ -101,14 +106,22 @@ class Run:
 
         trust = Trust(self.scopes, self.reader() if window.trusted_from else None, window.failed_types)
         intake = Intake(
-            self.events, self.objects, self.mirrors, self.measure, trust, keep_lease, dry_run=lease is None
+            self.events,
+            self.objects,
+            self.mirrors,
+            self.ledger,
+            self.measure,
+            trust,
+            keep_lease,
+            dry_run=lease is None,
         )
         with Deliveries(
             self.admin, self.endpoint_id, window.start, progress.bookmarks, keep_bookmarks
         ) as listed:
-            collector = Collector(
-                self.admin, Triage(self.events, listed, self.scopes, progress), intake, save
-            )
+            witness = Witness(listed, self.scopes, progress, self.ledger)
+            endpoints = progress.coverage.endpoint_ids
+            changes = EndpointChanges(self.expected, self.events, endpoints, remember=lease is not None)
+            collector = Collector(self.admin, self.events, listed, witness, changes, intake, save)
             while not window.whole:
                 window = collector.next_page(window)
                 if clock.now() >= self.until + self._extension(listed):
@@ -126,7 +139,8 @@ class Run:
         for delivery_id in lease.value.redeliveries:
             lease.keep()
             try:
-                self.admin.redeliver(self.endpoint_id, delivery_id)
+                with self.expected.own_call():
+                    self.admin.redeliver(self.endpoint_id, delivery_id)
             except SursaError as error:
                 logger.warning("redelivery_failed", delivery_id=delivery_id, reason=explain(error))
                 if not isinstance(error, SursaRefused):

@@ -2,18 +2,18 @@
 
 import json
 from dataclasses import dataclass, replace
-from datetime import datetime
 from typing import Any
 
 from sursa_inbox import clock
-from sursa_inbox.model import coverage
-from sursa_inbox.model.coverage import BlindReason, BlindSpan
+from sursa_inbox.model.coverage import BlindReason
 from sursa_inbox.model.envelope import Envelope, Unreadable, read_fields
-from sursa_inbox.model.missing import Fate, fate_of
-from sursa_inbox.model.scope import Location, Scope, Verdict, without_data
-from sursa_inbox.model.stored_event import Source, StoredEvent, stored_event_of
-from sursa_inbox.model.window import Progress, Window
-from sursa_inbox.recovery.deliveries import Deliveries
+from sursa_inbox.model.loss import Loss
+from sursa_inbox.model.missing import Fate
+from sursa_inbox.model.scope import Location, Verdict, without_data
+from sursa_inbox.model.stored_event import Source, State, StoredEvent, stored_event_of
+from sursa_inbox.model.verdict import Standing, verdict
+from sursa_inbox.model.window import Window
+from sursa_inbox.recovery.witness import Witness
 from sursa_inbox.storage.events import Events, StoredSummary
 from sursa_inbox.sursa import replies
 
@@ -28,16 +28,15 @@ class Entry:
     said: Location
     fate: Fate = Fate.KNOWN
     withheld_row: StoredSummary | None = None  # from an earlier run
-    blind_span: BlindSpan | None = None  # why the lack of a delivery may mean nothing
+    noted_loss: Loss | None = None  # by an earlier run
+    new_loss: Loss | None = None
     explains_absence: bool = False
 
 
 @dataclass(frozen=True)
 class Triage:
     events: Events
-    deliveries: Deliveries
-    scopes: list[Scope]
-    progress: Progress
+    witness: Witness
 
     def sort(self, page: replies.Page, window: Window) -> tuple[list[Entry], Window]:
         """The page's items that are in the window, and the window once it knows the page's direction."""
@@ -51,24 +50,25 @@ class Triage:
         stored = self.events.summaries([entry.record.key for _, entry in listed])
         missing = [each.record for _, each in listed if _is_missing(stored.get(each.record.key))]
         tests = self.events.summaries([_test_key(record) for record in missing])
+        noted = self.witness.ledger.noted(
+            each.created_at for each in missing if each.state is not State.UNREADABLE
+        )
         entries = []
         for item, entry in listed:
             found = stored.get(entry.record.key)
-            if not _is_missing(found):
+            if not _is_missing(found) or _test_key(entry.record) in tests:
                 entries.append(entry)
             elif isinstance(entry.envelope, Unreadable):
                 entries.append(replace(entry, fate=self._fate_of_unreadable(item, entry)))
             else:
-                is_test = _test_key(entry.record) in tests
-                entries.append(
-                    self._judged(replace(entry, withheld_row=found), entry.envelope, window, is_test)
-                )
+                known = replace(entry, withheld_row=found, noted_loss=noted.get(entry.record.id))
+                entries.append(self._judged(known, entry.envelope, item, window))
         return entries, window
 
     def _entry(self, item: Any, envelope: Envelope | Unreadable, rank: int) -> Entry:
-        scopes = self.scopes
+        scopes = self.witness.scopes
         if isinstance(envelope, Envelope):
-            scopes = scopes + coverage.live_scopes(self.progress.live_periods, envelope.created_at)
+            scopes = scopes + self.witness.progress.coverage.scopes_around(envelope.created_at)
         thin, is_object = any(scope.thin for scope in scopes), isinstance(item, dict)
         body = json.dumps(without_data(item) if thin and is_object else item, separators=(",", ":")).encode()
         record = replace(stored_event_of(envelope, body, Source.FEED, clock.now()), rank=rank)
@@ -81,43 +81,31 @@ class Triage:
 
     def _fate_of_unreadable(self, item: Any, entry: Entry) -> Fate:
         event_type = _type_of(item)
-        verdicts = (scope.judge(event_type, entry.object_type, entry.said) for scope in self.scopes)
+        verdicts = (scope.judge(event_type, entry.object_type, entry.said) for scope in self.witness.scopes)
         return Fate.DROPPED if event_type and Verdict.OUTSIDE in verdicts else Fate.RECOVERED
 
-    def _judged(self, entry: Entry, envelope: Envelope, window: Window, is_test: bool) -> Entry:
-        periods, moment = self.progress.live_periods, envelope.created_at
-        fate = fate_of(
-            envelope.type,
-            entry.object_type,
-            entry.said,
-            stored_as_test=is_test,
-            has_delivery=not is_test and self.deliveries.of(envelope.id) is not None,
-            scopes=self.scopes,
-            scopes_then=self.scopes if window.by_operator else coverage.scopes_around(periods, moment),
+    def _judged(self, entry: Entry, envelope: Envelope, item: Any, window: Window) -> Entry:
+        witness, record = self.witness, entry.record
+        evidence = witness.evidence(
+            envelope,
+            item,
+            withheld=entry.withheld_row is not None,
+            noted=entry.noted_loss is not None,
+            by_operator=window.by_operator,
         )
-        if fate in (Fate.KNOWN, Fate.RECOVERED):
-            return replace(entry, fate=fate)
-        blind_span, live = self._blind_span(moment, window), coverage.live_scopes(periods, moment)
-        if blind_span and blind_span.reason is BlindReason.UNSEEN:
-            # It was live at the looks on either side. That leaves room for an alarm, but a mirror must go on.
-            live = coverage.scopes_around(periods, moment)
-        elif blind_span:
-            live = []
-        chosen = bool(live) and all(scope.takes(envelope.type) for scope in live)
+        if evidence.fate is Fate.RECOVERED:
+            return replace(entry, fate=evidence.fate)
+        if verdict(evidence) in (Standing.POSSIBLE_LOSS, Standing.ACCEPTED) and not entry.noted_loss:
+            reason = evidence.blind or BlindReason.UNSEEN
+            entry = replace(
+                entry, new_loss=Loss(record.id, record.type, record.created_at, record.partition, reason)
+            )
         explains_absence = (
-            chosen
+            witness.was_offered(envelope)
             or replies.explains_absence(envelope.type)
-            or any(scope.excludes(entry.object_type, entry.said) for scope in self.scopes)
+            or any(scope.excludes(entry.object_type, entry.said) for scope in witness.scopes)
         )
-        return replace(entry, fate=fate, blind_span=blind_span, explains_absence=explains_absence)
-
-    def _blind_span(self, moment: datetime, window: Window) -> BlindSpan | None:
-        began = self.progress.watch_began.replace(microsecond=0)
-        if span := self.progress.blind_span_at(moment):
-            return span
-        if moment < began or self.deliveries.reaches(moment):
-            return None
-        return BlindSpan(max(window.start, began), moment, BlindReason.TOO_OLD)
+        return replace(entry, fate=evidence.fate, explains_absence=explains_absence)
 
 
 def _is_missing(found: StoredSummary | None) -> bool:

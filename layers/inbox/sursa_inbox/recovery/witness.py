@@ -1,75 +1,98 @@
-"""What Sursa's records say of an event that the inbox has not handed over, by the rules of recovery."""
+"""Gathers the evidence on an event of the feed that the inbox has not handed over."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from datetime import datetime
-from enum import Enum, auto
-from typing import Any
+from typing import Any, Self
 
 from sursa_inbox import clock
-from sursa_inbox.endpoint.health import Look
-from sursa_inbox.model.connection import Connection
-from sursa_inbox.model.coverage import BlindReason, scopes_around
+from sursa_inbox.model.coverage import BlindReason
 from sursa_inbox.model.envelope import Envelope
-from sursa_inbox.model.missing import Fate, fate_of
-from sursa_inbox.model.window import Progress
-from sursa_inbox.recovery.deliveries import SURELY_LISTED, Deliveries
+from sursa_inbox.model.keys import key
+from sursa_inbox.model.missing import fate_of, may_be_meant
+from sursa_inbox.model.scope import Scope
+from sursa_inbox.model.verdict import Evidence
+from sursa_inbox.model.window import LEFT_TO_DELIVERIES, Progress
+from sursa_inbox.recovery.deliveries import Deliveries
+from sursa_inbox.recovery.ledger import Ledger
 from sursa_inbox.sursa import replies
 
 
-class Standing(Enum):
-    MEANT = auto()  # for this endpoint
-    OUTSIDE = auto()
-    NOT_SENT = auto()
-    BLIND = auto()  # the list of deliveries cannot speak for its time
-
-
+@dataclass(frozen=True)
 class Witness:
-    """What the fresh look shows is taken into account here, and not stored."""
+    deliveries: Deliveries | None  # None if the endpoint is gone
+    scopes: list[Scope]
+    progress: Progress
+    ledger: Ledger
 
-    def __init__(self, deliveries: Deliveries, stored: Connection, look: Look, progress: Progress) -> None:
-        self._deliveries = deliveries
-        self._scopes = look.connection.scopes
-        self._has_list = look.endpoint is not None
-        if look.live:
-            progress = progress.after_look(stored, look.live, clock.now())
-        elif look.disabled:
-            progress = progress.seen_disabled()
-        else:
-            progress = progress.open_blind_span(BlindReason.DISCONNECTED, progress.checkpoint)
-        self._progress = progress
+    def with_changes(self, changes: Iterable[datetime]) -> Self:
+        return replace(self, progress=self.progress.with_changes(changes))
 
     def delivery_status(self, event_id: str) -> str | None:
-        delivery = self._deliveries.of(event_id) if self._has_list else None
+        delivery = self.deliveries.of(event_id) if self.deliveries else None
         return delivery.status if delivery else None
 
     def may_have_sent_thin(self, created_at: datetime, received_at: datetime) -> bool:
         """True also for a time of which the endpoint's settings are not known."""
-        periods = self._progress.live_periods
-        then = scopes_around(periods, created_at)
-        later = [each.scope for each in periods if created_at <= each.start <= received_at]
-        return not then or any(scope.thin for scope in (*then, *later))
+        coverage, span = self.progress.coverage, self.progress.blind_span_at(created_at)
+        then = coverage.scopes_around(created_at)
+        later = [each for each in coverage.periods if created_at <= each.start <= received_at]
+        scopes = (*then, *coverage.scopes_around(received_at), *(s for each in later for s in each.scopes))
+        unknown = not then or (span is not None and span.reason is BlindReason.CHANGED)
+        return unknown or any(scope.thin for scope in scopes)
 
-    def standing(
-        self, envelope: Envelope, item: dict[str, Any], withheld_at: datetime | None = None
-    ) -> Standing:
+    def evidence(
+        self,
+        envelope: Envelope,
+        item: dict[str, Any],
+        *,
+        withheld: bool,
+        noted: bool,
+        by_operator: bool = False,
+    ) -> Evidence:
+        """An operator's run goes by the scope as it is now, also for older events."""
+        moment, status = envelope.created_at, self.delivery_status(envelope.id)
         object_type = envelope.object[0] if envelope.object else envelope.type.partition(".")[0]
+        event = envelope.type, object_type, replies.event_location(item, object_type)
+        then = self.progress.coverage.scopes_around(moment)
         fate = fate_of(
-            envelope.type,
-            object_type,
-            replies.event_location(item, object_type),
-            stored_as_test=False,
-            has_delivery=self.delivery_status(envelope.id) is not None,
-            scopes=self._scopes,
-            scopes_then=scopes_around(self._progress.live_periods, envelope.created_at),
+            *event,
+            has_delivery=status is not None,
+            scopes=self.scopes,
+            scopes_then=self.scopes if by_operator else then,
         )
-        if fate is not Fate.WITHHELD:
-            return Standing.OUTSIDE if fate is Fate.DROPPED else Standing.MEANT
-        return Standing.BLIND if self._is_blind(envelope.created_at, withheld_at) else Standing.NOT_SENT
+        span = self.progress.blind_span_at(moment)
+        return Evidence(
+            withheld=withheld,
+            fate=fate,
+            coming=clock.now() - moment < LEFT_TO_DELIVERIES and status != "exhausted",
+            blind=span.reason if span else None if self.is_listed(moment) else BlindReason.TOO_OLD,
+            in_scope_then=may_be_meant(*event, then or self.scopes),
+            noted=noted or bool(withheld and span and span.withheld),
+            accepted=self.ledger.acceptance_of(key(envelope.id), moment) is not None,
+        )
 
-    def _is_blind(self, moment: datetime, withheld_at: datetime | None) -> bool:
-        reasons = {span.reason for span in self._progress.blind_spans if span.holds(moment)}
-        if withheld_at is None:
-            is_watched = self._has_list and moment >= self._progress.watch_began
-            return bool(reasons) or (is_watched and not self._deliveries.reaches(moment))
-        if withheld_at - moment <= SURELY_LISTED:  # the list still reached it when recovery looked
-            reasons.discard(BlindReason.TOO_OLD)
-        return bool(reasons)
+    def is_listed(self, moment: datetime) -> bool:
+        """Whether a delivery of that time would be in the list. Time before `connect` is no loss."""
+        if moment < self.progress.watch_began.replace(microsecond=0):
+            return True
+        return (
+            self.deliveries is not None
+            and not self.progress.coverage.is_of_another_endpoint(moment, self.deliveries.endpoint_id)
+            and self.deliveries.reaches(moment)
+        )
+
+    def was_offered(self, envelope: Envelope) -> bool:
+        """Whether the endpoint was live, with masks that take the type, so that no delivery is Sursa's choice.
+
+        Looks that are merely far apart leave room for an alarm, but a mirror must go on.
+        """
+        moment = envelope.created_at
+        spans = self.progress.blind_spans_at(moment)
+        then = self.progress.coverage.scopes_around(moment)
+        return (
+            bool(then)
+            and all(span.reason is BlindReason.UNSEEN and span.end for span in spans)
+            and all(scope.takes(envelope.type) for scope in then)
+            and self.is_listed(moment)
+        )

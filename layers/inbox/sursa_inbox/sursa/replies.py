@@ -11,6 +11,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from sursa_inbox.errors import AssumptionError, SecretError
 from sursa_inbox.model.connection import Endpoint
+from sursa_inbox.model.envelope import Envelope
+from sursa_inbox.model.missing import WEBHOOK
 from sursa_inbox.model.paging import Trail
 from sursa_inbox.model.scope import Location, Scope
 from sursa_inbox.model.signatures import read_secrets
@@ -200,6 +202,16 @@ def version(fields: dict[str, Any]) -> object:
 
 def explains_absence(event_type: str) -> bool:
     return event_type.rpartition(".")[2].lower() in REMOVALS
+
+
+def webhook_of(event: Envelope) -> str | None:
+    """The id of the endpoint that the event is about."""
+    return event.object[1] if event.object and event.object[0].lower() == WEBHOOK else None
+
+
+def says_disabled(event_type: str) -> bool:
+    """No name is known for a disabling. This only keeps an obvious one from passing for the inbox's own call."""
+    return "disable" in event_type.lower()
 
 
 def _json(body: bytes, assumption: str) -> Any:

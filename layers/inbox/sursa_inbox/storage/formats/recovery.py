@@ -1,8 +1,9 @@
-"""How far the feed has been read, and the receipts."""
+"""How far the feed has been read, the receipts, and what may be lost."""
 
 from sursa_inbox.model.comparison import Comparison, Span
-from sursa_inbox.model.coverage import BlindSpan, LivePeriod
+from sursa_inbox.model.coverage import BlindSpan, Coverage, Period
 from sursa_inbox.model.findings import Finding
+from sursa_inbox.model.loss import Acceptance, Loss
 from sursa_inbox.model.paging import Bookmark, Trail
 from sursa_inbox.model.receipt import Daily, Pass, Receipt
 from sursa_inbox.model.ties import Instant, Sibling
@@ -11,7 +12,8 @@ from sursa_inbox.storage.formats.format import Format, stored_as
 
 stored_as(Gap, "start end")
 stored_as(BlindSpan, "start end reason withheld")
-stored_as(LivePeriod, "start end scope")
+stored_as(Period, "start end endpoint_id scopes after")
+stored_as(Coverage, "periods looks ended")
 stored_as(Trail, "pages landmark")
 stored_as(Sibling, "object event_id recovered")
 stored_as(Instant, "at siblings")
@@ -24,15 +26,17 @@ stored_as(
 stored_as(
     Progress,
     "began checkpoint window finished gap problem not_before lease_ends "
-    "blind_spans live_periods bookmarks redeliveries failing_since watched_from look_failed",
+    "coverage unchecked bookmarks redeliveries failing_since watched_from unattended attended_until",
     lease_owner="holder",
 )
-stored_as(Finding, "kind id type created_at fails consumers")
-stored_as(Receipt, "day checked_at digests counts findings failing")
+stored_as(Finding, "kind id type created_at fails consumers noted")
+stored_as(Receipt, "day checked_at digests counts findings failing noted")
 stored_as(Span, "start end")
-stored_as(Comparison, "spans arrivals stage cursor trail")
-stored_as(Pass, "start end stage cursor digests days comparison drafts recover_from again trail")
+stored_as(Comparison, "spans arrivals stage cursor trail changes")
+stored_as(Pass, "start end stage cursor digests days comparison drafts recover_from again trail changes")
 stored_as(Daily, "through running alarming lease_owner lease_ends")
+stored_as(Loss, "id type created_at partition reason")
+stored_as(Acceptance, "id at who reason span events")
 
-PROGRESS = Format(Progress)
+LOSS, ACCEPTANCE = Format(Loss), Format(Acceptance)
 RECEIPT, DAILY = Format(Receipt), Format(Daily)
