@@ -22,6 +22,10 @@ def commands(output):
     return re.findall(r"sursa-inbox (reconcile .*--trust-scope.*)", output)
 
 
+def losses(world):
+    return [span for span in spans(world) if span["withheld"]]
+
+
 def spans(world):
     return json.loads(world.cli("status", "--json"))["recovery"]["blind_spans"]
 
@@ -54,7 +58,7 @@ def test_a_change_in_two_hours_without_an_endpoint_is_withheld_with_an_alarm_and
 
     world.cli(*command.split())
     world.reconcile()
-    assert (app.done, spans(world)) == (ids(between), [])
+    assert (app.done, losses(world)) == (ids(between), [])
     assert [world.row(event).state for event in (before, after)] == ["withheld"] * 2
 
 
@@ -65,7 +69,7 @@ def test_the_command_that_connect_prints_works_at_once(limited):
     [command] = commands(limited.cli("connect", "-y"))
     limited.cli(*command.split())
     limited.process()
-    assert (app.done, spans(limited)) == (ids(between), [])
+    assert (app.done, losses(limited)) == (ids(between), [])
 
 
 def test_a_break_in_which_nothing_was_withheld_needs_no_operator(limited):

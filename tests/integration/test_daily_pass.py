@@ -3,8 +3,9 @@ from datetime import timedelta
 
 import pytest
 
-from sursa_inbox import GiveUp
+from sursa_inbox import GiveUp, wiring
 from sursa_inbox.model.comparison import day_of, midnight
+from sursa_inbox.model.coverage import Coverage
 from sursa_inbox.model.findings import Outcome
 from sursa_inbox.model.receipt import MOST_FINDINGS, MOST_TYPES
 from sursa_inbox_tools.simulator import Response
@@ -81,6 +82,7 @@ def test_a_stored_event_is_read_by_one_pass_only(world, app):
 @in_memory
 def test_a_withheld_event_is_recovered_once_sursa_lists_a_delivery(world, app, today):
     event = world.event(listed=False)
+    world.reconcile()
     days_pass(world, 2)
     assert (world.row(event).state, receipt(world, today).settled) == ("withheld", True)
     world.sursa.redeliver(world.endpoint, event["id"])
@@ -147,7 +149,7 @@ def test_receipts_answer_for_days_that_the_feed_has_forgotten(world, app, today)
         {"from": str(today + timedelta(first)), "to": str(today + timedelta(last))}
         for first, last in ((-2, -1), (3, 4))
     ]
-    assert "Cannot vouch for" in world.cli("audit", "--since", today + timedelta(1))
+    assert "Cannot vouch for" in world.cli("audit", "--since", today + timedelta(1), code=1)
 
 
 @in_memory
@@ -180,6 +182,7 @@ def test_a_late_event_does_not_turn_what_sursa_chose_not_to_send_into_a_loss(wor
     world.sursa.hide_from_role(world.endpoint.role, "card", "hidden")
     world.event(object_id="hidden")
     world.event(object_id="late", feed_delay=timedelta(days=9), gap=3600)
+    world.reconcile()
     days_pass(world, 11)
     findings, summary = audit(world, code=1)
     assert (len(findings), summary["failing"]) == (2, 1)
@@ -221,10 +224,10 @@ def test_what_the_released_version_dropped_is_neither_handed_over_nor_an_alarm(w
     world.event(collection="finance", gap=60)
     world.time.advance(days=10)
     world.endpoint.collections = None
-    progress.update(lambda found: replace(found, checkpoint=world.time.now(), live_periods=()))
+    progress.update(lambda found: replace(found, checkpoint=world.time.now(), coverage=Coverage()))
     world.reconcile()
     world.reconcile(DAY)
-    assert (app.done, progress.read().possible_losses) == ([], [])
+    assert (app.done, wiring.ledger(world.inbox).possible_losses(progress.read())) == ([], [])
     audit(world)
 
 

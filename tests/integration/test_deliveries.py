@@ -29,6 +29,10 @@ def progress(world):
     return world.inbox.setup.progress.read()
 
 
+def losses(world):
+    return wiring.ledger(world.inbox).possible_losses(progress(world))
+
+
 def last_measured(capsys, name):
     lines = map(json.loads, capsys.readouterr().out.splitlines())
     return [line[name][0] for line in lines if name in line][-1]
@@ -199,11 +203,11 @@ def test_what_was_withheld_while_disabled_rings_until_the_printed_command_brings
     world.reconcile()
     [command] = re.findall(r"sursa-inbox (reconcile --since .*)", world.cli("reconcile"))
     world.cli(*command.split(), "--dry-run")
-    assert progress(world).possible_losses
+    assert losses(world)
     world.cli(*command.split())
     world.reconcile()
     assert (app.done, world.row(draft).state) == (ids(lost), "withheld")
-    assert (progress(world).blind_spans, last_measured(capsys, "PossibleLosses")) == ((), 0)
+    assert (losses(world), last_measured(capsys, "PossibleLosses")) == ([], 0)
 
 
 def test_a_trusting_run_whose_reads_failed_leaves_the_alarm_ringing(world, app):
@@ -218,20 +222,28 @@ def test_a_trusting_run_whose_reads_failed_leaves_the_alarm_ringing(world, app):
     with pytest.raises(SursaUnavailable):
         world.invoke("Reconciler", {"request": {"since": "2026-12-01T00:00Z", "trust_scope": True}})
     world.reconcile()
-    assert [span.reason for span in progress(world).possible_losses] == ["disabled"]
+    assert [span.reason for span in losses(world)] == ["disabled"]
+
+
+def watch_without_reading(world, days):
+    for _ in range(days * 12):
+        world.sursa.fail(FEED, Response(400))
+        with pytest.raises(SursaError):
+            world.reconcile(119)
 
 
 @EITHER_WAY
 def test_an_event_older_than_the_list_reaches_is_a_possible_loss(world, app, order):
     world.sursa.delivery_order, world.sursa.deliveries_kept = order, timedelta(days=7)
     lost = world.event()
-    world.time.advance(days=5)
+    watch_without_reading(world, days=5)
     kept, _ = world.event(), hidden_event(world)
-    world.reconcile(5 * 24 * 60)
-    [span] = progress(world).possible_losses
+    watch_without_reading(world, days=5)
+    world.reconcile()
+    [span] = losses(world)
     assert (app.done, span.reason, span.end) == (ids(kept), "too_old", world.row(lost).created_at)
     world.cli(*span.command.split()[1:])
-    assert (world.row(lost).state, progress(world).blind_spans) == ("new", ())
+    assert (world.row(lost).state, losses(world)) == ("new", [])
     assert SECRET_TEXT not in repr(world.items())
 
 
@@ -358,13 +370,13 @@ def test_a_trusting_run_that_may_not_read_keeps_the_alarm_and_asks_for_a_reader_
     world.reconcile()
     world.endpoint.status = "active"
     world.reconcile()
-    [span] = progress(world).possible_losses
+    [span] = losses(world)
     assert "Store a reader key" in world.cli(*span.command.split()[1:])
-    assert (app.done, progress(world).possible_losses) == ([], [span])
+    assert (app.done, losses(world)) == ([], [span])
 
 
 @pytest.mark.parametrize("looks_fail", [True, False])
-def test_hours_without_a_look_are_a_blind_span_only_if_looks_failed(world, app, looks_fail):
+def test_hours_without_a_look_are_a_blind_span_whether_or_not_looks_failed(world, app, looks_fail):
     world.reconcile()
     world.event(gap=60)
     world.sursa.hide_from_role(world.endpoint.role, "card", "draft")
@@ -374,11 +386,13 @@ def test_hours_without_a_look_are_a_blind_span_only_if_looks_failed(world, app, 
         with pytest.raises(SursaError):
             world.reconcile()
     world.reconcile(180)
-    assert [span.reason for span in progress(world).possible_losses] == ["unseen"] * looks_fail
+    assert [span.reason for span in losses(world)] == ["unseen"]
 
 
-def test_the_test_event_of_another_endpoint_is_not_recovered(world):
+@pytest.mark.parametrize("event_type", ["webhook.test", "ping"])
+def test_the_test_event_of_another_endpoint_is_not_recovered(world, event_type):
     world.connect(admin=True)
+    world.sursa.test_event_type = event_type
     app = world.consumer()
     world.sursa.test_events_in_feed = True
     other = world.sursa.register("https://other.example/x")

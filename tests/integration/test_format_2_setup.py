@@ -8,7 +8,7 @@ import pytest
 from sursa_inbox.model.action_record import ActionRecord
 from sursa_inbox.model.comparison import Comparison, Span
 from sursa_inbox.model.connection import Connection, Endpoint
-from sursa_inbox.model.coverage import BlindReason, BlindSpan, LivePeriod
+from sursa_inbox.model.coverage import BlindReason, BlindSpan, Coverage, Period
 from sursa_inbox.model.findings import Finding, Outcome
 from sursa_inbox.model.paging import Bookmark, Trail
 from sursa_inbox.model.receipt import Daily, Pass, Receipt
@@ -65,24 +65,36 @@ WINDOW = Window(
     instant=Instant(at(8), (Sibling("digest", "e1", True),)),
     second_reading=True,
 )
+UNTAGGED = replace(SCOPE, tags=())
 PROGRESS = Progress(
     began=at(9),
     checkpoint=at(10),
-    window=replace(WINDOW, number=2),
+    window=replace(WINDOW, number=2, whole=False).from_the_start(),  # its losses are yet to be noted
     finished=WINDOW,
     gap=Gap(at(11), at(12)),
     problem="problem",
     not_before=at(13),
-    blind_spans=(
-        *(BlindSpan(at(22 + 4 * n), at(24 + 4 * n), BlindReason(why), True) for n, why in enumerate(REASONS)),
-        BlindSpan(at(55), None, BlindReason("disabled")),
+    unchecked=tuple(
+        BlindSpan(at(22 + 4 * n), at(24 + 4 * n), BlindReason(why), True) for n, why in enumerate(REASONS)
     ),
-    live_periods=(LivePeriod(at(20), at(45), SCOPE), LivePeriod(at(44), at(55), replace(SCOPE, tags=()))),
+    coverage=Coverage(
+        (
+            Period(at(20), at(22), "", (SCOPE,), BlindReason.FORGOTTEN),
+            *(
+                Period(at(24 + 4 * n), at(26 + 4 * n), "", (SCOPE,), BlindReason(REASONS[n]))
+                for n in range(4)
+            ),
+            Period(at(40), at(44), "", (SCOPE,), BlindReason.TOO_OLD),
+            Period(at(44), at(45), "", (SCOPE, UNTAGGED)),
+            Period(at(45), at(55), "", (UNTAGGED,)),
+        ),
+        looks=(at(55),),
+        ended=BlindReason.DISABLED,
+    ),
     bookmarks=(Bookmark("wh_1", at(14), "page"),),
     redeliveries=("dlv_1",),
     failing_since=at(15),
     watched_from=at(16),
-    look_failed=True,
     lease_owner="holder",
     lease_ends=at(17),
 )

@@ -3,6 +3,7 @@ from datetime import timedelta
 
 import pytest
 
+from sursa_inbox import wiring
 from sursa_inbox.errors import AssumptionError, SursaRefused, SursaUnavailable
 from sursa_inbox.processing import listing
 from sursa_inbox_tools.simulator import Response
@@ -56,7 +57,7 @@ def test_the_last_15_minutes_and_the_time_before_set_up_are_left_alone(world):
     assert app.done == ids(recent)
     assert "0 recovered, 0 out of scope, 1 withheld" in world.cli("reconcile", "--since", "1 Day")
     assert "1 recovered" in world.cli("reconcile", "--since", "1 Day", "--trust-scope")
-    assert progress(world).possible_losses == []
+    assert wiring.ledger(world.inbox).possible_losses(progress(world)) == []
     assert world.row(before).source == "feed"
 
 

@@ -104,7 +104,7 @@ def test_another_organizations_key_brings_nothing_in_from_its_feed(ours, theirs)
     before = ours.rows()
     arguments = ("reconcile", "--since", "1h", "--trust-scope")
     ours.cli(*arguments, env={"SURSA_ADMIN_KEY": theirs.admin_key}, code=1)
-    assert (ours.rows(), ours.inbox.setup.progress.read().blind_spans) == (before, ())
+    assert (ours.rows(), ours.inbox.setup.progress.read().blind_spans) == (before, [])
 
 
 def test_a_new_key_of_the_same_organization_is_taken(ours):
