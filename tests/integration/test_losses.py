@@ -94,7 +94,9 @@ def test_an_event_of_a_blind_span_is_a_possible_loss_though_the_endpoint_was_nar
 
 def test_a_possible_loss_ends_when_its_delivery_comes_even_in_a_receipt(world, app, lost, capsys):
     days_pass(world, 32)
-    world.deliver(lost)
+    world.sursa.redeliver(world.endpoint, lost["id"])
+    world.sursa.deliver()
+    world.process()
     assert (app.done, audit(world, "--since", "40d")[0], rings(world, capsys)) == (ids(lost), [], False)
     assert list(Losses(world.inbox.table).between(None, None, accepted=False)) == []
 

@@ -45,7 +45,8 @@ class Look:
         """`before` is the connection as it was stored until this look."""
         if self.live:
             return progress.seen_live(before, self.live, clock.now())
-        return progress.watching(before) if self.error else progress.seen_off(before, BlindReason.DISABLED)
+        # A 404 may be another organization's key. An endpoint that is really gone is never seen again.
+        return progress.seen_off(before, BlindReason.DISABLED) if self.disabled else progress.watching(before)
 
 
 def refresh(admin: Admin, connection: Connection) -> Connection:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from itertools import pairwise
 from typing import Self
 
 from sursa_inbox.model.scope import Scope
@@ -11,6 +12,7 @@ LONGEST_UNSEEN = timedelta(hours=2)  # between two looks that vouch for the time
 SECOND = timedelta(seconds=1)  # Sursa may date an event to the whole second
 MOST_PERIODS = 50
 MOST_LOOKS = 12
+MOST_CHANGES = 200
 
 
 class BlindReason(StrEnum):
@@ -75,15 +77,16 @@ class Coverage:
     periods: tuple[Period, ...] = ()  # oldest first. The last ends at the last look that counts.
     looks: tuple[datetime, ...] = ()  # the latest, so that a change withdraws no more than it must
     ended: BlindReason | None = None  # why the next look cannot continue the last period
+    changes: tuple[datetime, ...] = ()  # the latest that were taken into account, as the feed lists them again
 
     @property
     def endpoint_ids(self) -> set[str]:
         return {each.endpoint_id for each in self.periods}
 
-    def seen_live(self, endpoint_id: str, scope: Scope, now: datetime) -> "Coverage":
+    def seen_live(self, endpoint_id: str, scope: Scope, now: datetime) -> Self:
         """Sursa has just shown the endpoint as active or paused."""
         if not self.periods:
-            return Coverage((Period(now, now, endpoint_id, (scope,)),), (now,), self.ended)
+            return replace(self, periods=(Period(now, now, endpoint_id, (scope,)),), looks=(now,))
         *earlier, last = self.periods
         now = max(now, last.end)
         look = Period(now, now, endpoint_id, (scope,), self._break_before(endpoint_id, now))
@@ -94,32 +97,45 @@ class Coverage:
         else:
             latest = [replace(last, end=now, endpoint_id=endpoint_id)]
         looks = (*(each for each in self.looks if each < now), now)
-        return Coverage(_bounded([*earlier, *latest]), looks[-MOST_LOOKS:])
+        return replace(self, periods=_bounded([*earlier, *latest]), looks=looks[-MOST_LOOKS:], ended=None)
 
     def seen_off(self, reason: BlindReason) -> Self:
         return replace(self, ended=reason)
 
     def changed_at(self, moment: datetime) -> Self:
         """Withdraw the time between the looks around an event about the endpoint. A repeat changes nothing."""
-        first, last = moment, moment + SECOND
-        periods = self.periods
-        if any(each.start < each.end and each.start < last and first <= each.end for each in periods):
-            before = [each for each in self.looks if each < first]
-            first = max(first - LONGEST_UNSEEN, periods[0].start, *before)
-            last = min([last + LONGEST_UNSEEN, *(each for each in self.looks if each >= last)])
-            periods = (
-                *(replace(each, end=min(each.end, first)) for each in periods if each.start <= first),
-                *(_from(each, last) for each in periods if each.end >= last),
-            )
-        marked, blind_from = [], None
-        for period in periods:
-            touched = period.after and moment <= period.start and (blind_from or moment) < moment + SECOND
-            marked.append(_after_a_change(period) if touched else period)
-            blind_from = period.end
-        is_last = blind_from is not None and blind_from < moment + SECOND
+        if not self.periods or moment in self.changes:
+            return self
+        if moment + SECOND <= self.periods[0].start and not self.periods[0].after:
+            return self
+        first, last = self._looks_around(moment)
+        before = [replace(each, end=min(each.end, first)) for each in self.periods if each.start <= first]
+        after = [
+            each if each.start >= last else replace(each, start=last, after=None)
+            for each in self.periods
+            if each.end >= last
+        ]
+        if not (before or after):  # the next look must not be taken for the first
+            before = [replace(self.periods[0], end=self.periods[0].start, after=BlindReason.CHANGED)]
+        if after and after[0].after not in SEEN_OFF:
+            after[0] = replace(after[0], after=BlindReason.CHANGED)
         return replace(
-            self, periods=_bounded(marked), ended=self.ended or (BlindReason.CHANGED if is_last else None)
+            self,
+            periods=_bounded(before + after),
+            ended=self.ended or (None if after else BlindReason.CHANGED),
+            changes=tuple(sorted((*self.changes, moment)))[-MOST_CHANGES:],
         )
+
+    def _looks_around(self, moment: datetime) -> tuple[datetime, datetime]:
+        """The last before that second and the first after it. If they are forgotten, as far off as they may be."""
+        end = moment + SECOND
+        for one, other in pairwise(self.periods):
+            if other.after is BlindReason.UNSEEN and one.end < moment and end <= other.start:
+                return one.end, other.start
+        first = max([moment - LONGEST_UNSEEN, *(each for each in self.looks if each < moment)])
+        last = min([end + LONGEST_UNSEEN, *(each for each in self.looks if each >= end)])
+        oldest = self.periods[0].start
+        return max(first, oldest) if oldest < end else first, last
 
     def blind_spans(self, since: datetime) -> list[BlindSpan]:
         """Without the time since the last look, unless that look can no longer be continued."""
@@ -147,14 +163,6 @@ class Coverage:
         if not last.is_of(endpoint_id) and self.ended is not BlindReason.DISCONNECTED:
             return BlindReason.REPLACED
         return self.ended or (BlindReason.UNSEEN if now - last.end > LONGEST_UNSEEN else None)
-
-
-def _from(period: Period, start: datetime) -> Period:
-    return period if period.start > start else _after_a_change(replace(period, start=start))
-
-
-def _after_a_change(period: Period) -> Period:
-    return period if period.after in SEEN_OFF else replace(period, after=BlindReason.CHANGED)
 
 
 def _bounded(periods: list[Period]) -> tuple[Period, ...]:
