@@ -89,6 +89,7 @@ PROGRESS = Progress(
             Period(at(45), at(55), "", (UNTAGGED,)),
         ),
         looks=(at(55),),
+        final_until=at(55),
         ended=BlindReason.DISABLED,
     ),
     bookmarks=(Bookmark("wh_1", at(14), "page"),),

@@ -7,11 +7,13 @@ from datetime import timedelta
 import pytest
 
 from sursa_inbox.model.comparison import day_of
+from sursa_inbox.model.findings import Finding, Outcome
 from sursa_inbox.model.receipt import MOST_FINDINGS
 from sursa_inbox.storage.formats import Format
 from sursa_inbox.storage.losses import Losses
 from tests.integration.test_audit import audit, forgery
 from tests.integration.test_blind_spans import losses
+from tests.integration.test_console import Browser
 from tests.integration.test_daily_pass import days_pass
 from tests.integration.test_template import emitted, ringing
 from tests.integration.test_vouching import change, failing, lose
@@ -84,6 +86,17 @@ def test_a_possible_loss_outlasts_its_evidence(world, lost, capsys, what):
     assert (audit(world, "--since", "40d")[0], rings(world, capsys)) == ([("accepted", lost["id"])], False)
 
 
+def test_the_console_shows_a_possible_loss_and_then_its_acceptance(world, lost):
+    days_pass(world, 1)
+    browser, pages = Browser(world), ("/", f"/event?id={lost['id']}", f"/audit?day={lost['created_at'][:10]}")
+    before = [browser.text(page) for page in pages]
+    assert ("may be lost" in before[0], "may be a loss" in before[1], "1 failing" in before[2]) == (True,) * 3
+    world.cli(*ACCEPT, lost["id"])
+    for text in map(browser.text, pages):
+        assert f"accepted the loss of {lost['id']}" in text
+        assert not any(words in text for words in ("may be lost", "may be a loss", "1 failing"))
+
+
 def test_an_event_of_a_blind_span_is_a_possible_loss_though_the_endpoint_was_narrowed_since(world, app):
     world.event(collection="finance")
     lost = lose(world)
@@ -144,6 +157,7 @@ def test_one_missing_receipt_fails_the_audit(world, app):
     days_pass(world, 35)
     assert audit(world, "--since", "60d")[1]["missing_receipts"] == []
     world.inbox.table.delete(("setup", f"receipt#{day}"))
+    assert f"The receipt for {day} is missing" in Browser(world).text(f"/audit?day={day}")
     said = world.cli("audit", "--since", "60d", code=1)
     world.cli(*said.partition("sursa-inbox ")[2].split(), "-y")
     audit(world, "--since", "60d")
@@ -158,6 +172,17 @@ def test_no_receipt_is_owed_for_the_days_without_an_admin_key_in_aws(world, app)
     world.cli("connect", "--store-admin-key", "-y", env=own)
     world.reconcile()
     assert audit(world, "--since", "60d")[1]["unvouched"]
+
+
+def test_a_missing_event_that_only_a_receipt_names_can_be_accepted(world, app):
+    day = day_of(world.time.now())
+    days_pass(world, 33)
+    [receipt] = world.inbox.receipts.of([day]).values()
+    finding = Finding(Outcome.MISSING, "evt_old", "card.updated", receipt.checked_at - timedelta(1))
+    world.inbox.receipts.put(receipt.counting(finding.type, finding.kind, finding))
+    assert failing(world, "--since", "40d") == ["evt_old"]
+    world.cli(*ACCEPT, "evt_old")
+    assert audit(world, "--since", "40d")[0] == [("accepted", "evt_old")]
 
 
 def test_accepting_a_span_excuses_no_forgery_and_no_later_loss(world, app):

@@ -108,6 +108,7 @@ def tour(world, alerts):
     world.event(object_id="a", listed=False)
     world.endpoint.collections = ["support"]
     world.reconcile()
+    world.sursa.change_endpoint(world.endpoint, description="so that the next is a possible loss")
     world.event("comment.created", "m1", listed=False)
     world.time.advance(minutes=16)
     world.cli("reconcile", "--since", "1h", "--trust-scope")

@@ -103,8 +103,8 @@ def test_three_days_disabled_between_two_runs_with_an_own_key_are_a_blind_span(w
     assert audit(world, "--since", "60d")[1]["missing_receipts"] == []
     capsys.readouterr()
     world.reconcile()
-    values = emitted(capsys)
-    assert values["PossibleLosses"] == values["AuditTrouble"] == [0]
+    values = emitted(capsys)  # an alarm that gets no value would go on ringing
+    assert [values["SursaInbox", name, "Stack"] for name in ("PossibleLosses", "AuditTrouble")] == [[0], [0]]
 
 
 def test_the_inboxs_own_calls_and_a_pause_leave_no_time_blind(world, monkeypatch):

@@ -77,7 +77,10 @@ class Coverage:
     periods: tuple[Period, ...] = ()  # oldest first. The last ends at the last look that counts.
     looks: tuple[datetime, ...] = ()  # the latest, so that a change withdraws no more than it must
     ended: BlindReason | None = None  # why the next look cannot continue the last period
-    changes: tuple[datetime, ...] = ()  # the latest that were taken into account, as the feed lists them again
+    changes: tuple[
+        datetime, ...
+    ] = ()  # the latest that were taken into account, as the feed lists them again
+    final_until: datetime | None = None  # the inbox noted no own calls up to then, so events prove no change
 
     @property
     def endpoint_ids(self) -> set[str]:
@@ -104,7 +107,7 @@ class Coverage:
 
     def changed_at(self, moment: datetime) -> Self:
         """Withdraw the time between the looks around an event about the endpoint. A repeat changes nothing."""
-        if not self.periods or moment in self.changes:
+        if not self.periods or moment in self.changes or (self.final_until and moment < self.final_until):
             return self
         if moment + SECOND <= self.periods[0].start and not self.periods[0].after:
             return self

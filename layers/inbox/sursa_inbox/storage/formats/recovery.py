@@ -13,7 +13,7 @@ from sursa_inbox.storage.formats.format import Format, stored_as
 stored_as(Gap, "start end")
 stored_as(BlindSpan, "start end reason withheld")
 stored_as(Period, "start end endpoint_id scopes after")
-stored_as(Coverage, "periods looks ended changes")
+stored_as(Coverage, "periods looks ended changes final_until")
 stored_as(Trail, "pages landmark")
 stored_as(Sibling, "object event_id recovered")
 stored_as(Instant, "at siblings")

@@ -38,9 +38,8 @@ def _converted(progress: Progress, old: _Format2) -> Progress:
     periods = _periods(old, progress.watch_began)
     last_look = periods[-1].end if periods else None
     later = (each for each in old.blind_spans if not (each.end and last_look) or each.end > last_look)
-    coverage = Coverage(
-        periods, (last_look,) if last_look else (), next((each.reason for each in later), None)
-    )
+    ended = next((each.reason for each in later), None)
+    coverage = Coverage(periods, (last_look,) if last_look else (), ended, final_until=last_look)
     # Format 2 named no lost event, and forgot a span after `--trust-scope`. So all are read once more.
     spans = (
         *(each for each in old.blind_spans if each.withheld),
