@@ -137,13 +137,14 @@ def test_repairs_do_not_ask_the_processor(world, monkeypatch):
 
 
 def test_the_consoles_repairs_work_without_a_processor(world, monkeypatch):
-    app = world.consumer()
+    app, _ = world.consumer(), world.consumer("idle")
     retried, skipped = park(world, app, "a"), park(world, app, "b")
     with monkeypatch.context() as patch:
         refuse_invocations(world, patch)
         browser = Browser(world)
-        browser.agree("/plan/pause?consumer=app")
+        browser.agree(browser.link("/", "/plan/pause?consumer=app"))
         browser.agree(browser.link("/", "/plan/resume"))
+        browser.agree(browser.link("/", "/plan/pause?consumer=idle"))
         browser.agree(browser.link(f"/event?id={retried['id']}", "/plan/retry"))
         browser.agree(browser.link(f"/event?id={skipped['id']}", "/plan/skip"))
     settle(world)

@@ -128,7 +128,8 @@ def fail_with_one_error(world, error=ValueError, failing=2, during=lambda events
 @pytest.mark.parametrize("error", [ValueError, GiveUp])
 def test_a_batchs_error_is_shown_until_an_event_that_it_quotes_is_erased(world, error):
     events = fail_with_one_error(world, error, during=lambda _: world.inbox.pauses.pause("app"))
-    assert SECRET in world.cli("lanes")
+    assert SECRET in world.cli("lanes") and SECRET in world.cli("lanes", "--json")
+    assert SECRET in world.cli("show", events[1]["id"])
     world.cli("erase", events[2]["id"], "--yes")
     assert not traces(world)
     assert (

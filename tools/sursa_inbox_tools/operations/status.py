@@ -48,7 +48,7 @@ def read(stack: Stack, report: Callable[[str], None]) -> View:
     oldest_new, with_work = begin(lambda: _undispatched_since(inbox)), begin(lambda: survey.consumers)
     alarms_heard = begin(lambda: alarm_topic.is_heard(stack))
     label = Names(stack).label
-    names = sorted({*waits.catalog.specs, *_in_broken_modules(waits), *with_work()}, key=label)
+    names = sorted({*waits.catalog.specs, *waits.not_loaded, *with_work()}, key=label)
     undispatched = oldest_new()
     consumers = list(
         overlapped(lambda name: {"name": label(name)} | _consumer(survey, waits, name, undispatched), names)
@@ -148,10 +148,6 @@ def _endpoint(inbox: Inbox, flags: str) -> View:
             ],
         },
     }
-
-
-def _in_broken_modules(waits: Waits) -> list[str]:
-    return [name for name, spec in waits.deployment.specs.items() if spec.module in waits.catalog.broken]
 
 
 def _ends_at(waits: Waits, spec: Spec, lanes: list[Work], unlisted_lanes: int) -> datetime:

@@ -39,7 +39,7 @@ def of_consumers(waits: Waits, names: Names, record: StoredEvent, lanes: dict[st
     for name, result in record.results.items():
         consumers[name] = {"outcome": result.outcome, "at": moment(result.at), "attempts": result.attempts}
         consumers[name] |= {"order": result.order, "note": result.note, "rerun": result.rerun}
-        consumers[name] |= {"errors": _errors(result.failures)}
+        consumers[name] |= {"errors": _errors(waits, result.failures)}
     for name in record.waiting | {name for name, lane in lanes.items() if record.id in lane.attempts}:
         lane = lanes.get(name) or Lane(record.partition, name)
         attempts, block = lane.attempts.get(record.id), lane.block
@@ -54,7 +54,7 @@ def of_consumers(waits: Waits, names: Names, record: StoredEvent, lanes: dict[st
         consumers[name] |= {"retry_at": moment(block.until) if at_head and block and block.until else None}
         consumers[name] |= {
             "rerun": record.reruns.get(name),
-            "errors": _errors(attempts.failures if attempts else ()),
+            "errors": _errors(waits, attempts.failures if attempts else ()),
         }
     return _by_label(names, consumers)
 
@@ -73,7 +73,7 @@ def of_lane(inbox: Inbox, waits: Waits, names: Names, lane: Lane, waiting: int |
         "retry_at": moment(block.until) if block and block.until else None,
         "attempts": attempts.total if attempts else 0,
         "waiting": events_in(inbox, lane) if waiting is None else waiting,
-        "error": attempts.failures[-1].message if attempts and attempts.failures else None,
+        "error": waits.in_full(attempts.failures[-1]).message if attempts and attempts.failures else None,
     }
 
 
@@ -85,5 +85,7 @@ def _by_label(names: Names, by_stored_name: View) -> View:
     return {names.label(name): by_stored_name[name] for name in sorted(by_stored_name, key=names.label)}
 
 
-def _errors(failures: tuple[Failure, ...]) -> list[View]:
-    return [{"at": moment(failure.at), "message": failure.message} for failure in failures]
+def _errors(waits: Waits, failures: tuple[Failure, ...]) -> list[View]:
+    return [
+        {"at": moment(failure.at), "message": failure.message} for failure in map(waits.in_full, failures)
+    ]

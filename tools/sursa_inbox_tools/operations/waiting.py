@@ -31,6 +31,7 @@ from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import moment, rate
 
 CATCHING_UP = "catching-up"
+PROCESSOR = "the processor"  # counts as a module that does not load, if it does not answer
 FRESH_FOR = timedelta(seconds=2)
 CALL_MAY_LAG = timedelta(minutes=1)  # past that, something other than the rate holds it back
 HEAD_AMONG = 50  # the index is by time, and among close events the sequence decides
@@ -75,13 +76,19 @@ class Waits:
         try:
             return self._describe() if self._describe else Catalog()
         except (InboxError, *AWS_ERRORS) as error:
-            return Catalog(broken={"the processor": Failed(str(error), "")})
+            return Catalog(broken={PROCESSOR: Failed(str(error), "")})
 
     @property
     def deployment(self) -> Deployment:
         with suppress(InboxError):  # a newer version's, which must not keep anyone from looking
             return deployment_in(self._fresh_flags()) or Deployment()
         return Deployment()
+
+    @property
+    def not_loaded(self) -> list[str]:
+        """The recorded consumers whose module does not import. Without a processor, all of them."""
+        broken, specs = self.catalog.broken, self.deployment.specs
+        return [name for name, spec in specs.items() if spec.module in broken or PROCESSOR in broken]
 
     def state(self, consumer: str) -> ConsumerState:
         return state_in(self._fresh_flags(), consumer)

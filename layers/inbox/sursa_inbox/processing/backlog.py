@@ -55,6 +55,8 @@ class Backlog:
         self.lane = Commands(self.invocation, deployment, read).carry_out()
         self.progressed = self.lane != read
         spec = deployment.specs.get(read.consumer)
+        if spec and spec.module in deployment.unknown:  # it may yet want kept events between those that wait
+            return
         # A job's lane goes back into the queue, behind live work.
         if spec and self.lane.can_drain(clock.now()) and not (self.progressed and self.lane.bulk):
             self._list(spec)
