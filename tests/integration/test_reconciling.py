@@ -201,7 +201,7 @@ def test_batch_calls_that_succeed_in_part_are_finished(world, app):
 
 def test_deliveries_after_a_pause_beyond_the_retention_period_run_only_to_correct_a_tie(world, app):
     world.sursa.tie_order = "reversed"
-    e0, e1, e2 = world.event(), world.event(), world.event(gap=0)
+    e0, e1, e2 = world.event(), world.event(data={}), world.event(gap=0, data={})  # no versions
     world.reconcile()
     world.time.advance(days=91)
     for row in world.rows():

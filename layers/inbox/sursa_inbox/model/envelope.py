@@ -59,6 +59,23 @@ def read_fields(fields: Any, now: datetime | None = None) -> Envelope | Unreadab
     return Envelope(event_id, event_type, created_at, sequence, subject, fields.get("test") is True)
 
 
+def read_version(body: bytes, object_type: str) -> int | None:
+    """The object's `version` in the event's data."""
+    if b'"version"' not in body:
+        return None
+    try:
+        data = (json.loads(body, object_hook=_version_fields) or {}).get("data") or {}
+        version = (data.get(object_type) or data).get("version")
+    except (ValueError, RecursionError, AttributeError):
+        return None
+    return version if type(version) is int and abs(version) < LARGEST_SEQUENCE else None
+
+
+def _version_fields(fields: dict[str, Any]) -> dict[str, Any] | None:
+    """Drops all that leads to no version, to save memory."""
+    return {name: each for name, each in fields.items() if name == "version" or type(each) is dict} or None
+
+
 def _envelope_fields(fields: dict[str, Any]) -> dict[str, Any] | None:
     """Drop `data` while parsing: as dictionaries, a 5 MB body can take twenty times that."""
     names = ("id", "type", "created_at", "sequence", "object", "test")

@@ -1,9 +1,10 @@
 """Where an event stands against what a consumer has already handled on its object."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
+from itertools import groupby
 from typing import Protocol, Self, TypeVar
 
 # Further apart than this, sequences prove nothing: an endpoint that is registered anew starts again at 1.
@@ -25,6 +26,7 @@ class OrderKey:
     id: str
     created_at: datetime
     sequence: int | None = None
+    version: int | None = None  # of its object, from its data. It orders a tie where a sequence is lacking.
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Position:
     handled: dict[str, int | None]
     last: str
     unsure: bool = False
+    versions: dict[str, int] = field(default_factory=dict)  # of those handled events that have one
 
     def with_sequence(self, event: OrderKey) -> Self:
         """Take in the sequence that a delivery has added to an event from the feed."""
@@ -42,12 +45,23 @@ class Position:
             return self
         return replace(self, handled=self.handled | {event.id: event.sequence})
 
+    def with_passed_over(self, event: OrderKey) -> Self:
+        """Take in an event that was late by its version, now that its sequence may say otherwise."""
+        by_version = event.created_at == self.at and event.version is not None and bool(self.versions)
+        if not by_version or event.sequence is None or event.id in self.handled:
+            return self
+        return replace(self, handled={event.id: event.sequence} | self.handled)
+
     def true_newest(self) -> str | None:
-        """The event that should have run last, once the sequences prove that another did."""
+        """The event that should have run last, once the sequences or else the versions prove that another did."""
         sequences = {name: sequence for name, sequence in self.handled.items() if sequence is not None}
-        if len(sequences) < len(self.handled) or sequences[self.last] == max(sequences.values()):
+        numbers = sequences
+        if len(sequences) < len(self.handled):
+            overtaken = {name for name, sequence in sequences.items() if sequence < max(sequences.values())}
+            numbers = {name: each for name, each in self.versions.items() if name not in overtaken}
+        if self.last not in numbers or numbers[self.last] == max(numbers.values()):
             return None
-        return max(sequences, key=sequences.__getitem__)
+        return max(numbers, key=numbers.__getitem__)
 
 
 def compare(event: OrderKey, position: Position | None) -> Order:
@@ -64,20 +78,32 @@ def compare(event: OrderKey, position: Position | None) -> Order:
         doubtful_instant = position.unsure or len(known) < len(position.handled)
         return Order.UNSURE if not gap and doubtful_instant else Order.NEXT
     if not gap:
-        return Order.UNSURE
+        return _by_version(event, position)
     return Order.NEXT if gap > timedelta(0) else Order.LATE
+
+
+def _by_version(event: OrderKey, position: Position) -> Order:
+    if event.version is None or not position.versions:
+        return Order.UNSURE
+    if event.version < (highest := max(position.versions.values())):
+        return Order.LATE
+    is_newest = event.version > highest and len(position.versions) == len(position.handled)
+    return Order.NEXT if is_newest else Order.UNSURE
 
 
 def advance(position: Position | None, event: OrderKey, order: Order) -> Position:
     """The position once `event` has run. It only moves forward."""
     unsure = order is Order.UNSURE
+    version = {} if event.version is None else {event.id: event.version}
     if position is None or event.created_at > position.at:
-        return Position(event.created_at, {event.id: event.sequence}, event.id, unsure)
+        return Position(event.created_at, {event.id: event.sequence}, event.id, unsure, version)
     if order is Order.LATE:
         return position
     others = [pair for pair in position.handled.items() if pair[0] != event.id][1 - REMEMBERED_TIES :]
     sequence = position.handled.get(event.id) if event.sequence is None else event.sequence
-    return Position(position.at, dict(others) | {event.id: sequence}, event.id, position.unsure or unsure)
+    handled = dict(others) | {event.id: sequence}
+    versions = {name: each for name, each in position.versions.items() if name in handled} | version
+    return Position(position.at, handled, event.id, position.unsure or unsure, versions)
 
 
 def sort_key(event: OrderKey, rank: int) -> tuple[datetime, bool, int, str]:
@@ -98,14 +124,35 @@ R = TypeVar("R", bound=_Ranked)
 
 
 def oldest_first(events: Iterable[R]) -> list[R]:
-    """By time, except where close events have sequences that say otherwise."""
+    """By time, except where close events have sequences that say otherwise. Versions order a tie."""
     ordered: list[R] = []
-    for event in sorted(events, key=lambda each: sort_key(each.order_key, each.rank)):
+    by_time = sorted(events, key=lambda each: sort_key(each.order_key, each.rank))
+    instants = groupby(by_time, lambda each: each.order_key.created_at)
+    for event in (each for _, tie in instants for each in _in_order_of_version(list(tie))):
         place = len(ordered)
         while place and _came_first(event.order_key, dated_earlier=ordered[place - 1].order_key):
             place -= 1
         ordered.insert(place, event)
     return ordered
+
+
+def _in_order_of_version(tie: list[R]) -> list[R]:
+    """Those that have a version change places among themselves, but never against their sequences."""
+
+    def rearranged(places: list[int]) -> list[R]:
+        moved = sorted((tie[place] for place in places), key=lambda each: each.order_key.version or 0)
+        new = dict(zip(places, moved, strict=True))
+        return [new.get(place, each) for place, each in enumerate(tie)]
+
+    def sequences(events: list[R]) -> list[int]:
+        return [each.order_key.sequence for each in events if each.order_key.sequence is not None]
+
+    places = [place for place, each in enumerate(tie) if each.order_key.version is not None]
+    if len(places) < 2:
+        return tie
+    if sequences(by_version := rearranged(places)) == sequences(tie):
+        return by_version
+    return rearranged([place for place in places if tie[place].order_key.sequence is None])
 
 
 def _came_first(event: OrderKey, dated_earlier: OrderKey) -> bool:

@@ -7,7 +7,7 @@ from enum import StrEnum
 from hashlib import sha256
 from typing import Self
 
-from sursa_inbox.model.envelope import Envelope, Unreadable, read_body
+from sursa_inbox.model.envelope import Envelope, Unreadable, read_body, read_version
 from sursa_inbox.model.keys import key, object_key, stamp
 from sursa_inbox.model.order import OrderKey
 
@@ -76,6 +76,7 @@ class StoredEvent:
     body: bytes | None = field(default=None, repr=False)
     in_s3: bool = False
     sequence: int | None = None
+    object_version: int | None = None  # from its data, and kept only as long as that
     rank: int = 0
     delivered: bool = False
     reason: str | None = None
@@ -92,7 +93,7 @@ class StoredEvent:
 
     @property
     def order_key(self) -> OrderKey:
-        return OrderKey(self.id, self.created_at, self.sequence)
+        return OrderKey(self.id, self.created_at, self.sequence, self.object_version)
 
     def awaits(self, consumer: str) -> bool:
         """Whether the event waits for the consumer, or may yet be given to it."""
@@ -111,7 +112,7 @@ class StoredEvent:
 
     def withheld(self, reason: str) -> Self:
         """From the feed, with no proof that the endpoint may see it: only its envelope is kept."""
-        return replace(self, state=State.WITHHELD, body=None, reason=reason)
+        return replace(self, state=State.WITHHELD, body=None, object_version=None, reason=reason)
 
     def with_delivery(self, delivery: Self) -> Self:
         """The event after a delivery with its id. Unchanged if that is a mere duplicate."""
@@ -144,7 +145,7 @@ class StoredEvent:
 
     def without_content(self) -> Self:
         """Erased. The id stays, so that the event cannot come in again."""
-        return replace(self, erased=True, body=None).with_results({})
+        return replace(self, erased=True, body=None, object_version=None).with_results({})
 
     def reopened(self, consumer: str, rerun: str) -> Self:
         """A replay or a tie correction makes it wait for the consumer again, unless that rerun has run."""
@@ -174,7 +175,9 @@ def stored_event_of(
         sort = f"unreadable#{fingerprint}"
         record = StoredEvent(partition, sort, name, "-", now, now, source, State.UNREADABLE, body)
         return replace(record, reason=envelope.reason, delivered=delivered)
-    name = key(envelope.id)
+    name, sequence = key(envelope.id), envelope.sequence if delivered else None
+    # From the body, which lacks what the endpoint may not see. A delivery's sequence spares reading it again.
+    version = read_version(body, envelope.object[0]) if envelope.object and sequence is None else None
     return StoredEvent(
         envelope.partition,
         f"test#{name}" if envelope.test else event_sort(name),
@@ -185,7 +188,8 @@ def stored_event_of(
         source,
         State.TEST if envelope.test else State.NEW if delivered else State.HELD,
         body,
-        sequence=envelope.sequence if delivered else None,
+        sequence=sequence,
+        object_version=version,
         delivered=delivered,
     )
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
 
-from sursa_inbox.model.order import oldest_first
+from sursa_inbox.model.order import OrderKey, oldest_first
 from sursa_inbox.model.stored_event import State, event_sort
 from sursa_inbox.storage.events import Events, OpenEvent
 
@@ -46,17 +47,25 @@ def new_events(events: Events, partition: str, release_before: datetime | None =
         return
     # The bound is read before the listing. Otherwise recovery could store an older event in between, end its
     # window and release a newer one, and the held events that were listed would overtake the older one.
-    bound = max(filter(None, (_newest(events, partition), release_before)), default=None)
+    newest = _newest(events, partition)
+    bound = max(filter(None, (newest.created_at if newest else None, release_before)), default=None)
     for entry in events.open(partition, State.NEW):
         if entry.state is State.HELD:
-            if not (bound and entry.order_key.created_at < bound):
+            if not ((bound and entry.order_key.created_at < bound) or _loses_tie(entry.order_key, newest)):
                 continue
             events.release((partition, event_sort(entry.order_key.id)))
         if entry.order_key.id not in ahead:
             yield entry
 
 
-def _newest(events: Events, partition: str) -> datetime | None:
+def _newest(events: Events, partition: str) -> OrderKey | None:
     listed = events.open(partition, State.NEW, newest_first=True)
     new = (each for each in listed if each.state is State.NEW and not each.is_sync_request)
-    return next((each.order_key.created_at for each in new), None)
+    _, instant = next(groupby((each.order_key for each in new), lambda key: key.created_at), (None, ()))
+    return max(instant, key=lambda key: key.version or 0, default=None)
+
+
+def _loses_tie(event: OrderKey, other: OrderKey | None) -> bool:
+    if other is None or event.version is None or other.version is None:
+        return False
+    return event.created_at == other.created_at and event.version < other.version

@@ -19,7 +19,7 @@ from sursa_inbox.model.object_facts import ObjectFacts
 from sursa_inbox.model.order import Order, advance, oldest_first
 from sursa_inbox.model.replay import is_event
 from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import UNLOADED, Result, Source, State, StoredEvent, event_sort
+from sursa_inbox.model.stored_event import UNLOADED, Outcome, Result, Source, State, StoredEvent, event_sort
 from sursa_inbox.processing import outcomes, unloaded
 from sursa_inbox.processing.call import QUICK, HandlerCall
 from sursa_inbox.processing.invocation import Invocation
@@ -101,8 +101,8 @@ class ObjectPass:
         results = self._run(prompt, event, read_at, shared=len(recipients) > 1) if prompt else {}
 
         for name, lane in list(self._lanes.items()):
-            if lane.with_sequence(event) != lane:
-                self._change(name, lambda found: found.with_sequence(event))
+            if _with_sequence(event, lane) != lane:
+                self._change(name, partial(_with_sequence, event))
         waiting = {name for name in recipients if name not in results}
         for name in sorted(waiting):
             self._change(name, partial(_left_waiting, event, deployment))
@@ -207,6 +207,13 @@ def _take(step: Step, share: Share, call: HandlerCall) -> Stepped:
         if not share.failed:
             return Stepped(share.lane, next(iter(share.results), None), share.called)
     return Stepped(step.lane)
+
+
+def _with_sequence(event: StoredEvent, lane: Lane) -> Lane:
+    result = event.results.get(lane.consumer)
+    if lane.position and result and result.outcome is Outcome.LATE:
+        return replace(lane, position=lane.position.with_passed_over(event.order_key))
+    return lane.with_sequence(event)
 
 
 def _left_waiting(event: StoredEvent, deployment: Deployment, lane: Lane) -> Lane:

@@ -80,6 +80,7 @@ def progress(record: StoredEvent) -> Item:
     """The attributes that a transition may change, apart from the state."""
     return {
         "sequence": record.sequence,
+        "object_version": record.object_version,
         "delivered": record.delivered or None,
         "erased": record.erased or None,
         "offered": record.offered or None,
@@ -136,6 +137,7 @@ def from_item(item: Item) -> StoredEvent:
         body=decompressed(item["zlib_body"], item) if "zlib_body" in item else item.get(PLAIN_BODY),
         in_s3=item.get("in_s3", False),
         sequence=item.get("sequence"),
+        object_version=item.get("object_version"),
         rank=item.get("rank", 0),
         delivered=item.get("delivered", False),
         reason=item.get("reason"),

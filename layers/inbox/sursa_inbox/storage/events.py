@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from itertools import groupby
 from typing import cast
 
 from botocore.exceptions import ClientError
@@ -12,7 +13,7 @@ from sursa_inbox import clock
 from sursa_inbox.aws.clients import Clients, error_code
 from sursa_inbox.model.keys import digest, object_name, stamp
 from sursa_inbox.model.order import OrderKey
-from sursa_inbox.model.stored_event import RELEASE_FROM, RELEASE_TO, Source, State, StoredEvent
+from sursa_inbox.model.stored_event import RELEASE_FROM, RELEASE_TO, Source, State, StoredEvent, event_sort
 from sursa_inbox.storage import event_rows as rows
 from sursa_inbox.storage.objects import Objects
 from sursa_inbox.storage.table import (
@@ -163,7 +164,20 @@ class Events:
             first=first,
             last=f"{state}#~",
         )
-        return map(_entry, items)
+        for _, instant in groupby(map(_entry, items), lambda each: each.order_key.created_at):
+            yield from self._with_versions(partition, list(instant))
+
+    def _with_versions(self, partition: str, tie: list[OpenEvent]) -> list[OpenEvent]:
+        """The index lacks them, so they are read, but only for a tie that its sequences do not order."""
+        if len(tie) < 2 or all(each.order_key.sequence is not None for each in tie):
+            return tie
+        keys = [(partition, event_sort(each.order_key.id)) for each in tie]
+        items = self._table.get_many(keys, "#pk, #sk, #object_version")
+        versions = (items.get(key, {}).get("object_version") for key in keys)
+        return [
+            replace(each, order_key=replace(each.order_key, version=version))
+            for each, version in zip(tie, versions, strict=True)
+        ]
 
     def body(self, record: StoredEvent) -> bytes | None:
         """None if it was withheld or erased, or is missing from S3, as after a restore of the table."""

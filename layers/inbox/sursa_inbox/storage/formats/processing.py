@@ -14,8 +14,8 @@ from sursa_inbox.storage.formats.format import Format, stored_as
 
 stored_as(Failure, "at message")
 stored_as(Result, "outcome at attempts order note rerun failures")
-stored_as(Position, "at handled last unsure")
-stored_as(OrderKey, "id created_at sequence")
+stored_as(Position, "at handled last unsure versions")
+stored_as(OrderKey, "id created_at sequence version")
 stored_as(Command, "id action events")
 stored_as(Block, "event until", reason="why")
 stored_as(
