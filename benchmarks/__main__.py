@@ -15,6 +15,7 @@ from benchmarks import (
     console,
     cost,
     limits,
+    mirrors,
     operating,
     processor,
     receiver,
@@ -26,7 +27,12 @@ from benchmarks import (
 from benchmarks.artifacts import Artifacts
 from benchmarks.figure import Figure
 
-TIMED = {"receiver": receiver.measure, "processor": processor.measure, "reconciler": reconciler.measure}
+TIMED = {
+    "receiver": receiver.measure,
+    "processor": processor.measure,
+    "reconciler": reconciler.measure,
+    "mirrors": mirrors.measure,
+}
 COUNTED = {
     "scaling": scaling.measure,
     "scheduling": scheduling.measure,

@@ -32,7 +32,11 @@ def handle(payload: dict[str, Any], context: LambdaContext) -> Any:
     request = REQUEST.validate_python(payload["request"]) if "request" in payload else None
     seconds = request.seconds if request else context.get_remaining_time_in_millis() / 1000 - RESERVE_SECONDS
     until = clock.now() + timedelta(seconds=seconds)
-    report = wiring.reconciler(inbox()).reconcile(until, request)
+    try:
+        report = wiring.reconciler(inbox()).reconcile(until, request)
+    finally:
+        if not request:  # mirrors need only the reader key, so a feed that fails does not stop this
+            wiring.mirror_keeper(inbox()).compare_owed(until)
     if not request and report.status == "done":
         wiring.daily_pass(inbox()).run(until)
     return REPORT.dump_python(report, mode="json")

@@ -1,57 +1,21 @@
 """A mirror ends on Sursa's state with no operator, and is not told "gone" while the endpoint sees the object."""
 
 import json
-from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
-from sursa_inbox import GiveUp, Mirror
 from sursa_inbox.errors import SursaUnavailable
 from sursa_inbox_tools.simulator import Response
+from tests.support.mirrors import Copy, reason, run_schedules, store_key, without_a_feed
 
 pytestmark = pytest.mark.in_memory
-
-
-class Copy(dict):
-    """A mirror's downstream system: each card's version, or None once it was told that the card is gone."""
-
-    def __init__(self, world):
-        self.removals, self.refuses = [], set()
-        world.consumers["mirror"] = Mirror("mirror", "card")
-        world.consumers["mirror"].sync(self.sync)
-
-    def sync(self, name, card):
-        if card and card["title"] in self.refuses:
-            raise GiveUp("a bad title")
-        self[name] = card and card["version"]
-        self.removals += [] if card else [name]
 
 
 @pytest.fixture
 def copy(world):
     world.connect(collections=("support", "sales"))
     return Copy(world)
-
-
-def run_schedules(world, minutes=45):
-    for _ in range(minutes // 15):
-        world.reconcile(0)
-        world.wait(timedelta(minutes=5), minutes=15)
-
-
-def store_key(world, *collections, **limits):
-    world.inbox.reader_key.write(world.sursa.issue_key(collections=collections, **limits))
-
-
-def without_a_feed(world):
-    world.inbox.admin_key.write(" ")
-    world.inbox.setup.connection.update(lambda found: replace(found, admin_key_in_aws=False))
-
-
-def reason(world, name="c1"):
-    block = world.lane("mirror", name).block
-    return block and block.reason
 
 
 @pytest.mark.parametrize("gap", [1, 7200])
@@ -209,7 +173,7 @@ def test_a_removal_says_nothing_of_a_card_that_is_back_where_the_endpoint_has_ju
     assert (copy.removals, copy, world.unfinished()) == ([], {"c1": 3}, [])
 
 
-def test_a_look_at_the_endpoint_confirms_nothing_about_a_card_that_has_changed_since(world, copy):
+def test_a_card_that_was_outside_at_a_look_may_go_and_returns_with_the_scope(world, copy):
     narrow(world)
     run_schedules(world, 15)
     world.time.advance(minutes=16)
@@ -218,14 +182,13 @@ def test_a_look_at_the_endpoint_confirms_nothing_about_a_card_that_has_changed_s
     world.event(collection="sales")
     world.wait(timedelta(minutes=1), minutes=10)
     run_schedules(world)
-    assert (copy.removals, copy, world.unfinished()) == ([], {"c1": 2}, [])
+    assert (copy, world.unfinished()) == ({"c1": 2}, [])
 
 
 def test_a_card_outside_the_scope_waits_and_is_not_parked_while_the_endpoint_cannot_be_read(world, copy):
     narrow(world)
     run_schedules(world, 15)
     world.time.advance(minutes=30)
-    world.invoke("Reconciler", {})
     world.sursa.fail(world.endpoint.id, Response(503), times=4)
     with pytest.raises(SursaUnavailable):
         world.reconcile()

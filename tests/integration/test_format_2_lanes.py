@@ -7,14 +7,15 @@ from unittest.mock import Mock
 
 import pytest
 
-from sursa_inbox.model.absence import Recheck, Sighting
 from sursa_inbox.model.command import Action, Command
 from sursa_inbox.model.consumer_state import ConsumerState
+from sursa_inbox.model.copy import Copy, Sighting
 from sursa_inbox.model.deployment import Deployment
 from sursa_inbox.model.job import Job, Task
-from sursa_inbox.model.lane import Attempts, Block, BlockReason, Finished, Lane, WorkKind
+from sursa_inbox.model.lane import Absence, Attempts, Block, BlockReason, Finished, Lane, WorkKind
 from sursa_inbox.model.object_facts import ObjectFacts
 from sursa_inbox.model.order import OrderKey, Position
+from sursa_inbox.model.reader_view import ReaderView
 from sursa_inbox.model.schedule import Schedule
 from sursa_inbox.model.scope import Location, Scope
 from sursa_inbox.model.spec import Spec
@@ -45,7 +46,7 @@ def result(outcome):
 
 
 def lane(reason):
-    attempts = Attempts(3, 2, at(5), (Failure(at(6), "down"),), True, at(7), True, "mark-1", at(8))
+    attempts = Attempts(3, 2, at(5), (Failure(at(6), "down"),), True, Absence(at(7)), True, at(8))
     return Lane(
         partition="object#card:c1",
         consumer=reason,
@@ -60,11 +61,7 @@ def lane(reason):
         commands=tuple(Command(f"{action}-1/2", Action(action), ("e3",)) for action in ACTIONS),
         applied=("skip-0",),
         skipped=("e0",),
-        mirror=True,
-        gone=True,
-        found_outside="mark-2",
-        sighting=Sighting(at(12), at(13), Location("support", ("faq",))),
-        synced_at=at(14),
+        copy=Copy(True, None, True, True, Sighting(at(12), at(13), Location("support", ("faq",))), at(14)),
         backlog_to=OrderKey("e4", at(15), 9),
         generation=4,
         ready_at=at(16),
@@ -125,9 +122,7 @@ SCHEDULE = Schedule(
     lease_owner="holder",
     lease_ends=at(25),
 )
-RECHECK = Recheck(
-    at(26), Scope(("card.*",), ("support",), ("faq",), True, "public", True), at(27), True, "k2", "k1"
-)
+VIEW = ReaderView(Scope(("card.*",), ("support",), ("faq",), True, "public", True), "k2", 0, 0, at(27), "k1")
 
 
 def job(action):
@@ -178,7 +173,7 @@ def test_every_field_of_a_job_is_read(world):
 
 
 def test_every_field_of_a_recheck_is_read(world):
-    assert world.inbox.setup.recheck.read() == RECHECK
+    assert world.inbox.mirrors.view.read() == VIEW
 
 
 def test_the_sweeper_finishes_the_erasures_and_expiries_that_were_begun(world):

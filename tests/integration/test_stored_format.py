@@ -16,6 +16,7 @@ import pytest
 from sursa_inbox.model.command import Action, Command
 from sursa_inbox.model.connection import Connection, Endpoint
 from sursa_inbox.model.consumer_state import ConsumerState
+from sursa_inbox.model.copy import Copy
 from sursa_inbox.model.job import Job, Task
 from sursa_inbox.model.keys import stamp
 from sursa_inbox.model.lane import Attempts, Block, BlockReason, Finished, Lane
@@ -76,8 +77,7 @@ def test_every_field_of_a_lane_is_read(inbox, reason):
         commands=tuple(Command(f"{action}-1/2", Action(action), ("e3",)) for action in ACTIONS),
         applied=("skip-0",),
         skipped=("e0",),
-        mirror=True,
-        gone=True,
+        copy=Copy(is_mirror=True, gone=True),
     )
 
 

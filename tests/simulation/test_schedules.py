@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from sursa_inbox.recovery.mirrors import MirrorWatch
 
 from sursa_inbox import Batch, clock
 from sursa_inbox.model import lane, replay
@@ -23,7 +24,6 @@ from sursa_inbox.recovery import triage
 from sursa_inbox.recovery.collect import Collector
 from sursa_inbox.recovery.daily import DailyPass
 from sursa_inbox.recovery.deliveries import Deliveries
-from sursa_inbox.recovery.mirrors import MirrorWatch
 from sursa_inbox.scheduling.sweep import Sweeper
 from sursa_inbox.storage import event_rows, lanes
 from sursa_inbox.storage.due_index import DueIndex

@@ -3,6 +3,7 @@ from datetime import timedelta
 
 import pytest
 
+from sursa_inbox.model.copy import Copy
 from sursa_inbox.model.decision import Circumstances, Finish, Run, Wait, decide, idempotency_key, replay_id
 from sursa_inbox.model.lane import Attempts, Block, BlockReason, Lane
 from sursa_inbox.model.order import Order
@@ -80,7 +81,7 @@ def test_a_mirror_runs_for_an_erased_event():
 
 
 def test_a_mirror_merges_an_event_only_if_it_has_surely_read_the_object_since():
-    just_after, well_after = (replace(EMPTY, synced_at=at(second)) for second in (7, 8))
+    just_after, well_after = (replace(EMPTY, copy=Copy(synced_at=at(second))) for second in (7, 8))
     assert decision(lane=well_after, spec=MIRROR).result.outcome is Outcome.DONE
     assert decision(spec=MIRROR, synced_since_listing=True).result.outcome is Outcome.DONE
     assert decision(lane=just_after, spec=MIRROR) == Run(Order.NEXT)

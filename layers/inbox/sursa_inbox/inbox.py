@@ -125,4 +125,4 @@ class Inbox:
     def mirrors(self) -> "Mirrors":
         from sursa_inbox.storage.mirrors import Mirrors
 
-        return Mirrors(self.flags)
+        return Mirrors(self.table, self.flags)

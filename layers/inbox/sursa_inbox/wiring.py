@@ -4,10 +4,11 @@ from sursa_inbox.aws.topic import Topic
 from sursa_inbox.endpoint.access import Access
 from sursa_inbox.endpoint.rotate import Rotator
 from sursa_inbox.inbox import Inbox
+from sursa_inbox.mirroring.keeper import MirrorKeeper
+from sursa_inbox.mirroring.unsent import MirrorWatch
 from sursa_inbox.recovery.audit import Auditor
 from sursa_inbox.recovery.daily import DailyPass
 from sursa_inbox.recovery.ledger import Ledger
-from sursa_inbox.recovery.mirrors import MirrorWatch
 from sursa_inbox.recovery.reconcile import Reconciler
 from sursa_inbox.scheduling.alerts import Alerts
 from sursa_inbox.scheduling.jobs import JobRunner
@@ -37,6 +38,7 @@ def reconciler(inbox: Inbox, keys: Access | None = None) -> Reconciler:
         inbox.objects,
         mirror_watch(inbox),
         ledger(inbox),
+        mirror_keeper(inbox).note_view,
     )
 
 
@@ -45,16 +47,11 @@ def ledger(inbox: Inbox) -> Ledger:
 
 
 def mirror_watch(inbox: Inbox) -> MirrorWatch:
-    return MirrorWatch(
-        inbox.objects,
-        inbox.lanes,
-        inbox.events,
-        inbox.mirrors,
-        inbox.jobs,
-        inbox.setup,
-        inbox.queue,
-        inbox.reader_key,
-    )
+    return MirrorWatch(inbox.objects, inbox.lanes, inbox.events, inbox.mirrors, inbox.queue)
+
+
+def mirror_keeper(inbox: Inbox) -> MirrorKeeper:
+    return MirrorKeeper(inbox.setup, inbox.mirrors, inbox.lanes, inbox.jobs, access(inbox), inbox.measure)
 
 
 def auditor(inbox: Inbox, keys: Access | None = None) -> Auditor:

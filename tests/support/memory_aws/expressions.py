@@ -78,6 +78,8 @@ def updated(item, text, names, values):
                 item[name] = values[value]
             elif verb == "REMOVE":
                 item.pop(name, None)
+            elif "N" in values[value]:
+                item[name] = {"N": str(int(item.get(name, {"N": 0})["N"]) + int(values[value]["N"]))}
             else:
                 old, given = set(item.pop(name, {"SS": ()})["SS"]), set(values[value]["SS"])
                 if members := sorted(old | given if verb == "ADD" else old - given):

@@ -36,4 +36,7 @@ def plan(stack: Stack, job_id: str) -> Plan | NothingToDo:
 
 
 def apply(plan: Plan) -> None:
-    plan.stack.inbox.jobs[plan.job_id].change(lambda _: None)
+    inbox = plan.stack.inbox
+    if job := inbox.jobs[plan.job_id].read():  # or the next comparison would add the rest of a sync
+        inbox.mirrors.record(job.consumer).update(lambda found: found.without_consent_of(job.id))
+    inbox.jobs[plan.job_id].change(lambda _: None)

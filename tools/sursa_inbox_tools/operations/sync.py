@@ -1,13 +1,20 @@
 """Giving a mirror the objects that exist already."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from sursa_inbox import wiring
 from sursa_inbox.endpoint.access import NO_READER_KEY, NOT_CONNECTED
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.command import Action
+from sursa_inbox.model.connection import Connection
+from sursa_inbox.model.copy import fingerprint_of
+from sursa_inbox.model.differences import mark_of
 from sursa_inbox.model.job import Job, Task
 from sursa_inbox.model.keys import object_key, object_of
+from sursa_inbox.model.mirror_comparison import Basis, Consent, MirrorRecord
+from sursa_inbox.model.reader_view import ReaderView
+from sursa_inbox.model.spec import Spec
 from sursa_inbox.sursa import replies
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.names import Names
@@ -28,6 +35,7 @@ class Plan:
     given_ids: tuple[str, ...]
     no_longer_listed: int  # objects that the mirror has had, and Sursa does not list
     too_long: int  # objects that are left out for the length of their id
+    view: ReaderView | None  # with which a full sync was listed
 
     @property
     def label(self) -> str:
@@ -35,6 +43,8 @@ class Plan:
 
     @property
     def summary(self) -> str:
+        if not self.tasks:
+            return f"There is no {self.object_type} to sync. {self.label} will get all that the reader key lists later."
         objects = count(len(self.tasks), self.object_type)
         if self.given_ids:
             more = ", ..." if len(self.given_ids) > SHOWN_IDS else ""
@@ -48,11 +58,11 @@ class Plan:
         return _left_out(self.too_long, self.object_type) if self.too_long else None
 
 
-def mirrored_type(stack: Stack, mirror: str) -> str:
+def mirror_spec(stack: Stack, mirror: str) -> Spec:
     spec = stack.consumer(mirror)
     if not spec.mirrors:
         raise InboxError(f"{spec.label} is not a Mirror. To give a consumer its history, use `replay`.")
-    return spec.mirrors
+    return spec
 
 
 def plan(
@@ -60,35 +70,50 @@ def plan(
 ) -> Plan | NothingToDo:
     """Without `ids`: every object that Sursa lists, and every one that the mirror has had."""
     stack.check_version()
-    name, object_type = stack.consumer(mirror).name, mirrored_type(stack, mirror)
-    partitions: set[str] = set()
-    for object_id in ids or _listed(stack, object_type):
-        partitions.add(object_key(object_type, object_id))
-        report(f"Listing: {count(len(partitions), object_type)}")
-    listed = len(partitions)
+    spec, view = mirror_spec(stack, mirror), None
+    object_type = spec.mirrors or ""
+    marks: dict[str, str | None] = {object_key(object_type, each): None for each in ids}
     if not ids:
-        partitions.update(stack.inbox.lanes.mirrored(name))
-    tasks = tuple(Task(partition) for partition in sorted(partitions) if object_of(partition))
-    too_long = len(partitions) - len(tasks)
-    if not tasks:
-        reason = f" {_left_out(too_long, object_type)}" if too_long else ""
-        return NothingToDo(f"There is no {object_type} to sync.{reason}")
-    return Plan(stack, name, object_type, tasks, rate, tuple(ids), len(partitions) - listed, too_long)
+        if (connection := stack.inbox.setup.connection.read()) is None:
+            raise InboxError(NOT_CONNECTED)
+        view = wiring.mirror_keeper(stack.inbox).present_view(connection)
+        for object_id, mark in _listed(stack, connection, Basis(view.changes, object_type, spec.fields)):
+            marks[object_key(object_type, object_id)] = mark
+            report(f"Listing: {count(len(marks), object_type)}")
+    listed = len(marks)
+    if not ids:
+        marks = dict.fromkeys(stack.inbox.lanes.mirrored(spec.name)) | marks
+    tasks = tuple(
+        Task(partition, mark=marks[partition]) for partition in sorted(marks) if object_of(partition)
+    )
+    too_long = len(marks) - len(tasks)
+    if ids and not tasks:
+        return NothingToDo(f"There is no {object_type} to sync. {_left_out(too_long, object_type)}")
+    return Plan(stack, spec.name, object_type, tasks, rate, tuple(ids), len(marks) - listed, too_long, view)
 
 
-def apply(plan: Plan) -> Job:
-    return jobs.start(plan.stack, Action.SYNC, plan.mirror, plan.tasks, plan.rate)
+def apply(plan: Plan) -> Job | None:
+    """A full sync is also the operator's consent that comparisons add what this reader key lists."""
+    inbox = plan.stack.inbox
+    job = jobs.start(plan.stack, Action.SYNC, plan.mirror, plan.tasks, plan.rate) if plan.tasks else None
+    if plan.view and (connection := inbox.setup.connection.read()):
+        view = wiring.mirror_keeper(inbox).note_view(connection)
+        if (view.key, view.access_changes) == (plan.view.key, plan.view.access_changes):
+            consent = Consent(view.access_changes, plan.object_type, job.id if job else None)
+            inbox.mirrors.record(plan.mirror).change(
+                lambda found: replace(found or MirrorRecord(), consent=consent)
+            )
+    return job
 
 
 def _left_out(objects: int, object_type: str) -> str:
     return f"Left out, because of an id over 200 characters: {count(objects, object_type)}."
 
 
-def _listed(stack: Stack, object_type: str) -> Iterator[str]:
-    if (connection := stack.inbox.setup.connection.read()) is None:
-        raise InboxError(NOT_CONNECTED)
+def _listed(stack: Stack, connection: Connection, basis: Basis) -> Iterator[tuple[str, str]]:
+    """Each id with its item's mark, which spares the next comparison a read."""
     if (reader := stack.access.reader(connection)) is None:
         raise InboxError(NO_READER_KEY)
-    for fields in reader.list(object_type):
-        if not connection.scope.excludes(object_type, replies.location(fields)):
-            yield replies.object_id(fields)
+    for fields in reader.list(basis.object_type):
+        if not connection.current_scope.excludes(basis.object_type, replies.location(fields)):
+            yield replies.object_id(fields), mark_of(fingerprint_of(fields), basis)

@@ -1,7 +1,7 @@
 """Declaring a mirror."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
 
@@ -19,7 +19,10 @@ M = TypeVar("M", bound=Callable[[dict[str, dict[str, Any] | None]], object])
 
 
 class Mirror(Consumer):
-    """Keeps a copy of one type of object. It reads each from Sursa, so no order of events misleads it."""
+    """Keeps a copy of one type of object. It reads each from Sursa, so no order of events misleads it.
+
+    With `fields`, it gets only those top-level fields and `id`, and is called only when they change.
+    """
 
     def __init__(
         self,
@@ -31,6 +34,7 @@ class Mirror(Consumer):
         rate: str | None = None,
         concurrency: int | None = None,
         formerly: str | None = None,
+        fields: Iterable[str] | None = None,
     ) -> None:
         if not isinstance(object_type, str) or not re.fullmatch(r"[a-z0-9_-]+", object_type.strip().lower()):
             raise ConsumerError(f'Mirror "{name}": {object_type!r} is not an object type, such as "card".')
@@ -44,6 +48,7 @@ class Mirror(Consumer):
             concurrency=concurrency,
             formerly=formerly,
         )
+        self.fields = None if fields is None else self._options.fields(fields)
 
     def sync(self, function: S) -> S:
         """Register the function that is given an object's id, and its state now or None if it is gone."""
@@ -84,7 +89,9 @@ class Mirror(Consumer):
 
     @property
     def spec(self) -> Spec:
-        return replace(super().spec, masks=(f"{self.object_type}.*",), mirrors=self.object_type)
+        return replace(
+            super().spec, masks=(f"{self.object_type}.*",), mirrors=self.object_type, fields=self.fields
+        )
 
     def _check_only(self, function: object, *parameters: str) -> None:
         check_function(function, *parameters)

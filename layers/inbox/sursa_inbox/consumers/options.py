@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,6 +86,19 @@ class Options:
             advice = "That is its own name. Give the name that it had before, or leave `formerly` out."
             raise self._mistake("formerly", formerly, advice)
         return read_name(formerly, f"be the `formerly` of {self.owner}")
+
+    def fields(self, fields: object) -> tuple[str, ...]:
+        names = list(fields) if isinstance(fields, Iterable) and not isinstance(fields, str | bytes) else []
+        if not names or not all(isinstance(name, str) and name.strip() for name in names):
+            raise self._mistake(
+                "fields", fields, 'Give a list of one or more names: fields=["title", "content"].'
+            )
+        if odd := [name for name in names if re.search(r"[.,]", name)]:
+            advice = (
+                f"{odd[0]!r} is not the name of one top-level field. Name each by itself, without a path."
+            )
+            raise self._mistake("fields", fields, advice)
+        return tuple(sorted({plain_str(name.strip()) for name in names}))
 
     def masks(self, method: str, masks: tuple[object, ...]) -> list[str]:
         texts = [mask for mask in masks if isinstance(mask, str)]

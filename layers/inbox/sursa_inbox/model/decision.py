@@ -7,7 +7,8 @@ from sursa_inbox.model.keys import object_of
 from sursa_inbox.model.lane import Attempts, Block, Lane
 from sursa_inbox.model.order import Order
 from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import CORRECTION, Outcome, Result, StoredEvent
+from sursa_inbox.model.stored_event import CORRECTION, Outcome, Result, Source, StoredEvent
+from sursa_inbox.model.sync_request import request_of
 
 CLOCK_SKEW = timedelta(seconds=2)  # between two functions
 
@@ -53,12 +54,14 @@ def decide(event: StoredEvent, lane: Lane, spec: Spec, given: Circumstances) -> 
         return Wait()
     if event.id in lane.skipped:
         return finish(Outcome.SKIPPED, "an operator skipped it")
+    if event.source is Source.SYNC and not spec.mirrors:
+        return finish(Outcome.SKIPPED, "the consumer is no longer a mirror")
     # A mirror needs no body, and the erased event may have been the object's removal.
     if event.erased and not (spec.mirrors and object_of(event.partition)):
         return finish(Outcome.SKIPPED, "the event was erased")
     if not spec.takes(event.type, event.partition):
         return finish(Outcome.SKIPPED, "the consumer no longer takes this type")
-    if spec.mirrors and (given.synced_since_listing or _was_synced(event, lane)):
+    if spec.mirrors and (given.synced_since_listing or _was_synced(event, lane, spec)):
         return finish(Outcome.DONE, "merged into one call with an earlier event")
     if given.newest_is_lost:
         return finish(Outcome.SKIPPED, "the replay would have ended on an old state")
@@ -97,6 +100,15 @@ def idempotency_key(event: StoredEvent, spec: Spec) -> str:
     return f"{spec.name}:{event.id}:{rerun}" if rerun else f"{spec.name}:{event.id}"
 
 
-def _was_synced(event: StoredEvent, lane: Lane) -> bool:
-    stored_before = lane.synced_at is not None and event.received_at + CLOCK_SKEW < lane.synced_at
+def needs_call(event: StoredEvent, spec: Spec) -> bool:
+    """Whether a mirror is called for it even if the object is as the mirror has it."""
+    if spec.name in event.reruns:
+        return True
+    request = request_of(event)
+    return not request.changes_only if request else spec.fields is None
+
+
+def _was_synced(event: StoredEvent, lane: Lane, spec: Spec) -> bool:
+    read_at = lane.copy.synced_at if needs_call(event, spec) else lane.copy.checked_at
+    stored_before = read_at is not None and event.received_at + CLOCK_SKEW < read_at
     return stored_before and lane.consumer not in event.reruns

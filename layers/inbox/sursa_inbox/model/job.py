@@ -14,6 +14,8 @@ class Task:
     partition: str
     events: tuple[str, ...] = ()
     weight: int = 1  # how many events it sets going
+    mark: str | None = None  # for a sync: of the item that Sursa listed
+    unlisted: bool = False  # for a comparison: the list lacked the object
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Job:
     fingerprint: str  # the same for the same request
     next_at: datetime
     started: int = 0  # tasks
+    changes_only: bool = False  # a comparison's sync
 
     def paced(self, weight: int, now: datetime) -> Self:
         return replace(self, next_at=max(self.next_at, now - CREDIT) + timedelta(seconds=weight / self.rate))

@@ -7,10 +7,11 @@ from enum import StrEnum
 from typing import Self
 
 from sursa_inbox.errors import Busy
-from sursa_inbox.model.absence import Sighting
 from sursa_inbox.model.command import Action, Command
+from sursa_inbox.model.copy import Copy
 from sursa_inbox.model.lease import Leasable
 from sursa_inbox.model.order import Order, OrderKey, Position, advance, compare, sort_key
+from sursa_inbox.model.scope import Location
 from sursa_inbox.model.spec import Late
 from sursa_inbox.model.stored_event import CORRECTION, Failure, Outcome, Result, Source, StoredEvent
 
@@ -60,6 +61,14 @@ class Block:
 
 
 @dataclass(frozen=True)
+class Absence:
+    """The first of the reads in a row that have not found the object in scope."""
+
+    since: datetime
+    found_in: Location | None = None  # outside the scope. None after a 404.
+
+
+@dataclass(frozen=True)
 class Attempts:
     """The attempts at an event that has not succeeded yet. Without a retry time, it is parked."""
 
@@ -68,9 +77,8 @@ class Attempts:
     retry_at: datetime | None = None
     failures: tuple[Failure, ...] = ()
     absence_doubted: bool = False  # parked because the object looks gone, and nothing explains that
-    absent_since: datetime | None = None  # while it waits for an explanation
+    absence: Absence | None = None  # while nothing explains it
     absence_accepted: bool = False  # by an operator
-    found_outside: str | None = None  # the object's mark since `absent_since`, if it is outside the scope
     put_off_at: datetime | None = None  # when the handler first asked for a wait
 
     def failed(self, failure: Failure, retry_at: datetime | None) -> "Attempts":
@@ -82,9 +90,7 @@ class Attempts:
     def block(self, event: str) -> Block:
         if self.retry_at is None:
             return Block(BlockReason.PARKED, event)
-        return Block(
-            BlockReason.CONFIRMING if self.absent_since else BlockReason.RETRYING, event, self.retry_at
-        )
+        return Block(BlockReason.CONFIRMING if self.absence else BlockReason.RETRYING, event, self.retry_at)
 
 
 @dataclass(frozen=True)
@@ -117,11 +123,7 @@ class Lane(Leasable):
     commands: tuple[Command, ...] = ()
     applied: tuple[str, ...] = ()  # the ids of the last commands, so that one sent twice is carried out once
     skipped: tuple[str, ...] = ()  # the events that an operator has skipped, which may outlive their rows
-    mirror: bool = False
-    gone: bool = False  # the consumer was last told that the object is gone
-    found_outside: str | None = None  # the object's mark then, if it was outside the scope
-    sighting: Sighting | None = None
-    synced_at: datetime | None = None  # when a mirror's last successful call started
+    copy: Copy = field(default_factory=Copy)
     backlog_to: OrderKey | None = None  # no newer event waits for the lane
     generation: int = 0  # counts the changes to the backlog other than a newer event at its end
     ready_at: datetime | None = None  # its place in the consumer's queue
@@ -129,6 +131,10 @@ class Lane(Leasable):
     queued: int = 0  # about how many events wait for the lane
     batch_limit: int | None = None  # after a setback in a batch, the most events in its next
     version: str = field(default="", compare=False)
+
+    @property
+    def is_parked(self) -> bool:
+        return self.block is not None and self.block.until is None
 
     def is_idle(self, now: datetime) -> bool:
         return self.backlog_from is None and not self.commands and not self.is_leased(now)
@@ -157,7 +163,7 @@ class Lane(Leasable):
             kind, due = WorkKind.COMMAND, now
         elif self.backlog_from is None:
             return None
-        elif self.block and self.block.until is None:
+        elif self.is_parked:
             return WorkKind.PARKED, self.stuck_since or now
         elif self.block and self.block.until:
             kind, due = WorkKind.RETRY, self.block.until
@@ -301,9 +307,9 @@ class Lane(Leasable):
     def with_object_changed(self, now: datetime) -> Self:
         """A mirror reads the current state, so a change may have fixed what it failed on. The try is free."""
         attempts = self.attempts.get(self.block.event) if self.block else None
-        if not (self.block and attempts and (attempts.total or attempts.absent_since)):
+        if not (self.block and attempts and (attempts.total or attempts.absence)):
             return self
-        again = replace(attempts, used=max(attempts.used - 1, 0), retry_at=now, absent_since=None)
+        again = replace(attempts, used=max(attempts.used - 1, 0), retry_at=now)
         return self.with_attempts(self.block.event, again).unblocked(self.block.event)
 
     def without_finished_messages(self) -> Self:

@@ -15,6 +15,7 @@ class ObjectFacts:
     hidden_noted_at: datetime | None = None  # when the feed showed that event
     # Events that were erased while unreadable. No time covers them, and their rows do not hold their ids' place.
     erased_ids: frozenset[str] = frozenset()
+    hidden_by_move: bool = False  # that event places the object outside the collections or tags
 
     def erases(self, event: StoredEvent, retention: timedelta) -> bool:
         """Whether an event that has come after an erasure falls under it."""

@@ -48,7 +48,7 @@ def through_newest(
     runs = [row for row in events[first:] if again(row)]
     # A new consumer has no position, but the other lanes may remember a newer event.
     stored = {row.id for row in rows}
-    for each in (other for other in lanes.values() if runs and not other.mirror):
+    for each in (other for other in lanes.values() if runs and not other.copy.is_mirror):
         gone = each.position and each.position.last not in (
             {row.id for row in events} if each is lane else stored
         )

@@ -91,6 +91,13 @@ class Scope:
             return not _meet(map(str.casefold, self.tags), map(str.casefold, location.tags))
         return False
 
+    def includes(self, object_type: str, location: Location) -> bool:
+        """Whether the location says all that the scope asks about, and is inside."""
+        says_too_little = (self.collections and location.collection is None) or (
+            self.tags and object_type == "card" and location.tags is None
+        )
+        return not (says_too_little or self.excludes(object_type, location))
+
     def differences(self, other: "Scope") -> list[str]:
         """Each setting in which `other` differs, in words."""
         ours, theirs = self.in_words(), other.in_words()

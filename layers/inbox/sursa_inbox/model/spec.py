@@ -31,6 +31,7 @@ class Spec:
     batch_size: int | None = None
     batch_wait: float = 0  # seconds
     renamed_to: str | None = None  # with `formerly`, the name that people use. `name` is the stored one.
+    fields: tuple[str, ...] | None = None  # all that a mirror gets of an object, beside `id`
 
     @property
     def label(self) -> str:

@@ -7,7 +7,7 @@ from enum import StrEnum
 from hashlib import sha256
 from typing import Self
 
-from sursa_inbox.model.envelope import Envelope, Unreadable, read_body, read_version
+from sursa_inbox.model.envelope import Envelope, Unreadable, read_version
 from sursa_inbox.model.keys import key, object_key, stamp
 from sursa_inbox.model.order import OrderKey
 
@@ -198,10 +198,3 @@ def envelope_body(event_id: str, event_type: str, created_at: datetime, subject:
     """A body with no data, which is all that a mirror needs."""
     fields = {"id": event_id, "type": event_type, "created_at": stamp(created_at)}
     return json.dumps(fields | {"object": {"type": subject[0], "id": subject[1]}}).encode()
-
-
-def sync_request(name: str, mirror: str, subject: tuple[str, str], now: datetime) -> StoredEvent:
-    """A row that waits for this mirror alone, and so gets the retries and the outcome of any event."""
-    body = envelope_body(name, f"{subject[0]}.sync", now, subject)
-    request = stored_event_of(read_body(body, now), body, Source.SYNC, now)
-    return replace(request, state=State.NEW, offered=True, waiting=frozenset({mirror}))

@@ -2,15 +2,14 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from sursa_inbox import clock
-from sursa_inbox.consumers.calls import Failed, GaveUp, Later, ReadRequest
-from sursa_inbox.model.envelope import read_body
+from sursa_inbox.consumers.calls import Failed, Later
 from sursa_inbox.processing.backlog import Backlog
 from sursa_inbox.processing.call import HandlerCall, note_failures
 from sursa_inbox.processing.limits import ByteBudget
+from sursa_inbox.processing.mirror_read import read_for_call
 from sursa_inbox.processing.share import Share
 from sursa_inbox.processing.tasks import WIDTH, side_by_side
 
@@ -40,15 +39,11 @@ class Advance:
             if (share := self._shares.get(backlog.lane.partition))
         ]
         if gathered:
-            self._call.make([share for _, share in gathered], self._synced_at)
+            self._call.make([share for _, share in gathered])
         width = max(WIDTH // max(len(gathered), 1), 1)
         side_by_side(lambda pair: self._attempt(pair[0], lambda: pair[0].conclude(pair[1], width)), gathered)
         if not any(share.results for _, share in gathered):
             note_failures(self._call.invocation, self._spec, self._unreadable)
-
-    @property
-    def _synced_at(self) -> datetime | None:
-        return self._began if self._spec.mirrors and self._spec.batch_size else None
 
     def _attempt(self, backlog: Backlog, work: Callable[[], None]) -> None:
         with self._call.invocation.surviving_errors(backlog.lane.partition, self._spec.label):
@@ -61,27 +56,17 @@ class Advance:
         if self._budget.is_spent or self._throttled or clock.now() - self._began > READ_FOR:
             return
         share = backlog.gather(
-            self._spec, room, ByteBudget() if self._synced_at else self._budget, probe=self._call.probe
+            self._spec, room, ByteBudget() if self._spec.mirrors else self._budget, probe=self._call.probe
         )
-        if share and (self._synced_at is None or self._read_object(backlog, share)):
+        if share and (not self._spec.mirrors or self._read_object(backlog, share)):
             self._shares[backlog.lane.partition] = share
 
     def _read_object(self, backlog: Backlog, share: Share) -> bool:
         """A read that fails is that object's failure alone."""
         turn = share.turns[0]
-        subject = read_body(turn.lookup.body, clock.now()).object
-        assert subject is not None
-        answer = turn.lookup.answer(ReadRequest(*subject))
-        if not isinstance(answer, Failed | Later | GaveUp):
-            turn.current = answer
-            return self._budget.take(len(turn.lookup.body) + len(json.dumps(answer)))
-        self._throttled |= isinstance(answer, Later) and turn.lookup.belief is None
-        if isinstance(answer, Failed):
-            answer = replace(answer, cause="the object could not be read")
-            self._unreadable.append(share)
-        share.claim(1)
-        if share.is_claimed:
-            share.called = True
-            share.record(0, answer, self._began, clock.now(), share.read.batch_limit)
+        if read_for_call(share):
+            return self._budget.take(len(turn.reader.body) + len(json.dumps(turn.current, default=str)))
+        self._throttled |= isinstance(turn.current, Later) and turn.reader.belief is None
+        self._unreadable += [share] if isinstance(turn.current, Failed) else []
         backlog.conclude(share)
         return False

@@ -71,7 +71,7 @@ class Backlog:
         if share.failed:
             return self.give_up()
         self.lane, self.called, self.results = share.lane, share.called, len(share.results)
-        self.progressed |= share.called
+        self.progressed |= share.called or bool(share.results)
         done = [(turn.event, result) for turn, result in zip(share.turns, share.results, strict=False)]
         side_by_side(lambda pair: self._settle(*pair), done, width)
         del self.pending[: len(done)]
@@ -80,7 +80,7 @@ class Backlog:
         if len(done) < len(share.turns):
             self.pending = []
         elif share.spec.mirrors or not self.pending:
-            self._synced = bool(share.spec.mirrors)
+            self._synced = bool(share.spec.mirrors) and share.called
             self._gather(share.spec, 0, ByteBudget(), probe=False)
         return None
 

@@ -55,10 +55,10 @@ class HandlerCall:
     _shares: list[Share] = field(default_factory=list)
     _too_slow: bool = False  # its events could not be read again in time
 
-    def make(self, shares: list[Share], synced_at: datetime | None = None) -> None:
-        """Each share then shows what came of it. `synced_at` is when a mirror's batch began to read."""
+    def make(self, shares: list[Share]) -> None:
+        """Each share then shows what came of it."""
         self._shares = shares
-        failures = (each.at for turn in self._turns for each in turn.lookup.attempts.failures)
+        failures = (each.at for turn in self._turns for each in turn.reader.attempts.failures)
         runner = self.invocation.processes.reserve(
             self.spec.name, self.wait_for_process.total_seconds(), failed_at=max(failures, default=None)
         )
@@ -68,7 +68,6 @@ class HandlerCall:
             size = len(self._turns)
             self._on_each(shares, lambda share: share.claim(size))
             self._shares = [share for share in shares if share.is_claimed]
-            started = clock.now()
             reply = self._watch(runner) if self._shares and self._start(runner) else None
         finally:
             runner.release()
@@ -77,7 +76,7 @@ class HandlerCall:
         if reply is None:
             self._on_each(self._shares, lambda share: share.withdraw(split=self._too_slow))
         else:
-            self._record(reply, synced_at or started)
+            self._record(reply)
 
     @property
     def _turns(self) -> list[Turn]:
@@ -147,7 +146,7 @@ class HandlerCall:
             look_at = min(ends, slow_at or ends, clock.now() + CHECK_EVERY)
             message = runner.wait(max((look_at - clock.now()).total_seconds(), 0))
             if isinstance(message, ReadRequest):
-                runner.answer(turns[message.item].lookup.answer(message))
+                runner.answer(turns[message.item].answer(message))
             elif message is not None:
                 return message
             if clock.now() >= ends:
@@ -180,31 +179,31 @@ class HandlerCall:
 
     # Recording
 
-    def _record(self, reply: Reply, started: datetime) -> None:
+    def _record(self, reply: Reply) -> None:
         ended, turns = clock.now(), self._turns
         for share in self._shares:
             share.called = True
         self._hold_if_asked(reply, ended)
         # A wait for one object's absence to be explained is that event's own.
-        all_wait = isinstance(reply, Later) and all(turn.lookup.belief is not Belief.WAIT for turn in turns)
+        all_wait = isinstance(reply, Later) and all(turn.reader.belief is not Belief.WAIT for turn in turns)
         if len(turns) > 1 and not (isinstance(reply, Done) or all_wait):
             outcomes.log_split(self.spec.label, len(turns), reply)
             self._on_each(self._shares, lambda share: share.withdraw(split=True))
             return
         if len(turns) > 1 and isinstance(reply, Done):
-            reply = self._without_messages(reply, started)
+            reply = self._without_messages(reply)
         verdicts = self._verdicts(reply)
 
         def record(share: Share) -> None:
             # An event whose failure ends a whole call stays alone, so that its retries split no other batch.
             limit = None if isinstance(reply, Done) else share.read.batch_limit if all_wait else 1
             done, setback = verdicts[share.lane.partition]
-            share.record(done, setback, started, ended, limit if self.spec.batch_size else None)
+            share.record(done, setback, ended, limit if self.spec.batch_size else None)
 
         self._on_each(self._shares, record)
         self._move_breaker(verdicts)
 
-    def _without_messages(self, reply: Done, started: datetime) -> Done:
+    def _without_messages(self, reply: Done) -> Done:
         """A message may quote any event of its call, so a lane gets it only if its event was alone."""
         inbox, references = self.invocation.inbox, {}
         messages = {
@@ -218,7 +217,7 @@ class HandlerCall:
             references = BatchErrors(inbox.table).keep(
                 messages.values(),
                 (share.lane.partition for share in self._shares),
-                started + inbox.retention,
+                min(share.read_at for share in self._shares) + inbox.retention,
                 self._none_was_erased,
             )
         failures = dict(reply.failures)
@@ -265,7 +264,7 @@ class HandlerCall:
 
 def note_failures(invocation: Invocation, spec: Spec, shares: list[Share]) -> None:
     """Count them towards the breaker, if they were first attempts."""
-    first = (each.lane.partition for each in shares if each.turns[0].lookup.attempts.total == 0)
+    first = (each.lane.partition for each in shares if each.turns[0].reader.attempts.total == 0)
     partitions = list(islice(first, BREAKER_THRESHOLD))
     if partitions and not state_in(shares[0].flags, spec.name).breaker_open:
         outcomes.log_breaker(

@@ -88,7 +88,9 @@ class Commands:
                 spec.name, lanes, command.events, rows, lambda row: spec.takes(row.type, partition)
             )
         else:
-            runs = oldest_first(row for row in self._read(command.events) if not row.erased)
+            runs = oldest_first(
+                row for row in self._read(command.events) if replay.is_event(row) and not row.erased
+            )
         if isinstance(runs, replay.Refused):
             log_refusal(self.lane, runs.reason)
             return True

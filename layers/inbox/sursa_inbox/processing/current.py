@@ -1,7 +1,7 @@
-"""Answers `context.current()`, and weighs the evidence when Sursa says that the object is gone."""
+"""Reads an object for a mirror or for `context.current()`, and gathers the evidence if it looks gone."""
 
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -12,12 +12,14 @@ from sursa_inbox.endpoint.access import NO_READER_KEY
 from sursa_inbox.errors import InboxError, SecretError, SursaError, SursaRefused, SursaUnavailable
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model import absence
-from sursa_inbox.model.absence import Belief, Evidence, Sighting
+from sursa_inbox.model.absence import Belief, Evidence
 from sursa_inbox.model.connection import Connection
-from sursa_inbox.model.decision import CLOCK_SKEW
-from sursa_inbox.model.lane import Attempts, Lane
+from sursa_inbox.model.copy import Reading, Sighting, fingerprint_of, with_fields
+from sursa_inbox.model.decision import CLOCK_SKEW, needs_call
+from sursa_inbox.model.lane import Absence, Attempts, Lane
 from sursa_inbox.model.rotation import fingerprint
-from sursa_inbox.model.scope import Location
+from sursa_inbox.model.scope import Location, Scope
+from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import Source, State, StoredEvent
 from sursa_inbox.storage.flags import ConsumerFlags
 from sursa_inbox.storage.mirrors import has_worked
@@ -27,7 +29,7 @@ from sursa_inbox.sursa.client import read_key
 from sursa_inbox.telemetry import explain
 
 THROTTLED_SECONDS = 30  # for a 429 without Retry-After
-
+NO_LIMITS = Scope(("*",), ())
 DOUBT = (
     "Sursa says that this object is gone, but no event explains that. If the reader key or the endpoint's scope "
     "has changed, run `connect` with the new one, then `retry --all`. If the object really is gone, `retry ID` "
@@ -40,36 +42,25 @@ OLD_KEY = (
 
 
 @dataclass
-class Lookup:
+class ObjectReader:
     """The reads of one attempt at one event."""
 
     inbox: Inbox
+    spec: Spec
     flags: ConsumerFlags
     lane: Lane
     attempts: Attempts
     event: StoredEvent
     body: bytes = field(repr=False)
+    reading: Reading | None = None  # if the last read has an answer to hand over
     belief: Belief | None = None  # if the object looked gone
-    sighting: Sighting | None = None  # if it was found
-    found_outside: str | None = None  # its mark, if it was found outside the scope
+    absence: Absence | None = None
     _key_fingerprint: str = ""
 
     def answer(self, request: ReadRequest) -> ReadResult:
-        started = clock.now()
+        self.reading = self.belief = self.absence = None
         try:
-            connection = self.inbox.setup.connection.read()
-            state = self._read(request, connection)
-            location = replies.location(state)
-            outside = connection is not None and connection.current_scope.excludes(
-                request.object_type, location
-            )
-            if state is not None and not outside:
-                if self._key_may_see_too_much():
-                    return GaveUp(OLD_KEY)
-                self.belief, self.sighting = None, self._sighting(started, location)
-                return state
-            self.found_outside = None if state is None else absence.mark(location, replies.version(state))
-            self.belief = self._judge_absence(request.object_type, connection)
+            return self._answer(request, clock.now())
         except SursaUnavailable as error:
             if error.status != 429:
                 return Failed("", str(error))
@@ -78,28 +69,36 @@ class Lookup:
             return Later(seconds)
         except (InboxError, *AWS_ERRORS) as error:
             return Failed("", explain(error))
-        if self.belief is Belief.WAIT:
-            # No delivery can settle an object that is outside, so there is no use in asking again soon.
-            wait = (
-                absence.LONGEST_WAIT
-                if self.found_outside
-                else absence.next_check(self.absent_since, clock.now())
-            )
-            return Later(wait.total_seconds())
-        return GaveUp(DOUBT) if self.belief is Belief.DOUBT else None
 
-    @property
-    def absent_since(self) -> datetime:
-        """Since when the reads have had this same answer."""
-        unchanged = self.found_outside == self.attempts.found_outside
-        return (unchanged and self.attempts.absent_since) or clock.now()
-
-    def noted_on(self, lane: Lane) -> Lane:
-        """The lane once the handler has acted on these reads."""
+    def _answer(self, request: ReadRequest, began: datetime) -> ReadResult:
+        connection = self.inbox.setup.connection.read()
+        scope = connection.current_scope if connection else NO_LIMITS
+        state = self._read(request, connection)
+        location, whole = replies.location(state), None if state is None else fingerprint_of(state)
+        if state is not None and not scope.excludes(request.object_type, location):
+            if self._key_may_see_too_much():
+                return GaveUp(OLD_KEY)
+            given = with_fields(state, self.spec.fields)
+            given_print = whole if whole and self.spec.fields is None else fingerprint_of(given)
+            self.reading = Reading(began, given_print, whole, self._sighting(began, location))
+            return given
+        if self.event.source is Source.SYNC and not (
+            self.lane.copy.is_held or needs_call(self.event, self.spec)
+        ):
+            self.reading = Reading(began, whole=whole)  # there is nothing to delete, so it needs no evidence
+            return None
+        self.absence = self._absence(request.object_type, scope, None if state is None else location)
+        evidence = self._evidence(
+            request.object_type, connection, scope, self.absence.since, outside=bool(whole)
+        )
+        self.belief = absence.judge(evidence)
         if self.belief is Belief.GONE:
-            return replace(lane, gone=True, found_outside=self.found_outside)
+            self.reading = Reading(began, whole=whole, left_by_scope=absence.left_by_scope(evidence))
+            return None
         return (
-            replace(lane, gone=False, found_outside=None, sighting=self.sighting) if self.sighting else lane
+            GaveUp(DOUBT)
+            if self.belief is Belief.DOUBT
+            else Later(absence.next_check(evidence).total_seconds())
         )
 
     def _read(self, request: ReadRequest, connection: Connection | None) -> dict[str, Any] | None:
@@ -128,56 +127,58 @@ class Lookup:
 
     def _key_may_see_too_much(self) -> bool:
         """A sync request has no event to show that the endpoint may see the object."""
-        recheck = self.inbox.setup.recheck.read() if self.event.source is Source.SYNC else None
-        return recheck is not None and recheck.outdated_key == self._key_fingerprint
+        view = self.inbox.mirrors.view.read() if self.event.source is Source.SYNC else None
+        return view is not None and view.outdated_key == self._key_fingerprint
 
     def _sighting(self, read_at: datetime, location: Location) -> Sighting:
-        earlier = self.lane.sighting.event_at if self.lane.sighting else None
+        earlier = self.lane.copy.sighting.event_at if self.lane.copy.sighting else None
         own = None if self.event.source is Source.SYNC else self.event.created_at
         return Sighting(read_at, max(filter(None, (earlier, own)), default=None), location)
 
-    def _judge_absence(self, object_type: str, connection: Connection | None) -> Belief:
-        if self.attempts.absence_accepted:
-            return Belief.GONE
-        removals, others = self._open_events()
+    def _absence(self, object_type: str, scope: Scope, found_in: Location | None) -> Absence:
+        """It goes on from the first read, unless the scope has since gained the place where that found it."""
+        first = self.attempts.absence
+        if first and (first.found_in is None or scope.excludes(object_type, first.found_in)):
+            return first
+        return Absence(clock.now(), found_in)
+
+    def _evidence(
+        self, object_type: str, connection: Connection | None, scope: Scope, since: datetime, *, outside: bool
+    ) -> Evidence:
+        inbox, copy, event = self.inbox, self.lane.copy, self.event
+        removed_at, sent_at = self._newest_open_events()
+        facts, view = inbox.objects.facts(event.partition), inbox.mirrors.view.read()
         has_feed = connection is not None and connection.live and connection.admin_key_in_aws
-        is_there = self.found_outside is not None
-        lost = [*removals, *self._earlier_losses(is_there=is_there)]
+        progress = inbox.setup.progress.read() if has_feed else None
         said = replies.event_location(json.loads(self.body), object_type)
-        scope_holds = connection is not None and (
-            self._has_looked_since(connection, others)
-            if has_feed
-            # The scope is never read, so an event that a widening may have brought must show the object inside.
-            else not others
-            or (said != Location() and not connection.current_scope.excludes(object_type, said))
+        place = copy.sighting.location if copy.sighting and said == Location() else said
+        # A mirror's call covers events that are newer than its own, and these do not move the position.
+        told_at = (
+            self.lane.position.at if self.lane.position else None,
+            copy.synced_at and copy.synced_at - CLOCK_SKEW,
         )
-        if is_there and scope_holds:
-            return Belief.GONE
-        if is_there and has_feed:  # whatever removed it once, only the scope can hide it now
-            return Belief.WAIT
-        if connection and scope_holds:
-            lost += self._losses_of_scope(object_type, connection, said)
-        last_found = self.lane.sighting.event_at if self.lane.sighting else None
-        evidence = Evidence(seen=(last_found, *others), lost=tuple(lost))
-        if has_feed and not scope_holds:
-            return Belief.GONE if evidence.explains_absence else Belief.WAIT
-        progress = self.inbox.setup.progress.read() if has_feed else None
-        return absence.judge(
-            evidence, self.absent_since, progress.checkpoint if progress else None, clock.now()
+        return Evidence(
+            now=clock.now(),
+            since=since,
+            outside=outside,
+            accepted=self.attempts.absence_accepted,
+            found_at=copy.sighting.read_at if copy.sighting else None,
+            found_after=copy.sighting.event_at if copy.sighting else None,
+            sent_at=sent_at,
+            sent_from_inside=said != Location() and not scope.excludes(object_type, said),
+            removed_at=removed_at,
+            hidden_at=facts.hidden_at,
+            hidden_noted_at=facts.hidden_noted_at,
+            hidden_by_move=facts.hidden_by_move,
+            told_gone_at=max(filter(None, told_at), default=None) if copy.gone else None,
+            placed_outside_at=event.created_at if scope.excludes(object_type, place) else None,
+            narrowed_at=view.narrowed_at if view else None,
+            checkpoint=progress.checkpoint if progress else None,
+            looked_at=connection.seen_at if connection else None,
         )
 
-    def _has_looked_since(self, connection: Connection, events: list[datetime]) -> bool:
-        """Whether the scope was read after these events, and while the object was as it is now.
-
-        The endpoint may have been widened since any earlier look, and Sursa sends no event about that.
-        """
-        if connection.seen_at is None or any(at >= connection.seen_at for at in events):
-            return False
-        confirmed_before = self.found_outside is not None and self.found_outside == self.lane.found_outside
-        return confirmed_before or connection.seen_at > self.absent_since
-
-    def _open_events(self) -> tuple[list[datetime], list[datetime]]:
-        """The times of the object's open events from this one on: the removals, and the others."""
+    def _newest_open_events(self) -> tuple[datetime | None, datetime | None]:
+        """Of the object's open events from this one on: the time of the newest removal, and of any other."""
         removals, others = list[datetime](), list[datetime]()
         for state in (State.NEW, State.WAIT):
             for entry in self.inbox.events.open(self.event.partition, state, self.event.created_at):
@@ -185,29 +186,4 @@ class Lookup:
                     (removals if replies.explains_absence(entry.type) else others).append(
                         entry.order_key.created_at
                     )
-        return removals, others
-
-    def _earlier_losses(self, *, is_there: bool) -> tuple[datetime | None, ...]:
-        """When an unsent event hid the object, and when the consumer was last told that it is gone."""
-        facts, lane = self.inbox.objects.facts(self.event.partition), self.lane
-        hidden_at = facts.hidden_at if self._is_news(facts.hidden_noted_at) else None
-        if is_there or not lane.gone:
-            return (hidden_at,)
-        # A mirror's call covers events that are newer than its own, and these do not move the position.
-        position_at = lane.position.at if lane.position else None
-        return hidden_at, position_at, lane.synced_at and lane.synced_at - CLOCK_SKEW
-
-    def _losses_of_scope(
-        self, object_type: str, connection: Connection, said: Location
-    ) -> tuple[datetime | None, ...]:
-        """When the object left the scope by its event's word, or the scope was narrowed."""
-        excludes, sighting = connection.current_scope.excludes, self.lane.sighting
-        moved_out = excludes(object_type, said)
-        left_behind = said == Location() and sighting is not None and excludes(object_type, sighting.location)
-        recheck = self.inbox.setup.recheck.read()
-        narrowed_at = recheck.narrowed_at if recheck and self._is_news(recheck.narrowed_at) else None
-        return self.event.created_at if moved_out or left_behind else None, narrowed_at
-
-    def _is_news(self, noted_at: datetime | None) -> bool:
-        """An explanation counts only if no read has found the object since it was noted."""
-        return noted_at is not None and (self.lane.sighting is None or noted_at > self.lane.sighting.read_at)
+        return max(removals, default=None), max(others, default=None)

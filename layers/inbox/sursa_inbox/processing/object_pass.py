@@ -20,10 +20,12 @@ from sursa_inbox.model.order import Order, advance, oldest_first
 from sursa_inbox.model.replay import is_event
 from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import UNLOADED, Outcome, Result, Source, State, StoredEvent, event_sort
+from sursa_inbox.model.sync_request import request_of
 from sursa_inbox.processing import outcomes, unloaded
 from sursa_inbox.processing.call import QUICK, HandlerCall
 from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.processing.listing import first_portion, new_events
+from sursa_inbox.processing.mirror_read import read_for_call
 from sursa_inbox.processing.share import Share
 from sursa_inbox.processing.step import Step, Stepped
 from sursa_inbox.processing.tasks import Tasks
@@ -203,7 +205,8 @@ def _take(step: Step, share: Share, call: HandlerCall) -> Stepped:
         if not isinstance(decision := step.take(), Run):
             return decision
         share.add(step.event, decision.order)
-        call.make([share])
+        if not step.spec.mirrors or read_for_call(share):
+            call.make([share])
         if not share.failed:
             return Stepped(share.lane, next(iter(share.results), None), share.called)
     return Stepped(step.lane)
@@ -218,6 +221,8 @@ def _with_sequence(event: StoredEvent, lane: Lane) -> Lane:
 
 def _left_waiting(event: StoredEvent, deployment: Deployment, lane: Lane) -> Lane:
     spec, lane = deployment.specs.get(lane.consumer), unloaded.marked(lane, deployment)
+    if (request := request_of(event)) and request.mark:
+        lane = replace(lane, copy=replace(lane.copy, asked_for=request.mark))
     is_news_to_a_mirror = spec and spec.mirrors and lane.block and lane.block.event != event.id
     return (lane.with_object_changed(clock.now()) if is_news_to_a_mirror else lane).with_waiting(
         event, clock.now()

@@ -5,12 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from random import random
-from typing import Any
 from uuid import uuid4
 
 from sursa_inbox import clock
 from sursa_inbox.aws.clients import AWS_ERRORS
-from sursa_inbox.consumers.calls import BatchItem, Failed, GaveUp, Later
+from sursa_inbox.consumers.calls import BatchItem, Failed, GaveUp, Later, ReadRequest, ReadResult
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model import retry
@@ -21,12 +20,14 @@ from sursa_inbox.model.lane import DIED, Attempts, Lane
 from sursa_inbox.model.order import Order
 from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.stored_event import Failure, Outcome, Result, StoredEvent, envelope_body
+from sursa_inbox.model.sync_request import request_of
 from sursa_inbox.processing import outcomes
-from sursa_inbox.processing.current import Lookup
+from sursa_inbox.processing.current import ObjectReader
 from sursa_inbox.storage.flags import ConsumerFlags
 
 LEASE = timedelta(seconds=60)
 LONGEST_MESSAGE = 1000
+UNCHANGED = "the mirror has the object as it is"
 
 Setback = Failed | Later | GaveUp
 
@@ -37,8 +38,11 @@ class Turn:
 
     event: StoredEvent
     order: Order
-    lookup: Lookup
-    current: dict[str, Any] | None = field(default=None, repr=False)  # for a mirror's batch
+    reader: ObjectReader
+    current: ReadResult = field(default=None, repr=False)  # for a mirror, which is read before its call
+
+    def answer(self, request: ReadRequest) -> ReadResult:
+        return self.current if self.reader.spec.mirrors else self.reader.answer(request)
 
 
 @dataclass
@@ -68,12 +72,21 @@ class Share:
         assert body is not None
         attempts = self.read.attempts.get(event.id) or Attempts()
         self.turns.append(
-            Turn(event, order, Lookup(self.inbox, self.flags, self.read, attempts, event, body))
+            Turn(
+                event,
+                order,
+                ObjectReader(self.inbox, self.spec, self.flags, self.read, attempts, event, body),
+            )
         )
 
     def items(self) -> list[BatchItem]:
         return [
-            BatchItem(turn.lookup.body, turn.event.sequence, self._context(turn), turn.current)
+            BatchItem(
+                turn.reader.body,
+                turn.event.sequence,
+                self._context(turn),
+                turn.current if isinstance(turn.current, dict) else None,
+            )
             for turn in self.turns
         ]
 
@@ -81,7 +94,7 @@ class Share:
         return Context(
             order=turn.order,
             source=turn.event.source,
-            attempt=turn.lookup.attempts.total + 1,
+            attempt=turn.reader.attempts.total + 1,
             replay=replay_id(turn.event, self.spec.name),
             idempotency_key=idempotency_key(turn.event, self.spec),
         )
@@ -104,9 +117,9 @@ class Share:
         an attempt, and a larger batch is split.
         """
         first = self.turns[0]
-        claimed = replace(
-            self.read.drained_to(self.oldest_waiting, clock.now()), mirror=bool(self.spec.mirrors)
-        )
+        copy = self.read.copy
+        copy = copy.before_call(first.reader.reading) if self.spec.mirrors else copy.of_a_consumer()
+        claimed = replace(self.read.drained_to(self.oldest_waiting, clock.now()), copy=copy)
         if self.spec.batch_size:
             claimed = replace(claimed, batch_limit=max(call_size // 2, 1), ready_at=self.read.ready_at)
         if call_size == 1:
@@ -129,6 +142,8 @@ class Share:
 
         def step(found: Lane) -> Lane:
             lane = found.released().with_attempts(first, self.read.attempts.get(first))
+            if not self.called:
+                lane = replace(lane, copy=replace(self.read.copy, asked_for=found.copy.asked_for))
             return lane if split else replace(lane, batch_limit=self.read.batch_limit)
 
         self._change(step)
@@ -141,9 +156,7 @@ class Share:
 
     # What came of the call
 
-    def record(
-        self, done: int, setback: Setback | None, started: datetime, ended: datetime, batch_limit: int | None
-    ) -> None:
+    def record(self, done: int, setback: Setback | None, ended: datetime, batch_limit: int | None) -> None:
         """The first `done` turns succeeded. The next had the setback, and those after it do not count."""
         results = [(turn.event, self._result(turn, ended)) for turn in self.turns[:done]]
         attempts = self._after(self.turns[done], setback, ended) if setback else None
@@ -151,7 +164,7 @@ class Share:
         def step(found: Lane) -> Lane:
             lane = replace(found.released(), batch_limit=batch_limit)
             if results:
-                lane = self._succeeded(lane, done, started).finish_all(results)
+                lane = self._succeeded(lane, done).finish_all(results)
             if attempts is None:
                 return lane
             event = self.turns[done].event
@@ -168,17 +181,45 @@ class Share:
         self.results = [result for event, result in results if self.lane.result_of(event)]
         for event, result in results:
             outcomes.log_result(event, self.spec.label, result)
+        if self.results:
+            self._note_correction()
         if setback and attempts:
             outcomes.log_wait(self.inbox.measure, self.turns[done].event, self.spec.label, attempts, setback)
 
-    def _succeeded(self, lane: Lane, done: int, started: datetime) -> Lane:
+    def record_unchanged(self) -> None:
+        """The mirror has the object as it was just read, so there is no call. One write does, without a claim."""
+        turn, now = self.turns[0], clock.now()
+        assert turn.reader.reading is not None
+        result = result_for(
+            turn.event, self.spec.name, Outcome.DONE, turn.reader.attempts, now, note=UNCHANGED
+        )
+        copy = replace(self.read.copy, is_mirror=True).given(turn.reader.reading, self.read.copy)
+        lane = replace(self.read.drained_to(self.oldest_waiting, now), copy=copy).finish(turn.event, result)
+        self.lane = self.inbox.lanes.change(
+            self.lane,
+            lambda found: lane.with_growth_of(found) if found.has_only_grown_since(self.read) else found,
+        )
+        if self.lane.result_of(turn.event):
+            self.results = [result]
+            outcomes.log_result(turn.event, self.spec.label, result)
+            self._note_correction()
+
+    def _note_correction(self) -> None:
+        request, reading = request_of(self.turns[0].event), self.turns[0].reader.reading
+        if request and request.comparison and reading:
+            for correction in request.corrections(self.read.copy, reading):
+                with suppress(*AWS_ERRORS):  # it is only a count
+                    self.inbox.mirrors.comparisons.note_correction(request.comparison, correction)
+
+    def _succeeded(self, lane: Lane, done: int) -> Lane:
         for turn in self.turns[:done]:
-            lane = turn.lookup.noted_on(lane).ran(turn.event, turn.order, self.spec.late)
+            if reading := turn.reader.reading:
+                copy = lane.copy.given(reading, self.read.copy)
+                lane = replace(lane, copy=replace(copy, synced_at=reading.at) if self.spec.mirrors else copy)
+            lane = lane.ran(turn.event, turn.order, self.spec.late)
         if self.spec.batch_size and done == len(self.turns):
             lane = replace(lane, ready_at=self.next_received_at or self.read_at)
-        return replace(
-            lane, synced_at=started if self.spec.mirrors else None, queued=max(lane.queued - done, 0)
-        )
+        return replace(lane, queued=max(lane.queued - done, 0))
 
     def _is_overtaken(self, found: Lane) -> bool:
         """An older event may have come during the call, and must not wait for this one's retry."""
@@ -187,29 +228,25 @@ class Share:
         return found.generation != self.read.generation or found.backlog_from < self.oldest_waiting
 
     def _result(self, turn: Turn, now: datetime) -> Result:
-        attempts = replace(turn.lookup.attempts, total=turn.lookup.attempts.total + 1)
+        attempts = replace(turn.reader.attempts, total=turn.reader.attempts.total + 1)
         return result_for(turn.event, self.spec.name, Outcome.DONE, attempts, now, order=turn.order)
 
     def _after(self, turn: Turn, setback: Setback, now: datetime) -> Attempts:
-        lookup = turn.lookup
+        reader = turn.reader
+        absence = None if reader.belief is Belief.GONE else reader.absence
         match setback:
             case Later(seconds):
-                absent_since = lookup.absent_since if lookup.belief is Belief.WAIT else None
-                retry_at = now + timedelta(seconds=seconds)
-                return replace(
-                    lookup.attempts,
-                    retry_at=retry_at,
-                    absent_since=absent_since,
-                    found_outside=lookup.found_outside,
-                    put_off_at=lookup.attempts.put_off_at or now,
-                )
+                retry_at, put_off_at = now + timedelta(seconds=seconds), reader.attempts.put_off_at or now
+                return replace(reader.attempts, retry_at=retry_at, absence=absence, put_off_at=put_off_at)
             case GaveUp(reason):
                 failed = self._failed(turn, f"GiveUp: {reason}")
-                return replace(failed, retry_at=None, absence_doubted=lookup.belief is Belief.DOUBT)
+                return replace(
+                    failed, retry_at=None, absence=absence, absence_doubted=reader.belief is Belief.DOUBT
+                )
         return self._failed(turn, setback.message)
 
     def _failed(self, turn: Turn, message: str) -> Attempts:
-        attempts = turn.lookup.attempts
+        attempts = turn.reader.attempts
         text = message.encode(errors="backslashreplace").decode()[:LONGEST_MESSAGE]
         retry_at = retry.after_failure(attempts.used + 1, self.spec.retry_for, clock.now(), random())
         return attempts.failed(Failure(clock.now(), text), retry_at)

@@ -42,11 +42,12 @@ class Collector:
         trail = replies.followed(window.trail, page)
         if again := self._note_changes(page, window):
             return again
-        entries, directed = Triage(self.events, self.witness).sort(page, window)
+        triage = Triage(self.events, self.witness)
+        entries, directed = triage.sort(page, window)
         # Noted before the events are stored: after a crash, they would no longer be new.
         instant = self._note_ties(entries, window)
         try:
-            counts = self.intake.take(entries, directed)
+            counts = self.intake.take(entries, directed, triage.recent_departures(page, window))
             window = replace(directed, trail=trail, instant=instant)
             window = window.after_page(len(page.items), counts, page.next_cursor)
         finally:

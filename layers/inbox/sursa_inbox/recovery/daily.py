@@ -145,7 +145,7 @@ class DailyPass:
         drafts = {draft.day: draft for draft in state.drafts} or {
             day: Receipt(day, clock.now(), state.digests.get(day, {})) for day in days
         }
-        for_mirrors = self._changed(days, state) if self.mirrors.deployed() != frozenset() else set()
+        for_mirrors = self._changed(days, state) if self.mirrors.deployed() != {} else set()
         for checked, reached in comparer.steps(comparison, until):
             comparison = reached
             for each in checked:

@@ -1,10 +1,11 @@
 """Storing what a page of the feed brings. It is held until the window is whole."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from sursa_inbox.mirroring.unsent import MirrorWatch, Unsent
 from sursa_inbox.model.envelope import Envelope
 from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.missing import Fate
@@ -12,7 +13,6 @@ from sursa_inbox.model.stored_event import State, StoredEvent
 from sursa_inbox.model.verdict import Standing
 from sursa_inbox.model.window import Window
 from sursa_inbox.recovery.ledger import Ledger
-from sursa_inbox.recovery.mirrors import MirrorWatch, Unsent
 from sursa_inbox.recovery.triage import Entry
 from sursa_inbox.recovery.trust import Trust
 from sursa_inbox.storage.events import Events
@@ -34,7 +34,7 @@ class Intake:
     keep_lease: Callable[[], None]
     dry_run: bool
 
-    def take(self, entries: list[Entry], window: Window) -> Counter[str]:
+    def take(self, entries: list[Entry], window: Window, departures: Iterable[Unsent]) -> Counter[str]:
         """Returns the page's counts."""
         self.trust.forget_reads()
         counts = Counter(seen=len(entries))
@@ -60,9 +60,9 @@ class Intake:
                     self.ledger.settle(loss, Standing.HANDED_OVER)
             counts[outcome] += 1
             if outcome in (Fate.DROPPED, Fate.WITHHELD) and isinstance(entry.envelope, Envelope):
-                unsent.append(Unsent(entry.envelope, entry.explains_absence))
+                unsent.append(Unsent(entry.envelope, entry.explains_absence, entry.moved_out))
         if not self.dry_run:
-            self.mirrors.note_unsent(unsent)
+            self.mirrors.note_unsent([*unsent, *departures])
         return counts
 
     def _record(self, entry: Entry, window: Window) -> StoredEvent:

@@ -1,5 +1,6 @@
 """The reconciler: look at the endpoint, recover from the feed if it is live, and then resume it if paused."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -12,12 +13,12 @@ from sursa_inbox.aws.secrets import Secret
 from sursa_inbox.endpoint import health
 from sursa_inbox.endpoint.access import NO_ADMIN_KEY, NOT_CONNECTED, Access
 from sursa_inbox.errors import Busy, InboxError, SursaUnavailable
+from sursa_inbox.mirroring.unsent import MirrorWatch
 from sursa_inbox.model.connection import Connection
 from sursa_inbox.model.coverage import BlindSpan
 from sursa_inbox.model.window import Progress
 from sursa_inbox.recovery.changes import new_pause
 from sursa_inbox.recovery.ledger import Ledger
-from sursa_inbox.recovery.mirrors import MirrorWatch
 from sursa_inbox.recovery.requests import Report, Request
 from sursa_inbox.recovery.run import Run
 from sursa_inbox.storage.due_index import DueIndex
@@ -47,6 +48,7 @@ class Reconciler:
     objects: Objects
     mirrors: MirrorWatch
     ledger: Ledger
+    note_view: Callable[[Connection], object]
 
     def reconcile(
         self, until: datetime, request: Request | None = None, *, recheck_from: datetime | None = None
@@ -68,8 +70,6 @@ class Reconciler:
             self.measure(Reconciled=not key_is_missing, EndpointTrouble=0)
             if not key_is_missing:
                 self.measure(AuditTrouble=0)  # no pass will come to end that alarm
-            if connection and connection.live and not request:
-                self.mirrors.recheck_holdings(connection)
             return Report("off", reason=reason)
         if not request and progress.not_before and progress.not_before > clock.now():
             return Report("busy", reason="Sursa has asked for a wait.")
@@ -83,8 +83,7 @@ class Reconciler:
         if look.live and (pause := new_pause(connection, look.live, progress, clock.now())):
             self.setup.expected_events.put(pause)
         health.remember(self.setup, look.connection)
-        if not request and look.live:
-            self.mirrors.recheck_holdings(look.connection)
+        self.note_view(look.connection)
         report = None
         try:
             report = self._recover(

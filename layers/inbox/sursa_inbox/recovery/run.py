@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from sursa_inbox import clock
 from sursa_inbox.aws.queue import Queue
 from sursa_inbox.errors import SursaError, SursaRefused
+from sursa_inbox.mirroring.unsent import MirrorWatch
 from sursa_inbox.model.paging import Bookmark
 from sursa_inbox.model.scope import Scope
 from sursa_inbox.model.window import Progress, Window
@@ -15,7 +16,6 @@ from sursa_inbox.recovery.collect import Collector, Save
 from sursa_inbox.recovery.deliveries import Deliveries
 from sursa_inbox.recovery.intake import Intake
 from sursa_inbox.recovery.ledger import Ledger
-from sursa_inbox.recovery.mirrors import MirrorWatch
 from sursa_inbox.recovery.release import release
 from sursa_inbox.recovery.requests import Report, Request
 from sursa_inbox.recovery.trust import Trust

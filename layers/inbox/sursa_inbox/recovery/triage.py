@@ -1,10 +1,12 @@
 """Deciding what becomes of each event of a page of the feed. Nothing is written here."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sursa_inbox import clock
+from sursa_inbox.mirroring.unsent import Unsent
 from sursa_inbox.model.coverage import BlindReason
 from sursa_inbox.model.envelope import Envelope, Unreadable, read_fields
 from sursa_inbox.model.loss import Loss
@@ -12,7 +14,8 @@ from sursa_inbox.model.missing import Fate
 from sursa_inbox.model.scope import Location, Verdict, without_data
 from sursa_inbox.model.stored_event import Source, State, StoredEvent, stored_event_of
 from sursa_inbox.model.verdict import Standing, verdict
-from sursa_inbox.model.window import Window
+from sursa_inbox.model.window import LEFT_TO_DELIVERIES, Window
+from sursa_inbox.recovery.feed_index import events_of
 from sursa_inbox.recovery.witness import Witness
 from sursa_inbox.storage.events import Events, StoredSummary
 from sursa_inbox.sursa import replies
@@ -31,6 +34,7 @@ class Entry:
     noted_loss: Loss | None = None  # by an earlier run
     new_loss: Loss | None = None
     explains_absence: bool = False
+    moved_out: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,16 @@ class Triage:
                 known = replace(entry, withheld_row=found, noted_loss=noted.get(entry.record.id))
                 entries.append(self._judged(known, entry.envelope, item, window))
         return entries, window
+
+    def recent_departures(self, page: replies.Page, window: Window) -> Iterator[Unsent]:
+        """The last minutes are left to the deliveries, but none will come for an object that has left the scope."""
+        for envelope, item in events_of(page.items):
+            if envelope.object and window.end < envelope.created_at < window.end + LEFT_TO_DELIVERIES:
+                said = replies.event_location(item, envelope.object[0])
+                if self._is_outside(envelope.object[0], said) and not self.witness.delivery_status(
+                    envelope.id
+                ):
+                    yield Unsent(envelope, explains_absence=True, moved_out=True)
 
     def _entry(self, item: Any, envelope: Envelope | Unreadable, rank: int) -> Entry:
         scopes = self.witness.scopes
@@ -100,12 +114,14 @@ class Triage:
             entry = replace(
                 entry, new_loss=Loss(record.id, record.type, record.created_at, record.partition, reason)
             )
+        moved_out = self._is_outside(entry.object_type, entry.said)
         explains_absence = (
-            witness.was_offered(envelope)
-            or replies.explains_absence(envelope.type)
-            or any(scope.excludes(entry.object_type, entry.said) for scope in witness.scopes)
+            moved_out or witness.was_offered(envelope) or replies.explains_absence(envelope.type)
         )
-        return replace(entry, fate=evidence.fate, explains_absence=explains_absence)
+        return replace(entry, fate=evidence.fate, explains_absence=explains_absence, moved_out=moved_out)
+
+    def _is_outside(self, object_type: str, said: Location) -> bool:
+        return self.witness.scopes[-1].excludes(object_type, said)  # the last is the one that Sursa shows
 
 
 def _is_missing(found: StoredSummary | None) -> bool:

@@ -10,7 +10,7 @@ from sursa_inbox.errors import Busy
 from sursa_inbox.model.command import Action, Command
 from sursa_inbox.model.job import Job, Task
 from sursa_inbox.model.keys import object_of
-from sursa_inbox.model.stored_event import sync_request
+from sursa_inbox.model.sync_request import SyncRequest
 from sursa_inbox.scheduling.commands import leave_command
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.jobs import Jobs
@@ -81,4 +81,7 @@ class JobRunner:
             command = Command(f"{job.id}/{number}", job.action, task.events)
             leave_command(self.lanes, task.partition, job.consumer, command)
         elif subject := object_of(task.partition):
-            self.events.add(sync_request(f"{job.id}-{number}", job.consumer, subject, clock.now()))
+            request = SyncRequest(
+                job.changes_only, task.mark, job.id if job.changes_only else None, task.unlisted
+            )
+            self.events.add(request.stored(f"{job.id}-{number}", job.consumer, subject, clock.now()))

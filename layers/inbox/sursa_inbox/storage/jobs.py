@@ -1,6 +1,6 @@
 """Jobs and their tasks. A job's row is written last, so an interrupted plan never starts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 
 from sursa_inbox import clock
@@ -36,18 +36,18 @@ class Jobs:
         if same := next((job for job in self.running() if job.fingerprint == fingerprint), None):
             return same
         job = Job(new_id(action), action, consumer, rate, len(tasks), fingerprint, clock.now())
-        self.add(job, tasks)
+        self.add(job, tasks, events=sum(task.weight for task in tasks))
         return job
 
-    def add(self, job: Job, tasks: Sequence[Task]) -> None:
-        span = timedelta(seconds=sum(task.weight for task in tasks) / job.rate) + KEPT_AFTER_PLANNED_END
+    def add(self, job: Job, tasks: Iterable[Task], events: int) -> None:
+        span = timedelta(seconds=events / job.rate) + KEPT_AFTER_PLANNED_END
         shared = {"pk": f"job#{job.id}", "expires_at": int((clock.now() + span).timestamp())}
         lines: list[str] = []
         size = 0
         for number, task in enumerate(tasks, 1):
             lines.append(formats.processing.TASK.dump(task))
             size += len(lines[-1])
-            if size >= BYTES_PER_ROW or number == len(tasks):
+            if size >= BYTES_PER_ROW or number == job.total:
                 self._table.put(shared | {"sk": f"{number:09}", "tasks": lines})
                 lines, size = [], 0
         self[job.id].change(lambda _: job)

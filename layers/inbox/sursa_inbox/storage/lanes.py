@@ -56,10 +56,11 @@ class Lanes:
         items = self._table.get_many(keys)
         return [from_item(items[key]) for key in keys if key in items]
 
-    def mirrored(self, mirror: str) -> Iterator[str]:
+    def mirrored(self, mirror: str, after: str | None = None) -> Iterator[str]:
         """The partitions of the objects that a mirror has been called for."""
+        start = {"id": MIRRORED + mirror, "pk": after, "sk": PREFIX + mirror} if after else None
         items = self._table.query(
-            "#id = :id", index="by-id", consistent=False, page=1000, id=MIRRORED + mirror
+            "#id = :id", index="by-id", consistent=False, page=1000, after=start, id=MIRRORED + mirror
         )
         return (item["pk"] for item in items)
 
@@ -86,7 +87,7 @@ def _to_item(lane: Lane, now: datetime) -> Item:
         "version": lane.version,
         "lane": document,
     }
-    item |= {"id": MIRRORED + lane.consumer} if lane.mirror else {}
+    item |= {"id": MIRRORED + lane.consumer} if lane.copy.is_mirror else {}
     if (work := lane.work(now)) is None:
         return item
     kind, due = work

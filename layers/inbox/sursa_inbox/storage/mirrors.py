@@ -1,7 +1,13 @@
-"""What the processor has learnt for mirrors: which are deployed, and which object paths have worked."""
+"""What the stack knows of its mirrors."""
 
+from sursa_inbox.model.mirror_comparison import MirrorRecord
+from sursa_inbox.model.spec import Spec
+from sursa_inbox.storage import formats, setup
+from sursa_inbox.storage.comparisons import Comparisons
 from sursa_inbox.storage.deployments import deployment_in
+from sursa_inbox.storage.documents import Document
 from sursa_inbox.storage.flags import ConsumerFlags, FlagsRow
+from sursa_inbox.storage.table import Table
 
 
 def has_worked(flags: ConsumerFlags, path: str) -> bool:
@@ -9,14 +15,21 @@ def has_worked(flags: ConsumerFlags, path: str) -> bool:
 
 
 class Mirrors:
-    def __init__(self, row: FlagsRow) -> None:
+    def __init__(self, table: Table, row: FlagsRow) -> None:
+        self._table = table
         self._row = row
+        self.view = Document(table, (setup.PARTITION, "recheck"), formats.mirrors.READER_VIEW)
+        self.comparisons = Comparisons(table)
 
-    def deployed(self) -> frozenset[str] | None:
+    def record(self, mirror: str) -> Document[MirrorRecord]:
+        """It holds an operator's consent, so it is in the partition that consumers' code may not write."""
+        return Document(self._table, (setup.PARTITION, f"mirror#{mirror}"), formats.mirrors.MIRROR_RECORD)
+
+    def deployed(self) -> dict[str, Spec] | None:
         """None until a processor of this version has run."""
         if (deployment := deployment_in(self._row.read())) is None:
             return None
-        return frozenset(name for name, spec in deployment.specs.items() if spec.mirrors)
+        return {name: spec for name, spec in deployment.specs.items() if spec.mirrors}
 
     def note_working(self, path: str) -> ConsumerFlags:
         return self._row.update({}, add={"paths": {path}})

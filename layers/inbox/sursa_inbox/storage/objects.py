@@ -38,10 +38,12 @@ class Objects:
         if times := [event.created_at for event in events if event.state is not State.UNREADABLE]:
             self._advance(partition, "newest_erased", max(times))
 
-    def note_hidden(self, partition: str, created_at: datetime) -> None:
-        self._advance(partition, "hidden_at", created_at, hidden_noted_at=stamp(clock.now()))
+    def note_hidden(self, partition: str, created_at: datetime, *, by_move: bool) -> None:
+        self._advance(
+            partition, "hidden_at", created_at, hidden_noted_at=stamp(clock.now()), hidden_by_move=by_move
+        )
 
-    def _advance(self, partition: str, attribute: str, moment: datetime, **others: str) -> None:
+    def _advance(self, partition: str, attribute: str, moment: datetime, **others: object) -> None:
         is_later = f"attribute_not_exists(#{attribute}) OR #{attribute} < :moment"
         changes = {attribute: stamp(moment), "format": FORMAT} | others
         with suppress(ConditionFailed):
@@ -53,4 +55,4 @@ def from_item(item: Item) -> ObjectFacts:
         return datetime.fromisoformat(item[attribute]) if attribute in item else None
 
     times = time("erased_at"), time("newest_erased"), time("hidden_at"), time("hidden_noted_at")
-    return ObjectFacts(*times, frozenset(item.get("erased_ids", ())))
+    return ObjectFacts(*times, frozenset(item.get("erased_ids", ())), item.get("hidden_by_move", False))

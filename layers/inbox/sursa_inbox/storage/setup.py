@@ -16,6 +16,5 @@ class Setup:
         self.connection = Document(table, (PARTITION, "connection"), formats.endpoint.CONNECTION)
         self.progress = Document(table, (PARTITION, "progress"), PROGRESS)
         self.expected_events = ExpectedEvents(table, PARTITION)
-        self.recheck = Document(table, (PARTITION, "recheck"), formats.mirrors.RECHECK)
         self.migration = Document(table, (PARTITION, "migration"), formats.migration.MIGRATION)
         self.rotation = Document(table, (PARTITION, "rotation"), formats.endpoint.ROTATION)

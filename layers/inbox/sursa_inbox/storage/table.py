@@ -145,11 +145,13 @@ class Table:
         page: int = 100,
         newest_first: bool = False,
         consistent: bool = True,
+        after: Item | None = None,
         **values: Any,
     ) -> Iterator[Item]:
         """Rows in key order, read a page at a time as they are asked for."""
         request = _expressions(values, KeyConditionExpression=condition, FilterExpression=only)
         request |= {"Limit": page, "ScanIndexForward": not newest_first, "ConsistentRead": consistent}
+        request |= {"ExclusiveStartKey": _encode(after)} if after else {}
         for reply in self._pages(request, index):
             yield from map(decode, reply["Items"])
 

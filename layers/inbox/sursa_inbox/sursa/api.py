@@ -102,6 +102,9 @@ class Reader:
             return False
         return True
 
+    def page(self, object_type: str, cursor: str | None) -> replies.Page:
+        return replies.page(self._client.get(self.path(object_type), limit=PAGE_SIZE, cursor=cursor), cursor)
+
     def list(self, object_type: str) -> Iterator[Any]:
         return _listed(self._client, self.path(object_type), PAGE_SIZE)
 

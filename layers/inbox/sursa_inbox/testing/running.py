@@ -16,6 +16,7 @@ from sursa_inbox.consumers.failures import handler_reply
 from sursa_inbox.consumers.registry import Attempt
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model import retry
+from sursa_inbox.model.copy import with_fields
 from sursa_inbox.model.decision import Circumstances, Finish, Run, decide, idempotency_key
 from sursa_inbox.model.event import Event
 from sursa_inbox.model.lane import MOST_IN_A_BATCH, Lane
@@ -138,7 +139,10 @@ class _Inbox:
                 if entry.outcome != "waiting":
                     break
                 # Nothing expires here, so an event with a fixed date keeps its outcome as the test grows old.
-                match decide(entry.row, lane, self.spec, Circumstances(entry.row.received_at, timedelta.max)):
+                # `objects` do not change, so a mirror with `fields` has nothing to learn after its first call.
+                unchanged = bool(self.spec.fields and lane.position and not self.replay)
+                given = Circumstances(entry.row.received_at, timedelta.max, synced_since_listing=unchanged)
+                match decide(entry.row, lane, self.spec, given):
                     case Run(order):
                         yield entry, order
                         lane = lane.ran(entry.row, order, self.spec.late)
@@ -236,13 +240,16 @@ class _Inbox:
             replay=self.replay,
             idempotency_key=idempotency_key(keyed, self.spec),
             body=row.body or b"",
-            _read=partial(_current, self.objects, entry.event),
+            _read=partial(_current, self.objects, entry.event, self.spec.fields),
         )
 
 
-def _current(objects: Mapping[str, dict[str, Any]] | None, event: Event) -> dict[str, Any] | None:
+def _current(
+    objects: Mapping[str, dict[str, Any]] | None, event: Event, fields: tuple[str, ...] | None
+) -> dict[str, Any] | None:
     if objects is None or event.object is None:
         raise InboxError(
             'To read current state, give the event an object and `run` the states: objects={"c1": {...}}.'
         )
-    return objects.get(event.object.id)
+    state = objects.get(event.object.id)
+    return state if state is None or fields is None else with_fields({"id": event.object.id} | state, fields)

@@ -1,8 +1,13 @@
-"""What mirrors are compared with."""
+"""What mirrors are compared with, and their comparisons."""
 
-from sursa_inbox.model.absence import Recheck
+from sursa_inbox.model.mirror_comparison import Basis, Consent, MirrorComparison, MirrorRecord
+from sursa_inbox.model.reader_view import ReaderView
 from sursa_inbox.storage.formats.format import Format, stored_as
 
-stored_as(Recheck, "at scope narrowed_at owed key outdated_key")
+stored_as(ReaderView, "scope key changes access_changes narrowed_at outdated_key")
+stored_as(Basis, "changes object_type fields adds")
+stored_as(MirrorComparison, "id basis began_at method stage cursor trail listed found parts")
+stored_as(Consent, "access_changes object_type job")
+stored_as(MirrorRecord, "consent running last job problem failing_since lease_owner lease_ends")
 
-RECHECK = Format(Recheck)
+READER_VIEW, MIRROR_RECORD = Format(ReaderView), Format(MirrorRecord)

@@ -1,10 +1,10 @@
 """Lanes, jobs and the deployed consumers."""
 
-from sursa_inbox.model.absence import Sighting
 from sursa_inbox.model.command import Command
+from sursa_inbox.model.copy import Copy, Sighting
 from sursa_inbox.model.deployment import Deployment
 from sursa_inbox.model.job import Job, Task
-from sursa_inbox.model.lane import Attempts, Block, Finished, Lane
+from sursa_inbox.model.lane import Absence, Attempts, Block, Finished, Lane
 from sursa_inbox.model.order import OrderKey, Position
 from sursa_inbox.model.schedule import Schedule
 from sursa_inbox.model.scope import Location
@@ -18,32 +18,34 @@ stored_as(Position, "at handled last unsure versions")
 stored_as(OrderKey, "id created_at sequence version")
 stored_as(Command, "id action events")
 stored_as(Block, "event until", reason="why")
+stored_as(Absence, "since found_in")
 stored_as(
     Attempts,
-    "used retry_at failures absent_since absence_accepted found_outside put_off_at",
+    "used retry_at failures absence absence_accepted put_off_at",
     total="attempts",
     absence_doubted="doubted",
 )
 stored_as(Location, "collection tags")
 stored_as(Sighting, "read_at event_at location")
+stored_as(Copy, "is_mirror fingerprint gone left_by_scope sighting synced_at whole asked_for read_for")
 stored_as(Finished, "created_at result", dispatch_id="turn")
 stored_as(
     Lane,
     "partition consumer late position finished backlog_from stuck_since block catalog commands applied "
-    "skipped mirror gone sighting synced_at backlog_to generation ready_at bulk queued batch_limit "
-    "found_outside lease_owner lease_ends version",
+    "skipped copy backlog_to generation ready_at bulk queued batch_limit "
+    "lease_owner lease_ends version",
     attempts="trials",
 )
 stored_as(
     Spec,
-    "name late masks timeout retry_for mirrors module interval concurrency batch_size batch_wait renamed_to",
+    "name late masks timeout retry_for mirrors module interval concurrency batch_size batch_wait renamed_to fields",
 )
 stored_as(Deployment, "build loaded_at specs since modules unknown previous_build renames")
 stored_as(
     Schedule, "woken requests wake_at next_probe_at probes still_running last_call_at lease_owner lease_ends"
 )
-stored_as(Job, "id action consumer rate total fingerprint next_at started")
-stored_as(Task, "partition events weight")
+stored_as(Job, "id action consumer rate total fingerprint next_at started changes_only")
+stored_as(Task, "partition events weight mark unlisted")
 
 LANE = Format(Lane, leave_out=frozenset({"version"}))  # that is an attribute of the row
 DEPLOYMENT, SCHEDULE = Format(Deployment), Format(Schedule)

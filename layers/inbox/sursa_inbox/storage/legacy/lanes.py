@@ -26,7 +26,16 @@ def converted(text: str, stored_format: int) -> str:
 
 def _format_2_to_3(lane: LaneJson) -> LaneJson:
     """Every older lane passes through here. It must keep its lease, which protects a call of the old code."""
-    return lane
+    copy: LaneJson = {name: lane.pop(name) for name in ("gone", "sighting", "synced_at") if name in lane}
+    copy["is_mirror"] = lane.pop("mirror", False)
+    copy["left_by_scope"] = bool(lane.pop("found_outside", None) and copy.get("sighting"))
+    # What a mirror holds was not recorded. After a failed attempt, it may even hold what it was told is gone.
+    if copy["is_mirror"] and copy.get("gone") and not lane.get("trials"):
+        copy["fingerprint"] = "gone"
+    for attempts in lane.get("trials", {}).values():
+        if since := attempts.pop("absent_since", None):
+            attempts["absence"] = {"since": since}
+    return lane | {"copy": copy}
 
 
 def _format_1_to_2(lane: LaneJson) -> LaneJson:

@@ -1,0 +1,1 @@
+"""Keeping mirrors true where no event reaches them."""

@@ -1,0 +1,81 @@
+"""Which objects a mirror must read again. A list only says where to look: the state always comes from a read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sursa_inbox.model.copy import fingerprint_of, with_fields
+from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.mirror_comparison import Basis, Difference
+from sursa_inbox.model.reader_view import ReaderView
+from sursa_inbox.model.scope import Location
+
+
+@dataclass(frozen=True, slots=True)
+class ListedItem:
+    """What is kept of an item of Sursa's list while its lane is read."""
+
+    partition: str
+    location: Location
+    whole: str
+    as_handed_over: str  # the fingerprint after `fields`
+    shows_all_fields: bool
+    mark: str
+
+    @classmethod
+    def of(cls, partition: str, item: Mapping[str, Any], location: Location, basis: Basis) -> "ListedItem":
+        whole, fields = fingerprint_of(item), basis.fields
+        handed_over = whole if fields is None else fingerprint_of(with_fields(item, fields))
+        shows_all = all(name in item for name in fields or ())
+        return cls(partition, location, whole, handed_over, shows_all, mark_of(whole, basis))
+
+
+def mark_of(whole: str | None, basis: Basis) -> str:
+    """Names an item, or with None the lack of one. Under another scope or key, the same item needs a new read."""
+    return fingerprint_of((whole, basis.changes, basis.fields))
+
+
+def of_listed(item: ListedItem, lane: Lane, basis: Basis, view: ReaderView) -> Difference | None:
+    copy, scope, is_busy = lane.copy, view.scope, _is_busy(lane)
+    if is_busy and copy.asked_for == item.mark:
+        return None
+    inside, was_read = scope.includes(basis.object_type, item.location), copy.read_for == item.mark
+    if not copy.is_held:
+        if scope.excludes(basis.object_type, item.location) or (was_read and not inside):
+            return None
+        return Difference.NEW if basis.adds or copy.left_by_scope else Difference.NO_CONSENT
+    if is_busy and not lane.is_parked:
+        return Difference.CHANGED  # its call may be about to remove the object, by the scope of before
+    if was_read and copy.fingerprint and not is_busy:
+        return None
+    if _has_left(item.location, lane, basis, view):
+        return Difference.CHANGED
+    is_as_read = copy.whole == item.whole
+    if lane.is_parked:
+        return None if is_as_read else Difference.CHANGED
+    is_as_held = copy.fingerprint == item.as_handed_over and (
+        is_as_read or (inside and item.shows_all_fields)
+    )
+    return None if is_as_held else Difference.CHANGED
+
+
+def of_unlisted(lane: Lane, basis: Basis, view: ReaderView, *, list_is_empty: bool) -> Difference | None:
+    """An empty list more likely shows a bad key than a loss, so it adds nothing to what the inbox knows itself."""
+    copy = lane.copy
+    if not copy.is_held or (_is_busy(lane) and copy.asked_for == mark_of(None, basis)):
+        return None
+    narrowed = view.narrowed_at and (copy.sighting is None or view.narrowed_at > copy.sighting.read_at)
+    if list_is_empty and not (narrowed or _has_left(Location(), lane, basis, view)):
+        return None if _is_busy(lane) else Difference.UNEXPLAINED
+    return Difference.UNLISTED
+
+
+def _is_busy(lane: Lane) -> bool:
+    return lane.backlog_from is not None or lane.lease_owner is not None
+
+
+def _has_left(listed: Location, lane: Lane, basis: Basis, view: ReaderView) -> bool:
+    """By what the list says of the object's place, and by the last read for the rest."""
+    known = lane.copy.sighting.location if lane.copy.sighting else Location()
+    tags = known.tags if listed.tags is None else listed.tags
+    return view.scope.excludes(basis.object_type, Location(listed.collection or known.collection, tags))

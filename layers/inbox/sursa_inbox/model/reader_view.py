@@ -1,0 +1,42 @@
+"""What decides which objects a mirror may have: the endpoint's scope and the reader key."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Self
+
+from sursa_inbox.model.scope import Scope
+
+
+@dataclass(frozen=True)
+class ReaderView:
+    """Both as last seen. Changes are counted, so that one which is undone at once is still noticed."""
+
+    scope: Scope
+    key: str | None = None  # the reader key's fingerprint
+    changes: int = 0
+    access_changes: int = 0  # those of the key, the role or the data profile
+    narrowed_at: datetime | None = None  # the endpoint lost its admin role or changed its data profile
+    outdated_key: str | None = None  # the key from before `narrowed_at`
+
+    @property
+    def key_is_outdated(self) -> bool:
+        return self.key is not None and self.key == self.outdated_key
+
+    def after_seeing(self, scope: Scope, key: str | None, now: datetime) -> Self:
+        if key == self.key and scope.sees_the_same_as(self.scope):
+            return self
+        other_rights = (scope.admin, scope.data_profile) != (self.scope.admin, self.scope.data_profile)
+        changed = replace(
+            self,
+            scope=scope,
+            key=key,
+            changes=self.changes + 1,
+            access_changes=self.access_changes + (other_rights or key != self.key),
+        )
+        other_profile = scope.data_profile not in (None, self.scope.data_profile)
+        if other_profile or (self.scope.admin and not scope.admin):
+            return replace(changed, narrowed_at=now, outdated_key=self.key)
+        if other_rights:  # widened again
+            return replace(changed, outdated_key=None)
+        # What the narrowing hides shows only once the key follows it.
+        return replace(changed, narrowed_at=now) if self.key_is_outdated and key != self.key else changed
