@@ -798,7 +798,8 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: !Sub >-
-        The daily pass found an event that is missing, is not in Sursa's feed or differs from it, or the pass is overdue.
+        The daily pass found an event that is missing, is not in Sursa's feed or differs from it.
+        Or the pass, or a mirror's comparison, is overdue.
         Next: sursa-inbox audit --stack-name ${AWS::StackName}
       AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
       Namespace: SursaInbox

@@ -11,7 +11,7 @@ from sursa_inbox.model.findings import Finding, Outcome
 from sursa_inbox_tools import explanations
 from sursa_inbox_tools.cli.options import WHEN, json_option, with_stack
 from sursa_inbox_tools.operations import audit as operation
-from sursa_inbox_tools.operations import blind_spans
+from sursa_inbox_tools.operations import blind_spans, mirrors
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import progress, say
@@ -89,6 +89,7 @@ def _summary_fields(plan: operation.Plan, summary: operation.Summary) -> dict[st
         "unvouched": [{"from": str(first), "to": str(last)} for first, last in plan.unvouched],
         "missing_receipts": [str(day) for day in summary.missing_receipts],
         "lost_spans": [blind_spans.view(span, plan.stack.flags) for span in summary.lost_spans],
+        "mirrors": summary.mirrors,
         "acceptances": [blind_spans.acceptance_view(each) for each in summary.acceptances],
     }
 
@@ -108,6 +109,10 @@ def _print_summary(plan: operation.Plan, summary: operation.Summary) -> None:
         days = f"{first}" if first == last else f"{first} to {last}"
         why = "" if plan.receipts_only else "the feed has forgotten, and "
         say(f"Cannot vouch for {days}: {why}there is no receipt.")
+    for mirror in summary.mirrors:
+        say("\n".join(mirrors.lines(mirror)))
+        if mirror["overdue"]:
+            say(f"The audit fails on {mirror['name']}, which has not been compared for over a day.")
     for acceptance in summary.acceptances:
         say(blind_spans.acceptance_in_words(blind_spans.acceptance_view(acceptance)))
     for span in summary.lost_spans:

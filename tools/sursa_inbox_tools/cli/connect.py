@@ -8,10 +8,12 @@ import click
 
 from sursa_inbox.model.scope import Scope
 from sursa_inbox_tools.cli import options
+from sursa_inbox_tools.cli.sync import sync_objects
 from sursa_inbox_tools.operations import blind_spans
 from sursa_inbox_tools.operations import connect as connecting
 from sursa_inbox_tools.operations import disconnect as disconnecting
 from sursa_inbox_tools.operations.connect_steps import ConnectOptions
+from sursa_inbox_tools.operations.jobs import DEFAULT_RATE
 from sursa_inbox_tools.operations.reconcile import tally
 from sursa_inbox_tools.parse import bare
 from sursa_inbox_tools.stack_lookup import Stack
@@ -116,6 +118,10 @@ def connect(
     if not connected.has_reader_key:
         say("There is no reader key, so a Mirror or `context.current()` will fail.")
     _print_blind_spans(stack)
+    for mirror in connecting.mirrors_to_sync(stack):
+        say(mirror["may_lack"])
+        if sys.stdin.isatty() and not yes and click.confirm(f"Sync {mirror['name']} now?", err=True):
+            sync_objects(stack, mirror["name"], [], DEFAULT_RATE, detach=True, dry_run=False, yes=True)
     say(f"To check it all: sursa-inbox doctor{stack.flags}")
 
 

@@ -219,9 +219,9 @@ def agreed(plan: str, *, yes: bool, dry_run: bool = False) -> bool:
     )
 
 
-def recording(summary: str, **details: Any) -> AbstractContextManager[None]:
+def recording(summary: str, what: str | None = None, **details: Any) -> AbstractContextManager[None]:
     """Record the block as this command's change, with its `--reason` and without its `--text`."""
     context = click.get_current_context()
     stack, reason = context.meta[STACK_IN_USE], context.meta[REASON]
     details.setdefault("conceal", context.params.get("text"))
-    return actions.recording(stack, str(context.command.name), summary, reason=reason, **details)
+    return actions.recording(stack, what or str(context.command.name), summary, reason=reason, **details)

@@ -8,7 +8,7 @@ import click
 from sursa_inbox import clock
 from sursa_inbox_tools import explanations
 from sursa_inbox_tools.cli import options
-from sursa_inbox_tools.operations import alarm_topic, blind_spans
+from sursa_inbox_tools.operations import alarm_topic, blind_spans, mirrors
 from sursa_inbox_tools.operations import status as operation
 from sursa_inbox_tools.operations.views import View, consumer_name
 from sursa_inbox_tools.stack_lookup import Stack
@@ -65,6 +65,8 @@ def _print_endpoint(report: View) -> None:
     losses = (blind_spans.in_words(each) for each in recovery["blind_spans"] if each["withheld"])
     lines += [("", line) for text in losses for line in text.splitlines()]
     lines += [("Accepted", blind_spans.acceptance_in_words(each)) for each in recovery["acceptances"][-3:]]
+    for mirror in report["mirrors"]:
+        lines += [("" if number else "Mirror", text) for number, text in enumerate(mirrors.lines(mirror))]
     if report["alarms_heard"] is False:
         lines += [("Alarms", alarm_topic.UNHEARD)]
     chart = "".join(BARS[(number * len(BARS) - 1) // max(hours)] if number else "·" for number in hours)

@@ -60,6 +60,13 @@ def sync(
         ids = read_ids(ids_from, object_type) if ids_from else []
     except ValueError as error:
         raise InboxError(str(error)) from None
+    sync_objects(stack, mirror, ids, rate, detach=detach, dry_run=dry_run, yes=yes)
+
+
+def sync_objects(
+    stack: Stack, mirror: str, ids: list[str], rate: float, *, detach: bool, dry_run: bool, yes: bool
+) -> None:
+    """Without `ids`, all of them."""
     with progress() as report:
         plan = sync_operation.plan(stack, mirror, ids, rate, report)
     if isinstance(plan, NothingToDo):
@@ -68,7 +75,9 @@ def sync(
     if plan.warning:
         say(plan.warning, err=True)
     if options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        with options.recording(plan.summary, consumer=plan.mirror, counts={"objects": len(plan.tasks)}):
+        with options.recording(
+            plan.summary, what="sync", consumer=plan.mirror, counts={"objects": len(plan.tasks)}
+        ):
             job = sync_operation.apply(plan)
         if job:
             follow_job(stack, job, rate, detach=detach)

@@ -19,7 +19,9 @@ from sursa_inbox.model.receipt import RECEIPTS_KEPT, Receipt
 from sursa_inbox.model.window import FEED_KEEPS
 from sursa_inbox.recovery.audit import AuditReport, AuditRequest
 from sursa_inbox.recovery.ledger import INSTANT, Ledger
+from sursa_inbox_tools.operations import mirrors
 from sursa_inbox_tools.operations import receipts as daily
+from sursa_inbox_tools.operations.views import View
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count, moment
 
@@ -45,11 +47,13 @@ class Summary:
     missing_receipts: list[date] = field(default_factory=list)  # owed, and not accepted
     lost_spans: list[BlindSpan] = field(default_factory=list)  # their events cannot be named
     acceptances: list[Acceptance] = field(default_factory=list)
+    mirrors: list[View] = field(default_factory=list)
     vouches: bool = True  # for some of the span at least, or all of it is accepted
 
     @property
     def fails(self) -> bool:
-        return bool(self.failing or self.missing_receipts or self.lost_spans or not self.vouches)
+        overdue = any(each["overdue"] for each in self.mirrors)
+        return bool(overdue or self.failing or self.missing_receipts or self.lost_spans or not self.vouches)
 
 
 def plan(stack: Stack, since: datetime | None = None, until: datetime | None = None) -> Plan:
@@ -81,7 +85,7 @@ def plan(stack: Stack, since: datetime | None = None, until: datetime | None = N
 
 def apply(plan: Plan, found: Callable[[Finding], None], report: Callable[[str], None]) -> Summary:
     """Findings are handed over as they come, so that none is held in memory."""
-    summary, ledger = Summary(), wiring.ledger(plan.stack.inbox)
+    summary, ledger = Summary(mirrors=mirrors.read(plan.stack)), wiring.ledger(plan.stack.inbox)
     for stored in plan.receipts:
         receipt = daily.without_noted(ledger, stored)
         summary.counts.update({outcome: stored.total(outcome) for outcome in Outcome})

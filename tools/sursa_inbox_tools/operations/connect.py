@@ -1,13 +1,17 @@
 """Making a deployed stack a working endpoint."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from sursa_inbox import wiring
+from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.endpoint.access import Access
+from sursa_inbox.errors import InboxError
 from sursa_inbox.model.connection import Connection
 from sursa_inbox.model.coverage import SEEN_OFF
 from sursa_inbox.sursa.transport import checked_url
-from sursa_inbox_tools.operations import blind_spans
+from sursa_inbox_tools.operations import blind_spans, mirrors
 from sursa_inbox_tools.operations.connect_steps import ConnectOptions, Connector, Step
 from sursa_inbox_tools.operations.views import View
 from sursa_inbox_tools.stack_lookup import Stack
@@ -16,6 +20,7 @@ from sursa_inbox_tools.wording import moment
 
 @dataclass(frozen=True)
 class Plan:
+    stack: Stack = field(repr=False)
     sursa_url: str
     connection: Connection  # a new endpoint has no id yet
     steps: list[Step]  # none if the stack is connected as asked
@@ -52,7 +57,7 @@ def plan(stack: Stack, options: ConnectOptions, admin_key: str = "", reader_key:
         stack, access, replace(options, scope=scope, url=options.url and checked_url(options.url))
     )
     steps = connector.plan()
-    return Plan(stack.inbox.resources.sursa_url, connector.connection, steps, access, connector)
+    return Plan(stack, stack.inbox.resources.sursa_url, connector.connection, steps, access, connector)
 
 
 def apply(plan: Plan, report: Callable[[str], None]) -> Connected:
@@ -60,7 +65,17 @@ def apply(plan: Plan, report: Callable[[str], None]) -> Connected:
         step.run()
         report(f"{number}. done")
     connection = plan.connector.connection
+    wiring.mirror_keeper(plan.stack.inbox).note_view(connection)
     return Connected(connection.endpoint_id, connection.admin_key_in_aws, bool(plan.access.reader_key()))
+
+
+def mirrors_to_sync(stack: Stack) -> list[View]:
+    """Those to which no comparison may add an object until an operator has run a full sync."""
+    if not stack.access.reader_key():
+        return []
+    with suppress(InboxError, *AWS_ERRORS):
+        _ = stack.catalog  # which records a new stack's consumers
+    return [mirror for mirror in mirrors.read(stack) if mirror["may_lack"]]
 
 
 def spans_to_bring_in(stack: Stack) -> list[View]:

@@ -37,8 +37,12 @@ def in_words(mirror: View) -> str:
     return f"{text}: {mirror['reads']:,} to read again; {corrected or 'nothing corrected'} so far"
 
 
+def lines(mirror: View) -> list[str]:
+    return [f"{mirror['name']} {in_words(mirror)}.", *remarks(mirror)]
+
+
 def remarks(mirror: View) -> list[str]:
-    problem = mirror["problem"] and f"Its last comparison did not finish. {mirror['problem']}"
+    problem = mirror["problem"] and f"{mirror['name']} could not be compared. {mirror['problem']}"
     return list(filter(None, (problem, mirror["note"], mirror["may_lack"])))
 
 
@@ -62,8 +66,8 @@ def _view(stack: Stack, spec: Spec, view: ReaderView | None) -> View:
             else f"any {spec.mirrors} that is in scope and has had no event"
         )
         may_lack = (
-            f"It may lack {what}. If the key sees no more than the endpoint, bring them in, now and from then on: "
-            f"sursa-inbox sync {spec.label}{stack.flags}"
+            f"{spec.label} may lack {what}. If the key sees no more than the endpoint, "
+            f"this keeps it whole from now on: `sursa-inbox sync {spec.label}{stack.flags}`"
         )
     return {
         "name": spec.label,

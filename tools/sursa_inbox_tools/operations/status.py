@@ -17,7 +17,7 @@ from sursa_inbox.scheduling.limits import items_in
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.history import Arrival
 from sursa_inbox.storage.work_index import Work
-from sursa_inbox_tools.operations import alarm_topic, blind_spans
+from sursa_inbox_tools.operations import alarm_topic, blind_spans, mirrors
 from sursa_inbox_tools.operations.backlog import events_in, own_lanes
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.selection import DUE_CATEGORIES
@@ -49,7 +49,7 @@ def read(stack: Stack, report: Callable[[str], None]) -> View:
     alarms_heard = begin(lambda: alarm_topic.is_heard(stack))
     label = Names(stack).label
     names = sorted({*waits.catalog.specs, *waits.not_loaded, *with_work()}, key=label)
-    undispatched = oldest_new()
+    compared, undispatched = begin(lambda: mirrors.read(stack)), oldest_new()
     consumers = list(
         overlapped(lambda name: {"name": label(name)} | _consumer(survey, waits, name, undispatched), names)
     )
@@ -63,6 +63,7 @@ def read(stack: Stack, report: Callable[[str], None]) -> View:
         "overdue_since": min(filter(None, overdue), default=None),
         "last_day": [number() for number in hours],
         "consumers": consumers,
+        "mirrors": compared(),
         "broken": {module: failure.cause for module, failure in waits.catalog.broken.items()},
         "jobs": [
             {"id": job.id, "consumer": label(job.consumer), "started": job.started, "total": job.total}

@@ -17,13 +17,17 @@ class ObjectFacts:
     erased_ids: frozenset[str] = frozenset()
     hidden_by_move: bool = False  # that event places the object outside the collections or tags
 
+    def covers(self, event: StoredEvent) -> bool:
+        """Whether an erasure named the event, or its object after it happened."""
+        return id_mark(event.id) in self.erased_ids or bool(
+            self.erased_at and event.created_at <= self.erased_at
+        )
+
     def erases(self, event: StoredEvent, retention: timedelta) -> bool:
         """Whether an event that has come after an erasure falls under it."""
         if event.erased or event.source is Source.SYNC:
             return False
-        if id_mark(event.id) in self.erased_ids:
-            return True
-        if self.erased_at and event.created_at <= self.erased_at:
+        if self.covers(event):
             return True
         # The row that kept an erased event's id has expired by now, so this may be that event again.
         outlived_its_row = event.received_at - event.created_at > retention

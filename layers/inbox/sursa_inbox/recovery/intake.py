@@ -39,7 +39,7 @@ class Intake:
         self.trust.forget_reads()
         counts = Counter(seen=len(entries))
         to_store = (Fate.RECOVERED, Fate.WITHHELD)
-        erased = self.objects.erased_at({each.record.partition for each in entries if each.fate in to_store})
+        facts = self.objects.facts_of({each.record.partition for each in entries if each.fate in to_store})
         unsent = []
         for entry in entries:
             outcome = entry.fate.value
@@ -49,7 +49,7 @@ class Intake:
             if entry.fate in to_store:
                 self.keep_lease()
                 record = self._record(entry, window)
-                if record.partition in erased and record.created_at <= erased[record.partition]:
+                if record.partition in facts and facts[record.partition].covers(record):
                     record = record.without_content()
                 outcome = self._store(entry, record, window)
                 if (

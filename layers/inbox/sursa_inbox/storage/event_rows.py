@@ -27,7 +27,7 @@ class DueCategory(StrEnum):
 
     EVENTS = "events"  # new events, by due time
     WORK = "work"  # lanes with work, by consumer, kind and due time
-    UNLOADED = "unloaded"  # the lanes that keep events for modules that have never imported, by due time
+    UNLOADED = "unloaded"  # the lanes that keep events for modules that do not import, by due time
     # Format 1 listed lanes in these three. The sweeper moves them to the two above.
     LANES = "lanes"
     PARKED = "parked"

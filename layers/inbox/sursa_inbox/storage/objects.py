@@ -20,10 +20,10 @@ class Objects:
     def facts(self, partition: str) -> ObjectFacts:
         return from_item(self._table.get((partition, SORT)) or {})
 
-    def erased_at(self, partitions: Iterable[str]) -> dict[str, datetime]:
-        """For those of the objects that were erased."""
+    def facts_of(self, partitions: Iterable[str]) -> dict[str, ObjectFacts]:
+        """For those of the objects that have any."""
         items = self._table.get_many([(partition, SORT) for partition in partitions])
-        return {key[0]: moment for key, item in items.items() if (moment := from_item(item).erased_at)}
+        return {key[0]: from_item(item) for key, item in items.items()}
 
     def is_known(self, partition: str) -> bool:
         """Whether anything of the object is stored."""
