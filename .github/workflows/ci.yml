@@ -16,7 +16,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-          fetch-depth: 0  # the upgrade test installs 0.1.0 from the history
+          fetch-depth: 0  # the upgrade test installs the released versions from the history
       # Both go on the PATH. The last is `python3`, so the tests run on the oldest supported version,
       # while `sam build` and the emulators find python3.13.
       - uses: actions/setup-python@v6

@@ -12,7 +12,9 @@ from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.lane import BlockReason, Lane, WorkKind
 from sursa_inbox.model.stored_event import UNLOADED
 from sursa_inbox.storage.event_rows import DueCategory
-from sursa_inbox.storage.lanes import FORMAT_1_CATEGORIES, PREFIX
+from sursa_inbox.storage.lanes import PREFIX
+from sursa_inbox.storage.legacy.lanes import FORMAT_1_CATEGORIES
+from sursa_inbox.storage.legacy.migrate import is_migrated
 from sursa_inbox.storage.table import Key
 from sursa_inbox.storage.work_index import Work
 from sursa_inbox_tools.operations.waiting import CATCHING_UP, Waits
@@ -35,10 +37,11 @@ class Survey:
     @cached_property
     def heads(self) -> list[Work]:
         """The index is walked in stretches, side by side: one for each consumer that is known."""
-        format_1, known = begin(lambda: self._format_1), []
+        known = []
         with suppress(InboxError):  # a newer version's row, which must not keep anyone from looking
             known = list(deployment.specs) if (deployment := self.inbox.deployments.read()) else []
-        format_1()  # first, so that a lane which the sweeper moves meanwhile is seen in one place or the other
+        # First, so that a lane which the sweeper moves meanwhile is seen in one place or the other.
+        _ = self._format_1
         stretches = pairwise(["!", *sorted(known), "~"])
         return list(chain(*overlapped(lambda ends: list(self.inbox.work_index.heads(*ends)), stretches)))
 
@@ -95,6 +98,8 @@ class Survey:
     @cached_property
     def _format_1(self) -> dict[Key, DueCategory]:
         """The lanes that the sweeper has not moved to the work index yet."""
+        if is_migrated(self.inbox.flags.last_read):
+            return {}
         lists = overlapped(
             lambda category: list(self.inbox.due_index.list(category, page=MOST_LISTED)), FORMAT_1_CATEGORIES
         )

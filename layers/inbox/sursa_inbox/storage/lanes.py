@@ -12,7 +12,6 @@ from sursa_inbox.model.retry import IMPORT_RETRY
 from sursa_inbox.model.stored_event import UNLOADED
 from sursa_inbox.storage import formats, objects, work_index
 from sursa_inbox.storage.event_rows import DueCategory
-from sursa_inbox.storage.legacy.lanes import FORMAT_1_CATEGORIES as FORMAT_1_CATEGORIES
 from sursa_inbox.storage.legacy.lanes import converted
 from sursa_inbox.storage.legacy.leases import replace_unless_in_old_use
 from sursa_inbox.storage.table import (
