@@ -239,3 +239,25 @@ def test_what_format_2_withheld_in_a_blind_span_becomes_a_possible_loss(world, a
     assert (len(losses(world)), world.inbox.setup.progress.read().unchecked) == (1, ())
     world.cli(*ACCEPT, lost["id"])
     assert (audit(world)[0], losses(world)) == ([("accepted", lost["id"])], [])
+
+
+def test_a_plain_audit_fails_on_time_that_left_the_feed_unread(world):
+    world.connect(collections=("support",))
+    world.reconcile()
+    world.event("card.deleted", gap=86400)
+    world.time.advance(days=35)
+    assert "Nothing is wrong" not in world.cli("audit", code=1)
+
+
+def test_a_pause_that_an_administrator_ends_leaves_no_blind_time(world):
+    world.connect(collections=("support",))
+    world.sursa.hide_from_role("reader", "card", "c1")
+    world.reconcile()
+    world.inbox.signing_secret.write(" ")  # so that the reconciler cannot resume it
+    for status in ("paused", "active"):
+        world.time.advance(60)
+        world.event()
+        world.sursa.change_endpoint(world.endpoint, status=status)
+        world.reconcile()
+    world.reconcile()
+    assert "Nothing is wrong" in world.cli("audit")

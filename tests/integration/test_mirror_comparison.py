@@ -184,7 +184,18 @@ def test_a_card_that_was_hidden_does_not_return_with_a_key_that_sees_more(world,
     run_stack(world, 45)
     world.inbox.reader_key.write(world.sursa.issue_key("editor"))
     next_day(world)
+    world.event(object_id="c2")
+    run_stack(world, 45)
     assert copy == {"c1": 1, "c2": None}
+
+
+def test_a_mirror_that_was_removed_leaves_no_consent_to_the_next_of_its_name(world, copy):
+    sync(world)
+    del world.consumers["mirror"]
+    world.cli("status")
+    world.time.advance(600)
+    Copy(world)
+    assert "sursa-inbox sync mirror" in shown(world)["may_lack"]
 
 
 # What a comparison reads
@@ -206,7 +217,7 @@ def test_only_what_differs_is_read_and_handed_over(world, listed_fields, batch):
     assert set(reads(world)) == {"support1", "support2", "new"}
     assert sorted(name for name, _ in copy.calls) == ["new", "support1", "support2"]
     assert (copy["support1"], copy["support2"]) == (2, None)
-    assert "3 to read again; 1 added, 1 updated, 1 removed" in world.cli("status")
+    assert "3 read again; 1 added, 1 updated, 1 removed" in world.cli("status")
     world.sursa.requests.clear()
     next_day(world)
     assert (reads(world), len(copy.calls), world.unfinished()) == ([], 3, [])
@@ -233,6 +244,7 @@ def test_an_item_outside_the_scope_or_on_a_parked_lane_is_not_read_again_until_i
     world.sursa.requests.clear()
     next_day(world)
     assert (reads(world), reason(world, "bad"), "outside" in copy) == ([], "parked", False)
+    assert "1 still waiting or parked" in world.cli("status")
     quietly(world, "bad", title="Good")
     quietly(world, "outside")
     next_day(world)
@@ -320,6 +332,42 @@ def test_an_empty_list_does_not_keep_what_a_narrowing_explains(world, copy):
     store_key(world, "support")
     run_stack(world, 45)
     assert (copy, shown(world)["problem"]) == ({"c1": None}, None)
+
+
+def test_a_narrowing_of_long_ago_does_not_explain_what_a_bad_key_lacks(world, copy):
+    cards = with_cards(world, 3, "support")
+    sync(world)
+    world.sursa.change_endpoint(world.endpoint, data_profile="public")
+    store_key(world, *BOTH, data_profile="public")
+    next_day(world)
+    store_key(world, "hr", data_profile="public")
+    next_day(world)
+    assert (copy.held, len(copy.calls)) == (cards, 3)
+
+
+def test_a_comparisons_read_does_not_use_a_key_that_was_just_replaced(world, copy):
+    store_key(world, "support")
+    world.deliver(world.event())
+    sync(world)
+    quietly(world, "c2", collection="sales")
+    world.deliver(world.event())  # the old key is cached now
+    store_key(world, *BOTH)
+    world.cli("sync", "mirror", "--yes", "--detach", "--rate", "50")
+    world.wait(seconds=1)
+    assert (copy.held, world.unfinished()) == ({"c1", "c2"}, [])
+
+
+@pytest.mark.parametrize("finished", [False, True])
+def test_erasing_a_text_reaches_the_error_of_a_sync(world, copy, finished):
+    failing = world.consumers["mirror"] = Mirror("mirror", "card")
+    failing.sync(lambda name, card: int(card["title"]))
+    quietly(world, "c1", title="Merger plans")
+    sync(world)
+    if finished:
+        quietly(world, "c1", title="1")
+        world.run_for(600)
+    world.cli("erase", "--text", "merger plans", "--yes", code=None)
+    assert "Merger" not in repr(world.items())
 
 
 def test_it_goes_on_in_the_next_run_and_starts_anew_if_the_scope_has_changed(world, copy, monkeypatch):

@@ -126,8 +126,7 @@ def _add_spans(summary: Summary, plan: Plan, ledger: Ledger) -> None:
     summary.acceptances = [each for each in ledger.acceptances if each.span.meets(span)]
     summary.vouches = bool(plan.live or plan.receipts) or not not_accepted(span, ledger.acceptances)
     if progress := inbox.setup.progress.read():
-        if not plan.older_losses:
-            progress = progress.with_gap(progress.missed(now))
+        progress = progress.with_gap(progress.missed(now))
         summary.lost_spans = [
             each
             for each in ledger.lost_spans(progress.unnamed_losses)

@@ -53,7 +53,9 @@ class Plan:
             f"Left out: {count(lacking, done.basis.object_type)} that {self.spec.label} does not hold. Only a full "
             f"sync with this reader key lets a comparison add any: sursa-inbox sync {self.spec.label}{self.stack.flags}"
         )
-        return list(filter(None, (METHODS.get(done.method), left_out or None)))
+        number = done.found.get(Difference.WAITING)
+        waiting = number and f"Still waiting or parked: {count(number, done.basis.object_type)}. See `lanes`."
+        return [text for text in (METHODS.get(done.method), left_out, waiting) if isinstance(text, str)]
 
 
 def plan(stack: Stack, mirror: str, rate: float, report: Callable[[str], None]) -> Plan:

@@ -1,7 +1,7 @@
 """Removing the bodies and error messages of events."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, product
 from operator import methodcaller
@@ -11,11 +11,12 @@ from sursa_inbox.model.command import Action
 from sursa_inbox.model.keys import object_key
 from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.order import oldest_first
-from sursa_inbox.model.stored_event import OPEN, UNLOADED, StoredEvent
+from sursa_inbox.model.stored_event import OPEN, UNLOADED, Source, StoredEvent, event_sort
 from sursa_inbox.storage.batch_errors import BatchErrors
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.selection import STUCK, Selection, find_event, message_contains, with_id
+from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.overlap import overlapped
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count
@@ -87,7 +88,7 @@ def plan_many(
     if selection.consumer:
         selection = replace(selection, consumer=Names(stack).stored(selection.consumer))
     if listed is None:
-        found = Plan(stack, _without_bodies(_counted(selection.events(stack.inbox), report)))
+        found = Plan(stack, _without_bodies(_counted(_matching(stack, selection), report)))
     else:
         found = _plan_listed(stack, selection, listed, report)
     if selection.consumer and not found.events:
@@ -122,6 +123,15 @@ def apply(plan: Plan, report: Callable[[str], None]) -> None:
     for erased in accumulate(overlapped(erase, sorted(by_object), CALLS_AT_ONCE)):
         report(f"Erased {erased:,} of {len(plan.events):,}")
     batch_errors.erase(by_object)
+
+
+def _matching(stack: Stack, selection: Selection) -> Iterator[StoredEvent]:
+    """The index by time lacks the inbox's own sync requests, whose errors may quote their objects."""
+    yield from selection.events(stack.inbox)
+    if selection.text is not None and selection.by_time:
+        lanes = (lane for lane in Survey(stack.inbox).lanes(selection.consumer) if lane.copy.is_mirror)
+        tried = ((lane.partition, event_sort(name)) for lane in lanes for name in lane.attempts)
+        yield from (each for each in selection.among(stack.inbox, tried) if each.source is Source.SYNC)
 
 
 def _plan_listed(

@@ -31,14 +31,14 @@ def in_words(mirror: View) -> str:
     text = f"was compared with Sursa at {mirror['compared_at']}"
     if mirror["method"] == Method.LIST:
         text += f" ({count(mirror['listed'], mirror['type'])})"
-    if not mirror["reads"]:
-        return f"{text}: no difference"
     corrected = ", ".join(f"{number:,} {kind}" for kind, number in mirror["corrected"].items() if number)
-    return f"{text}: {mirror['reads']:,} to read again; {corrected or 'nothing corrected'} so far"
+    parts = [f"{mirror['reads']:,} read again; {corrected or 'nothing corrected'}"] if mirror["reads"] else []
+    parts += [f"{mirror['waiting']:,} still waiting or parked"] if mirror["waiting"] else []
+    return f"{text}: {'; '.join(parts) or 'no difference'}"
 
 
 def lines(mirror: View) -> list[str]:
-    return [f"{mirror['name']} {in_words(mirror)}.", *remarks(mirror)]
+    return [f"{mirror['name']} {in_words(mirror)}.", *"\n".join(remarks(mirror)).splitlines()]
 
 
 def remarks(mirror: View) -> list[str]:
@@ -58,7 +58,7 @@ def _view(stack: Stack, spec: Spec, view: ReaderView | None) -> View:
             "or shifted while it was read. Those were kept."
         )
     may_lack = None
-    if not (view and record.has_consent(view, spec.mirrors)):
+    if not stack.inbox.mirrors.has_consent(spec, view, record):
         lacking = last.found.get(Difference.NO_CONSENT) if last else None
         what = (
             f"{count(lacking, spec.mirrors)} that the reader key lists"
@@ -67,7 +67,7 @@ def _view(stack: Stack, spec: Spec, view: ReaderView | None) -> View:
         )
         may_lack = (
             f"{spec.label} may lack {what}. If the key sees no more than the endpoint, "
-            f"this keeps it whole from now on: `sursa-inbox sync {spec.label}{stack.flags}`"
+            f"a sync keeps it whole from then on:\n`sursa-inbox sync {spec.label}{stack.flags}`"
         )
     return {
         "name": spec.label,
@@ -77,6 +77,7 @@ def _view(stack: Stack, spec: Spec, view: ReaderView | None) -> View:
         "method": last.method.value if last else None,
         "listed": last.listed if last else None,
         "reads": last.reads if last else 0,
+        "waiting": last.found.get(Difference.WAITING, 0) if last else 0,
         "corrected": {kind.value: number for kind, number in corrected.items()},
         "note": note,
         "problem": record.problem,

@@ -12,7 +12,7 @@ from sursa_inbox.model.copy import fingerprint_of
 from sursa_inbox.model.differences import mark_of
 from sursa_inbox.model.job import Job, Task
 from sursa_inbox.model.keys import object_key, object_of
-from sursa_inbox.model.mirror_comparison import Basis, Consent, MirrorRecord
+from sursa_inbox.model.mirror_comparison import Basis, MirrorRecord
 from sursa_inbox.model.reader_view import ReaderView
 from sursa_inbox.model.spec import Spec
 from sursa_inbox.sursa import replies
@@ -99,7 +99,9 @@ def apply(plan: Plan) -> Job | None:
     if plan.view and (connection := inbox.setup.connection.read()):
         view = wiring.mirror_keeper(inbox).note_view(connection)
         if (view.key, view.access_changes) == (plan.view.key, plan.view.access_changes):
-            consent = Consent(view.access_changes, plan.object_type, job.id if job else None)
+            consent = inbox.mirrors.consent_for(
+                mirror_spec(plan.stack, plan.mirror), view, job.id if job else None
+            )
             inbox.mirrors.record(plan.mirror).change(
                 lambda found: replace(found or MirrorRecord(), consent=consent)
             )

@@ -67,7 +67,10 @@ class MirrorKeeper:
         # Until its job has ended, the sync brings in what is new, at the rate that the operator chose.
         syncing = record.consent is not None and self._is_running(record.consent.job)
         return Basis(
-            view.changes, spec.mirrors, spec.fields, record.has_consent(view, spec.mirrors) and not syncing
+            view.changes,
+            spec.mirrors,
+            spec.fields,
+            self.mirrors.has_consent(spec, view, record) and not syncing,
         )
 
     @contextmanager

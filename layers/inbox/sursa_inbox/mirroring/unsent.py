@@ -8,6 +8,8 @@ from sursa_inbox import clock
 from sursa_inbox.aws.queue import Queue
 from sursa_inbox.model.envelope import Envelope
 from sursa_inbox.model.keys import digest
+from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.spec import Spec
 from sursa_inbox.model.sync_request import SyncRequest
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.lanes import Lanes
@@ -46,8 +48,17 @@ class MirrorWatch:
             for newest in [each for each in unsent if each.explains_absence][-1:]:
                 self.objects.note_hidden(partition, newest.envelope.created_at, by_move=newest.moved_out)
             for name, lane in self.lanes.of(partition).items():
-                if lane.copy.is_mirror and (deployed is None or name in deployed):
+                if lane.copy.is_mirror and self._may_read(lane, deployed):
                     self._request_read(name, unsent[-1].envelope)
+
+    def _may_read(self, lane: Lane, deployed: dict[str, Spec] | None) -> bool:
+        """An unsent event is no proof that the endpoint may see an object, so adding one needs consent."""
+        if deployed is not None and lane.consumer not in deployed:
+            return False
+        if lane.copy.is_held or lane.copy.left_by_scope or lane.backlog_from:
+            return True
+        view, record = self.mirrors.view.read(), self.mirrors.record(lane.consumer).read()
+        return deployed is not None and self.mirrors.has_consent(deployed[lane.consumer], view, record)
 
     def _request_read(self, mirror: str, cause: Envelope) -> None:
         assert cause.object is not None

@@ -83,7 +83,8 @@ def result_for(
     order: Order | None = None,
     note: str | None = None,
 ) -> Result:
-    failures = attempts.failures if attempts and not event.erased else ()
+    # No listing of events has a sync request, so a message on a finished one could not be found to be erased.
+    failures = attempts.failures if attempts and not event.erased and event.source is not Source.SYNC else ()
     return Result(
         outcome, now, attempts.total if attempts else 0, order, note, event.reruns.get(consumer), failures
     )

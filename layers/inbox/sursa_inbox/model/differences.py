@@ -38,7 +38,7 @@ def mark_of(whole: str | None, basis: Basis) -> str:
 def of_listed(item: ListedItem, lane: Lane, basis: Basis, view: ReaderView) -> Difference | None:
     copy, scope, is_busy = lane.copy, view.scope, _is_busy(lane)
     if is_busy and copy.asked_for == item.mark:
-        return None
+        return Difference.WAITING
     inside, was_read = scope.includes(basis.object_type, item.location), copy.read_for == item.mark
     if not copy.is_held:
         if scope.excludes(basis.object_type, item.location) or (was_read and not inside):
@@ -48,11 +48,11 @@ def of_listed(item: ListedItem, lane: Lane, basis: Basis, view: ReaderView) -> D
         return Difference.CHANGED  # its call may be about to remove the object, by the scope of before
     if was_read and copy.fingerprint and not is_busy:
         return None
-    if _has_left(item.location, lane, basis, view):
+    if _may_have_left(item.location, lane, basis, view):
         return Difference.CHANGED
     is_as_read = copy.whole == item.whole
     if lane.is_parked:
-        return None if is_as_read else Difference.CHANGED
+        return Difference.WAITING if is_as_read else Difference.CHANGED
     is_as_held = copy.fingerprint == item.as_handed_over and (
         is_as_read or (inside and item.shows_all_fields)
     )
@@ -62,11 +62,12 @@ def of_listed(item: ListedItem, lane: Lane, basis: Basis, view: ReaderView) -> D
 def of_unlisted(lane: Lane, basis: Basis, view: ReaderView, *, list_is_empty: bool) -> Difference | None:
     """An empty list more likely shows a bad key than a loss, so it adds nothing to what the inbox knows itself."""
     copy = lane.copy
-    if not copy.is_held or (_is_busy(lane) and copy.asked_for == mark_of(None, basis)):
+    if not copy.is_held:
         return None
-    narrowed = view.narrowed_at and (copy.sighting is None or view.narrowed_at > copy.sighting.read_at)
-    if list_is_empty and not (narrowed or _has_left(Location(), lane, basis, view)):
-        return None if _is_busy(lane) else Difference.UNEXPLAINED
+    if _is_busy(lane) and copy.asked_for == mark_of(None, basis):
+        return Difference.WAITING
+    if list_is_empty and not _may_have_left(Location(), lane, basis, view):
+        return Difference.WAITING if _is_busy(lane) else Difference.UNEXPLAINED
     return Difference.UNLISTED
 
 
@@ -74,8 +75,14 @@ def _is_busy(lane: Lane) -> bool:
     return lane.backlog_from is not None or lane.lease_owner is not None
 
 
-def _has_left(listed: Location, lane: Lane, basis: Basis, view: ReaderView) -> bool:
-    """By what the list says of the object's place, and by the last read for the rest."""
-    known = lane.copy.sighting.location if lane.copy.sighting else Location()
+def _may_have_left(listed: Location, lane: Lane, basis: Basis, view: ReaderView) -> bool:
+    """By the list's word on its place, and the last read's for the rest.
+
+    A narrowed role or data profile explains a 404 until a read has found the object, so that calls for one too.
+    """
+    sighting = lane.copy.sighting
+    if view.narrowed_at and (sighting is None or sighting.read_at < view.narrowed_at):
+        return True
+    known = sighting.location if sighting else Location()
     tags = known.tags if listed.tags is None else listed.tags
     return view.scope.excludes(basis.object_type, Location(listed.collection or known.collection, tags))

@@ -7,7 +7,6 @@ from typing import Literal, Self
 
 from sursa_inbox.model.lease import Leasable
 from sursa_inbox.model.paging import Trail
-from sursa_inbox.model.reader_view import ReaderView
 
 # A little under a day, so that the same scheduled run makes it each day.
 COMPARE_EVERY = timedelta(days=1) - timedelta(minutes=5)
@@ -18,7 +17,8 @@ class Difference(StrEnum):
     NEW = "new"
     CHANGED = "changed"
     UNLISTED = "unlisted"  # the mirror holds it, and the list lacks it
-    # These two lead to no read.
+    # These lead to no new read.
+    WAITING = "waiting"  # it may differ, and its lane is parked or has yet to make the read
     NO_CONSENT = "no_consent"  # it is new, and no operator has agreed to add what this key lists
     UNEXPLAINED = "unexplained"  # the mirror holds it, and the list is empty
 
@@ -86,6 +86,9 @@ class Consent:
 
     access_changes: int  # it ends with the next change of key, role or data profile
     object_type: str
+    deployed_at: (
+        datetime | None
+    )  # the mirror. One that was removed leaves no consent to the next of its name.
     job: str | None = None  # which brings in what was listed then
 
 
@@ -97,12 +100,6 @@ class MirrorRecord(Leasable):
     job: str | None = None  # of the newest comparison that asked for reads
     problem: str | None = None  # why the newest did not finish
     failing_since: datetime | None = None
-
-    def has_consent(self, view: ReaderView, object_type: str) -> bool:
-        consent = self.consent
-        return bool(
-            consent and (consent.access_changes, consent.object_type) == (view.access_changes, object_type)
-        )
 
     def is_owed(self, basis: Basis, now: datetime, *, still_reading: bool) -> bool:
         """A daily one waits for the reads of the last, or a very large mirror's would never end."""

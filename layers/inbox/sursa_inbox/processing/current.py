@@ -17,6 +17,7 @@ from sursa_inbox.model.connection import Connection
 from sursa_inbox.model.copy import Reading, Sighting, fingerprint_of, with_fields
 from sursa_inbox.model.decision import CLOCK_SKEW, needs_call
 from sursa_inbox.model.lane import Absence, Attempts, Lane
+from sursa_inbox.model.reader_view import ReaderView
 from sursa_inbox.model.rotation import fingerprint
 from sursa_inbox.model.scope import Location, Scope
 from sursa_inbox.model.spec import Spec
@@ -55,7 +56,6 @@ class ObjectReader:
     reading: Reading | None = None  # if the last read has an answer to hand over
     belief: Belief | None = None  # if the object looked gone
     absence: Absence | None = None
-    _key_fingerprint: str = ""
 
     def answer(self, request: ReadRequest) -> ReadResult:
         self.reading = self.belief = self.absence = None
@@ -73,10 +73,13 @@ class ObjectReader:
     def _answer(self, request: ReadRequest, began: datetime) -> ReadResult:
         connection = self.inbox.setup.connection.read()
         scope = connection.current_scope if connection else NO_LIMITS
-        state = self._read(request, connection)
+        # A sync request has no event to show that the endpoint may see the object, so its key matters.
+        view = self.inbox.mirrors.view.read() if self.event.source is Source.SYNC else None
+        key = self._key(view)
+        state = self._read(request, connection, key)
         location, whole = replies.location(state), None if state is None else fingerprint_of(state)
         if state is not None and not scope.excludes(request.object_type, location):
-            if self._key_may_see_too_much():
+            if view and view.outdated_key == fingerprint(key):
                 return GaveUp(OLD_KEY)
             given = with_fields(state, self.spec.fields)
             given_print = whole if whole and self.spec.fields is None else fingerprint_of(given)
@@ -101,12 +104,17 @@ class ObjectReader:
             else Later(absence.next_check(evidence).total_seconds())
         )
 
-    def _read(self, request: ReadRequest, connection: Connection | None) -> dict[str, Any] | None:
-        # An absence that is accepted must not come from a key that has just been replaced.
-        secret = self.inbox.reader_key if self.attempts.absence_accepted else self.inbox.cached_reader_key
-        if not (key := read_key(secret.read(), "reader")):
+    def _key(self, view: ReaderView | None) -> str:
+        """Neither a comparison's read nor an accepted absence may come from a key that was just replaced."""
+        key = read_key(self.inbox.cached_reader_key.read(), "reader")
+        if self.attempts.absence_accepted or (view and view.key != fingerprint(key)):
+            self.inbox.cached_reader_key.forget()
+            key = read_key(self.inbox.cached_reader_key.read(), "reader")
+        if not key:
             raise SecretError(NO_READER_KEY)
-        self._key_fingerprint = fingerprint(key)
+        return key
+
+    def _read(self, request: ReadRequest, connection: Connection | None, key: str) -> dict[str, Any] | None:
         paths = connection.paths if connection else {}
         reader = Reader(self.inbox.resources.sursa_url, key, paths, short_timeouts=True)
         path = reader.path(request.object_type)
@@ -124,11 +132,6 @@ class ObjectReader:
         if not has_worked(self.flags, path):
             self.flags = self.inbox.mirrors.note_working(path)
         return state
-
-    def _key_may_see_too_much(self) -> bool:
-        """A sync request has no event to show that the endpoint may see the object."""
-        view = self.inbox.mirrors.view.read() if self.event.source is Source.SYNC else None
-        return view is not None and view.outdated_key == self._key_fingerprint
 
     def _sighting(self, read_at: datetime, location: Location) -> Sighting:
         earlier = self.lane.copy.sighting.event_at if self.lane.copy.sighting else None

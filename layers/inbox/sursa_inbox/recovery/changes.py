@@ -19,8 +19,9 @@ from sursa_inbox.sursa import replies
 def new_pause(
     before: Connection, endpoint: Endpoint, progress: Progress, now: datetime
 ) -> ExpectedEvent | None:
-    """Paused counts as live, so the event that a pause may leave is no change."""
-    if endpoint.status != "paused" or (before.seen and before.seen.status == "paused"):
+    """Paused counts as live, so the event that a pause or its end may leave is no change."""
+    was = before.seen.status if before.seen else "active"
+    if (was == "paused") == (endpoint.status == "paused"):
         return None
     return ExpectedEvent(f"pause-{stamp(progress.last_look)}", progress.last_look, now)
 

@@ -1,6 +1,8 @@
 """What the stack knows of its mirrors."""
 
-from sursa_inbox.model.mirror_comparison import MirrorRecord
+from sursa_inbox.model.deployment import Deployment
+from sursa_inbox.model.mirror_comparison import Consent, MirrorRecord
+from sursa_inbox.model.reader_view import ReaderView
 from sursa_inbox.model.spec import Spec
 from sursa_inbox.storage import formats, setup
 from sursa_inbox.storage.comparisons import Comparisons
@@ -30,6 +32,15 @@ class Mirrors:
         if (deployment := deployment_in(self._row.read())) is None:
             return None
         return {name: spec for name, spec in deployment.specs.items() if spec.mirrors}
+
+    def consent_for(self, spec: Spec, view: ReaderView, job: str | None) -> Consent:
+        assert spec.mirrors is not None
+        deployed_at = (deployment_in(self._row.read()) or Deployment()).since.get(spec.name)
+        return Consent(view.access_changes, spec.mirrors, deployed_at, job)
+
+    def has_consent(self, spec: Spec, view: ReaderView | None, record: MirrorRecord | None) -> bool:
+        given = record.consent if record else None
+        return bool(view and given and given == self.consent_for(spec, view, given.job))
 
     def note_working(self, path: str) -> ConsumerFlags:
         return self._row.update({}, add={"paths": {path}})

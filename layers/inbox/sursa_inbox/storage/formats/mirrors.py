@@ -7,7 +7,7 @@ from sursa_inbox.storage.formats.format import Format, stored_as
 stored_as(ReaderView, "scope key changes access_changes narrowed_at outdated_key")
 stored_as(Basis, "changes object_type fields adds")
 stored_as(MirrorComparison, "id basis began_at method stage cursor trail listed found parts")
-stored_as(Consent, "access_changes object_type job")
+stored_as(Consent, "access_changes object_type deployed_at job")
 stored_as(MirrorRecord, "consent running last job problem failing_since lease_owner lease_ends")
 
 READER_VIEW, MIRROR_RECORD = Format(ReaderView), Format(MirrorRecord)
