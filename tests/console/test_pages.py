@@ -126,7 +126,7 @@ def test_an_id_that_is_not_stored_gets_sursas_answer(page, site):
     page.get_by_role("searchbox").fill(f" {missed['id']} ")
     page.keyboard.press("Enter")
 
-    expect(page.get_by_role("main")).to_contain_text("Sursa's feed has it: card.archived")
+    expect(page.get_by_role("main")).to_contain_text("Sursa's feed listed it: card.archived")
 
 
 def test_an_object_shows_its_events_in_order_and_where_each_consumer_stands(page, outage):

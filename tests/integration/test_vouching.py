@@ -213,7 +213,7 @@ def test_a_delivery_that_waited_five_days_on_a_paused_endpoint_is_no_forgery(wor
     world.time.advance(days=5)
     world.sursa.resume(world.endpoint)
     world.sursa.deliver()
-    world.process()
+    world.reconcile()
     world.time.advance(days=26)
     assert (app.done, audit(world)[0]) == (ids(event), [])
 

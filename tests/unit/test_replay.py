@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from sursa_inbox.model.copy import Copy
 from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.order import Order, oldest_first
 from sursa_inbox.model.replay import Refused, through_newest, why_not_replayable
@@ -53,7 +54,7 @@ def test_a_replay_is_refused_if_the_newest_event_expired_was_erased_or_is_no_lon
 
 def test_a_new_consumer_is_refused_if_another_lane_but_a_mirrors_knows_a_newer_expired_event():
     assert replay({"e1"}, [E1], lane_after(E2, "other")) is Refused
-    assert replay({"e1"}, [E1], lane_after(E2, "other", mirror=True)) == ["e1"]
+    assert replay({"e1"}, [E1], lane_after(E2, "other", copy=Copy(is_mirror=True))) == ["e1"]
 
 
 def test_events_of_one_instant_go_by_sequence_and_then_by_their_rank_in_the_feed():
