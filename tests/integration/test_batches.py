@@ -294,3 +294,19 @@ class TestMirror:
         send(world, "a", "b", "c")
         world.run_for(3)
         assert (calls, world.lane(object_id="b").block.reason) == ([{"a": 1, "c": 1}], "retrying")
+
+
+def test_a_replayed_batch_whose_first_result_is_filed_late_does_not_run_its_newest_again(world):
+    app, ran = Consumer("app", late="skip"), []
+    world.consumers["app"] = app
+    app.batch("*", size=10, wait=0)(lambda batch: ran.append(len(batch)))
+    first, second = world.event(), world.event()
+    world.deliver(first, second)
+    world.run_for(60)
+    world.before(
+        lambda call: ran[1:] and call.function == "Processor" and call.writes(f"event#{first['id']}"),
+        aws_error(),
+    )
+    world.cli("replay", first["id"], "--consumer", "app", "--yes")
+    world.run_for(900)
+    assert (ran, world.unused_faults, world.unfinished()) == ([2, 2], [], [])

@@ -204,6 +204,8 @@ class Backlog:
         position = self.lane.position
         if spec.late != "skip" or position is None or not self.lane.is_rewound_by(event):
             return False
+        if self.lane.result_of(event):  # it has run, and the newest was seen to then
+            return False
         newest = self.invocation.inbox.events.get(self._key(position.last))
         if newest is None or newest.erased or not spec.takes(newest.type, newest.partition):
             log_refusal(self.lane, f"the object's newest event, {position.last}, can no longer run")
