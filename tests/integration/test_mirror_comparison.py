@@ -12,6 +12,7 @@ from sursa_inbox.testing import make_event, run
 from sursa_inbox_tools.simulator import Response
 from tests.support.crashes import at_every_call
 from tests.support.mirrors import Copy, reason, run_schedules, shown, store_key, without_a_feed
+from tests.support.world import aws_error
 
 pytestmark = pytest.mark.in_memory
 BOTH = ("support", "sales")
@@ -529,3 +530,42 @@ def test_a_test_run_gives_the_same_fields():
         mirror, [make_event("card.updated") for _ in range(2)], objects={"c1": {"title": "A", "views": 2}}
     )
     assert (calls, [each.outcome for each in ran]) == ([{"id": "c1", "title": "A"}], ["done", "done"])
+
+
+def test_a_full_sync_does_not_park_on_a_card_that_went_before_the_mirror_first_read_it(world, copy):
+    sync(world)
+    quietly(world, "c1")
+    world.time.advance(days=1)
+    world.invoke("Reconciler", {})
+    quietly(world, "c1", "card.deleted")
+    run_stack(world, 15)
+    assert reads(world) == ["c1"]
+    sync(world)
+    run_stack(world, 45)
+    assert (reads(world), copy.held, world.unfinished()) == (["c1", "c1"], set(), [])
+
+
+def test_a_widening_that_could_not_be_stored_does_not_pass_for_a_narrowing(world, copy):
+    world.deliver(world.event())
+    run_stack(world, 15)
+    changes = world.inbox.mirrors.view.read().changes
+    world.sursa.change_endpoint(world.endpoint, role="admin")
+    world.before(lambda call: call.writes("connection"), aws_error())
+    run_stack(world, 30)
+    view = world.inbox.mirrors.view.read()
+    assert (world.unused_faults, view.changes, view.narrowed_at) == ([], changes + 1, None)
+
+
+@pytest.mark.parametrize("widened_again", [False, True])
+def test_a_narrowing_that_the_key_has_not_followed_explains_no_404(world, copy, widened_again):
+    run_stack(world, 15)
+    world.sursa.change_endpoint(world.endpoint, role="admin")
+    world.sursa.hide_from_role("reader", "card", "c1")
+    world.sursa.change_endpoint(world.endpoint, data_profile="public")
+    world.deliver(world.event())
+    world.invoke("Reconciler", {})
+    if widened_again:
+        world.sursa.change_endpoint(world.endpoint, data_profile=None)
+        world.invoke("Reconciler", {})
+    run_stack(world, 45)
+    assert world.lane("mirror").is_parked

@@ -85,8 +85,7 @@ def plan(stack: Stack, mirror: str, rate: float, report: Callable[[str], None]) 
 def apply(plan: Plan) -> Job | None:
     """None if there is nothing to read."""
     keeper = wiring.mirror_keeper(plan.stack.inbox)
-    if connection := plan.stack.inbox.setup.connection.read():
-        keeper.note_view(connection)
+    keeper.note_view()
     if job := keeper.finish(plan.spec.name, plan.comparison, plan.tasks, plan.rate):
         note_work(job.id)
     return job

@@ -65,7 +65,7 @@ def apply(plan: Plan, report: Callable[[str], None]) -> Connected:
         step.run()
         report(f"{number}. done")
     connection = plan.connector.connection
-    wiring.mirror_keeper(plan.stack.inbox).note_view(connection)
+    wiring.mirror_keeper(plan.stack.inbox).note_view()
     return Connected(connection.endpoint_id, connection.admin_key_in_aws, bool(plan.access.reader_key()))
 
 

@@ -96,8 +96,8 @@ def apply(plan: Plan) -> Job | None:
     """A full sync is also the operator's consent that comparisons add what this reader key lists."""
     inbox = plan.stack.inbox
     job = jobs.start(plan.stack, Action.SYNC, plan.mirror, plan.tasks, plan.rate) if plan.tasks else None
-    if plan.view and (connection := inbox.setup.connection.read()):
-        view = wiring.mirror_keeper(inbox).note_view(connection)
+    if plan.view:
+        view = wiring.mirror_keeper(inbox).note_view()
         if (view.key, view.access_changes) == (plan.view.key, plan.view.access_changes):
             consent = inbox.mirrors.consent_for(
                 mirror_spec(plan.stack, plan.mirror), view, job.id if job else None

@@ -44,17 +44,19 @@ class MirrorKeeper:
         connection = self.setup.connection.read()
         if not (connection and connection.live):
             return
-        view, specs = self.note_view(connection), list((self.mirrors.deployed() or {}).values())
+        view, specs = self.note_view(), list((self.mirrors.deployed() or {}).values())
         for number, spec in enumerate(specs):
             share = (until - clock.now()) / (len(specs) - number)  # so that a large one starves no other
             with suppress(Busy):
                 if self._compare_if_owed(spec, view, clock.now() + share).is_overdue(clock.now()):
                     self.measure(AuditTrouble=1)
 
-    def note_view(self, connection: Connection) -> ReaderView:
-        """Call this whenever the endpoint's scope or the reader key has been read or stored."""
-        key = self._key()
-        noted = self.mirrors.view.change(lambda found: _seen(found, connection, key))
+    def note_view(self) -> ReaderView:
+        """Call this whenever the endpoint's scope or the reader key has been stored.
+
+        Both are read after the view is. An older scope on top of a newer one would pass for a narrowing.
+        """
+        noted = self.mirrors.view.change(lambda found: _seen(found, self._connection(), self._key()))
         assert noted is not None
         return noted
 
@@ -75,9 +77,7 @@ class MirrorKeeper:
 
     @contextmanager
     def comparer(self, mirror: str, view: ReaderView) -> Iterator[MirrorComparer]:
-        if (connection := self.setup.connection.read()) is None:
-            raise InboxError(NOT_CONNECTED)
-        if (reader := self.access.reader(connection)) is None:
+        if (reader := self.access.reader(self._connection())) is None:
             raise SecretError(NO_READER_KEY)
         with closing(ListedIds()) as listed:
             yield MirrorComparer(self.lanes, reader, mirror, view, listed)
@@ -136,6 +136,11 @@ class MirrorKeeper:
 
     def _is_running(self, job: str | None) -> bool:
         return job is not None and self.jobs[job].read() is not None
+
+    def _connection(self) -> Connection:
+        if (connection := self.setup.connection.read()) is None:
+            raise InboxError(NOT_CONNECTED)
+        return connection
 
     def _key(self) -> str | None:
         with suppress(SecretError):  # a mirror's own read reports a malformed key

@@ -62,6 +62,11 @@ class Copy:
         return self.is_mirror and self.fingerprint != GONE
 
     @property
+    def was_never_given(self) -> bool:
+        """Only reads that led to no call have made this lane, as when an object went just after it was listed."""
+        return self.fingerprint == GONE and self.synced_at is None and self.sighting is None
+
+    @property
     def checked_at(self) -> datetime | None:
         """When a read last showed that the mirror has what Sursa has, with or without a call."""
         found_at = self.sighting.read_at if self.sighting and self.fingerprint else None

@@ -22,6 +22,11 @@ class ReaderView:
     def key_is_outdated(self) -> bool:
         return self.key is not None and self.key == self.outdated_key
 
+    @property
+    def key_narrowed_at(self) -> datetime | None:
+        """A key that has not followed a narrowing sees what it saw before, so that explains none of its 404s."""
+        return None if self.key_is_outdated else self.narrowed_at
+
     def after_seeing(self, scope: Scope, key: str | None, now: datetime) -> Self:
         if key == self.key and scope.sees_the_same_as(self.scope):
             return self
@@ -37,6 +42,9 @@ class ReaderView:
         if other_profile or (self.scope.admin and not scope.admin):
             return replace(changed, narrowed_at=now, outdated_key=self.key)
         if other_rights:  # widened again
-            return replace(changed, outdated_key=None)
-        # What the narrowing hides shows only once the key follows it.
+            return replace(changed, outdated_key=None, narrowed_at=self._followed_at(key, now))
         return replace(changed, narrowed_at=now) if self.key_is_outdated and key != self.key else changed
+
+    def _followed_at(self, key: str | None, now: datetime) -> datetime | None:
+        """What a narrowing hides shows only once the key follows it."""
+        return now if self.key_is_outdated and key != self.key else self.key_narrowed_at

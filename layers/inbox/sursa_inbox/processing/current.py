@@ -85,10 +85,8 @@ class ObjectReader:
             given_print = whole if whole and self.spec.fields is None else fingerprint_of(given)
             self.reading = Reading(began, given_print, whole, self._sighting(began, location))
             return given
-        if self.event.source is Source.SYNC and not (
-            self.lane.copy.is_held or needs_call(self.event, self.spec)
-        ):
-            self.reading = Reading(began, whole=whole)  # there is nothing to delete, so it needs no evidence
+        if self._has_nothing_to_delete():
+            self.reading = Reading(began, whole=whole)  # no call follows, so it needs no evidence
             return None
         self.absence = self._absence(request.object_type, scope, None if state is None else location)
         evidence = self._evidence(
@@ -133,6 +131,12 @@ class ObjectReader:
             self.flags = self.inbox.mirrors.note_working(path)
         return state
 
+    def _has_nothing_to_delete(self) -> bool:
+        copy = self.lane.copy
+        if self.event.source is not Source.SYNC or copy.is_held:
+            return False
+        return copy.was_never_given or not needs_call(self.event, self.spec)
+
     def _sighting(self, read_at: datetime, location: Location) -> Sighting:
         earlier = self.lane.copy.sighting.event_at if self.lane.copy.sighting else None
         own = None if self.event.source is Source.SYNC else self.event.created_at
@@ -175,7 +179,7 @@ class ObjectReader:
             hidden_by_move=facts.hidden_by_move,
             told_gone_at=max(filter(None, told_at), default=None) if copy.gone else None,
             placed_outside_at=event.created_at if scope.excludes(object_type, place) else None,
-            narrowed_at=view.narrowed_at if view else None,
+            narrowed_at=view.key_narrowed_at if view else None,
             checkpoint=progress.checkpoint if progress else None,
             looked_at=connection.seen_at if connection else None,
         )

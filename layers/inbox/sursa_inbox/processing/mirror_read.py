@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from sursa_inbox import clock
 from sursa_inbox.consumers.calls import Failed, GaveUp, Later, ReadRequest
+from sursa_inbox.model.absence import Belief
 from sursa_inbox.model.decision import needs_call
 from sursa_inbox.model.envelope import read_body
 from sursa_inbox.processing.share import Share
@@ -17,7 +18,8 @@ def read_for_call(share: Share) -> bool:
     answer = turn.current = turn.reader.answer(ReadRequest(*subject))
     if not isinstance(answer, Failed | Later | GaveUp):
         assert turn.reader.reading is not None
-        if needs_call(turn.event, spec) or not share.read.copy.matches(turn.reader.reading):
+        is_proven = answer is not None or turn.reader.belief is Belief.GONE
+        if is_proven and (needs_call(turn.event, spec) or not share.read.copy.matches(turn.reader.reading)):
             return True
         share.record_unchanged()
         return False

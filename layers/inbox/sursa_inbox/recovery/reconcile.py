@@ -48,7 +48,7 @@ class Reconciler:
     objects: Objects
     mirrors: MirrorWatch
     ledger: Ledger
-    note_view: Callable[[Connection], object]
+    note_view: Callable[[], object]
 
     def reconcile(
         self, until: datetime, request: Request | None = None, *, recheck_from: datetime | None = None
@@ -83,7 +83,7 @@ class Reconciler:
         if look.live and (pause := new_pause(connection, look.live, progress, clock.now())):
             self.setup.expected_events.put(pause)
         health.remember(self.setup, look.connection)
-        self.note_view(look.connection)
+        self.note_view()
         report = None
         try:
             report = self._recover(
