@@ -1,6 +1,7 @@
 """The API's reading side: the event feed and objects."""
 
 from datetime import datetime, timedelta
+from itertools import islice
 
 from .access import Key
 from .calls import Call
@@ -38,13 +39,19 @@ def list_objects(org: Organization, key: Key, object_type: str, call: Call) -> R
         state, shown = org.objects[object_type, object_id], org.listed_fields
         return state if shown is None else {name: state[name] for name in state if name in {"id", *shown}}
 
-    visible = (object_id for object_id in ids if _visible(org, key, object_type, object_id))
+    def first_visible(ordered: list[str], count: int) -> list[str]:
+        """Judging visibility is slow, so it stops at the page's end."""
+        return list(islice((each for each in ordered if _visible(org, key, object_type, each)), count))
+
+    size = call.page_size(org.page_size)
     if not org.lists_by_offset:
-        return call.page_by_id(visible, item, org.page_size)
-    ordered = sorted(visible, key=lambda each: org.changed_at.get((object_type, each), 0), reverse=True)
+        rest = sorted(each for each in ids if call.after is None or each > call.after)
+        return call.page_by_id(first_visible(rest, size + 1), item, size)
+    ids.sort(key=lambda each: org.changed_at.get((object_type, each), 0), reverse=True)
     start = call.after or 0
-    end = start + call.page_size(org.page_size)
-    return call.page([item(each) for each in ordered[start:end]], end if end < len(ordered) else None)
+    end = start + size
+    visible = first_visible(ids, end + 1)
+    return call.page([item(each) for each in visible[start:end]], end if end < len(visible) else None)
 
 
 def get_object(org: Organization, key: Key, object_type: str, object_id: str) -> Response:
