@@ -1,119 +1,17 @@
 """Judges a schedule by what Sursa sent, what the operator asked for and what the handlers saw."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import pairwise
 
-NEVER = float("inf")
+from tests.simulation.journal import NEVER
+
+LONGEST_BETWEEN_LOOKS = timedelta(hours=2)
+AFTER_A_LOSS = "audit after a loss"
 
 
 class Violation(AssertionError):
     pass
-
-
-@dataclass(eq=False)
-class Sent:
-    id: str
-    object: str
-    second: str
-    sequence: int
-    meant: bool  # Sursa made a delivery of it
-    allowed: bool  # or else the endpoint may see everything
-    never_outside: bool  # in a collection that the endpoint has had all along
-    late_in_feed: bool
-    emitted: int  # a tick
-    tried: float = NEVER  # the ticks of its first delivery, and of its first 2xx
-    acknowledged: float = NEVER
-
-    @property
-    def text(self):
-        """Stands in its data and in handlers' errors, so that a copy can be found."""
-        return f"<text of {self.sequence}>"
-
-    def __repr__(self):
-        ticks = f"emitted {self.emitted}, tried {self.tried}, acknowledged {self.acknowledged}"
-        return f"<event {self.sequence} of {self.object} at {self.second}, {self.id[:10]}, {ticks}>"
-
-
-@dataclass(eq=False)
-class Run:
-    consumer: str
-    late: str  # in the code that ran
-    event: Sent
-    order: str
-    replay: str | None
-    tick: int
-    invoked: int  # when its processor started
-    succeeded: bool = False
-    crashed: bool = True  # between the handler's return and the next write to its lane
-
-
-@dataclass(eq=False)
-class LimitedCall:
-    """A call of a consumer with limits, which are those of the code that ran."""
-
-    consumer: str
-    at: datetime
-    interval: timedelta
-    concurrency: float
-    events: int
-    size: int
-    beside: tuple["LimitedCall", ...] = field(repr=False)  # the calls that were running when it started
-
-
-@dataclass
-class Sighting:
-    """What the endpoint can see of a card from this tick on."""
-
-    tick: int
-    version: int | None
-    event: Sent | None  # None: the endpoint was narrowed or widened
-    newly_in_scope: bool  # by a widening
-
-
-@dataclass
-class Sync:
-    card: str
-    version: int | None
-    tick: int
-    invoked: int
-    never_outside: bool  # the card is in a collection that the endpoint has had all along
-
-
-@dataclass
-class Erasure:
-    """One that the command reported as done."""
-
-    event: Sent
-    ended: int
-
-
-@dataclass
-class Journal:
-    events: dict[str, Sent] = field(default_factory=dict)
-    runs: list[Run] = field(default_factory=list)
-    limited_calls: list[LimitedCall] = field(default_factory=list)
-    overlaps: list[Run] = field(default_factory=list)
-    tests_run: set[str] = field(default_factory=set)
-    tests_acknowledged: set[str] = field(default_factory=set)
-    skips: dict[tuple[str, str], int] = field(default_factory=dict)  # the last tick, by consumer and event
-    replays: list[tuple[str, str, int]] = field(default_factory=list)  # consumer, event and tick
-    sightings: dict[str, list[Sighting]] = field(default_factory=lambda: defaultdict(list))
-    syncs: list[Sync] = field(default_factory=list)
-    lates: dict[str, set[str]] = field(default_factory=dict)  # what each consumer has been deployed with
-    skips_until: dict[str, float] = field(default_factory=dict)  # when its last code with late="skip" ended
-    joined: dict[str, float] = field(default_factory=dict)  # the tick from which an added one is owed events
-    looks: list[tuple[int, int]] = field(default_factory=list)  # reconciler runs that read the endpoint
-    was_disabled: bool = False
-    unlimited: bool = False
-    erasures: list[Erasure] = field(default_factory=list)
-    # These two include commands that were cut short.
-    maybe_erased: set[Sent] = field(default_factory=set)
-    objects_erased: dict[str, str] = field(default_factory=dict)  # the last second
-
-    def may_be_erased(self, event):
-        return event in self.maybe_erased or event.second <= self.objects_erased.get(event.object, "")
 
 
 def require(condition, promise, what, *values):
@@ -124,9 +22,8 @@ def require(condition, promise, what, *values):
 def check(journal, consumer, withheld):
     """For a consumer that takes every type, once it should have caught up."""
     require(not journal.overlaps, "P4", "two runs at once: {}", journal.overlaps)
-    # Only its delivery marks an event as a test. Without one, an endpoint with no limits recovers it like any other.
-    tests = journal.tests_run & journal.tests_acknowledged if journal.unlimited else journal.tests_run
-    require(not tests, "P7", "a test event ran: {}", tests)
+    require(not journal.strays, "P1", "a handler got what is no event of Sursa's: {}", journal.strays)
+    require(not journal.tests_run, "P7", "a test event ran: {}", journal.tests_run)
     events, runs = defaultdict(list), defaultdict(list)
     for event in journal.events.values():
         if event.allowed:
@@ -142,7 +39,7 @@ def check(journal, consumer, withheld):
             for e in sent
             if (consumer, e.id) in journal.skips
             or journal.may_be_erased(e)
-            or (e.id in withheld and not e.meant)
+            or (not e.meant and (e.id in withheld or e.object_type == "webhook"))
             or e.emitted < journal.joined.get(consumer, 0)
         }
         _once(runs[name])
@@ -261,43 +158,33 @@ def check_scope(journal, withheld, stored):
             require(event.id in withheld, "P6", "{} may be in scope, and is not listed", event)
 
 
-def check_mirror(journal, parked):
-    """Once it should have caught up. `parked` holds the cards on which it asks for a person.
-
-    Returns how often it met the known limit: the inbox learns of a widened endpoint only at its next look.
-    """
-    copy, at_the_limit = {}, 0
-    for sync in journal.syncs:
-        copy[sync.card] = sync.version
-        if sync.version is None:  # the card may have come back between the read and the call
-            sightings = journal.sightings[sync.card]
-            before = [each for each in sightings if each.tick < sync.invoked][-1:]
-            during = [each for each in sightings if sync.invoked < each.tick < sync.tick]
-            gone = not before or any(each.version is None for each in before + during)
-            if not gone and not sync.never_outside and _widened_unseen(journal, sync):
-                at_the_limit += 1
-                continue
-            require(gone, "P9", "{} says that a card is gone while the endpoint sees it", sync)
-    for card, sightings in journal.sightings.items():
-        if not sightings:
-            continue
-        last, held = sightings[-1], copy.get(card)
-        if last.version is None:
-            # Nothing explains why a card went out of sight while Sursa sent nothing at all.
-            right = held is None or (journal.was_disabled and card in parked)
-        else:
-            # A card that the mirror does not hold comes in with the next event that is sent.
-            right = held == last.version or (held is None and not (last.event and last.event.meant))
-        require(right, "P9", "the mirror has version {} of {}, and Sursa {}", held, card, last)
-    return at_the_limit
+def check_audit(journal, audit, feed_begins, parked):
+    """Once all has run that will. `audit(everything)` gives the exit code, and the ids that it fails on."""
+    ran = {run.event for run in journal.runs if run.succeeded}
+    # No endpoint can be sent the news that it is disabled.
+    unrun = [each for each in journal.events.values() if each not in ran and each.type != "webhook.disabled"]
+    if lost := [event for event in unrun if event.in_scope and not journal.may_be_erased(event)]:
+        code, failing = audit(everything=True)
+        require(code == 1, "P6", "the audit exits with {}, though these were lost: {}", code, lost)
+        for event in lost:
+            hidden = event.never_outside and event.second > feed_begins and event.id not in failing
+            require(not hidden, "P6", "the audit does not fail on {}, which was lost", event)
+        return AFTER_A_LOSS
+    if all(event.meant or _vouched(journal, event) for event in journal.events.values()):
+        code, failing = audit(everything=False)
+        # An event is unfinished for as long as the mirror waits for a person on its card.
+        unfinished = {
+            event.id for event in journal.events.values() if event.allowed and event.object in parked
+        }
+        right = code == bool(failing) and failing <= unfinished
+        require(right, "P6", "the audit exits with {} for {}, though nothing can be lost", code, failing)
+        return "audit with no blind time"
+    return None
 
 
-def _widened_unseen(journal, sync):
-    """Whether the card came into sight by a widening that no look has followed yet."""
-    changes = [each for each in journal.sightings[sync.card] if each.tick < sync.tick and each.newly_in_scope]
-    return changes and not any(
-        changes[-1].tick < began and ended < sync.invoked for began, ended in journal.looks
-    )
+def _vouched(journal, event):
+    looks = journal.looks_around(event.emitted)
+    return looks and looks[1] - looks[0] <= LONGEST_BETWEEN_LOOKS
 
 
 def check_erasures(journal, stored):

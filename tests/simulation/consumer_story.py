@@ -2,23 +2,25 @@
 
 from contextlib import contextmanager
 
-from sursa_inbox import Consumer, GiveUp, Mirror, RetryLater
+from sursa_inbox import Consumer, GiveUp, RetryLater
 from sursa_inbox.consumers.calls import Failed
-from tests.simulation.checker import NEVER, Run, Sync
-from tests.simulation.sursa_story import NARROW, SursaStory
+from tests.simulation.administrator_story import AdministratorStory
+from tests.simulation.journal import NEVER, Run
 from tests.support.time import Killed, current_process
 
 FAILING = ("copy", "count", "fickle", "newcomer", "paced", "batched")  # `steady` never fails by itself
 # The seconds that calls take, and the share of schedules. The last uses up invocations, and is costly to play.
 PACES = {(0, 0, 0.05): 50, (0, 0, 0, 0.05, 0.4, 1, 3): 30, (*[0] * 8, 0.4, 1, 10, 25): 16, (0, 10, 80, 80): 4}
 BROKEN = Failed("SyntaxError", "")
+# What brings `newcomer` its events: a module of its own, a place in that of `count`, or a second handler.
+ADDITIONS = ("module", "consumer", "handler")
 
 
-class ConsumerStory(SursaStory):
+class ConsumerStory(AdministratorStory):
     def __init__(self, seed):
         super().__init__(seed)
         rng, world = self.rng, self.world
-        self.troubled, self.running, self.unloaded = True, set(), {}
+        self.running, self.unloaded = set(), {}
         [self.pace] = rng.choices(list(PACES), list(PACES.values()))
         self.failure_rate = rng.choice((0.03, 0.1, 0.2))
         self.deploy_weight = rng.choice((0.2, 0.4, 1.5))
@@ -28,17 +30,23 @@ class ConsumerStory(SursaStory):
         self.declare("steady", "deliver")
         if rng.random() < 0.3:
             self.declare("fickle", rng.choice(("skip", "deliver")))
-        world.consumers["mirror"] = Mirror("mirror", "card")
-        world.consumers["mirror"].sync(self.sync)
+        self.addition = rng.choice(ADDITIONS)
         world.on_end = self.note_end
 
-    def declare(self, name, late, timeout=20):
+    def declare(self, name, late, timeout=20, mask="*", module=None):
         options = {"retry_for": 30} if name in FAILING else {}
         consumer = self.world.consumers[name] = Consumer(name, late=late, timeout=timeout, **options)
-        consumer.on("*")(lambda event, context: self.handle(consumer, event, context))
+        consumer.module = module or f"consumers.{name}"
+        consumer.on(mask)(lambda event, context: self.handle(consumer, event, context))
         self.journal.lates.setdefault(name, set()).add(late)
         if late == "skip":
             self.journal.skips_until[name] = NEVER
+
+    def declare_consumers(self):
+        """Those that depend on a setting, which a test may overrule."""
+        if self.addition == "handler":
+            self.declare("newcomer", self.rng.choice(("skip", "deliver")), mask="announcement.read")
+            self.journal.joined["newcomer"] = NEVER
 
     # Handlers
 
@@ -51,7 +59,7 @@ class ConsumerStory(SursaStory):
 
     def note_run(self, consumer, event, context):
         if event.id not in self.journal.events:
-            self.journal.tests_run.add(event.id)
+            self.note_unknown(event)
             return None
         sent, invoked = self.journal.events[event.id], current_process().invocation.started
         run = Run(
@@ -61,6 +69,12 @@ class ConsumerStory(SursaStory):
         self.note_joined(consumer.name)
         return run
 
+    def note_unknown(self, event):
+        if event.type == "webhook.test":
+            self.journal.tests_run.add(event.id)
+        else:
+            self.journal.strays.append(f"{event.type} {event.id}")
+
     def maybe_fail(self, name, text):
         rng = self.rng
         if self.troubled and name in FAILING and rng.random() < self.failure_rate:
@@ -68,18 +82,6 @@ class ConsumerStory(SursaStory):
             if error := rng.choice((*errors, GiveUp(text), None)):
                 raise error
             self.world.time.wait()  # it hangs, and its lane is not free until it has been stopped
-
-    def sync(self, card, current):
-        with self.alone("mirror", card, self.note_sync(card, current)):
-            self.take_time(20)
-
-    def note_sync(self, card, current):
-        invoked = current_process().invocation.started
-        sync = Sync(
-            card, current and current["version"], self.world.tick(), invoked, self.collections[card] in NARROW
-        )
-        self.journal.syncs.append(sync)
-        return sync
 
     @contextmanager
     def alone(self, name, card, call):
@@ -103,27 +105,32 @@ class ConsumerStory(SursaStory):
         action = rng.choice(("break", "break", "add", "late"))
         if world.broken and rng.random() < 0.6:
             self.fix_imports()
-        elif action == "add" and "newcomer" not in self.journal.lates:
+        elif action == "add" and self.addition:
             self.add_consumer(broken=rng.random() < 0.4)
         elif action == "late" and "fickle" in world.consumers:
             world.struck["late= changed"] += 1
             self.declare("fickle", "deliver" if world.consumers["fickle"].late == "skip" else "skip")
             self.after_old_invocations(self.note_skipping_ended)
         elif "count" in world.consumers:
-            self.break_import("count")
+            self.break_import("consumers.count")
 
     def add_consumer(self, broken):
-        self.world.struck["consumer added"] += 1
-        self.declare("newcomer", self.rng.choice(("skip", "deliver")))
+        world, addition, self.addition = self.world, self.addition, None
+        world.struck[f"{addition} added"] += 1
+        module = "consumers.count" if addition == "consumer" else "consumers.newcomer"
+        [late] = self.journal.lates.get("newcomer") or [self.rng.choice(("skip", "deliver"))]
+        self.declare("newcomer", late, module=module)
         self.journal.joined["newcomer"] = NEVER
         self.after_old_invocations(lambda: self.note_joined("newcomer"))
-        if broken:
-            self.break_import("newcomer")
+        if broken or module in world.broken:
+            self.break_import(module)
 
-    def break_import(self, name):
-        self.world.struck["import broken"] += 1
-        self.unloaded[name] = self.world.consumers.pop(name)
-        self.world.broken[f"consumers.{name}"] = BROKEN
+    def break_import(self, module):
+        world = self.world
+        world.struck["import broken"] += 1
+        for name in [name for name, consumer in world.consumers.items() if consumer.module == module]:
+            self.unloaded[name] = world.consumers.pop(name)
+        world.broken[module] = BROKEN
 
     def fix_imports(self):
         self.world.consumers |= self.unloaded

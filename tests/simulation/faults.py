@@ -51,6 +51,7 @@ class FaultyWorld(MemoryWorld):
         self.fault_rate, self.someone_else = 0, lambda: None
         self.surprises, self.tasks, self.invocations = [], [], []
         self.changed = set()  # the partitions written to since the checker last looked
+        self.mishaps = []  # the ticks at which a processor died, or one of its AWS calls went wrong
         self.on_end = lambda invocation: None
         self._idle_instances = {}
         super().__init__(seed, clients=DirectClients())
@@ -124,6 +125,8 @@ class FaultyWorld(MemoryWorld):
                 timeout.cancel()
                 self.invocations.remove(invocation)
                 self.on_end(invocation)
+                if invocation.dead and name == "Processor":
+                    self.mishaps.append(self.tick())
                 if not invocation.dead:
                     idle.append(invocation.inbox)
                     for forgotten in invocation.unrecorded.values():
@@ -145,7 +148,8 @@ class FaultyWorld(MemoryWorld):
         alone = [(getcurrent(), run) for run in [vars(process).pop("run", None)] if run]
         writes = defaultdict(list)
         for writer, run in alone + [(ANY_THREAD, run) for run in vars(process).pop("runs", ())]:
-            writes[writer, (object_key("card", run.event.object), f"lane#{run.consumer}")].append(run)
+            partition = object_key(run.event.object_type, run.event.object)
+            writes[writer, (partition, f"lane#{run.consumer}")].append(run)
         for write, runs in writes.items():
             not_crashed(process.invocation.unrecorded.get(write, ()))
             process.invocation.unrecorded[write] = runs
@@ -170,6 +174,8 @@ class FaultyWorld(MemoryWorld):
         records = invocation.unrecorded.get(write, ())
         fault = rng.choice(FAULTS) if rng.random() < self.fault_rate else None
         self.struck[fault] += 1
+        if call.function == "Processor" and fault in ("fail", "lose the reply", "repeat"):
+            self.mishaps.append(self.tick())
         if self.struck[None] > MOST_CALLS:
             raise Endless
         self.time.advance(0.001 + 0.01 * rng.random())

@@ -5,9 +5,9 @@ from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from random import Random
 
-from sursa_inbox import Consumer, GiveUp, Mirror, RetryLater
-from tests.simulation.checker import NEVER, LimitedCall
-from tests.simulation.consumer_story import ConsumerStory
+from sursa_inbox import Consumer, GiveUp, RetryLater
+from tests.simulation.journal import NEVER, LimitedCall
+from tests.simulation.mirror_story import MirrorStory
 from tests.support.time import current_process
 
 INTERVALS = {
@@ -22,7 +22,7 @@ SHARES = {"paced": 0.5, "batched": 0.5, "mirror": 0.3}  # of the schedules in wh
 LONG_CALLS = (130, 250, 550)
 
 
-class LimitedStory(ConsumerStory):
+class LimitedStory(MirrorStory):
     def __init__(self, seed):
         super().__init__(seed)
         rng = Random(f"limits {seed}")
@@ -36,7 +36,8 @@ class LimitedStory(ConsumerStory):
         """The consumers that the operator retries, replays, skips and pauses."""
         return "copy", "copy", "count", *(name for name in self.limited if name != "mirror")
 
-    def declare_limited(self):
+    def declare_consumers(self):
+        super().declare_consumers()
         for name in self.limited:
             late = self.rng.choice(("skip", "deliver"))
             self.declare_with_limits(name, late)
@@ -61,7 +62,7 @@ class LimitedStory(ConsumerStory):
             return call
 
         if name == "mirror":
-            consumer = Mirror(name, "card", **options)
+            consumer = self.new_mirror(**options)
             consumer.sync_batch(size=size, wait=wait)(limited(self.sync_batch))
         else:
             consumer = Consumer(name, late=late, retry_for=30, **options)
@@ -126,8 +127,9 @@ class LimitedStory(ConsumerStory):
         current_process().runs = done
 
     def sync_batch(self, mirror, cards):
-        with self.alone_on("mirror", {card: self.note_sync(card, state) for card, state in cards.items()}):
-            self.take_time(mirror.timeout)
+        calls = {card: self.note_mirror_call(card, fields) for card, fields in cards.items()}
+        with self.alone_on("mirror", calls):
+            self.write_copies(calls.values(), mirror.timeout)
 
     @contextmanager
     def alone_on(self, name, calls):

@@ -1,8 +1,11 @@
 """One seeded schedule: a random story under faults, then a quiet time, then the verdict."""
 
+import json
 import os
 import random
+from contextlib import chdir
 from datetime import datetime, timedelta
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from sursa_inbox.consumers.consumer import declared
@@ -10,15 +13,19 @@ from sursa_inbox.model.keys import object_key
 from sursa_inbox.processing import listing
 from sursa_inbox.storage import lanes as lane_rows
 from sursa_inbox.storage.table import decode
-from tests.simulation import checker
+from tests.simulation import checker, mirror_checker
 from tests.simulation.checker import Violation, require
 from tests.simulation.faults import RETENTION_DAYS, Endless
+from tests.simulation.journal import NEVER
 from tests.simulation.story import Story
+from tests.simulation.sursa_story import WAYS_OUT, WIDE
 from tests.support.memory_aws.expressions import plain
 
 RECONCILER_PERIOD = timedelta(minutes=15)
-KNOWN_LIMIT = "a mirror told None between a widening and the next look"
+SURELY_IN_FEED = timedelta(days=29)
 PAUSES = (0, 0.01, 0.05, 0.3, 3, None, None)  # after a step; None: until all that runs has ended
+# What follows once all has caught up, when no later event can hide a fault, and in what share of the schedules.
+ENDINGS = {"keep_a_card_busy": 0.2, "shift_the_scope": 0.35, "help_the_mirror": 0.25}
 CHECKED = ("pk", "sk", "id", "state", "agenda", "due_at", "waiting", "created_at")
 
 
@@ -31,6 +38,8 @@ def play(seed, **settings):
     entropy = random.Random(seed).randbytes
     random.seed(seed)
     with (
+        TemporaryDirectory() as folder,
+        chdir(folder),  # `connect` would write its scope to the project's samconfig.toml
         schedule.world.running(),
         patch.object(os, "urandom", entropy),
         patch.object(random.SystemRandom, "randbytes", staticmethod(entropy)),
@@ -51,12 +60,17 @@ class Schedule(Story):
         super().__init__(seed)
         self.expires = self.rng.random() < 0.15
         self.starts_unloaded = self.rng.random() < 0.1
+        self.endings = [name for name, share in ENDINGS.items() if self.rng.random() < share]
+        self.rng.shuffle(self.endings)
+        self.trusts_the_scope = self.rng.random() < 0.5
         self.expired_withheld = set()
 
     def play(self):
         world = self.world
-        self.declare_limited()
+        self.declare_consumers()
         self.connect()
+        if self.syncs and self.rng.random() < 0.5:
+            self.sync_fully()
         if self.starts_unloaded:
             self.add_consumer(broken=True)
         if self.expires:
@@ -69,22 +83,28 @@ class Schedule(Story):
         self.check("steady")  # P5: whatever became of the others
         self.check_mirror()  # before any operator helps
         for event in self.journal.events.values():  # someone redelivers by hand what the feed had to bring
-            if event.meant and event.acknowledged == checker.NEVER and self.redelivers:
+            if event.meant and event.acknowledged == NEVER and self.redelivers:
                 self.sursa.redeliver(world.endpoint, event.id)
         self.fix_consumers()
         self.settle()
         for name in self.journal.lates:
             self.check(name)
-        self.check_mirror()
-        self.check_the_end()
+        for ending in self.endings:
+            getattr(self, ending)()
+        if self.endings:
+            self.pass_a_quiet_day()
+        parked = self.check_mirror()
+        self.check_the_end(parked)
+        self.check_audit(parked)
 
     def tell(self, events):
         world, rng = self.world, self.rng
         world.fault_rate, self.troubled = self.fault_rate, True
         tasks = {self.sursa.deliver: 6, self.process: 9, self.sweep: 2, self.reconcile: 1}
-        tasks |= {self.operate: 2, self.rotate: 0.3}
+        tasks |= {self.operate: 2, self.rotate: 0.3, self.change_scope_twice: self.administrator_weight / 6}
         steps = tasks | {self.emit: 10, self.pass_time: 2, self.redeliver: 2, self.outage: 0.4}
         steps |= {self.deploy: self.deploy_weight, self.administer: self.administrator_weight}
+        steps |= {self.edit_quietly: self.quiet_weight}
         while len(self.journal.events) < events:
             [step] = rng.choices(list(steps), list(steps.values()))
             if step in tasks:
@@ -101,11 +121,63 @@ class Schedule(Story):
         world.time.advance(10)
         world.join()
         if world.endpoint.status == "disabled":
-            self.sursa.resume(world.endpoint)
+            self.enable()
+        self.hand_down_the_spare()
         self.reconciled_at = world.time.now()
         self.settle_after()
-        if any(event.late_in_feed for event in self.journal.events.values()):
-            self.settle_after(days=1)
+        self.pass_a_quiet_day()
+
+    def pass_a_quiet_day(self):
+        self.settle_after(days=1)
+
+    def keep_a_card_busy(self):
+        """It leaves the sight of the endpoint or of the key, and then has an event before each look."""
+        world, rng, card = self.world, self.rng, self.cards[0]
+        self.move(card, "support")
+        self.publish("card.updated", card)
+        self.settle_after()
+        self.move(card, rng.choice(WIDE), rng.choice((*WAYS_OUT, "tag", None)))
+        self.titles[card] = "Busy"
+        self.publish("card.updated", card)
+        world.struck["busy card"] += 1
+        for _ in range(6):
+            for _ in range(3):
+                self.sursa.deliver()
+                self.sweep()
+                world.process()
+                world.time.wait(RECONCILER_PERIOD / 3)
+            self.publish("card.viewed", card)
+            self.reconcile()
+        mirror_checker.check_busy_card(self.journal, card, "Busy", self.mirror_report())
+        self.settle_after()
+
+    def shift_the_scope(self):
+        """Each change comes while the inbox is at some stage of acting on the last."""
+        world, rng = self.world, self.rng
+        for _ in range(rng.choice((2, 2, 3, 4))):
+            self.change_scope()
+            self.reconcile()
+            for _ in range(rng.choice((1, 1, 2))):
+                self.sweep()
+                world.process()
+                world.time.advance(1)
+            for _ in range(rng.randrange(3)):
+                world.process()
+                world.time.advance(1)
+                self.reconcile()
+                world.time.advance(minutes=6)
+                world.process()
+            if rng.random() < 0.3:
+                self.tend_mirrors()
+                self.settle_after()
+        self.settle_after()
+
+    def help_the_mirror(self):
+        """With a key that fits, and a `sync`, little is left that excuses a difference."""
+        self.store_a_fitting_key()
+        self.settle_after()
+        self.sync_fully()
+        self.settle_after()
 
     def outlast_the_retention(self):
         """Parked, paused and unloaded work stays as it is meanwhile, and must not expire."""
@@ -119,6 +191,8 @@ class Schedule(Story):
         checker.check_expiry(self.journal.events.values(), kept, self.stored())
 
     def settle_after(self, **span):
+        if span:
+            self.journal.leaps.append(self.world.tick())
         self.world.time.advance(**span)
         self.quiet_since = self.world.time.now()
         self.settle()
@@ -127,6 +201,8 @@ class Schedule(Story):
         self.fix_imports()
         for name in dict.fromkeys(self.operated):
             self.world.cli("resume", name, "--yes")
+        if "spare" in self.world.consumers:
+            self.command("replay", "--consumer", "spare", "--detach")
         self.settle()
         while parked := sorted({row["sk"][5:] for row in self.rows() if is_parked(row)} - {"mirror"}):
             for name in parked:
@@ -213,10 +289,9 @@ class Schedule(Story):
     def stored(self):
         return repr((self.world.items(), self.world.aws.objects))
 
-    def check_the_end(self):
-        world = self.world
-        # After a time in which Sursa sent nothing, a mirror may rightly wait for a person.
-        doubted = {object_key("card", card) for card in self.parked_in_mirror() if self.journal.was_disabled}
+    def check_the_end(self, parked):
+        """`parked` holds the cards on which the mirror rightly waits for a person."""
+        world, doubted = self.world, {object_key("card", card) for card in parked}
         unfinished = [
             item
             for item in world.unfinished()
@@ -236,12 +311,28 @@ class Schedule(Story):
         )
 
     def check_mirror(self):
-        self.world.struck[KNOWN_LIMIT] = checker.check_mirror(self.journal, self.parked_in_mirror())
+        report = self.mirror_report()
+        mirror_checker.check_calls(self.journal, report, self.world.mishaps)
+        self.world.struck.update(mirror_checker.check_copy(self.journal, report))
+        return report.parked
 
-    def parked_in_mirror(self):
-        rows = filter(is_parked, self.rows())
-        lanes = {(item["pk"], item["sk"]) for item in rows}
-        return {card for card in self.collections if (object_key("card", card), "lane#mirror") in lanes}
+    def check_audit(self, parked):
+        """Last of all, since `--trust-scope` hands over events that Sursa did not send."""
+        world = self.world
+        feed_begins = (world.time.now() - SURELY_IN_FEED).isoformat()
+
+        def audit(everything):
+            result = world.run_command("audit", "--json", *["--since", world.START.isoformat()] * everything)
+            lines = list(map(json.loads, result.stdout.splitlines()))
+            require(lines, "P6", "the audit did not finish: {}", result.output)
+            return result.exit_code, {line.get("id") for line in lines if line.get("fails")}
+
+        world.struck[kind := checker.check_audit(self.journal, audit, feed_begins, parked)] += 1
+        if kind == checker.AFTER_A_LOSS and self.trusts_the_scope:
+            world.struck["scope trusted"] += 1
+            world.cli("reconcile", "--since", "30d", "--trust-scope")
+            self.settle_after()
+            checker.check_audit(self.journal, audit, feed_begins, parked)
 
     def withheld(self):
         return {row["id"] for row in self.rows() if row.get("state") == "withheld"} | self.expired_withheld

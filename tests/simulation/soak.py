@@ -10,7 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from math import ceil
 
 import tests.conftest  # noqa: F401 (for its fake credentials)
-from tests.simulation.schedule import KNOWN_LIMIT, play
+from tests.simulation.schedule import play
 from tests.simulation.story import EVENTS
 
 
@@ -42,9 +42,7 @@ def main():
             if failure or number % 200 == 0:
                 print(failure or f"{number:,} of {len(seeds):,} schedules", flush=True)
     del struck[None]
-    known = struck.pop(KNOWN_LIMIT, 0)
     print(", ".join(f"{name}: {times:,}" for name, times in struck.most_common()))
-    print(f"Known limit, {KNOWN_LIMIT}: {known:,}")
     print(f"{len(seeds):,} schedules, {events:,} events, {failures:,} violations")
     return bool(failures)
 

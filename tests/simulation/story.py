@@ -5,12 +5,11 @@ from contextlib import suppress
 from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.simulator import Response
-from tests.simulation.checker import Erasure
+from tests.simulation.journal import Erasure
 from tests.simulation.limited_story import LimitedStory
-from tests.support.world import Killed
+from tests.simulation.mirror_story import KILLED
 
 EVENTS = 60
-KILLED = "killed"
 
 
 class Story(LimitedStory):
@@ -48,9 +47,16 @@ class Story(LimitedStory):
     def reconcile(self):
         if self.troubled and self.rng.random() < 0.3:
             self.sursa.fail("cursor=", Response(500), after=self.rng.randrange(2), times=4)
-        began = self.world.tick()
+        look = self.begin()
         if (report := self.world.attempt("Reconciler", {})) and report["status"] not in ("off", "busy"):
-            self.journal.looks.append((began, self.world.tick()))
+            self.journal.looks.append(self.end(look))
+
+    def change_scope_twice(self):
+        """The second change comes while the inbox still acts on the first."""
+        for _ in range(2):
+            if self.troubled:
+                self.change_scope()
+                self.reconcile()
 
     def someone_else(self):
         others = [
@@ -62,21 +68,18 @@ class Story(LimitedStory):
             self.sweep,
             self.reconcile,
             *[self.operate] * 4,
+            *[self.administer] * bool(self.administrator_weight),
+            *[self.edit_quietly] * bool(self.quiet_weight),
         ]
         if self.troubled and len(self.journal.events) < self.events:
             self.start(self.rng.choice(others))
 
     # People
 
-    def command(self, *arguments):
-        try:
-            return self.world.cli(*arguments, "--yes", code=None)
-        except Killed:
-            return KILLED
-
     def operate(self):
         events = [event for event in self.journal.events.values() if event.meant]
-        if not events:
+        if not events or self.rng.random() < 0.25:
+            self.tend_mirrors()
             return
         if self.erases and self.rng.random() < 0.2:
             self.erase()
@@ -93,7 +96,6 @@ class Story(LimitedStory):
                 "pause",
                 "resume",
                 "resume",
-                "sync",
             )
         )
         # Mostly an event that the command makes sense for.
@@ -110,8 +112,6 @@ class Story(LimitedStory):
             )
         elif action in ("pause", "resume"):
             self.command(action, name)
-        elif action == "sync":
-            self.command("sync", "mirror", "--detach")
         elif action == "skip":
             if (
                 output := self.command(action, event, "--consumer", name)
@@ -125,7 +125,8 @@ class Story(LimitedStory):
         event = self.rng.choice(list(events)[-8:])
         named = [each for each in events if each is event or (whole and each.object == event.object)]
         self.world.struck["erase an object" if whole else "erase an event"] += 1
-        output = self.command("erase", *("--object", f"card:{event.object}") if whole else [event.id])
+        subject = f"{event.object_type}:{event.object}"
+        output = self.command("erase", *("--object", subject) if whole else [event.id])
         if "cannot be undone" in output or output == KILLED:
             self.journal.maybe_erased.add(event)
             if whole:

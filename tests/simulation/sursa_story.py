@@ -1,24 +1,30 @@
-"""What Sursa, its editors and its administrator may do next. Each step notes it in the journal."""
+"""What Sursa and its editors may do next. Each step notes it in the journal."""
 
 import json
+from copy import deepcopy
 from datetime import timedelta
 
 from sursa_inbox_tools.simulator import Response
-from tests.simulation.checker import Journal, Sent, Sighting
+from sursa_inbox_tools.simulator.access import matches
 from tests.simulation.faults import FaultyWorld
+from tests.simulation.journal import CardState, Journal, Sent
 
-WIDE, NARROW = ("support", "sales"), ("support",)
+WIDE, NARROW, TAGS = ("support", "sales"), ("support",), ("faq",)
 LATEST_IN_FEED = timedelta(hours=3)
+WAYS_OUT = ("role", "profile", "collection", "tag")
+QUIET_CARDS = ("q0", "q1", "q2")  # no event ever names them, and all but the last are older than `connect`
+SHORT_ITEMS = ((), ("title",), ("version",), ("title", "collection", "tags"))
 
 
 class SursaStory:
     def __init__(self, seed):
         self.world = world = FaultyWorld(seed)
         rng, sursa = self.rng, self.sursa = world.rng, world.sursa
-        self.journal, self.down, self.days_left = Journal(), False, 20
+        self.journal, self.down, self.days_left, self.troubled = Journal(), False, 20, True
         self.cards = [f"c{n}" for n in range(rng.choice((1, 2, 4)))]
-        self.collections = {card: rng.choice(("support", *WIDE)) for card in self.cards}
-        self.collections |= {"finance": "finance", "draft": "support"}
+        self.collections = {card: rng.choice(("support", *WIDE)) for card in (*self.cards, *QUIET_CARDS)}
+        self.collections |= {"finance": "finance", "draft": "support", "q0": "sales"}
+        self.untagged, self.titles = {rng.choice(QUIET_CARDS)}, {}
         sursa.hide_from_role("reader", "card", "draft")
         sursa.feed_order = rng.choice(("oldest", "newest"))
         sursa.delivery_order = rng.choice(("oldest", "newest"))
@@ -26,116 +32,114 @@ class SursaStory:
         sursa.page_size = rng.choice((1, 3, 200))
         sursa.test_events_in_feed = rng.random() < 0.5
         sursa.id_only_data = rng.random() < 0.3
+        sursa.listed_fields = frozenset(rng.choice(SHORT_ITEMS)) if rng.random() < 0.3 else None
+        sursa.lists_by_offset = rng.random() < 0.4
+        sursa.unlistable_types = {"card"} if rng.random() < 0.1 else set()
         self.unlimited = rng.random() < 0.15
         self.missed_share = rng.choice((0, 0.2, 0.7, 1))
         self.late_share = rng.choice((0, 0, 0.15))
         self.restless_share = rng.choice((0, 0.1, 0.3))  # of edits that change who sees the card
-        self.administrator_weight = rng.choice((0, 1, 3))
+        self.viewed_share = rng.choice((0, 0.1, 0.3))  # of edits whose event some masks leave out
+        self.quiet_weight = rng.choice((0, 1, 3))
         self.request, world.request = world.request, self.receive
-
-    def connect(self):
-        self.journal.unlimited = self.unlimited
-        limits = {"collections": WIDE, "data_profile": self.rng.choice((None, None, "public"))}
-        self.world.connect(thin=self.rng.random() < 0.2, **{"admin": True} if self.unlimited else limits)
 
     # Editors
 
     def emit(self):
-        rng, sursa, endpoint = self.rng, self.sursa, self.world.endpoint
-        self.world.time.advance(rng.choice((0, 0, 1, 1, 5)))
-        card = rng.choices(list(self.collections), [10 / len(self.cards)] * len(self.cards) + [1, 1])[0]
-        if card in self.cards and (rng.random() < self.restless_share or not self.sees(card)):
-            self.change_audience(card)
-        delay = (
-            rng.choice((timedelta(minutes=35), LATEST_IN_FEED)) if rng.random() < self.late_share else None
+        self.world.time.advance(self.rng.choice((0, 0, 1, 1, 5)))
+        self.edit()
+
+    def edit(self):
+        rng = self.rng
+        [card] = rng.choices(
+            [*self.cards, "finance", "draft"], [10 / len(self.cards)] * len(self.cards) + [1, 1]
         )
-        listed = len(endpoint.deliveries)
-        event = sursa.emit(
-            "card.deleted" if card != "c0" and rng.random() < 0.1 else "card.updated",
+        kind = self.draft_change(card)
+        viewed = kind == "card.updated" and rng.random() < self.viewed_share
+        self.publish(
+            "card.viewed" if viewed else kind,
             card,
             deliver=rng.random() >= self.missed_share,
-            feed_delay=delay,
-            collection=self.collections[card],
-            text="x" * 70_000 * (rng.random() < 0.02),
+            feed_delay=self.feed_delay(),
         )
-        meant = len(endpoint.deliveries) > listed
+
+    def edit_quietly(self):
+        card = self.rng.choice((*self.cards, *QUIET_CARDS))
+        self.world.struck["change with no event"] += 1
+        self.sursa.change_quietly(self.draft_change(card), "card", card, self.fields_of(card))
+        self.note_card(card)
+
+    def draft_change(self, card):
+        """Decides what becomes of the card, and returns the type of event that would say so."""
+        rng, state = self.rng, self.journal.cards[card][-1]
+        if rng.random() < 0.5:
+            self.titles[card] = f"Title {self.world.tick()}"
+        in_sight = self.journal.scopes[-1].sees(state)
+        if card not in ("finance", "draft") and (rng.random() < self.restless_share or not in_sight):
+            # A card that is out of sight mostly comes back.
+            leaves = in_sight or rng.random() < self.restless_share
+            self.move(card, rng.choice(("support", *WIDE)), rng.choice((*WAYS_OUT, None)) if leaves else None)
+        if state.fields is None:
+            return "card.created"
+        return "card.deleted" if card != "c0" and rng.random() < 0.1 else "card.updated"
+
+    def move(self, card, collection, way_out=None):
+        """Whoever calls this must save the card next."""
+        sursa = self.sursa
+        self.collections[card] = "finance" if way_out == "collection" else collection
+        (sursa.hide_from_role if way_out == "role" else sursa.show_to_role)("reader", "card", card)
+        (sursa.hide if way_out == "profile" else sursa.show)("public", "card", card)
+        (self.untagged.add if way_out == "tag" else self.untagged.discard)(card)
+        self.world.struck[way_out and f"hidden by {way_out}"] += 1
+
+    def fields_of(self, card):
+        return {
+            "title": self.titles.get(card, "Untitled"),
+            "collection": self.collections[card],
+            "tags": [] if card in self.untagged else list(TAGS),
+            "text": "x" * 70_000 * (self.rng.random() < 0.02),
+        }
+
+    def feed_delay(self):
+        is_late = self.troubled and self.rng.random() < self.late_share
+        return self.rng.choice((timedelta(minutes=35), LATEST_IN_FEED)) if is_late else None
+
+    def publish(self, kind, card, **options):
+        self.note_card(card, self.note_event(self.sursa.emit(kind, card, **self.fields_of(card), **options)))
+
+    def note_event(self, event):
+        endpoint, entry = self.world.endpoint, self.sursa.feed.by_id[event["id"]]
+        meant = bool(endpoint.deliveries) and endpoint.deliveries[-1].event_id == event["id"]
+        in_masks = matches(endpoint.events, event["type"])
         sent = self.journal.events[event["id"]] = Sent(
             event["id"],
-            card,
+            event["type"],
+            event["object"]["id"],
             event["created_at"],
-            sursa.feed.by_id[event["id"]].sequence,
+            entry.sequence,
             meant=meant,
             allowed=meant or self.unlimited,
-            never_outside=self.collections[card] in NARROW,
-            late_in_feed=bool(delay),
+            in_scope=self.sursa.could_receive(endpoint, event),
+            in_masks=in_masks,
+            never_outside=in_masks and entry.place.collection in NARROW and entry.place.tags == TAGS,
+            late_in_feed=bool(entry.appears_at),
             emitted=self.world.tick(),
         )
         event["data"]["note"] = sent.text
-        self.note_sighting(card, sent)
+        return sent
 
-    def change_audience(self, card):
-        """Every change comes with an event. A card that is out of sight mostly comes back."""
-        self.collections[card] = self.rng.choice(("support", *WIDE))
-        self.sursa.show_to_role("reader", "card", card)
-        self.sursa.show("public", "card", card)
-        way = self.rng.choice(("role", "profile", "collection", None))
-        if not self.sees(card) and self.rng.random() >= self.restless_share:
-            return
-        if way == "role":
-            self.sursa.hide_from_role("reader", "card", card)
-        elif way == "profile":
-            self.sursa.hide("public", "card", card)
-        elif way == "collection":
-            self.collections[card] = "finance"
-        self.world.struck[way and f"hidden by {way}"] += 1
-
-    def sees(self, card):
-        """The card's version if the endpoint could see it at the last change, or else None."""
-        sightings = self.journal.sightings[card]
-        return sightings[-1].version if sightings else None
-
-    def note_sighting(self, card, event=None):
-        state = self.sursa.objects.get(("card", card))
-        seen = state and self.world.endpoint.wants("card.updated", self.sursa.place_of("card", card, state))
-        version = state["version"] if seen else None
-        if event or version != self.sees(card):
-            widened = event is None and version is not None
-            self.journal.sightings[card].append(Sighting(self.world.tick(), version, event, widened))
-
-    # The administrator
-
-    def administer(self):
-        endpoint, action = (
-            self.world.endpoint,
-            self.rng.choice(("scope", "scope", "switch", "test", "cursors")),
-        )
-        if endpoint.status == "disabled":
-            self.sursa.resume(endpoint)
-        elif action == "switch":
-            endpoint.status, self.journal.was_disabled = "disabled", True
-            self.world.struck["endpoint disabled"] += 1
-        elif action == "test":
-            key = {"Authorization": f"Bearer {self.sursa.admin_key}"}
-            self.sursa.api("POST", f"/v1/webhooks/{endpoint.id}/test", key)
-            self.world.struck["test event"] += 1
-        elif action == "cursors":
-            self.sursa.expire_cursors()
-        elif not self.unlimited:
-            narrows = "sales" in endpoint.collections
-            endpoint.collections = list(NARROW if narrows else WIDE)
-            self.world.struck["endpoint narrowed" if narrows else "endpoint widened"] += 1
-            for card in self.cards:
-                self.note_sighting(card)
+    def note_card(self, card, event=None):
+        fields = deepcopy(self.sursa.objects.get(("card", card)))
+        place = fields and self.sursa.place_of("card", card, fields)
+        self.journal.cards[card].append(CardState(self.world.tick(), fields, place, event))
 
     # Deliveries
 
     def receive(self, headers, body):
         if self.down:
             return Response(502)
-        if not (event := self.journal.events.get(name := json.loads(body)["id"])):
-            if (answer := self.request(headers, body)).status == 204:
-                self.journal.tests_acknowledged.add(name)
-            return answer
+        if not (event := self.journal.events.get(json.loads(body)["id"])):
+            return self.request(headers, body)
         event.tried = min(event.tried, self.world.tick())
         if (answer := self.request(headers, body)).status == 204:
             event.acknowledged = min(event.acknowledged, self.world.tick())
@@ -151,7 +155,8 @@ class SursaStory:
         """Of the endpoint, perhaps until Sursa gives up, or of Sursa's API."""
         if self.rng.random() < 0.5:
             refusal = Response(self.rng.choice((0, 429, 500)))
-            self.sursa.fail("/v1/", refusal, after=self.rng.randrange(4), times=4)
+            path = self.rng.choice(("/v1/", "/v1/", "/v1/cards?"))
+            self.sursa.fail(path, refusal, after=self.rng.randrange(4), times=4)
             return
         self.down = not self.down
         if self.down and self.days_left > 4 and self.rng.random() < 0.5:

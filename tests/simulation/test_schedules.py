@@ -3,24 +3,28 @@
 from dataclasses import replace
 
 import pytest
-from sursa_inbox.recovery.mirrors import MirrorWatch
 
 from sursa_inbox import Batch, clock
-from sursa_inbox.model import lane, replay
+from sursa_inbox.mirroring.keeper import MirrorKeeper
+from sursa_inbox.mirroring.unsent import MirrorWatch
+from sursa_inbox.model import absence, lane, replay
 from sursa_inbox.model.connection import Connection
+from sursa_inbox.model.copy import Copy
+from sursa_inbox.model.coverage import Coverage
 from sursa_inbox.model.decision import decide
 from sursa_inbox.model.deployment import Deployment
 from sursa_inbox.model.lane import Lane
 from sursa_inbox.model.missing import Fate
 from sursa_inbox.model.order import Order
+from sursa_inbox.model.reader_view import ReaderView
 from sursa_inbox.model.spec import DEFAULT_CONCURRENCY, Spec
 from sursa_inbox.model.stored_event import State
-from sursa_inbox.model.window import Window
+from sursa_inbox.model.window import LEFT_TO_DELIVERIES, Window
 from sursa_inbox.processing import limits, step
 from sursa_inbox.processing.backlog import Backlog
 from sursa_inbox.processing.limits import Permit
 from sursa_inbox.processing.object_pass import ObjectPass
-from sursa_inbox.recovery import triage
+from sursa_inbox.recovery import witness
 from sursa_inbox.recovery.collect import Collector
 from sursa_inbox.recovery.daily import DailyPass
 from sursa_inbox.recovery.deliveries import Deliveries
@@ -29,12 +33,14 @@ from sursa_inbox.storage import event_rows, lanes
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.leases import Lease
+from sursa_inbox.storage.mirrors import Mirrors
 from sursa_inbox.storage.objects import Objects
 from sursa_inbox.storage.table import ABSENT, Table
+from sursa_inbox_tools.operations.audit import Summary
 from tests.simulation.checker import Violation, check_limits
 from tests.simulation.schedule import Schedule, play
 from tests.simulation.story import EVENTS
-from tests.simulation.sursa_story import NARROW
+from tests.simulation.sursa_story import NARROW, WIDE
 from tests.support.time import current_process
 
 
@@ -92,6 +98,18 @@ def save_no_time_ahead(self, change, save=Lease.save):
     return save(self, changed)
 
 
+def owed_unless_widened(self, spec, view, until, compare=MirrorKeeper._compare_if_owed):
+    record = self.mirrors.record(spec.name).read()
+    is_widest = record and view.changes and set(view.scope.collections) == set(WIDE)
+    return record if is_widest else compare(self, spec, view, until)
+
+
+def judge_after_the_newest_event(evidence, judge=absence.judge):
+    newest = max(filter(None, (evidence.sent_at, evidence.hidden_at)), default=None)
+    is_recent = newest and evidence.now - newest < 2 * LEFT_TO_DELIVERIES
+    return absence.Belief.WAIT if is_recent else judge(evidence)
+
+
 # What is broken, the promises of which one must fail, and the seed at which to start looking.
 FAULTS = {
     "no condition on the put": (unconditional(lambda item, condition: condition == ABSENT), "P[234]", 0),
@@ -111,19 +129,19 @@ FAULTS = {
     "a new event passes those kept for a module": (
         (ObjectPass, "_offer_kept_events", offer_after_the_new),
         "P4",
-        0,
+        2,
     ),
     "a module that stops importing loses its consumers": (
-        wrapped(Deployment, "merged", lambda merged, _, __, ___, specs: replace(merged, specs=dict(specs))),
+        wrapped(Deployment, "merged", lambda merged, *given: replace(merged, specs=given[3], unknown=())),
         "P[246]",
-        0,
+        1,
     ),
     "the sweeper sends no reminders": ((DueIndex, "postpone", lambda *_: False), "P2", 0),
-    "the sweeper wakes no consumer": ((Sweeper, "wake", lambda *_: 0), "P2", 0),
+    "the sweeper wakes no consumer": ((Sweeper, "wake", lambda *_: 0), "P2", 1),
     "nothing expires": (
         wrapped(event_rows, "filing", lambda item, *_: item | {"expires_at": None}),
         "P10",
-        0,
+        2,
     ),
     "release before the window is whole": (
         (
@@ -134,12 +152,12 @@ FAULTS = {
             ),
         ),
         "P4",
-        15,
+        18,
     ),
     "only the feed's first page is read": (
         wrapped(Collector, "next_page", lambda window, *_: replace(window, whole=True)),
         "P[46]",
-        0,
+        1,
     ),
     "half of each window is passed over": (
         (Window, "holds", lambda self, moment: self.end - (self.end - self.start) / 2 <= moment <= self.end),
@@ -147,36 +165,57 @@ FAULTS = {
         0,
     ),
     "a delivery proves nothing": ((Deliveries, "of", lambda *_: None), "P6", 0),
-    "no daily pass": ((DailyPass, "_step", lambda _, state, *__: replace(state, stage="done")), "P6", 0),
+    "no daily pass": ((DailyPass, "_step", lambda _, state, *__: replace(state, stage="done")), "P6", 2),
     "each object pass ends in an error": (wrapped(ObjectPass, "run", lambda *_: 1 / 0), "P2", 0),
     "what is not plainly outside is handed over": (
-        wrapped(triage, "fate_of", lambda fate, *_: Fate.RECOVERED if fate is Fate.WITHHELD else fate),
+        wrapped(witness, "fate_of", lambda fate, *_: Fate.RECOVERED if fate is Fate.WITHHELD else fate),
         "P7",
         0,
     ),
-    "a mirror is not told of unsent events": ((MirrorWatch, "note_unsent", lambda *_: None), "P9", 6),
+    "a mirror is not told of unsent events": ((MirrorWatch, "note_unsent", lambda *_: None), "P9", 17),
     "a mirror knows only one of the endpoint's collections": (
         (Connection, "current_scope", property(lambda self: replace(self.scope, collections=NARROW))),
         "P9",
+        1,
+    ),
+    "a change of scope is not counted": (
+        wrapped(ReaderView, "after_seeing", lambda view, *_: replace(view, changes=0)),
+        "P9",
         0,
     ),
-    "an erased object is forgotten": ((Objects, "note_erased", lambda *_: None), "P10", 0),
-    "an erased event keeps its body": ((Events, "erase", erase_unless_commanded), "P10", 0),
+    "a card does not return": (
+        wrapped(Copy, "given", lambda copy, *_: replace(copy, left_by_scope=False)),
+        "P9",
+        2,
+    ),
+    "no comparison follows a widening": ((MirrorKeeper, "_compare_if_owed", owed_unless_widened), "P9", 1),
+    "later events put off a wait": ((absence, "judge", judge_after_the_newest_event), "P9", 0),
+    "a comparison adds without consent": ((Mirrors, "has_consent", lambda *_: True), "P7", 0),
+    "a disabling between two looks is not noticed": ((Coverage, "changed_at", lambda self, _: self), "P6", 1),
+    "the audit always passes": ((Summary, "fails", False), "P6", 1),
+    "the audit always fails": ((Summary, "fails", True), "P6", 0),
+    "events are closed for a broken module": (
+        wrapped(Deployment, "merged", lambda merged, *_: replace(merged, unknown=())),
+        "P[246]",
+        0,
+    ),
+    "an erased object is forgotten": ((Objects, "note_erased", lambda *_: None), "P10", 16),
+    "an erased event keeps its body": ((Events, "erase", erase_unless_commanded), "P10", 2),
     "a failing event holds nothing back": (
         (Lane, "is_idle", lambda self, now: not self.is_leased(now)),
         "P[24]",
         0,
     ),
     "nothing is ever late": ((lane, "compare", lambda *_: Order.NEXT), "P[34]", 0),
-    "ties are not corrected": ((Lane, "correction", lambda _: None), "P4", 0),
-    "a lane forgets what it has run": ((step, "decide", decide_forgetfully), "P3", 0),
+    "ties are not corrected": ((Lane, "correction", lambda _: None), "P4", 13),
+    "a lane forgets what it has run": ((step, "decide", decide_forgetfully), "P3", 10),
     "a replay stops before the newest": (
         (
             wrapped(replay, "through_newest", lambda runs, *_: runs[:1] if isinstance(runs, list) else runs),
             (Backlog, "_pin_newest", lambda *_: False),
         ),
         "P4",
-        0,
+        2,
     ),
     "a stuck lane has no due time": (
         wrapped(Lane, "work", lambda work, self, _: work if self.block or self.commands else None),
@@ -184,15 +223,26 @@ FAULTS = {
         0,
     ),
     "paced calls come a little early": ((limits, "MARGIN", 0.99), "rate", 0),
-    "a crash loses the time of the last call": ((Lease, "save", save_no_time_ahead), "rate", 0),
     "concurrency is not read": ((Spec, "most_calls", DEFAULT_CONCURRENCY), "concurrency", 0),
-    "batch.fail does nothing": ((Batch, "fail", lambda *_: None), "P[246]", 0),
+    "batch.fail does nothing": ((Batch, "fail", lambda *_: None), "P[246]", 6),
 }
 
 # Settings under which a fault shows sooner, which keeps the search short when a change moves the seeds.
-QUICK = {"events": 20, "pace": (0, 0.05), "expires": False, "limited": ()}
+QUICK = {"events": 20, "pace": (0, 0.05), "expires": False, "limited": (), "endings": ()}
 PACED = {"limited": ("paced",), "long_share": 0, "missed_share": 0}
+CALM = {"events": 6, "fault_rate": 0, "unlimited": False, "erases": False, "endings": (), "missed_share": 0}
+SHIFTING = CALM | {"endings": ("shift_the_scope",), "changeable": ("collections",), "replaces_keys": False}
+DISABLING = CALM | {"administrator_weight": 6, "actions": ("blink",)}
 SETTINGS = {
+    "a change of scope is not counted": SHIFTING | {"syncs": True},
+    "a card does not return": SHIFTING | {"syncs": False},
+    "no comparison follows a widening": SHIFTING | {"syncs": True},
+    "later events put off a wait": CALM | {"endings": ("keep_a_card_busy",), "administrator_weight": 0},
+    "a comparison adds without consent": CALM | {"syncs": False},
+    "a disabling between two looks is not noticed": DISABLING,
+    "the audit always passes": DISABLING,
+    "the audit always fails": CALM | {"administrator_weight": 0},
+    "events are closed for a broken module": {"starts_unloaded": True, "addition": "handler"},
     "no lease on a lane": {"duplicate_share": 0.5, "pace": (10,), "missed_share": 0},
     "a new event passes those kept for a module": {
         "starts_unloaded": True,
@@ -208,15 +258,15 @@ SETTINGS = {
         "redelivers": True,
         "erases": False,
     },
-    "release before the window is whole": {"page_size": 1, "feed_order": "newest", "missed_share": 1},
+    "release before the window is whole": CALM
+    | {"page_size": 1, "feed_order": "newest", "missed_share": 1, "late_share": 0, "events": 60},
     "no daily pass": {"late_share": 0.3, "missed_share": 1},
     "a mirror is not told of unsent events": {"restless_share": 0.5, "missed_share": 0, "unlimited": False},
     "an erased object is forgotten": {"erases": True},
-    "an erased event keeps its body": {"erases": True},
+    "an erased event keeps its body": {"erases": True, "events": 40, "missed_share": 0, "fault_rate": 0},
     "no condition on a lane": {"missed_share": 0, "late_share": 0},
     "a replay stops before the newest": {"missed_share": 0, "failure_rate": 0, "events": 40},
     "paced calls come a little early": PACED | {"rates": ("1/s",)},
-    "a crash loses the time of the last call": PACED | {"rates": ("3/h",), "failure_rate": 0.9},
     "concurrency is not read": PACED | {"rates": (None,), "concurrencies": (1,), "pace": (10,)},
     "batch.fail does nothing": {"limited": ("batched",), "failure_rate": 0.2, "rates": (None,)},
 }
@@ -237,11 +287,11 @@ def deploy_during_a_call():
     story = Schedule(0)
     vars(story).update(PACED, rates=(None,), concurrencies=(1,), pace=(15,), failure_rate=0, events=0)
     with story.world.running():
-        story.declare_limited()
+        story.declare_consumers()
         story.connect()
         for second in range(40):
             if second == 15:
-                story.break_import("count")
+                story.break_import("consumers.count")
             story.emit()
             story.sursa.deliver()
             story.start(story.process)
@@ -255,3 +305,33 @@ def test_the_checker_catches_a_deploy_that_does_not_count_the_calls_of_the_old_c
     monkeypatch.setattr(*wrapped(Permit, "hand_over", lambda *_: []))
     with pytest.raises(Violation, match="concurrency"):
         deploy_during_a_call()
+
+
+def crash_during_a_paced_call():
+    """Random schedules come to this too seldom for the quick set."""
+    story = Schedule(0)
+    vars(story).update(PACED, rates=("3/h",), pace=(15,), failure_rate=0, events=0)
+    world, crashed = story.world, False
+    with world.running():
+        story.declare_consumers()
+        story.connect()
+        for _ in range(2):
+            story.publish("card.updated", "c0")
+        story.sursa.deliver()
+        for _ in range(100):
+            story.start(story.sweep)
+            story.start(story.process)
+            world.time.advance(10 if crashed else 1)
+            if story.calling["paced"] and not crashed:
+                crashed = True
+                for invocation in list(world.invocations):
+                    invocation.kill()
+    assert crashed
+    check_limits(story.journal)
+
+
+def test_the_checker_catches_a_crash_that_loses_the_time_of_the_last_call(monkeypatch):
+    crash_during_a_paced_call()
+    monkeypatch.setattr(Lease, "save", save_no_time_ahead)
+    with pytest.raises(Violation, match="rate"):
+        crash_during_a_paced_call()

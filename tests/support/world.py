@@ -310,8 +310,14 @@ class World:
         self.process()
         return report
 
-    def cli(self, *arguments, code=0, role="Operator", **options):
-        """The command's output. It finds this world as its deployed stack."""
+    def cli(self, *arguments, code=0, **options):
+        """The command's output."""
+        result = self.run_command(*arguments, **options)
+        assert code in (None, result.exit_code), result.output
+        return result.output
+
+    def run_command(self, *arguments, role="Operator", **options):
+        """Click's result. The command finds this world as its deployed stack."""
         stack = Stack(self.resources.stack, self.template.outputs() | {"WebhookUrl": URL}, self.clients)
 
         def invoke(function, payload):
@@ -328,14 +334,12 @@ class World:
             return stack
 
         with patch.object(stack_lookup, "deployed_stack", find):
-            result = self.as_function(
+            return self.as_function(
                 role,
                 lambda: CliRunner().invoke(
                     main, list(map(str, arguments)), catch_exceptions=False, **options
                 ),
             )
-        assert code in (None, result.exit_code), result.output
-        return result.output
 
     def wait(self, step=None, **span):
         """Let time pass, with the sweeper and the processor at work after each `step`."""
