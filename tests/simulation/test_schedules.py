@@ -37,6 +37,7 @@ from sursa_inbox.storage.mirrors import Mirrors
 from sursa_inbox.storage.objects import Objects
 from sursa_inbox.storage.table import ABSENT, Table
 from sursa_inbox_tools.operations.audit import Summary
+from sursa_inbox_tools.simulator import Response
 from tests.simulation.checker import Violation, check_limits
 from tests.simulation.schedule import Schedule, play
 from tests.simulation.story import EVENTS
@@ -112,11 +113,11 @@ def judge_after_the_newest_event(evidence, judge=absence.judge):
 
 # What is broken, the promises of which one must fail, and the seed at which to start looking.
 FAULTS = {
-    "no condition on the put": (unconditional(lambda item, condition: condition == ABSENT), "P[234]", 0),
+    "no condition on the put": (unconditional(lambda item, condition: condition == ABSENT), "P[234]", 2),
     "no condition on a lane": (
         unconditional(lambda item, _: item["sk"].startswith(lanes.PREFIX)),
         "P[234]",
-        0,
+        3,
     ),
     "no lease on a lane": (
         (
@@ -124,35 +125,24 @@ FAULTS = {
             (Lane, "work", lambda self, now: work(replace(self, lease_ends=None), now)),
         ),
         "P[34]",
-        0,
+        3,
     ),
     "a new event passes those kept for a module": (
         (ObjectPass, "_offer_kept_events", offer_after_the_new),
         "P4",
-        2,
+        6,
     ),
     "a module that stops importing loses its consumers": (
         wrapped(Deployment, "merged", lambda merged, *given: replace(merged, specs=given[3], unknown=())),
         "P[246]",
         1,
     ),
-    "the sweeper sends no reminders": ((DueIndex, "postpone", lambda *_: False), "P2", 0),
+    "the sweeper sends no reminders": ((DueIndex, "postpone", lambda *_: False), "P2", 3),
     "the sweeper wakes no consumer": ((Sweeper, "wake", lambda *_: 0), "P2", 1),
     "nothing expires": (
         wrapped(event_rows, "filing", lambda item, *_: item | {"expires_at": None}),
         "P10",
         2,
-    ),
-    "release before the window is whole": (
-        (
-            Events,
-            "add",
-            lambda self, row, window=0: add(
-                self, replace(row, state=State.NEW) if row.state is State.HELD else row, window
-            ),
-        ),
-        "P4",
-        18,
     ),
     "only the feed's first page is read": (
         wrapped(Collector, "next_page", lambda window, *_: replace(window, whole=True)),
@@ -165,14 +155,14 @@ FAULTS = {
         0,
     ),
     "a delivery proves nothing": ((Deliveries, "of", lambda *_: None), "P6", 0),
-    "no daily pass": ((DailyPass, "_step", lambda _, state, *__: replace(state, stage="done")), "P6", 2),
+    "no daily pass": ((DailyPass, "_step", lambda _, state, *__: replace(state, stage="done")), "P6", 3),
     "each object pass ends in an error": (wrapped(ObjectPass, "run", lambda *_: 1 / 0), "P2", 0),
     "what is not plainly outside is handed over": (
         wrapped(witness, "fate_of", lambda fate, *_: Fate.RECOVERED if fate is Fate.WITHHELD else fate),
         "P7",
         0,
     ),
-    "a mirror is not told of unsent events": ((MirrorWatch, "note_unsent", lambda *_: None), "P9", 17),
+    "a mirror is not told of unsent events": ((MirrorWatch, "note_unsent", lambda *_: None), "P9", 26),
     "a mirror knows only one of the endpoint's collections": (
         (Connection, "current_scope", property(lambda self: replace(self.scope, collections=NARROW))),
         "P9",
@@ -181,15 +171,15 @@ FAULTS = {
     "a change of scope is not counted": (
         wrapped(ReaderView, "after_seeing", lambda view, *_: replace(view, changes=0)),
         "P9",
-        0,
+        7,
     ),
     "a card does not return": (
         wrapped(Copy, "given", lambda copy, *_: replace(copy, left_by_scope=False)),
         "P9",
-        2,
+        7,
     ),
-    "no comparison follows a widening": ((MirrorKeeper, "_compare_if_owed", owed_unless_widened), "P9", 1),
-    "later events put off a wait": ((absence, "judge", judge_after_the_newest_event), "P9", 0),
+    "no comparison follows a widening": ((MirrorKeeper, "_compare_if_owed", owed_unless_widened), "P9", 2),
+    "later events put off a wait": ((absence, "judge", judge_after_the_newest_event), "P9", 1),
     "a comparison adds without consent": ((Mirrors, "has_consent", lambda *_: True), "P7", 0),
     "a disabling between two looks is not noticed": ((Coverage, "changed_at", lambda self, _: self), "P6", 1),
     "the audit always passes": ((Summary, "fails", False), "P6", 1),
@@ -197,17 +187,17 @@ FAULTS = {
     "events are closed for a broken module": (
         wrapped(Deployment, "merged", lambda merged, *_: replace(merged, unknown=())),
         "P[246]",
-        0,
+        1,
     ),
-    "an erased object is forgotten": ((Objects, "note_erased", lambda *_: None), "P10", 16),
+    "an erased object is forgotten": ((Objects, "note_erased", lambda *_: None), "P10", 1),
     "an erased event keeps its body": ((Events, "erase", erase_unless_commanded), "P10", 2),
     "a failing event holds nothing back": (
         (Lane, "is_idle", lambda self, now: not self.is_leased(now)),
         "P[24]",
-        0,
+        2,
     ),
     "nothing is ever late": ((lane, "compare", lambda *_: Order.NEXT), "P[34]", 0),
-    "ties are not corrected": ((Lane, "correction", lambda _: None), "P4", 13),
+    "ties are not corrected": ((Lane, "correction", lambda _: None), "P4", 24),
     "a lane forgets what it has run": ((step, "decide", decide_forgetfully), "P3", 10),
     "a replay stops before the newest": (
         (
@@ -215,7 +205,7 @@ FAULTS = {
             (Backlog, "_pin_newest", lambda *_: False),
         ),
         "P4",
-        2,
+        4,
     ),
     "a stuck lane has no due time": (
         wrapped(Lane, "work", lambda work, self, _: work if self.block or self.commands else None),
@@ -258,11 +248,9 @@ SETTINGS = {
         "redelivers": True,
         "erases": False,
     },
-    "release before the window is whole": CALM
-    | {"page_size": 1, "feed_order": "newest", "missed_share": 1, "late_share": 0, "events": 60},
     "no daily pass": {"late_share": 0.3, "missed_share": 1},
     "a mirror is not told of unsent events": {"restless_share": 0.5, "missed_share": 0, "unlimited": False},
-    "an erased object is forgotten": {"erases": True},
+    "an erased object is forgotten": CALM | {"erases": True, "events": 40, "missed_share": 0.7},
     "an erased event keeps its body": {"erases": True, "events": 40, "missed_share": 0, "fault_rate": 0},
     "no condition on a lane": {"missed_share": 0, "late_share": 0},
     "a replay stops before the newest": {"missed_share": 0, "failure_rate": 0, "events": 40},
@@ -335,3 +323,35 @@ def test_the_checker_catches_a_crash_that_loses_the_time_of_the_last_call(monkey
     monkeypatch.setattr(Lease, "save", save_no_time_ahead)
     with pytest.raises(Violation, match="rate"):
         crash_during_a_paced_call()
+
+
+def fail_between_two_pages_of_the_feed():
+    """Random schedules come to this too seldom for the quick set."""
+    story = Schedule(0)
+    vars(story).update(limited=(), pace=(0,), troubled=False)
+    world, sursa = story.world, story.sursa
+    sursa.page_size, sursa.feed_order = 1, "newest"
+    with world.running():
+        story.declare_consumers()
+        story.connect()
+        for _ in range(2):
+            world.time.advance(5)
+            story.publish("card.updated", "c0", deliver=False)
+        world.time.advance(minutes=20)
+        sursa.fail("/v1/webhook-events", Response(500), after=1, times=4)
+        story.reconcile()
+        world.time.advance(minutes=20)
+        story.sweep()
+        world.process()
+        story.calm_down()
+        story.check("steady")
+
+
+def test_the_checker_catches_a_release_before_the_window_is_whole(monkeypatch):
+    def add_as_new(self, row, window=0):
+        return add(self, replace(row, state=State.NEW) if row.state is State.HELD else row, window)
+
+    fail_between_two_pages_of_the_feed()
+    monkeypatch.setattr(Events, "add", add_as_new)
+    with pytest.raises(Violation, match="P4"):
+        fail_between_two_pages_of_the_feed()
