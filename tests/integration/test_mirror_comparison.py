@@ -569,3 +569,14 @@ def test_a_narrowing_that_the_key_has_not_followed_explains_no_404(world, copy, 
         world.invoke("Reconciler", {})
     run_stack(world, 45)
     assert world.lane("mirror").is_parked
+
+
+def test_a_card_that_a_narrowing_removed_returns_though_cards_cannot_be_listed(world, copy):
+    world.sursa.unlistable_types = {"card"}
+    world.deliver(world.event(collection="sales"))
+    scope(world, "support")
+    run_stack(world, 45)
+    assert copy.held == set()
+    scope(world, *BOTH)
+    run_stack(world, 15)
+    assert copy.held == {"c1"}

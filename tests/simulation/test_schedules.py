@@ -171,7 +171,7 @@ FAULTS = {
     "a change of scope is not counted": (
         wrapped(ReaderView, "after_seeing", lambda view, *_: replace(view, changes=0)),
         "P9",
-        7,
+        12,
     ),
     "a card does not return": (
         wrapped(Copy, "given", lambda copy, *_: replace(copy, left_by_scope=False)),

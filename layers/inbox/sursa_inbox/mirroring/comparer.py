@@ -89,10 +89,9 @@ class MirrorComparer:
         for cursor in islice(self.lanes.mirrored(self.mirror, after=comparison.cursor), LANES_IN_A_STEP):
             scanned += 1
             unlisted += [cursor] if cursor.startswith(own) and cursor not in self.listed else []
-        is_empty = comparison.method is Method.LIST and not comparison.listed
         mark = differences.mark_of(None, basis)
         found = (
-            (lane.partition, differences.of_unlisted(lane, basis, self.view, list_is_empty=is_empty), mark)
+            (lane.partition, differences.of_unlisted(lane, comparison, self.view), mark)
             for lane in self._read_lanes(unlisted)
         )
         if scanned < LANES_IN_A_STEP:

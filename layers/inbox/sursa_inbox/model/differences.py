@@ -6,7 +6,7 @@ from typing import Any
 
 from sursa_inbox.model.copy import fingerprint_of, with_fields
 from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.mirror_comparison import Basis, Difference
+from sursa_inbox.model.mirror_comparison import Basis, Difference, Method, MirrorComparison
 from sursa_inbox.model.reader_view import ReaderView
 from sursa_inbox.model.scope import Location
 
@@ -59,10 +59,12 @@ def of_listed(item: ListedItem, lane: Lane, basis: Basis, view: ReaderView) -> D
     return None if is_as_held else Difference.CHANGED
 
 
-def of_unlisted(lane: Lane, basis: Basis, view: ReaderView, *, list_is_empty: bool) -> Difference | None:
+def of_unlisted(lane: Lane, comparison: MirrorComparison, view: ReaderView) -> Difference | None:
     """An empty list more likely shows a bad key than a loss, so it adds nothing to what the inbox knows itself."""
-    copy = lane.copy
-    if not copy.is_held:
+    copy, basis = lane.copy, comparison.basis
+    list_is_empty = comparison.method is Method.LIST and not comparison.listed
+    # Without a list, only a read shows that it is back in scope.
+    if not (copy.is_held or (copy.left_by_scope and comparison.method is Method.UNLISTABLE)):
         return None
     if _is_busy(lane) and copy.asked_for == mark_of(None, basis):
         return Difference.WAITING
