@@ -337,3 +337,17 @@ def test_a_mirror_that_was_removed_is_asked_for_nothing(world, copy):
     world.event(collection="finance")
     run_schedules(world)
     assert world.unfinished() == []
+
+
+def test_a_place_that_a_card_left_before_a_narrowing_explains_no_404(world, copy):
+    world.deliver(world.event())
+    world.reconcile()
+    world.sursa.change_endpoint(world.endpoint, status="disabled")
+    world.event(collection="sales")
+    world.sursa.change_quietly("card.updated", "card", "c1", {"collection": "support"})
+    world.time.advance(60)
+    world.sursa.change_endpoint(world.endpoint, status="active", collections=["support"])
+    store_key(world, "finance")
+    world.time.advance(60)
+    run_schedules(world, 60)
+    assert copy.removals == []

@@ -74,7 +74,7 @@ class Triage:
         for envelope, item in events_of(page.items):
             if envelope.object and window.end < envelope.created_at < window.end + LEFT_TO_DELIVERIES:
                 said = replies.event_location(item, envelope.object[0])
-                if self._is_outside(envelope.object[0], said) and not self.witness.delivery_status(
+                if self._is_outside(envelope, envelope.object[0], said) and not self.witness.delivery_status(
                     envelope.id
                 ):
                     yield Unsent(envelope, explains_absence=True, moved_out=True)
@@ -114,14 +114,16 @@ class Triage:
             entry = replace(
                 entry, new_loss=Loss(record.id, record.type, record.created_at, record.partition, reason)
             )
-        moved_out = self._is_outside(entry.object_type, entry.said)
+        moved_out = self._is_outside(envelope, entry.object_type, entry.said)
         explains_absence = (
             moved_out or witness.was_offered(envelope) or replies.explains_absence(envelope.type)
         )
         return replace(entry, fate=evidence.fate, explains_absence=explains_absence, moved_out=moved_out)
 
-    def _is_outside(self, object_type: str, said: Location) -> bool:
-        return self.witness.scopes[-1].excludes(object_type, said)  # the last is the one that Sursa shows
+    def _is_outside(self, envelope: Envelope, object_type: str, said: Location) -> bool:
+        """Now, and also at the event's time: the object may have left that place before a narrowing."""
+        then = self.witness.progress.coverage.scopes_around(envelope.created_at)
+        return all(scope.excludes(object_type, said) for scope in (*then, self.witness.scopes[-1]))
 
 
 def _is_missing(found: StoredSummary | None) -> bool:
