@@ -34,11 +34,16 @@ def inbox() -> Inbox:
     return Inbox.from_environment()
 
 
+@cache
+def catalog_format() -> TypeAdapter[Catalog]:
+    return TypeAdapter(Catalog)
+
+
 def handle(batch: dict[str, Any], context: LambdaContext) -> Any:
     deadline = clock.now() + timedelta(milliseconds=context.get_remaining_time_in_millis())
     processes = handlers()
     if batch.get("describe"):  # the command asks which consumers are deployed
-        return TypeAdapter(Catalog).dump_python(describe(inbox(), processes, deadline), mode="json")
+        return catalog_format().dump_python(describe(inbox(), processes, deadline), mode="json")
     messages = list(filter(None, (read_message(record["body"]) for record in batch["Records"])))
     process(inbox(), processes, messages, deadline)
     return None

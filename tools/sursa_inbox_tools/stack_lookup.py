@@ -13,7 +13,6 @@ from urllib.request import getproxies_environment
 
 import urllib3
 from packaging.version import Version
-from pydantic import TypeAdapter
 
 from sursa_inbox import wiring
 from sursa_inbox.aws.clients import AWS_ERRORS, Clients, is_access_denied
@@ -24,6 +23,7 @@ from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox, Resources
 from sursa_inbox.model.deployment import Deployment
 from sursa_inbox.model.spec import Spec
+from sursa_inbox_tools.payloads import from_payload
 from sursa_inbox_tools.samconfig import SamConfig
 
 FAKE_AWS = {
@@ -121,7 +121,7 @@ class Stack:
     def catalog(self) -> Catalog:
         """The consumers that are deployed. For a viewer, those that the processor last recorded."""
         try:
-            return TypeAdapter(Catalog).validate_python(self.invoke("Processor", {"describe": True}))
+            return from_payload(Catalog, self.invoke("Processor", {"describe": True}))
         except MayNotInvoke:
             recorded = self.recorded()
             return RecordedCatalog(recorded.specs, loading=recorded.unknown, modules=recorded.modules)

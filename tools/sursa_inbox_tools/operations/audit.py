@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from itertools import pairwise
 
-from pydantic import TypeAdapter
-
 from sursa_inbox import clock, wiring
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.comparison import DAY, Comparison, Span, day_of, days_between, midnight
@@ -22,6 +20,7 @@ from sursa_inbox.recovery.ledger import INSTANT, Ledger
 from sursa_inbox_tools.operations import mirrors
 from sursa_inbox_tools.operations import receipts as daily
 from sursa_inbox_tools.operations.views import View
+from sursa_inbox_tools.payloads import from_payload, to_payload
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count, moment
 
@@ -149,5 +148,5 @@ def _slices(stack: Stack, span: Span) -> Iterator[AuditReport]:
 def _run_slice(stack: Stack, request: AuditRequest) -> AuditReport:
     if stack.access.own_admin_key:
         return wiring.auditor(stack.inbox, stack.access).audit(request)
-    payload = {"audit": TypeAdapter(AuditRequest).dump_python(request, mode="json")}
-    return TypeAdapter(AuditReport).validate_python(stack.invoke("Reconciler", payload))
+    payload = {"audit": to_payload(request)}
+    return from_payload(AuditReport, stack.invoke("Reconciler", payload))

@@ -6,8 +6,6 @@ from datetime import datetime
 from functools import partial
 from itertools import chain
 
-from pydantic import TypeAdapter
-
 from sursa_inbox import wiring
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.keys import key, object_key
@@ -24,6 +22,7 @@ from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.operations.views import View
 from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.overlap import batches, overlapped
+from sursa_inbox_tools.payloads import from_payload
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import moment
 
@@ -191,7 +190,7 @@ def _noted(stack: Stack, event_id: str) -> Trace | None:
 def _ask(stack: Stack, event_id: str) -> Trace:
     if stack.access.own_admin_key:
         return wiring.auditor(stack.inbox, stack.access).trace(event_id)
-    return TypeAdapter(Trace).validate_python(stack.invoke("Reconciler", {"trace": event_id}))
+    return from_payload(Trace, stack.invoke("Reconciler", {"trace": event_id}))
 
 
 def lanes(stack: Stack, consumer: str | None = None, cause: str | None = None) -> Iterator[View]:

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from pydantic import TypeAdapter
-
 from sursa_inbox import clock, wiring
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.coverage import BlindSpan
 from sursa_inbox.model.window import FEED_KEEPS, Window
 from sursa_inbox.recovery.reconcile import Report, Request
 from sursa_inbox_tools.operations.outcomes import Refused
+from sursa_inbox_tools.payloads import from_payload, to_payload
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import moment
 
@@ -84,8 +83,8 @@ def _run_slice(stack: Stack, request: Request) -> Report:
         return wiring.reconciler(stack.inbox, stack.access).reconcile(
             clock.now() + timedelta(seconds=request.seconds), request
         )
-    payload = {"request": TypeAdapter(Request).dump_python(request, mode="json")}
-    return TypeAdapter(Report).validate_python(stack.invoke("Reconciler", payload))
+    payload = {"request": to_payload(request)}
+    return from_payload(Report, stack.invoke("Reconciler", payload))
 
 
 def tally(window: Window) -> str:
