@@ -261,3 +261,15 @@ def test_a_pause_that_an_administrator_ends_leaves_no_blind_time(world):
         world.reconcile()
     world.reconcile()
     assert "Nothing is wrong" in world.cli("audit")
+
+
+def test_an_event_about_a_webhook_that_a_disabled_admin_endpoint_missed_is_a_possible_loss(world):
+    world.connect(admin=True)
+    world.reconcile()
+    world.sursa.change_endpoint(world.endpoint, status="disabled")
+    lost = world.event("webhook.created", "wh_other", collection=None)
+    world.sursa.change_endpoint(world.endpoint, status="active")
+    world.sursa.deliver()
+    world.reconcile()
+    findings = [json.loads(line) for line in world.cli("audit", "--json", code=1).splitlines()[:-1]]
+    assert [each["id"] for each in findings if each["fails"]] == [lost["id"]]

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def to_payload(value: object) -> Any:
-    return _adapter(type(value)).dump_python(value, mode="json")
+    return _adapter(cast(type, type(value))).dump_python(value, mode="json")
 
 
 def from_payload(kind: type[T], payload: Any) -> T:

@@ -41,6 +41,6 @@ def fate_of(
 
 def may_be_meant(event_type: str, object_type: str, said: Location, scopes: Sequence[Scope]) -> bool:
     """Whether an event with no delivery is within any of these scopes."""
-    return WEBHOOK not in (object_type.lower(), event_type.partition(".")[0]) and any(
+    return event_type != TEST_TYPE and any(
         scope.judge(event_type, object_type, said) is not Verdict.OUTSIDE for scope in scopes
     )

@@ -67,7 +67,9 @@ class Witness:
             fate=fate,
             coming=clock.now() - moment < LEFT_TO_DELIVERIES and status != "exhausted",
             blind=span.reason if span else None if self.is_listed(moment) else BlindReason.TOO_OLD,
-            in_scope_then=may_be_meant(*event, then or self.scopes),
+            # No endpoint is sent the news that it is disabled.
+            in_scope_then=may_be_meant(*event, then or self.scopes)
+            and not replies.says_disabled(envelope.type),
             noted=noted or bool(withheld and span and span.withheld),
             accepted=self.ledger.acceptance_of(key(envelope.id), moment) is not None,
         )
