@@ -272,6 +272,13 @@ def test_a_type_that_cannot_be_listed_is_read_object_by_object(world, copy):
     assert "read one by one" in world.cli("status")
 
 
+def test_status_names_an_outdated_key_even_after_a_sync_with_it(world, copy):
+    world.sursa.change_endpoint(world.endpoint, data_profile="public")
+    run_stack(world, 15)
+    sync(world)
+    assert "Store a new one" in shown(world)["problem"]
+
+
 def test_it_needs_no_admin_key(world, copy):
     without_a_feed(world)
     world.deliver(world.event())

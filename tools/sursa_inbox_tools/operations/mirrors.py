@@ -51,7 +51,7 @@ def _view(stack: Stack, spec: Spec, view: ReaderView | None) -> View:
     record = stack.inbox.mirrors.record(spec.name).read() or MirrorRecord()
     last = record.last
     corrected = stack.inbox.mirrors.comparisons.corrections(last) if last else dict.fromkeys(Correction, 0)
-    note = METHODS.get(last.method) if last else None
+    note = METHODS[last.method] if last and last.method is Method.UNLISTABLE else None
     if still_there := corrected.pop(Correction.STILL_THERE):
         note = (
             f"Sursa's list lacked {count(still_there, spec.mirrors)} that a read then found, so it was cut short "
@@ -80,7 +80,7 @@ def _view(stack: Stack, spec: Spec, view: ReaderView | None) -> View:
         "waiting": last.found.get(Difference.WAITING, 0) if last else 0,
         "corrected": {kind.value: number for kind, number in corrected.items()},
         "note": note,
-        "problem": record.problem,
+        "problem": METHODS[Method.OUTDATED_KEY] if view and view.key_is_outdated else record.problem,
         "overdue": record.is_overdue(clock.now()),
         "may_lack": may_lack,
     }
