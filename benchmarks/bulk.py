@@ -19,8 +19,8 @@ from benchmarks.figure import Figure
 from benchmarks.filling import fill
 from benchmarks.model import modelled
 from benchmarks.operating import from_afar
-from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.order import Position
+from sursa_inbox.model.events.order import Position
+from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.storage import event_rows
 from sursa_inbox.storage.table import decode
 from sursa_inbox_tools.operations import look, replay

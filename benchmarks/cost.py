@@ -15,7 +15,7 @@ from benchmarks import prices
 from benchmarks.figure import Figure
 from benchmarks.model import HANDLER_SECONDS, consumer, modelled, send
 from benchmarks.prose import card_event
-from sursa_inbox.model.findings import Outcome
+from sursa_inbox.model.recovery.findings import Outcome
 from sursa_inbox.telemetry import logger
 
 EVENTS, RATE, OBJECTS = 600, 1, 60

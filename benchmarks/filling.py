@@ -8,9 +8,17 @@ from typing import Any
 from unittest.mock import patch
 
 from sursa_inbox import clock
+from sursa_inbox.model.events.stored_event import (
+    Failure,
+    Outcome,
+    Result,
+    Source,
+    State,
+    StoredEvent,
+    event_sort,
+)
 from sursa_inbox.model.keys import object_key
-from sursa_inbox.model.lane import Attempts, Lane
-from sursa_inbox.model.stored_event import Failure, Outcome, Result, Source, State, StoredEvent, event_sort
+from sursa_inbox.model.lanes.lane import Attempts, Lane
 from sursa_inbox.storage import event_rows
 from sursa_inbox_tools.stack_lookup import Stack
 from tests.support.world import URL

@@ -11,9 +11,9 @@ from benchmarks import stand_in
 from benchmarks.artifacts import Artifacts
 from benchmarks.figure import Figure
 from sursa_inbox import clock
-from sursa_inbox.model.copy import Copy, Reading, Sighting, fingerprint_of
 from sursa_inbox.model.keys import object_key
-from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.lanes.lane import Lane
+from sursa_inbox.model.mirrors.copy import Copy, Reading, Sighting, fingerprint_of
 from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.api import PAGE_SIZE
 from sursa_inbox_tools.simulator import serve

@@ -11,7 +11,7 @@ from benchmarks.artifacts import Artifacts
 from benchmarks.figure import Figure
 from sursa_inbox import clock
 from sursa_inbox.model.keys import object_key
-from sursa_inbox.model.receipt import Daily
+from sursa_inbox.model.recovery.receipt import Daily
 from sursa_inbox_tools.simulator import serve
 from tests.support.memory_world import MemoryWorld
 

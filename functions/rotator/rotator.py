@@ -8,7 +8,7 @@ from typing import Any
 from sursa_inbox import wiring
 from sursa_inbox.endpoint.rotate import DEFAULT_OVERLAP_HOURS
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.rotation import Retirement
+from sursa_inbox.model.endpoint.rotation import Retirement
 
 
 @cache

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from sursa_inbox import Consumer, GiveUp, Mirror, RetryLater
-from sursa_inbox.model.spec import LARGEST_BATCH_BYTES
+from sursa_inbox.model.consumers.spec import LARGEST_BATCH_BYTES
 from sursa_inbox_tools.simulator import Response
 from tests.integration.test_scheduling import send
 from tests.support.crashes import at_every_call

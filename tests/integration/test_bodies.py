@@ -8,7 +8,7 @@ from math import inf
 import pytest
 
 from sursa_inbox import GiveUp
-from sursa_inbox.model.stored_event import Failure, Outcome, Result
+from sursa_inbox.model.events.stored_event import Failure, Outcome, Result
 from sursa_inbox.storage.compression import decompressed
 from tests.support.crashes import at_every_call
 from tests.support.memory_aws.table import size

@@ -4,10 +4,10 @@ from datetime import timedelta
 import pytest
 
 from sursa_inbox import GiveUp, wiring
-from sursa_inbox.model.comparison import day_of, midnight
-from sursa_inbox.model.coverage import Coverage
-from sursa_inbox.model.findings import Outcome
-from sursa_inbox.model.receipt import MOST_FINDINGS, MOST_TYPES
+from sursa_inbox.model.recovery.comparison import day_of, midnight
+from sursa_inbox.model.recovery.coverage import Coverage
+from sursa_inbox.model.recovery.findings import Outcome
+from sursa_inbox.model.recovery.receipt import MOST_FINDINGS, MOST_TYPES
 from sursa_inbox_tools.simulator import Response
 from tests.integration.test_audit import FEED, audit, circling_feed, forgery, slow_feed
 from tests.integration.test_template import emitted, ringing

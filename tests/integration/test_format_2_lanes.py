@@ -7,23 +7,23 @@ from unittest.mock import Mock
 
 import pytest
 
-from sursa_inbox.model.command import Action, Command
-from sursa_inbox.model.consumer_state import ConsumerState
-from sursa_inbox.model.copy import Copy, Sighting
-from sursa_inbox.model.deployment import Deployment
-from sursa_inbox.model.job import Job, Task
-from sursa_inbox.model.lane import Absence, Attempts, Block, BlockReason, Finished, Lane, WorkKind
-from sursa_inbox.model.object_facts import ObjectFacts
-from sursa_inbox.model.order import OrderKey, Position
-from sursa_inbox.model.reader_view import ReaderView
-from sursa_inbox.model.schedule import Schedule
-from sursa_inbox.model.scope import Location, Scope
-from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import Failure, Outcome, Result, Source, State, StoredEvent
-from sursa_inbox.scheduling.alerts import Alerts
+from sursa_inbox.model.consumers.consumer_state import ConsumerState
+from sursa_inbox.model.consumers.deployment import Deployment
+from sursa_inbox.model.consumers.schedule import Schedule
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.endpoint.scope import Location, Scope
+from sursa_inbox.model.events.object_facts import ObjectFacts
+from sursa_inbox.model.events.order import OrderKey, Position
+from sursa_inbox.model.events.stored_event import Failure, Outcome, Result, Source, State, StoredEvent
+from sursa_inbox.model.lanes.command import Action, Command
+from sursa_inbox.model.lanes.job import Job, Task
+from sursa_inbox.model.lanes.lane import Absence, Attempts, Block, BlockReason, Finished, Lane, WorkKind
+from sursa_inbox.model.mirrors.copy import Copy, Sighting
+from sursa_inbox.model.mirrors.reader_view import ReaderView
 from sursa_inbox.storage.mirrors import has_worked
 from sursa_inbox.storage.pauses import resumed_at
 from sursa_inbox.storage.schedules import schedule_of
+from sursa_inbox.sweeping.alerts import Alerts
 from tests.support.format_2 import LONG, at, with_every_field
 
 ACTIONS = ("retry", "accept", "skip", "replay", "retire", "erase", "sync")

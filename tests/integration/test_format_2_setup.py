@@ -6,16 +6,16 @@ from datetime import date, timedelta
 import pytest
 
 from sursa_inbox.model.action_record import ActionRecord
-from sursa_inbox.model.comparison import Comparison, Span
-from sursa_inbox.model.connection import Connection, Endpoint
-from sursa_inbox.model.coverage import BlindReason, BlindSpan, Coverage, Period
-from sursa_inbox.model.findings import Finding, Outcome
-from sursa_inbox.model.paging import Bookmark, Trail
-from sursa_inbox.model.receipt import Daily, Pass, Receipt
-from sursa_inbox.model.rotation import Attempt, Retirement, Rotated, Rotation
-from sursa_inbox.model.scope import Scope
-from sursa_inbox.model.ties import Instant, Sibling
-from sursa_inbox.model.window import Gap, Progress, Window
+from sursa_inbox.model.endpoint.connection import Connection, Endpoint
+from sursa_inbox.model.endpoint.rotation import Attempt, Retirement, Rotated, Rotation
+from sursa_inbox.model.endpoint.scope import Scope
+from sursa_inbox.model.recovery.comparison import Comparison, Span
+from sursa_inbox.model.recovery.coverage import BlindReason, BlindSpan, Coverage, Period
+from sursa_inbox.model.recovery.findings import Finding, Outcome
+from sursa_inbox.model.recovery.paging import Bookmark, Trail
+from sursa_inbox.model.recovery.receipt import Daily, Pass, Receipt
+from sursa_inbox.model.recovery.ties import Instant, Sibling
+from sursa_inbox.model.recovery.window import Gap, Progress, Window
 from sursa_inbox.storage.action_records import ActionRecords
 from tests.support.format_2 import at, load_rows, sample, with_every_field
 

@@ -6,9 +6,9 @@ from datetime import timedelta
 
 import pytest
 
-from sursa_inbox.model.comparison import day_of
-from sursa_inbox.model.findings import Finding, Outcome
-from sursa_inbox.model.receipt import MOST_FINDINGS
+from sursa_inbox.model.recovery.comparison import day_of
+from sursa_inbox.model.recovery.findings import Finding, Outcome
+from sursa_inbox.model.recovery.receipt import MOST_FINDINGS
 from sursa_inbox.storage.formats import Format
 from sursa_inbox.storage.losses import Losses
 from tests.integration.test_audit import audit, forgery

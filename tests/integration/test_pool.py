@@ -15,7 +15,7 @@ from sursa_inbox import clock
 from sursa_inbox.consumers.build import build_digest
 from sursa_inbox.consumers.calls import Done, Failed, GaveUp, Later
 from sursa_inbox.consumers.pool import IMPORT_SECONDS, ProcessPool
-from sursa_inbox.model.spec import MOST_CONSUMERS
+from sursa_inbox.model.consumers.spec import MOST_CONSUMERS
 from tests.support.real_processes import BODY, HANG, PID, call, module, started
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="Memory is measured as in Lambda.")

@@ -11,9 +11,9 @@ import pytest
 from sursa_inbox import GiveUp, RetryLater
 from sursa_inbox.aws.queue import notice
 from sursa_inbox.consumers.calls import Failed
-from sursa_inbox.model.envelope import read_body
+from sursa_inbox.model.events.envelope import read_body
+from sursa_inbox.model.events.stored_event import Source, stored_event_of
 from sursa_inbox.model.keys import object_key
-from sursa_inbox.model.stored_event import Source, stored_event_of
 from sursa_inbox_tools.dev.functions import queue_batch
 from tests.support.processes import InProcess
 from tests.support.time import Process

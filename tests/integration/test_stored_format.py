@@ -13,18 +13,18 @@ from pathlib import Path
 
 import pytest
 
-from sursa_inbox.model.command import Action, Command
-from sursa_inbox.model.connection import Connection, Endpoint
-from sursa_inbox.model.consumer_state import ConsumerState
-from sursa_inbox.model.copy import Copy
-from sursa_inbox.model.job import Job, Task
+from sursa_inbox.model.consumers.consumer_state import ConsumerState
+from sursa_inbox.model.endpoint.connection import Connection, Endpoint
+from sursa_inbox.model.endpoint.rotation import Attempt, Retirement, Rotated, Rotation
+from sursa_inbox.model.endpoint.scope import Scope
+from sursa_inbox.model.events.order import Position
+from sursa_inbox.model.events.stored_event import Failure, Outcome, Result, Source, State, StoredEvent
 from sursa_inbox.model.keys import stamp
-from sursa_inbox.model.lane import Attempts, Block, BlockReason, Finished, Lane
-from sursa_inbox.model.order import Position
-from sursa_inbox.model.rotation import Attempt, Retirement, Rotated, Rotation
-from sursa_inbox.model.scope import Scope
-from sursa_inbox.model.stored_event import Failure, Outcome, Result, Source, State, StoredEvent
-from sursa_inbox.model.window import Gap, Progress, Window
+from sursa_inbox.model.lanes.command import Action, Command
+from sursa_inbox.model.lanes.job import Job, Task
+from sursa_inbox.model.lanes.lane import Attempts, Block, BlockReason, Finished, Lane
+from sursa_inbox.model.mirrors.copy import Copy
+from sursa_inbox.model.recovery.window import Gap, Progress, Window
 from sursa_inbox.storage.mirrors import has_worked
 from sursa_inbox_tools.dev.functions import queue_batch
 from sursa_inbox_tools.simulator import sign

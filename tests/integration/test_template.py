@@ -10,7 +10,7 @@ import pytest
 from sursa_inbox import GiveUp, RetryLater
 from sursa_inbox.consumers.calls import Failed
 from sursa_inbox.inbox import Resources
-from sursa_inbox.model.lane import Block, BlockReason, Lane
+from sursa_inbox.model.lanes.lane import Block, BlockReason, Lane
 from sursa_inbox_tools.cli.main import main
 from sursa_inbox_tools.project import SHIPPED
 from tests.support import policies

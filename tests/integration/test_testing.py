@@ -8,7 +8,7 @@ import pytest
 
 from sursa_inbox import Consumer, Event, GiveUp, Mirror, RetryLater
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.scope import Scope
+from sursa_inbox.model.endpoint.scope import Scope
 from sursa_inbox.testing import make_event, run
 from sursa_inbox_tools.dev.triggers import Triggers
 from sursa_inbox_tools.simulator import Sursa

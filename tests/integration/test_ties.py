@@ -7,8 +7,8 @@ from itertools import permutations
 import pytest
 
 from sursa_inbox import Consumer
-from sursa_inbox.model.envelope import read_fields, read_version
-from sursa_inbox.model.stored_event import Source, State, stored_event_of
+from sursa_inbox.model.events.envelope import read_fields, read_version
+from sursa_inbox.model.events.stored_event import Source, State, stored_event_of
 from sursa_inbox.testing import make_event, run
 from tests.support.crashes import at_every_call
 from tests.support.world import ids

@@ -7,19 +7,20 @@ import pytest
 from sursa_inbox import Batch, clock
 from sursa_inbox.mirroring.keeper import MirrorKeeper
 from sursa_inbox.mirroring.unsent import MirrorWatch
-from sursa_inbox.model import absence, lane, replay
-from sursa_inbox.model.connection import Connection
-from sursa_inbox.model.copy import Copy
-from sursa_inbox.model.coverage import Coverage
-from sursa_inbox.model.decision import decide
-from sursa_inbox.model.deployment import Deployment
-from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.missing import Fate
-from sursa_inbox.model.order import Order
-from sursa_inbox.model.reader_view import ReaderView
-from sursa_inbox.model.spec import DEFAULT_CONCURRENCY, Spec
-from sursa_inbox.model.stored_event import State
-from sursa_inbox.model.window import LEFT_TO_DELIVERIES, Window
+from sursa_inbox.model.consumers.deployment import Deployment
+from sursa_inbox.model.consumers.spec import DEFAULT_CONCURRENCY, Spec
+from sursa_inbox.model.endpoint.connection import Connection
+from sursa_inbox.model.events.order import Order
+from sursa_inbox.model.events.stored_event import State
+from sursa_inbox.model.lanes import lane, replay
+from sursa_inbox.model.lanes.decision import decide
+from sursa_inbox.model.lanes.lane import Lane
+from sursa_inbox.model.mirrors import absence
+from sursa_inbox.model.mirrors.copy import Copy
+from sursa_inbox.model.mirrors.reader_view import ReaderView
+from sursa_inbox.model.recovery.coverage import Coverage
+from sursa_inbox.model.recovery.missing import Fate
+from sursa_inbox.model.recovery.window import LEFT_TO_DELIVERIES, Window
 from sursa_inbox.processing import limits, step
 from sursa_inbox.processing.backlog import Backlog
 from sursa_inbox.processing.limits import Permit
@@ -28,7 +29,6 @@ from sursa_inbox.recovery import witness
 from sursa_inbox.recovery.collect import Collector
 from sursa_inbox.recovery.daily import DailyPass
 from sursa_inbox.recovery.deliveries import Deliveries
-from sursa_inbox.scheduling.sweep import Sweeper
 from sursa_inbox.storage import event_rows, lanes
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.events import Events
@@ -36,6 +36,7 @@ from sursa_inbox.storage.leases import Lease
 from sursa_inbox.storage.mirrors import Mirrors
 from sursa_inbox.storage.objects import Objects
 from sursa_inbox.storage.table import ABSENT, Table
+from sursa_inbox.sweeping.sweep import Sweeper
 from sursa_inbox_tools.operations.audit import Summary
 from sursa_inbox_tools.simulator import Response
 from tests.simulation.checker import Violation, check_limits

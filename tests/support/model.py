@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from sursa_inbox.model.stored_event import Source, State, StoredEvent
+from sursa_inbox.model.events.stored_event import Source, State, StoredEvent
 
 START = datetime(2026, 12, 31, 10, tzinfo=UTC)
 OBJECT = "object#card:c1"

@@ -17,8 +17,8 @@ from sursa_inbox import Consumer, Mirror
 from sursa_inbox.aws.clients import Clients
 from sursa_inbox.errors import InboxError, SursaUnavailable
 from sursa_inbox.inbox import Inbox, Resources
+from sursa_inbox.model.endpoint.scope import Scope
 from sursa_inbox.model.keys import object_key
-from sursa_inbox.model.scope import Scope
 from sursa_inbox.storage.compression import decompressed
 from sursa_inbox.storage.event_rows import from_item
 from sursa_inbox.sursa import transport

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sursa_inbox.model.absence import Belief, Evidence, judge, left_by_scope
+from sursa_inbox.model.mirrors.absence import Belief, Evidence, judge, left_by_scope
 from tests.support.model import at
 
 GONE, WAIT, DOUBT = Belief.GONE, Belief.WAIT, Belief.DOUBT

@@ -4,12 +4,12 @@ from random import Random
 
 import pytest
 
-from sursa_inbox.model.connection import Connection, Endpoint
-from sursa_inbox.model.coverage import MOST_PERIODS, BlindReason, BlindSpan
-from sursa_inbox.model.missing import Fate
-from sursa_inbox.model.scope import Scope
-from sursa_inbox.model.verdict import Evidence, Standing, verdict
-from sursa_inbox.model.window import Gap, Progress
+from sursa_inbox.model.endpoint.connection import Connection, Endpoint
+from sursa_inbox.model.endpoint.scope import Scope
+from sursa_inbox.model.recovery.coverage import MOST_PERIODS, BlindReason, BlindSpan
+from sursa_inbox.model.recovery.missing import Fate
+from sursa_inbox.model.recovery.verdict import Evidence, Standing, verdict
+from sursa_inbox.model.recovery.window import Gap, Progress
 from tests.support.model import at
 
 NARROW, WIDE = Scope(("card.*",), ()), Scope(("*",), ())

@@ -3,12 +3,20 @@ from datetime import timedelta
 
 import pytest
 
-from sursa_inbox.model.copy import Copy
-from sursa_inbox.model.decision import Circumstances, Finish, Run, Wait, decide, idempotency_key, replay_id
-from sursa_inbox.model.lane import Attempts, Block, BlockReason, Lane
-from sursa_inbox.model.order import Order
-from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import CORRECTION, Failure, Outcome, Result
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.events.order import Order
+from sursa_inbox.model.events.stored_event import CORRECTION, Failure, Outcome, Result
+from sursa_inbox.model.lanes.decision import (
+    Circumstances,
+    Finish,
+    Run,
+    Wait,
+    decide,
+    idempotency_key,
+    replay_id,
+)
+from sursa_inbox.model.lanes.lane import Attempts, Block, BlockReason, Lane
+from sursa_inbox.model.mirrors.copy import Copy
 from tests.support.model import OBJECT, at, event
 
 SKIP = Spec("app", "skip", ("card.*",), 20, timedelta(days=3))

@@ -2,9 +2,9 @@ from datetime import timedelta
 
 import pytest
 
-from sursa_inbox.model.deployment import PACKAGE, Deployment
-from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import UNLOADED, Outcome, Result
+from sursa_inbox.model.consumers.deployment import PACKAGE, Deployment
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.events.stored_event import UNLOADED, Outcome, Result
 from tests.support.model import at, event
 
 

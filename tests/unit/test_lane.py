@@ -4,8 +4,10 @@ from datetime import timedelta
 import pytest
 
 from sursa_inbox.errors import Busy
-from sursa_inbox.model.command import Action, Command
-from sursa_inbox.model.lane import (
+from sursa_inbox.model.events.order import Order, Position
+from sursa_inbox.model.events.stored_event import Failure, Outcome, Result, Source
+from sursa_inbox.model.lanes.command import Action, Command
+from sursa_inbox.model.lanes.lane import (
     REMEMBERED_ATTEMPTS,
     REMEMBERED_COMMANDS,
     Attempts,
@@ -14,8 +16,6 @@ from sursa_inbox.model.lane import (
     Lane,
     WorkKind,
 )
-from sursa_inbox.model.order import Order, Position
-from sursa_inbox.model.stored_event import Failure, Outcome, Result, Source
 from tests.support.model import OBJECT, at, event
 
 EMPTY = Lane(OBJECT, "app")

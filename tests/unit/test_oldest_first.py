@@ -2,7 +2,7 @@ from itertools import permutations
 
 import pytest
 
-from sursa_inbox.model.order import oldest_first
+from sursa_inbox.model.events.order import oldest_first
 from tests.support.model import at, event
 
 

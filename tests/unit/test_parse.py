@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 import pytest
 
 from sursa_inbox.errors import InboxError
+from sursa_inbox.model.endpoint.scope import Scope
 from sursa_inbox.model.keys import object_key, object_name
-from sursa_inbox.model.scope import Scope
 from sursa_inbox.sursa.transport import checked_url
 from sursa_inbox_tools.parse import read_moment, read_object
 from sursa_inbox_tools.scope_settings import make_scope

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from sursa_inbox.model.reader_view import ReaderView
-from sursa_inbox.model.scope import Scope
+from sursa_inbox.model.endpoint.scope import Scope
+from sursa_inbox.model.mirrors.reader_view import ReaderView
 from tests.support.model import at
 
 ADMIN = Scope(("*",), (), admin=True)

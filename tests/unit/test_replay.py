@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from sursa_inbox.model.copy import Copy
-from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.order import Order, oldest_first
-from sursa_inbox.model.replay import Refused, through_newest, why_not_replayable
-from sursa_inbox.model.stored_event import Source, State
+from sursa_inbox.model.events.order import Order, oldest_first
+from sursa_inbox.model.events.stored_event import Source, State
+from sursa_inbox.model.lanes.lane import Lane
+from sursa_inbox.model.lanes.replay import Refused, through_newest, why_not_replayable
+from sursa_inbox.model.mirrors.copy import Copy
 from tests.support.model import OBJECT, at, event
 
 E1, E2, E3 = event(1), event(2), event(3)

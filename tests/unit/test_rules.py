@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sursa_inbox.aws.queue import Queue
-from sursa_inbox.model import retry
+from sursa_inbox.model.events.masks import best_mask
+from sursa_inbox.model.events.order import Order, OrderKey, Position, advance, compare
 from sursa_inbox.model.keys import key, object_key, stamp
-from sursa_inbox.model.masks import best_mask
-from sursa_inbox.model.order import Order, OrderKey, Position, advance, compare
+from sursa_inbox.model.lanes import retry
 
 T = datetime(2026, 12, 31, 10, tzinfo=UTC)
 

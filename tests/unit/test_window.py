@@ -1,7 +1,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from sursa_inbox.model.window import Gap, Progress, Window
+from sursa_inbox.model.recovery.window import Gap, Progress, Window
 from tests.support.model import at
 
 WINDOW = Window(4, at(), at(hours=1))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
-from sursa_inbox.model.findings import Finding, Outcome
+from sursa_inbox.model.recovery.findings import Finding, Outcome
 from sursa_inbox.recovery.audit import ANSWERS as BY_VERDICT
 from sursa_inbox.recovery.audit import Answer
 from sursa_inbox_tools.operations.blind_spans import acceptance_in_words

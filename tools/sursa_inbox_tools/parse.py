@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TypeVar
 
+from sursa_inbox.model.events.masks import read_mask
 from sursa_inbox.model.keys import from_printed
-from sursa_inbox.model.masks import read_mask
 from sursa_inbox.spans import text_seconds
 from sursa_inbox_tools.operations.selection import STATES, Selection
 from sursa_inbox_tools.pasted import bare as bare

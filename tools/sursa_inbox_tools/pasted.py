@@ -1,6 +1,6 @@
 """Text that was pasted, with the quotes and spaces that came along."""
 
-from sursa_inbox.model.signatures import QUOTES
+from sursa_inbox.model.endpoint.signatures import QUOTES
 
 
 def bare(text: str) -> str:

@@ -11,7 +11,7 @@ from ruamel.yaml.error import YAMLError
 from tomlkit.exceptions import TOMLKitError
 
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.scope import Scope
+from sursa_inbox.model.endpoint.scope import Scope
 from sursa_inbox_tools.scope_settings import make_scope
 
 SECTION = "sursa-inbox"  # SAM reads only the sections that are named after its commands

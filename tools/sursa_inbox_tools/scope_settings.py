@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sursa_inbox.model.masks import read_mask
-from sursa_inbox.model.scope import Scope
+from sursa_inbox.model.endpoint.scope import Scope
+from sursa_inbox.model.events.masks import read_mask
 from sursa_inbox_tools.pasted import bare
 
 _SCOPE_FIELDS = ("events", "collections", "all_collections", "tags", "admin", "data_profile", "thin")

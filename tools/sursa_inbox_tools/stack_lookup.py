@@ -21,8 +21,8 @@ from sursa_inbox.consumers.calls import Catalog
 from sursa_inbox.endpoint.access import Access
 from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox, Resources
-from sursa_inbox.model.deployment import Deployment
-from sursa_inbox.model.spec import Spec
+from sursa_inbox.model.consumers.deployment import Deployment
+from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox_tools.payloads import from_payload
 from sursa_inbox_tools.samconfig import SamConfig
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from sursa_inbox.consumers.mirror import Mirror
     from sursa_inbox.consumers.secrets import secret
     from sursa_inbox.errors import GiveUp, RetryLater
-    from sursa_inbox.model.event import Event
+    from sursa_inbox.model.events.event import Event
 
 __all__ = [
     "Batch",
@@ -31,7 +31,7 @@ _HOMES = {
     "Batch": "consumers.batch",
     "Consumer": "consumers.consumer",
     "Context": "consumers.context",
-    "Event": "model.event",
+    "Event": "model.events.event",
     "GiveUp": "errors",
     "Mirror": "consumers.mirror",
     "RetryLater": "errors",

@@ -10,12 +10,12 @@ from sursa_inbox.recovery.audit import Auditor
 from sursa_inbox.recovery.daily import DailyPass
 from sursa_inbox.recovery.ledger import Ledger
 from sursa_inbox.recovery.reconcile import Reconciler
-from sursa_inbox.scheduling.alerts import Alerts
-from sursa_inbox.scheduling.jobs import JobRunner
-from sursa_inbox.scheduling.metrics import Backlogs
-from sursa_inbox.scheduling.sweep import Sweeper
 from sursa_inbox.storage.expiry import Expiry
 from sursa_inbox.storage.losses import Losses
+from sursa_inbox.sweeping.alerts import Alerts
+from sursa_inbox.sweeping.jobs import JobRunner
+from sursa_inbox.sweeping.metrics import Backlogs
+from sursa_inbox.sweeping.sweep import Sweeper
 
 
 def access(inbox: Inbox, own_admin_key: str = "", own_reader_key: str = "") -> Access:

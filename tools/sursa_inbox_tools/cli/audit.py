@@ -6,8 +6,8 @@ from datetime import datetime
 
 import click
 
-from sursa_inbox.model.comparison import DAY
-from sursa_inbox.model.findings import Finding, Outcome
+from sursa_inbox.model.recovery.comparison import DAY
+from sursa_inbox.model.recovery.findings import Finding, Outcome
 from sursa_inbox_tools import explanations
 from sursa_inbox_tools.cli.options import WHEN, json_option, with_stack
 from sursa_inbox_tools.operations import audit as operation

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from sursa_inbox.model.scope import Scope
+from sursa_inbox.model.endpoint.scope import Scope
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.cli.sync import sync_objects
 from sursa_inbox_tools.operations import blind_spans

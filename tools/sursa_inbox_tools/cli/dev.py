@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from sursa_inbox.model.scope import Scope
+from sursa_inbox.model.endpoint.scope import Scope
 from sursa_inbox_tools.cli.options import DEFAULT_PORT, with_scope
 from sursa_inbox_tools.project import CONSUMERS, SHIPPED, find_project
 from sursa_inbox_tools.scaffold.pin import check_project

@@ -2,8 +2,8 @@
 
 import click
 
-from sursa_inbox.model.command import Action
-from sursa_inbox.model.job import Job
+from sursa_inbox.model.lanes.command import Action
+from sursa_inbox.model.lanes.job import Job
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.operations import cancel as cancel_operation
 from sursa_inbox_tools.operations import jobs

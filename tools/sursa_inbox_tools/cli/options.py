@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from sursa_inbox import clock
-from sursa_inbox.model.masks import read_mask
+from sursa_inbox.model.events.masks import read_mask
 from sursa_inbox_tools import parse, scope_settings, stack_lookup
 from sursa_inbox_tools.operations import actions, jobs
 from sursa_inbox_tools.operations.selection import STATES, Selection

@@ -5,7 +5,7 @@ from datetime import datetime
 import click
 
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.job import Job
+from sursa_inbox.model.lanes.job import Job
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.cli.jobs import follow_job, note_if_paused
 from sursa_inbox_tools.operations import replay as replay_operation

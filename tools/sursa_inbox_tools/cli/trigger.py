@@ -7,8 +7,8 @@ from typing import Any, BinaryIO
 import click
 from click.core import ParameterSource
 
+from sursa_inbox.model.events.masks import read_mask
 from sursa_inbox.model.keys import from_printed
-from sursa_inbox.model.masks import read_mask
 from sursa_inbox_tools.cli.options import DEFAULT_PORT, PORT
 from sursa_inbox_tools.operations import export, resend
 from sursa_inbox_tools.operations import trigger as operation

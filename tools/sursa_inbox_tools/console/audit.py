@@ -7,10 +7,10 @@ from itertools import islice
 from flask import Blueprint, abort, render_template, request
 
 from sursa_inbox import clock, wiring
-from sursa_inbox.model.comparison import DAY, Span, day_of, midnight
-from sursa_inbox.model.findings import Outcome
-from sursa_inbox.model.receipt import RECEIPTS_KEPT
-from sursa_inbox.model.window import FEED_KEEPS
+from sursa_inbox.model.recovery.comparison import DAY, Span, day_of, midnight
+from sursa_inbox.model.recovery.findings import Outcome
+from sursa_inbox.model.recovery.receipt import RECEIPTS_KEPT
+from sursa_inbox.model.recovery.window import FEED_KEEPS
 from sursa_inbox_tools import parse
 from sursa_inbox_tools.console.connection import current_stack
 from sursa_inbox_tools.operations import actions, blind_spans, receipts

@@ -12,10 +12,10 @@ from unittest.mock import patch
 
 from sursa_inbox import clock
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.findings import Finding
+from sursa_inbox.model.events.stored_event import Result, State, StoredEvent, event_sort
 from sursa_inbox.model.keys import object_key
-from sursa_inbox.model.stored_event import Result, State, StoredEvent, event_sort
-from sursa_inbox.model.window import Progress
+from sursa_inbox.model.recovery.findings import Finding
+from sursa_inbox.model.recovery.window import Progress
 from sursa_inbox_tools.dev.stack import LocalStack
 from sursa_inbox_tools.operations import audit
 from sursa_inbox_tools.project import SHIPPED

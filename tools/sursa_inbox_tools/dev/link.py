@@ -7,9 +7,9 @@ from typing import Self
 from sursa_inbox import clock, wiring
 from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.connection import Connection
-from sursa_inbox.model.scope import Scope
-from sursa_inbox.model.window import Progress
+from sursa_inbox.model.endpoint.connection import Connection
+from sursa_inbox.model.endpoint.scope import Scope
+from sursa_inbox.model.recovery.window import Progress
 from sursa_inbox.sursa.client import read_key
 from sursa_inbox.sursa.transport import checked_url
 from sursa_inbox_tools.parse import bare

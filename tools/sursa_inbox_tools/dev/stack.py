@@ -15,8 +15,8 @@ from sursa_inbox.aws.clients import Clients
 from sursa_inbox.errors import InboxError
 from sursa_inbox.http import CA_VARIABLES
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.scope import Scope
-from sursa_inbox.model.signatures import read_secrets
+from sursa_inbox.model.endpoint.scope import Scope
+from sursa_inbox.model.endpoint.signatures import read_secrets
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.telemetry import muted
 from sursa_inbox_tools.dev import servers

@@ -4,8 +4,8 @@ from datetime import timedelta
 from typing import Any
 
 from sursa_inbox import clock
-from sursa_inbox.model.scope import Scope
-from sursa_inbox.model.window import LEFT_TO_DELIVERIES
+from sursa_inbox.model.endpoint.scope import Scope
+from sursa_inbox.model.recovery.window import LEFT_TO_DELIVERIES
 from sursa_inbox_tools.simulator import Sursa
 
 

@@ -9,11 +9,11 @@ from itertools import islice, pairwise
 from sursa_inbox import clock
 from sursa_inbox.errors import AssumptionError, SursaRefused
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.connection import Connection
-from sursa_inbox.model.envelope import Unreadable, read_fields
-from sursa_inbox.model.order import SEQUENCE_REACH
-from sursa_inbox.model.scope import Location
-from sursa_inbox.model.stored_event import StoredEvent
+from sursa_inbox.model.endpoint.connection import Connection
+from sursa_inbox.model.endpoint.scope import Location
+from sursa_inbox.model.events.envelope import Unreadable, read_fields
+from sursa_inbox.model.events.order import SEQUENCE_REACH
+from sursa_inbox.model.events.stored_event import StoredEvent
 from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.api import Admin, Reader
 from sursa_inbox_tools.doctor.findings import Finding, Skip, Warn, check

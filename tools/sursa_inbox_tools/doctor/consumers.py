@@ -9,9 +9,9 @@ from sursa_inbox.consumers.calls import Catalog
 from sursa_inbox.consumers.modules import passed_over
 from sursa_inbox.endpoint.access import NO_READER_KEY
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.masks import covers
-from sursa_inbox.model.scope import ADMIN_AREAS, Scope
-from sursa_inbox.model.spec import Spec
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.endpoint.scope import ADMIN_AREAS, Scope
+from sursa_inbox.model.events.masks import covers
 from sursa_inbox_tools.doctor.findings import Finding, Warn, check
 from sursa_inbox_tools.typos import typo_warning
 

@@ -8,12 +8,12 @@ from typing import Any
 from sursa_inbox import clock
 from sursa_inbox.errors import InboxError, SursaRefused
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.connection import Connection
-from sursa_inbox.model.coverage import BlindReason
-from sursa_inbox.model.envelope import Envelope, read_fields
-from sursa_inbox.model.scope import Location, Scope
-from sursa_inbox.model.stored_event import State
-from sursa_inbox.model.window import LEFT_TO_DELIVERIES, Progress
+from sursa_inbox.model.endpoint.connection import Connection
+from sursa_inbox.model.endpoint.scope import Location, Scope
+from sursa_inbox.model.events.envelope import Envelope, read_fields
+from sursa_inbox.model.events.stored_event import State
+from sursa_inbox.model.recovery.coverage import BlindReason
+from sursa_inbox.model.recovery.window import LEFT_TO_DELIVERIES, Progress
 from sursa_inbox.recovery.deliveries import SURELY_LISTED, Deliveries
 from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.api import PAGE_SIZE, Admin, Reader

@@ -9,8 +9,8 @@ from sursa_inbox import clock, wiring
 from sursa_inbox.endpoint import health
 from sursa_inbox.endpoint.access import NO_ADMIN_KEY, NO_READER_KEY, NOT_CONNECTED, Access
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.connection import Connection
-from sursa_inbox.model.signatures import read_secrets
+from sursa_inbox.model.endpoint.connection import Connection
+from sursa_inbox.model.endpoint.signatures import read_secrets
 from sursa_inbox.sursa import transport
 from sursa_inbox.sursa.api import Admin
 from sursa_inbox_tools.doctor.assumptions import check_assumptions

@@ -7,13 +7,13 @@ from secrets import token_hex
 
 from sursa_inbox import clock, wiring
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.comparison import Span, day_of
-from sursa_inbox.model.findings import FAILING
+from sursa_inbox.model.events.stored_event import State
 from sursa_inbox.model.keys import key
-from sursa_inbox.model.loss import Acceptance, not_accepted
-from sursa_inbox.model.stored_event import State
-from sursa_inbox.model.verdict import Standing
-from sursa_inbox.model.window import FEED_KEEPS
+from sursa_inbox.model.recovery.comparison import Span, day_of
+from sursa_inbox.model.recovery.findings import FAILING
+from sursa_inbox.model.recovery.loss import Acceptance, not_accepted
+from sursa_inbox.model.recovery.verdict import Standing
+from sursa_inbox.model.recovery.window import FEED_KEEPS
 from sursa_inbox.recovery.ledger import INSTANT, Ledger
 from sursa_inbox_tools.operations import actions, look, receipts
 from sursa_inbox_tools.operations.outcomes import NothingToDo

@@ -13,7 +13,7 @@ from sursa_inbox import clock
 from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.action_record import ActionRecord, Ending, Face
-from sursa_inbox.model.stored_event import RETIRED, Outcome, StoredEvent
+from sursa_inbox.model.events.stored_event import RETIRED, Outcome, StoredEvent
 from sursa_inbox.storage.action_records import ActionRecords
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import Refused

@@ -6,7 +6,7 @@ from itertools import islice
 
 from sursa_inbox import clock
 from sursa_inbox.aws import alarms as cloudwatch
-from sursa_inbox.model.stored_event import Outcome
+from sursa_inbox.model.events.stored_event import Outcome
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.stack_lookup import Stack
 

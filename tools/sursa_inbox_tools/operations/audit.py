@@ -8,13 +8,13 @@ from itertools import pairwise
 
 from sursa_inbox import clock, wiring
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.comparison import DAY, Comparison, Span, day_of, days_between, midnight
-from sursa_inbox.model.coverage import BlindSpan
-from sursa_inbox.model.envelope import CLOCK_TOLERANCE
-from sursa_inbox.model.findings import FINDINGS, Finding, Outcome
-from sursa_inbox.model.loss import Acceptance, not_accepted
-from sursa_inbox.model.receipt import RECEIPTS_KEPT, Receipt
-from sursa_inbox.model.window import FEED_KEEPS
+from sursa_inbox.model.events.envelope import CLOCK_TOLERANCE
+from sursa_inbox.model.recovery.comparison import DAY, Comparison, Span, day_of, days_between, midnight
+from sursa_inbox.model.recovery.coverage import BlindSpan
+from sursa_inbox.model.recovery.findings import FINDINGS, Finding, Outcome
+from sursa_inbox.model.recovery.loss import Acceptance, not_accepted
+from sursa_inbox.model.recovery.receipt import RECEIPTS_KEPT, Receipt
+from sursa_inbox.model.recovery.window import FEED_KEEPS
 from sursa_inbox.recovery.audit import AuditReport, AuditRequest
 from sursa_inbox.recovery.ledger import INSTANT, Ledger
 from sursa_inbox_tools.operations import mirrors

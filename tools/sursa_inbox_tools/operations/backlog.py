@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import islice
 
 from sursa_inbox.inbox import Inbox
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.events.stored_event import StoredEvent
 from sursa_inbox.model.keys import object_name
-from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.replay import is_event
-from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import StoredEvent
+from sursa_inbox.model.lanes.lane import Lane
+from sursa_inbox.model.lanes.replay import is_event
 from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.operations.waiting import only_event
 from sursa_inbox_tools.overlap import batches, overlapped

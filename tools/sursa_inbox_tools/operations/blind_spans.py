@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from sursa_inbox import clock, wiring
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.coverage import LONGEST_UNSEEN, BlindReason, BlindSpan
-from sursa_inbox.model.loss import Acceptance
-from sursa_inbox.model.window import FEED_KEEPS, Progress
+from sursa_inbox.model.recovery.coverage import LONGEST_UNSEEN, BlindReason, BlindSpan
+from sursa_inbox.model.recovery.loss import Acceptance
+from sursa_inbox.model.recovery.window import FEED_KEEPS, Progress
 from sursa_inbox_tools.operations.views import View
 from sursa_inbox_tools.wording import count, moment
 

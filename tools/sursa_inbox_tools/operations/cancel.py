@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.command import Action
+from sursa_inbox.model.lanes.command import Action
 from sursa_inbox_tools.operations.jobs import total_events
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.stack_lookup import Stack

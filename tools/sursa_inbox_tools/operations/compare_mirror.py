@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from sursa_inbox import clock, wiring
 from sursa_inbox.endpoint.access import NOT_CONNECTED
 from sursa_inbox.errors import InboxError, SursaError
-from sursa_inbox.model.command import Action, new_id
-from sursa_inbox.model.job import Job, Task
-from sursa_inbox.model.mirror_comparison import Difference, Method, MirrorComparison, MirrorRecord
-from sursa_inbox.model.spec import Spec
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.lanes.command import Action, new_id
+from sursa_inbox.model.lanes.job import Job, Task
+from sursa_inbox.model.mirrors.mirror_comparison import Difference, Method, MirrorComparison, MirrorRecord
 from sursa_inbox_tools.operations.actions import note_work
 from sursa_inbox_tools.operations.mirrors import METHODS
 from sursa_inbox_tools.operations.sync import mirror_spec

@@ -8,8 +8,8 @@ from sursa_inbox import wiring
 from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.endpoint.access import Access
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.connection import Connection
-from sursa_inbox.model.coverage import SEEN_OFF
+from sursa_inbox.model.endpoint.connection import Connection
+from sursa_inbox.model.recovery.coverage import SEEN_OFF
 from sursa_inbox.sursa.transport import checked_url
 from sursa_inbox_tools.operations import blind_spans, mirrors
 from sursa_inbox_tools.operations.connect_steps import ConnectOptions, Connector, Step

@@ -10,13 +10,13 @@ from sursa_inbox.endpoint.access import Access
 from sursa_inbox.endpoint.health import probe
 from sursa_inbox.endpoint.rotate import fence_rotations
 from sursa_inbox.errors import InboxError, SecretError, SursaRefused
-from sursa_inbox.model.connection import Connection, Endpoint
-from sursa_inbox.model.coverage import BlindReason
+from sursa_inbox.model.endpoint.connection import Connection, Endpoint
+from sursa_inbox.model.endpoint.rotation import Rotation, fingerprint
+from sursa_inbox.model.endpoint.scope import Scope
+from sursa_inbox.model.endpoint.signatures import read_secrets
 from sursa_inbox.model.keys import digest
-from sursa_inbox.model.rotation import Rotation, fingerprint
-from sursa_inbox.model.scope import Scope
-from sursa_inbox.model.signatures import read_secrets
-from sursa_inbox.model.window import Progress
+from sursa_inbox.model.recovery.coverage import BlindReason
+from sursa_inbox.model.recovery.window import Progress
 from sursa_inbox.sursa.api import Admin
 from sursa_inbox_tools.operations import organization
 from sursa_inbox_tools.stack_lookup import Stack

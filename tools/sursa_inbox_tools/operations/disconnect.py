@@ -7,7 +7,7 @@ from sursa_inbox import clock
 from sursa_inbox.endpoint import health
 from sursa_inbox.endpoint.rotate import fence_rotations
 from sursa_inbox.errors import InboxError, SursaRefused
-from sursa_inbox.model.coverage import BlindReason
+from sursa_inbox.model.recovery.coverage import BlindReason
 from sursa_inbox.recovery.requests import Request
 from sursa_inbox.sursa.api import Admin
 from sursa_inbox_tools.operations import organization, reconcile, survey

@@ -7,11 +7,11 @@ from itertools import accumulate, product
 from operator import methodcaller
 
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.command import Action
+from sursa_inbox.model.events.order import oldest_first
+from sursa_inbox.model.events.stored_event import OPEN, UNLOADED, Source, StoredEvent, event_sort
 from sursa_inbox.model.keys import object_key
-from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.order import oldest_first
-from sursa_inbox.model.stored_event import OPEN, UNLOADED, Source, StoredEvent, event_sort
+from sursa_inbox.model.lanes.command import Action
+from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.storage.batch_errors import BatchErrors
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.names import Names

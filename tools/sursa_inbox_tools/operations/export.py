@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.envelope import Unreadable, read_fields
+from sursa_inbox.model.events.envelope import Unreadable, read_fields
 
 WHITESPACE = re.compile(r"\s*")
 EXPECTED = "Give an event's body, the output of `show --json`, or that of `events --json --bodies`."

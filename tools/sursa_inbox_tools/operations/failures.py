@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 
+from sursa_inbox.model.events.stored_event import Failure
 from sursa_inbox.model.keys import digest, object_name
-from sursa_inbox.model.lane import BlockReason, Lane, WorkKind
-from sursa_inbox.model.stored_event import Failure
+from sursa_inbox.model.lanes.lane import BlockReason, Lane, WorkKind
 from sursa_inbox_tools.operations import causes, views
 from sursa_inbox_tools.operations.backlog import tallied
 from sursa_inbox_tools.operations.names import Names

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from sursa_inbox import clock
-from sursa_inbox.model.command import Action
-from sursa_inbox.model.job import Job
-from sursa_inbox.model.lane import BlockReason, Finished, Lane
-from sursa_inbox.model.stored_event import event_sort
+from sursa_inbox.model.events.stored_event import event_sort
+from sursa_inbox.model.lanes.command import Action
+from sursa_inbox.model.lanes.job import Job
+from sursa_inbox.model.lanes.lane import BlockReason, Finished, Lane
 from sursa_inbox.storage.lanes import PREFIX
 from sursa_inbox_tools.operations.jobs import LONGEST_POLL, SHORTEST_POLL
 from sursa_inbox_tools.operations.waiting import Waits

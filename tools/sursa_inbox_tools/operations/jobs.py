@@ -6,9 +6,9 @@ from datetime import timedelta
 
 from sursa_inbox import clock, wiring
 from sursa_inbox.aws.clients import AWS_ERRORS
-from sursa_inbox.model.command import Action, Command, new_id
-from sursa_inbox.model.job import Job, Task
-from sursa_inbox.scheduling.commands import leave_command
+from sursa_inbox.model.lanes.command import Action, Command, new_id
+from sursa_inbox.model.lanes.job import Job, Task
+from sursa_inbox.sweeping.commands import leave_command
 from sursa_inbox_tools.operations.actions import note_work
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count

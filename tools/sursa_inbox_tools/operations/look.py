@@ -8,11 +8,11 @@ from itertools import chain
 
 from sursa_inbox import wiring
 from sursa_inbox.errors import InboxError
+from sursa_inbox.model.events.order import oldest_first
+from sursa_inbox.model.events.stored_event import State, StoredEvent
 from sursa_inbox.model.keys import key, object_key
-from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.order import oldest_first
-from sursa_inbox.model.stored_event import State, StoredEvent
-from sursa_inbox.model.verdict import Standing
+from sursa_inbox.model.lanes.lane import Lane
+from sursa_inbox.model.recovery.verdict import Standing
 from sursa_inbox.recovery.audit import ANSWERS, Answer, Trace
 from sursa_inbox.storage.lanes import PREFIX
 from sursa_inbox_tools.operations import actions, blind_spans, export, failures, paging, views

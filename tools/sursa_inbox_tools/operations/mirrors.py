@@ -1,9 +1,9 @@
 """Each mirror's last comparison with Sursa, and what an operator must decide about it."""
 
 from sursa_inbox import clock
-from sursa_inbox.model.mirror_comparison import Correction, Difference, Method, MirrorRecord
-from sursa_inbox.model.reader_view import ReaderView
-from sursa_inbox.model.spec import Spec
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.mirrors.mirror_comparison import Correction, Difference, Method, MirrorRecord
+from sursa_inbox.model.mirrors.reader_view import ReaderView
 from sursa_inbox_tools.operations.views import View
 from sursa_inbox_tools.overlap import overlapped
 from sursa_inbox_tools.stack_lookup import Stack

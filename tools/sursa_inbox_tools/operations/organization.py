@@ -10,9 +10,9 @@ from sursa_inbox import clock, wiring
 from sursa_inbox.endpoint.access import Access
 from sursa_inbox.errors import InboxError, SecretError, SursaRefused
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.connection import Connection
-from sursa_inbox.model.rotation import fingerprint
-from sursa_inbox.model.window import FEED_KEEPS
+from sursa_inbox.model.endpoint.connection import Connection
+from sursa_inbox.model.endpoint.rotation import fingerprint
+from sursa_inbox.model.recovery.window import FEED_KEEPS
 from sursa_inbox.sursa.api import Admin
 
 STORED_SAMPLE = 500

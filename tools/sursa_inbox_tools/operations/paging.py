@@ -10,7 +10,7 @@ from pydantic import AwareDatetime, TypeAdapter
 
 from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.stored_event import StoredEvent
+from sursa_inbox.model.events.stored_event import StoredEvent
 from sursa_inbox.storage.table import Key
 from sursa_inbox_tools.operations.selection import Selection
 

@@ -7,12 +7,12 @@ from itertools import chain
 
 from sursa_inbox import clock, wiring
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.comparison import Span, day_of, days_between
-from sursa_inbox.model.findings import FAILING, OUTCOMES, Finding, Outcome
-from sursa_inbox.model.loss import not_accepted
-from sursa_inbox.model.receipt import MOST_FINDINGS, RECEIPTS_KEPT, Receipt
-from sursa_inbox.model.stored_event import event_sort
-from sursa_inbox.model.verdict import Standing
+from sursa_inbox.model.events.stored_event import event_sort
+from sursa_inbox.model.recovery.comparison import Span, day_of, days_between
+from sursa_inbox.model.recovery.findings import FAILING, OUTCOMES, Finding, Outcome
+from sursa_inbox.model.recovery.loss import not_accepted
+from sursa_inbox.model.recovery.receipt import MOST_FINDINGS, RECEIPTS_KEPT, Receipt
+from sursa_inbox.model.recovery.verdict import Standing
 from sursa_inbox.recovery.ledger import INSTANT, Ledger
 
 LOSSES = (Outcome.WITHHELD, Outcome.MISSING)

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 from sursa_inbox import clock, wiring
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.coverage import BlindSpan
-from sursa_inbox.model.window import FEED_KEEPS, Window
+from sursa_inbox.model.recovery.coverage import BlindSpan
+from sursa_inbox.model.recovery.window import FEED_KEEPS, Window
 from sursa_inbox.recovery.reconcile import Report, Request
 from sursa_inbox_tools.operations.outcomes import Refused
 from sursa_inbox_tools.payloads import from_payload, to_payload

@@ -6,11 +6,11 @@ from functools import partial
 from itertools import islice
 
 from sursa_inbox.model import replay as rules
-from sursa_inbox.model.job import Task
-from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.order import oldest_first
-from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import StoredEvent
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.events.order import oldest_first
+from sursa_inbox.model.events.stored_event import StoredEvent
+from sursa_inbox.model.lanes.job import Task
+from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.storage.lanes import PREFIX
 from sursa_inbox.storage.table import Key
 from sursa_inbox_tools.operations.selection import read_events

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from sursa_inbox import clock
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.command import Action
-from sursa_inbox.model.envelope import read_body
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.events.envelope import read_body
+from sursa_inbox.model.events.order import oldest_first
+from sursa_inbox.model.events.stored_event import Source, StoredEvent, stored_event_of
 from sursa_inbox.model.keys import object_name, object_of
-from sursa_inbox.model.order import oldest_first
-from sursa_inbox.model.replay import is_event, why_not_replayable
-from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import Source, StoredEvent, stored_event_of
+from sursa_inbox.model.lanes.command import Action
+from sursa_inbox.model.lanes.replay import is_event, why_not_replayable
 from sursa_inbox.storage.table import ConditionFailed
 from sursa_inbox_tools.operations import jobs, replay, trigger
 from sursa_inbox_tools.operations.outcomes import NothingToDo

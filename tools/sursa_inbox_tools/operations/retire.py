@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.command import Action
-from sursa_inbox.model.job import Job, Task
-from sursa_inbox.model.stored_event import UNLOADED
+from sursa_inbox.model.events.stored_event import UNLOADED
+from sursa_inbox.model.lanes.command import Action
+from sursa_inbox.model.lanes.job import Job, Task
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.backlog import waiting_by_lane
 from sursa_inbox_tools.operations.names import Names

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.command import Action, Command
-from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.stored_event import StoredEvent
+from sursa_inbox.model.events.stored_event import StoredEvent
+from sursa_inbox.model.lanes.command import Action, Command
+from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.backlog import describe, why_not_waiting
 from sursa_inbox_tools.operations.outcomes import NothingToDo

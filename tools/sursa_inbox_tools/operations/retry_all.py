@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.command import Action
-from sursa_inbox.model.job import Job, Task
-from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.lanes.command import Action
+from sursa_inbox.model.lanes.job import Job, Task
+from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox_tools.operations import failures, jobs
 from sursa_inbox_tools.operations.backlog import own_lanes, tallied
 from sursa_inbox_tools.operations.outcomes import NothingToDo

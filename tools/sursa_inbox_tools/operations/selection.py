@@ -12,10 +12,10 @@ from typing import TypeVar
 from sursa_inbox import clock
 from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox
+from sursa_inbox.model.events.masks import covers
+from sursa_inbox.model.events.stored_event import OPEN, Outcome, State, StoredEvent, event_sort
 from sursa_inbox.model.keys import object_key
-from sursa_inbox.model.lane import WorkKind
-from sursa_inbox.model.masks import covers
-from sursa_inbox.model.stored_event import OPEN, Outcome, State, StoredEvent, event_sort
+from sursa_inbox.model.lanes.lane import WorkKind
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.history import Arrival
 from sursa_inbox.storage.table import Key

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import islice
 
-from sursa_inbox.model.job import Task
-from sursa_inbox.model.stored_event import StoredEvent
+from sursa_inbox.model.events.stored_event import StoredEvent
+from sursa_inbox.model.lanes.job import Task
 from sursa_inbox.storage.table import Key
 
 

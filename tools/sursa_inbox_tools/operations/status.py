@@ -9,14 +9,13 @@ from math import ceil
 
 from sursa_inbox import clock, wiring
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.lane import UNTRIED, WorkKind
-from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import Source
-from sursa_inbox.scheduling.due_consumers import runnable_at
-from sursa_inbox.scheduling.limits import items_in
+from sursa_inbox.model.consumers.limits import items_in
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.events.stored_event import Source
+from sursa_inbox.model.lanes.lane import UNTRIED, WorkKind
+from sursa_inbox.model.lanes.work import Work, runnable_at
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.history import Arrival
-from sursa_inbox.storage.work_index import Work
 from sursa_inbox_tools.operations import alarm_topic, blind_spans, mirrors
 from sursa_inbox_tools.operations.backlog import events_in, own_lanes
 from sursa_inbox_tools.operations.names import Names

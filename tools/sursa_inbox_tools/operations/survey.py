@@ -9,14 +9,14 @@ from itertools import chain, islice, pairwise
 
 from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.lane import BlockReason, Lane, WorkKind
-from sursa_inbox.model.stored_event import UNLOADED
+from sursa_inbox.model.events.stored_event import UNLOADED
+from sursa_inbox.model.lanes.lane import BlockReason, Lane, WorkKind
+from sursa_inbox.model.lanes.work import Work
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.lanes import PREFIX
 from sursa_inbox.storage.legacy.lanes import FORMAT_1_CATEGORIES
 from sursa_inbox.storage.legacy.migrate import is_migrated
 from sursa_inbox.storage.table import Key
-from sursa_inbox.storage.work_index import Work
 from sursa_inbox_tools.operations.waiting import CATCHING_UP, Waits
 from sursa_inbox_tools.overlap import batches, begin, overlapped
 from sursa_inbox_tools.wording import count

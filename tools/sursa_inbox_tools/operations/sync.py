@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 from sursa_inbox import wiring
 from sursa_inbox.endpoint.access import NO_READER_KEY, NOT_CONNECTED
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.command import Action
-from sursa_inbox.model.connection import Connection
-from sursa_inbox.model.copy import fingerprint_of
-from sursa_inbox.model.differences import mark_of
-from sursa_inbox.model.job import Job, Task
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.endpoint.connection import Connection
 from sursa_inbox.model.keys import object_key, object_of
-from sursa_inbox.model.mirror_comparison import Basis, MirrorRecord
-from sursa_inbox.model.reader_view import ReaderView
-from sursa_inbox.model.spec import Spec
+from sursa_inbox.model.lanes.command import Action
+from sursa_inbox.model.lanes.job import Job, Task
+from sursa_inbox.model.mirrors.copy import fingerprint_of
+from sursa_inbox.model.mirrors.differences import mark_of
+from sursa_inbox.model.mirrors.mirror_comparison import Basis, MirrorRecord
+from sursa_inbox.model.mirrors.reader_view import ReaderView
 from sursa_inbox.sursa import replies
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.names import Names

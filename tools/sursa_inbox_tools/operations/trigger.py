@@ -9,8 +9,8 @@ from typing import Any
 from sursa_inbox import clock
 from sursa_inbox.aws.queue import notice
 from sursa_inbox.errors import InboxError
+from sursa_inbox.model.endpoint.signatures import read_secrets
 from sursa_inbox.model.keys import object_key
-from sursa_inbox.model.signatures import read_secrets
 from sursa_inbox_tools.dev.functions import api_request, queue_batch
 from sursa_inbox_tools.simulator import post, sign
 from sursa_inbox_tools.stack_lookup import Stack

@@ -3,9 +3,9 @@
 from typing import Any
 
 from sursa_inbox.inbox import Inbox
+from sursa_inbox.model.events.stored_event import UNLOADED, Failure, StoredEvent
 from sursa_inbox.model.keys import object_name
-from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.stored_event import UNLOADED, Failure, StoredEvent
+from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox_tools.operations.backlog import events_in
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.waiting import Waits

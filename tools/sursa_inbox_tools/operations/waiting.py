@@ -13,20 +13,20 @@ from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.consumers.calls import Catalog, Failed
 from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.consumer_state import BREAKER_THRESHOLD, ConsumerState
-from sursa_inbox.model.deployment import Deployment
-from sursa_inbox.model.lane import UNTRIED, BlockReason, Lane
-from sursa_inbox.model.order import oldest_first
-from sursa_inbox.model.schedule import Schedule
-from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import UNLOADED, Failure, State
-from sursa_inbox.scheduling.limits import batch_due_at, fills_at, next_call_at
+from sursa_inbox.model.consumers.consumer_state import BREAKER_THRESHOLD, ConsumerState
+from sursa_inbox.model.consumers.deployment import Deployment
+from sursa_inbox.model.consumers.limits import batch_due_at, fills_at, next_call_at
+from sursa_inbox.model.consumers.schedule import Schedule
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.events.order import oldest_first
+from sursa_inbox.model.events.stored_event import UNLOADED, Failure, State
+from sursa_inbox.model.lanes.lane import UNTRIED, BlockReason, Lane
+from sursa_inbox.model.lanes.work import Work
 from sursa_inbox.storage.batch_errors import BatchErrors
 from sursa_inbox.storage.consumer_states import state_in
 from sursa_inbox.storage.deployments import deployment_in
 from sursa_inbox.storage.flags import ConsumerFlags
 from sursa_inbox.storage.schedules import schedule_of
-from sursa_inbox.storage.work_index import Work
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import moment, rate
 
@@ -147,7 +147,7 @@ class Waits:
 
     def next_call_at(self, consumer: str) -> datetime | None:
         spec = self.spec(consumer)
-        return next_call_at(spec, self.schedule(consumer)) if spec else None
+        return next_call_at(spec, self.schedule(consumer), clock.now()) if spec else None
 
     def own_limit(self, consumer: str) -> str | None:
         """The wait that the consumer has declared, if that is what its untried work waits for."""

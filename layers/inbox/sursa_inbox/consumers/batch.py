@@ -5,7 +5,7 @@ from typing import overload
 
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.errors import ConsumerError
-from sursa_inbox.model.event import Event
+from sursa_inbox.model.events.event import Event
 
 
 class Batch(Sequence[tuple[Event, Context]]):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, Protocol
 
 from sursa_inbox.consumers.context import Context
-from sursa_inbox.model.spec import Spec
+from sursa_inbox.model.consumers.spec import Spec
 
 
 @dataclass(frozen=True)

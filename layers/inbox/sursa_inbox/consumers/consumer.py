@@ -10,9 +10,9 @@ from sursa_inbox.consumers.context import Context
 from sursa_inbox.consumers.event_loop import finish
 from sursa_inbox.consumers.options import Options, check_function, read_name
 from sursa_inbox.errors import ConsumerError
-from sursa_inbox.model.event import Event
-from sursa_inbox.model.masks import best_mask
-from sursa_inbox.model.spec import HIGHEST_CONCURRENCY, LARGEST_BATCH, Late, Spec
+from sursa_inbox.model.consumers.spec import HIGHEST_CONCURRENCY, LARGEST_BATCH, Late, Spec
+from sursa_inbox.model.events.event import Event
+from sursa_inbox.model.events.masks import best_mask
 from sursa_inbox.spans import Span
 
 Handler = Callable[[Event, Context], object]

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from sursa_inbox.model.order import Order
-from sursa_inbox.model.stored_event import Source
+from sursa_inbox.model.events.order import Order
+from sursa_inbox.model.events.stored_event import Source
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,8 +10,8 @@ from sursa_inbox.consumers.consumer import Consumer
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.consumers.options import check_function
 from sursa_inbox.errors import ConsumerError
-from sursa_inbox.model.event import Event
-from sursa_inbox.model.spec import Spec
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.events.event import Event
 from sursa_inbox.spans import Span
 
 S = TypeVar("S", bound=Callable[[str, dict[str, Any] | None], object])

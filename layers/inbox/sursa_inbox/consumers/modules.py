@@ -8,7 +8,7 @@ from pathlib import Path
 from sursa_inbox.consumers.calls import Catalog, Failed
 from sursa_inbox.consumers.failures import import_failure
 from sursa_inbox.errors import ConsumerError
-from sursa_inbox.model.spec import MOST_CONSUMERS, Spec
+from sursa_inbox.model.consumers.spec import MOST_CONSUMERS, Spec
 
 PACKAGE = "consumers"
 # Tests, and the names that editors and file managers give to copies: "a.old", "a copy", "a (1)", "#a#".

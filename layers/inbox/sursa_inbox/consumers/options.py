@@ -8,7 +8,7 @@ from typing import Any
 
 from sursa_inbox.consumers.failures import plain_str
 from sursa_inbox.errors import ConsumerError
-from sursa_inbox.model.masks import read_mask
+from sursa_inbox.model.events.masks import read_mask
 from sursa_inbox.spans import read_seconds, text_seconds
 
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.001, 3600

@@ -27,7 +27,7 @@ from sursa_inbox.consumers.event_loop import finish
 from sursa_inbox.consumers.failures import handler_reply
 from sursa_inbox.consumers.mirror import Mirror
 from sursa_inbox.errors import GiveUp, RetryLater, SursaError
-from sursa_inbox.model.event import Event
+from sursa_inbox.model.events.event import Event
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from sursa_inbox.aws.secrets import Secret
 from sursa_inbox.errors import SecretError, SursaRefused
-from sursa_inbox.model.connection import Connection
+from sursa_inbox.model.endpoint.connection import Connection
 from sursa_inbox.sursa.api import FEED, Admin, Reader
 from sursa_inbox.sursa.client import Client, read_key
 

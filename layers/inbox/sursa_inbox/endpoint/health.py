@@ -9,11 +9,11 @@ from sursa_inbox import clock
 from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.aws.secrets import Secret
 from sursa_inbox.errors import InboxError, SursaError, SursaRefused, SursaUnavailable
-from sursa_inbox.model.connection import Connection, Endpoint
-from sursa_inbox.model.coverage import BlindReason
+from sursa_inbox.model.endpoint.connection import Connection, Endpoint
+from sursa_inbox.model.endpoint.signatures import read_secrets, signed_headers
 from sursa_inbox.model.keys import stamp
-from sursa_inbox.model.signatures import read_secrets, signed_headers
-from sursa_inbox.model.window import Progress
+from sursa_inbox.model.recovery.coverage import BlindReason
+from sursa_inbox.model.recovery.window import Progress
 from sursa_inbox.storage.setup import Setup
 from sursa_inbox.sursa import transport
 from sursa_inbox.sursa.api import Admin

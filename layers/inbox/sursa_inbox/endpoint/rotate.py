@@ -9,9 +9,16 @@ from sursa_inbox import clock
 from sursa_inbox.aws.secrets import Secret
 from sursa_inbox.endpoint.access import NO_ADMIN_KEY, NOT_CONNECTED, Access
 from sursa_inbox.errors import Busy, SecretError, SursaRefused
-from sursa_inbox.model.connection import Connection
-from sursa_inbox.model.rotation import Attempt, Retirement, Rotated, Rotation, fingerprint, without_retired
-from sursa_inbox.model.signatures import TOLERANCE_SECONDS, read_secrets
+from sursa_inbox.model.endpoint.connection import Connection
+from sursa_inbox.model.endpoint.rotation import (
+    Attempt,
+    Retirement,
+    Rotated,
+    Rotation,
+    fingerprint,
+    without_retired,
+)
+from sursa_inbox.model.endpoint.signatures import TOLERANCE_SECONDS, read_secrets
 from sursa_inbox.storage.leases import Lease
 from sursa_inbox.storage.setup import Setup
 from sursa_inbox.telemetry import logger

@@ -9,7 +9,7 @@ from sursa_inbox.consumers.consumer import Handler
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.errors import ConsumerError, ForwardError, GiveUp
 from sursa_inbox.forward.text import body_text
-from sursa_inbox.model.event import Event
+from sursa_inbox.model.events.event import Event
 
 SOURCE = "sursa"
 # An entry must be under 1 MB. Its source and type count, and its time as 14 bytes.

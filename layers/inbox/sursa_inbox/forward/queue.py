@@ -7,7 +7,7 @@ from sursa_inbox.consumers.consumer import Handler
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.errors import ConsumerError, GiveUp
 from sursa_inbox.forward.text import body_text
-from sursa_inbox.model.event import Event
+from sursa_inbox.model.events.event import Event
 from sursa_inbox.model.keys import digest, key
 
 LARGEST_BYTES = 1024 * 1024

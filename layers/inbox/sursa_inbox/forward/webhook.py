@@ -14,9 +14,9 @@ from sursa_inbox.consumers import secrets
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.errors import ConsumerError, ForwardError, GiveUp, InboxError, RetryLater, SecretError
 from sursa_inbox.http import DROPPED, basic_auth, explain, new_pool
-from sursa_inbox.model.event import Event
+from sursa_inbox.model.endpoint.signatures import SigningSecret, read_secrets, signed_headers
+from sursa_inbox.model.events.event import Event
 from sursa_inbox.model.keys import digest
-from sursa_inbox.model.signatures import SigningSecret, read_secrets, signed_headers
 from sursa_inbox.sursa.transport import checked_url, retry_after
 from sursa_inbox.unlogged import unlogged
 

@@ -8,13 +8,13 @@ from itertools import islice
 
 from sursa_inbox import clock
 from sursa_inbox.errors import SursaRefused
-from sursa_inbox.model import differences
-from sursa_inbox.model.differences import ListedItem
-from sursa_inbox.model.job import Task
 from sursa_inbox.model.keys import object_key, object_of
-from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.mirror_comparison import Difference, Method, MirrorComparison
-from sursa_inbox.model.reader_view import ReaderView
+from sursa_inbox.model.lanes.job import Task
+from sursa_inbox.model.lanes.lane import Lane
+from sursa_inbox.model.mirrors import differences
+from sursa_inbox.model.mirrors.differences import ListedItem
+from sursa_inbox.model.mirrors.mirror_comparison import Difference, Method, MirrorComparison
+from sursa_inbox.model.mirrors.reader_view import ReaderView
 from sursa_inbox.storage.comparisons import ListedIds, short_id
 from sursa_inbox.storage.lanes import PREFIX, Lanes
 from sursa_inbox.sursa import replies

@@ -11,13 +11,13 @@ from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.endpoint.access import NO_READER_KEY, NOT_CONNECTED, Access
 from sursa_inbox.errors import Busy, InboxError, SecretError, SursaUnavailable
 from sursa_inbox.mirroring.comparer import MirrorComparer
-from sursa_inbox.model.command import Action, new_id
-from sursa_inbox.model.connection import Connection
-from sursa_inbox.model.job import Job, Task
-from sursa_inbox.model.mirror_comparison import Basis, MirrorComparison, MirrorRecord
-from sursa_inbox.model.reader_view import ReaderView
-from sursa_inbox.model.rotation import fingerprint
-from sursa_inbox.model.spec import Spec
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.endpoint.connection import Connection
+from sursa_inbox.model.endpoint.rotation import fingerprint
+from sursa_inbox.model.lanes.command import Action, new_id
+from sursa_inbox.model.lanes.job import Job, Task
+from sursa_inbox.model.mirrors.mirror_comparison import Basis, MirrorComparison, MirrorRecord
+from sursa_inbox.model.mirrors.reader_view import ReaderView
 from sursa_inbox.storage.comparisons import PARTS_KEPT, ListedIds
 from sursa_inbox.storage.jobs import Jobs
 from sursa_inbox.storage.lanes import Lanes

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from sursa_inbox import clock
 from sursa_inbox.aws.queue import Queue
-from sursa_inbox.model.envelope import Envelope
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.events.envelope import Envelope
 from sursa_inbox.model.keys import digest
-from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.sync_request import SyncRequest
+from sursa_inbox.model.lanes.lane import Lane
+from sursa_inbox.model.mirrors.sync_request import SyncRequest
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.lanes import Lanes
 from sursa_inbox.storage.mirrors import Mirrors

@@ -8,12 +8,12 @@ from itertools import takewhile
 from uuid import uuid4
 
 from sursa_inbox import clock
-from sursa_inbox.model.decision import Circumstances, Finish, Run, decide
-from sursa_inbox.model.deployment import Deployment
-from sursa_inbox.model.lane import MOST_IN_A_BATCH, Lane
-from sursa_inbox.model.order import Order, oldest_first
-from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import CORRECTION, Outcome, Result, State, StoredEvent, event_sort
+from sursa_inbox.model.consumers.deployment import Deployment
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.events.order import Order, oldest_first
+from sursa_inbox.model.events.stored_event import CORRECTION, Outcome, Result, State, StoredEvent, event_sort
+from sursa_inbox.model.lanes.decision import Circumstances, Finish, Run, decide
+from sursa_inbox.model.lanes.lane import MOST_IN_A_BATCH, Lane
 from sursa_inbox.processing import outcomes
 from sursa_inbox.processing.commands import Commands, log_refusal
 from sursa_inbox.processing.invocation import Invocation

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sursa_inbox.model.spec import Spec
+from sursa_inbox.model.consumers.limits import places
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.lanes.work import Work
 from sursa_inbox.processing.backlog import Backlog
 from sursa_inbox.processing.due_lanes import PRIORITY
-from sursa_inbox.scheduling.limits import places
-from sursa_inbox.storage.work_index import Work
 
 
 @dataclass(eq=False)

@@ -19,9 +19,9 @@ from sursa_inbox.consumers.calls import (
     Reply,
     Runner,
 )
-from sursa_inbox.model.absence import Belief
-from sursa_inbox.model.consumer_state import BREAKER_THRESHOLD, SLOW_FOR, ConsumerState
-from sursa_inbox.model.spec import Spec
+from sursa_inbox.model.consumers.consumer_state import BREAKER_THRESHOLD, SLOW_FOR, ConsumerState
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.mirrors.absence import Belief
 from sursa_inbox.processing import outcomes
 from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.processing.limits import Pace, Permit

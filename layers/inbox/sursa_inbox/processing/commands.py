@@ -7,14 +7,10 @@ from itertools import chain
 from uuid import uuid4
 
 from sursa_inbox import clock
-from sursa_inbox.model import replay
-from sursa_inbox.model.command import Action, Command
-from sursa_inbox.model.deployment import Deployment
-from sursa_inbox.model.keys import object_name
-from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.order import oldest_first
-from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import (
+from sursa_inbox.model.consumers.deployment import Deployment
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.events.order import oldest_first
+from sursa_inbox.model.events.stored_event import (
     CORRECTION,
     RETIRED,
     Outcome,
@@ -23,6 +19,10 @@ from sursa_inbox.model.stored_event import (
     StoredEvent,
     event_sort,
 )
+from sursa_inbox.model.keys import object_name
+from sursa_inbox.model.lanes import replay
+from sursa_inbox.model.lanes.command import Action, Command
+from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.processing import unloaded
 from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.telemetry import logger

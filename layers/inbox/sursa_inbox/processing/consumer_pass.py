@@ -11,11 +11,13 @@ from functools import partial
 from math import ceil
 
 from sursa_inbox import clock, threads
-from sursa_inbox.model.consumer_state import PROBE_EVERY, ConsumerState
-from sursa_inbox.model.deployment import Deployment
-from sursa_inbox.model.lane import UNTRIED, Lane, WorkKind
-from sursa_inbox.model.schedule import Schedule
-from sursa_inbox.model.spec import DEFAULT_CONCURRENCY, Spec
+from sursa_inbox.model.consumers.consumer_state import PROBE_EVERY, ConsumerState
+from sursa_inbox.model.consumers.deployment import Deployment
+from sursa_inbox.model.consumers.limits import fills_at, places
+from sursa_inbox.model.consumers.schedule import Schedule
+from sursa_inbox.model.consumers.spec import DEFAULT_CONCURRENCY, Spec
+from sursa_inbox.model.lanes.lane import UNTRIED, Lane, WorkKind
+from sursa_inbox.model.lanes.work import Work
 from sursa_inbox.processing.advance import Advance
 from sursa_inbox.processing.backlog import Backlog
 from sursa_inbox.processing.batching import OpenLane, next_call
@@ -25,11 +27,9 @@ from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.processing.limits import Pace, Permit
 from sursa_inbox.processing.share import LEASE
 from sursa_inbox.processing.tasks import Tasks
-from sursa_inbox.scheduling.limits import fills_at, places
 from sursa_inbox.storage.consumer_states import state_in
 from sursa_inbox.storage.lanes import PREFIX
 from sursa_inbox.storage.leases import Lease
-from sursa_inbox.storage.work_index import Work
 
 LOOK_EVERY = timedelta(seconds=1)  # for wake-ups, pauses and newly due lanes
 LONGEST_SLEEP = timedelta(seconds=8)  # a longer wait ends the pass, and is left to a delayed wake-up

@@ -11,17 +11,17 @@ from sursa_inbox.consumers.calls import Failed, GaveUp, Later, ReadRequest, Read
 from sursa_inbox.endpoint.access import NO_READER_KEY
 from sursa_inbox.errors import InboxError, SecretError, SursaError, SursaRefused, SursaUnavailable
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model import absence
-from sursa_inbox.model.absence import Belief, Evidence
-from sursa_inbox.model.connection import Connection
-from sursa_inbox.model.copy import Reading, Sighting, fingerprint_of, with_fields
-from sursa_inbox.model.decision import CLOCK_SKEW, needs_call
-from sursa_inbox.model.lane import Absence, Attempts, Lane
-from sursa_inbox.model.reader_view import ReaderView
-from sursa_inbox.model.rotation import fingerprint
-from sursa_inbox.model.scope import Location, Scope
-from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import Source, State, StoredEvent
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.endpoint.connection import Connection
+from sursa_inbox.model.endpoint.rotation import fingerprint
+from sursa_inbox.model.endpoint.scope import Location, Scope
+from sursa_inbox.model.events.stored_event import Source, State, StoredEvent
+from sursa_inbox.model.lanes.decision import CLOCK_SKEW, needs_call
+from sursa_inbox.model.lanes.lane import Absence, Attempts, Lane
+from sursa_inbox.model.mirrors import absence
+from sursa_inbox.model.mirrors.absence import Belief, Evidence
+from sursa_inbox.model.mirrors.copy import Reading, Sighting, fingerprint_of, with_fields
+from sursa_inbox.model.mirrors.reader_view import ReaderView
 from sursa_inbox.storage.flags import ConsumerFlags
 from sursa_inbox.storage.mirrors import has_worked
 from sursa_inbox.sursa import replies

@@ -7,8 +7,9 @@ from itertools import islice
 from random import choice
 
 from sursa_inbox import clock
-from sursa_inbox.model.lane import Lane, WorkKind
-from sursa_inbox.storage.work_index import Work, WorkIndex
+from sursa_inbox.model.lanes.lane import Lane, WorkKind
+from sursa_inbox.model.lanes.work import Work
+from sursa_inbox.storage.work_index import WorkIndex
 
 PAGE = 100
 PROBE_AMONG = 1000

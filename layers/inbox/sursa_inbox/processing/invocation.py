@@ -9,13 +9,13 @@ from sursa_inbox import clock
 from sursa_inbox.consumers.calls import Processes
 from sursa_inbox.errors import Busy
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.deployment import Deployment
+from sursa_inbox.model.consumers.deployment import Deployment
+from sursa_inbox.model.consumers.schedule import MOST_REQUESTS
+from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.keys import object_name
-from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.schedule import MOST_REQUESTS
-from sursa_inbox.model.spec import Spec
+from sursa_inbox.model.lanes.lane import Lane
+from sursa_inbox.model.lanes.work import runnable_at
 from sursa_inbox.processing.tasks import Tasks
-from sursa_inbox.scheduling.due_consumers import runnable_at
 from sursa_inbox.storage.consumer_states import state_in
 from sursa_inbox.storage.flags import ConsumerFlags
 from sursa_inbox.telemetry import cause, logger

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from sursa_inbox import clock, threads
-from sursa_inbox.model.spec import LARGEST_BATCH_BYTES
+from sursa_inbox.model.consumers.spec import LARGEST_BATCH_BYTES
 
 LEAD = timedelta(seconds=0.25)  # a paced call begins to read and claim this long before its time
 MARGIN = 1.02  # on the interval, since a call takes a varying time to reach its handler

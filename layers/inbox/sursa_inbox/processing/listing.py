@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
 
-from sursa_inbox.model.order import OrderKey, oldest_first
-from sursa_inbox.model.stored_event import State, event_sort
+from sursa_inbox.model.events.order import OrderKey, oldest_first
+from sursa_inbox.model.events.stored_event import State, event_sort
 from sursa_inbox.storage.events import Events, OpenEvent
 
 PORTION = 85  # with the lookahead, a little under one page of the index

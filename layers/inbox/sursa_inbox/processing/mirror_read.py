@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from sursa_inbox import clock
 from sursa_inbox.consumers.calls import Failed, GaveUp, Later, ReadRequest
-from sursa_inbox.model.absence import Belief
-from sursa_inbox.model.decision import needs_call
-from sursa_inbox.model.envelope import read_body
+from sursa_inbox.model.events.envelope import read_body
+from sursa_inbox.model.lanes.decision import needs_call
+from sursa_inbox.model.mirrors.absence import Belief
 from sursa_inbox.processing.share import Share
 
 

@@ -12,15 +12,23 @@ from datetime import datetime, timedelta
 from functools import cached_property, partial
 
 from sursa_inbox import clock
-from sursa_inbox.model.decision import Circumstances, Run
-from sursa_inbox.model.deployment import Deployment
-from sursa_inbox.model.lane import Lane
-from sursa_inbox.model.object_facts import ObjectFacts
-from sursa_inbox.model.order import Order, advance, oldest_first
-from sursa_inbox.model.replay import is_event
-from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import UNLOADED, Outcome, Result, Source, State, StoredEvent, event_sort
-from sursa_inbox.model.sync_request import request_of
+from sursa_inbox.model.consumers.deployment import Deployment
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.events.object_facts import ObjectFacts
+from sursa_inbox.model.events.order import Order, advance, oldest_first
+from sursa_inbox.model.events.stored_event import (
+    UNLOADED,
+    Outcome,
+    Result,
+    Source,
+    State,
+    StoredEvent,
+    event_sort,
+)
+from sursa_inbox.model.lanes.decision import Circumstances, Run
+from sursa_inbox.model.lanes.lane import Lane
+from sursa_inbox.model.lanes.replay import is_event
+from sursa_inbox.model.mirrors.sync_request import request_of
 from sursa_inbox.processing import outcomes, unloaded
 from sursa_inbox.processing.call import QUICK, HandlerCall
 from sursa_inbox.processing.invocation import Invocation

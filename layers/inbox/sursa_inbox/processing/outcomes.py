@@ -2,10 +2,10 @@
 
 from sursa_inbox import clock
 from sursa_inbox.consumers.calls import Failed, Later, Reply
-from sursa_inbox.model.consumer_state import PROBE_EVERY, ConsumerState
+from sursa_inbox.model.consumers.consumer_state import PROBE_EVERY, ConsumerState
+from sursa_inbox.model.events.stored_event import Result, StoredEvent
 from sursa_inbox.model.keys import object_name
-from sursa_inbox.model.lane import Attempts
-from sursa_inbox.model.stored_event import Result, StoredEvent
+from sursa_inbox.model.lanes.lane import Attempts
 from sursa_inbox.telemetry import Measure, logger
 
 

@@ -17,18 +17,18 @@ from sursa_inbox.aws.wake_queue import Notice, WakeUp, wake_up
 from sursa_inbox.consumers.calls import Catalog, Processes
 from sursa_inbox.errors import Busy
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.consumer_state import PROBE_EVERY
+from sursa_inbox.model.consumers.consumer_state import PROBE_EVERY
+from sursa_inbox.model.consumers.schedule import Schedule
 from sursa_inbox.model.keys import stamp
-from sursa_inbox.model.retry import NOTICE_GRACE
-from sursa_inbox.model.schedule import Schedule
+from sursa_inbox.model.lanes.retry import NOTICE_GRACE
 from sursa_inbox.processing.consumer_pass import LOOK_EVERY, ConsumerPass
 from sursa_inbox.processing.invocation import LONGEST_DELAY, RESERVE, Invocation
 from sursa_inbox.processing.object_pass import ObjectPass
 from sursa_inbox.processing.share import LEASE
-from sursa_inbox.scheduling.due_consumers import due_consumers
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.leases import Lease
 from sursa_inbox.storage.schedules import schedule_of
+from sursa_inbox.sweeping.due_consumers import due_consumers
 from sursa_inbox.telemetry import logger
 
 OBJECTS, IMPORTS = "the objects", "the imports"  # names of tasks. No consumer's name has a space.

@@ -12,15 +12,15 @@ from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.consumers.calls import BatchItem, Failed, GaveUp, Later, ReadRequest, ReadResult
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model import retry
-from sursa_inbox.model.absence import Belief
-from sursa_inbox.model.decision import idempotency_key, replay_id, result_for
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.events.order import Order
+from sursa_inbox.model.events.stored_event import Failure, Outcome, Result, StoredEvent, envelope_body
 from sursa_inbox.model.keys import object_of
-from sursa_inbox.model.lane import DIED, Attempts, Lane
-from sursa_inbox.model.order import Order
-from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import Failure, Outcome, Result, StoredEvent, envelope_body
-from sursa_inbox.model.sync_request import request_of
+from sursa_inbox.model.lanes import retry
+from sursa_inbox.model.lanes.decision import idempotency_key, replay_id, result_for
+from sursa_inbox.model.lanes.lane import DIED, Attempts, Lane
+from sursa_inbox.model.mirrors.absence import Belief
+from sursa_inbox.model.mirrors.sync_request import request_of
 from sursa_inbox.processing import outcomes
 from sursa_inbox.processing.current import ObjectReader
 from sursa_inbox.storage.flags import ConsumerFlags

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from sursa_inbox import clock
-from sursa_inbox.model.decision import Circumstances, Finish, Run, Wait, decide
-from sursa_inbox.model.lane import Block, Lane
-from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import Result, StoredEvent
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.events.stored_event import Result, StoredEvent
+from sursa_inbox.model.lanes.decision import Circumstances, Finish, Run, Wait, decide
+from sursa_inbox.model.lanes.lane import Block, Lane
 from sursa_inbox.processing import outcomes
 from sursa_inbox.storage.lanes import Lanes
 

@@ -11,11 +11,11 @@ from sursa_inbox import clock
 from sursa_inbox.endpoint import health
 from sursa_inbox.endpoint.access import NO_ADMIN_KEY, NOT_CONNECTED, Access
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.comparison import Comparison
-from sursa_inbox.model.findings import Finding, Outcome
 from sursa_inbox.model.keys import key
-from sursa_inbox.model.verdict import Standing
-from sursa_inbox.model.window import FEED_KEEPS
+from sursa_inbox.model.recovery.comparison import Comparison
+from sursa_inbox.model.recovery.findings import Finding, Outcome
+from sursa_inbox.model.recovery.verdict import Standing
+from sursa_inbox.model.recovery.window import FEED_KEEPS
 from sursa_inbox.recovery.changes import EndpointChanges, new_pause
 from sursa_inbox.recovery.compare import Comparer
 from sursa_inbox.recovery.deliveries import Deliveries

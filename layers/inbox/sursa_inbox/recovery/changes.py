@@ -5,11 +5,11 @@ from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 
-from sursa_inbox.model.connection import Connection, Endpoint
-from sursa_inbox.model.envelope import Envelope
-from sursa_inbox.model.expected_event import ExpectedEvent, explanation
+from sursa_inbox.model.endpoint.connection import Connection, Endpoint
+from sursa_inbox.model.events.envelope import Envelope
 from sursa_inbox.model.keys import key, stamp
-from sursa_inbox.model.window import Progress
+from sursa_inbox.model.recovery.expected_event import ExpectedEvent, explanation
+from sursa_inbox.model.recovery.window import Progress
 from sursa_inbox.recovery.feed_index import events_of, key_as_test
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.expected_events import ExpectedEvents

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from sursa_inbox import clock
 from sursa_inbox.errors import SursaRefused
-from sursa_inbox.model.envelope import Envelope
+from sursa_inbox.model.events.envelope import Envelope
 from sursa_inbox.model.keys import digest
-from sursa_inbox.model.missing import Fate
-from sursa_inbox.model.ties import Instant, Sibling, find_ties
-from sursa_inbox.model.window import FEED_KEEPS, Progress, Window
+from sursa_inbox.model.recovery.missing import Fate
+from sursa_inbox.model.recovery.ties import Instant, Sibling, find_ties
+from sursa_inbox.model.recovery.window import FEED_KEEPS, Progress, Window
 from sursa_inbox.recovery.changes import EndpointChanges
 from sursa_inbox.recovery.deliveries import Deliveries
 from sursa_inbox.recovery.intake import Intake

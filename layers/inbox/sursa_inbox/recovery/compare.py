@@ -10,15 +10,15 @@ from urllib.parse import unquote
 
 from sursa_inbox import clock
 from sursa_inbox.errors import SursaRefused
-from sursa_inbox.model.comparison import Comparison, Span
-from sursa_inbox.model.coverage import LONGEST_UNSEEN
-from sursa_inbox.model.envelope import CLOCK_TOLERANCE, Envelope
-from sursa_inbox.model.findings import FAILING, FINDINGS, OUTCOMES, Finding, Fingerprint, Outcome
+from sursa_inbox.model.events.envelope import CLOCK_TOLERANCE, Envelope
+from sursa_inbox.model.events.stored_event import OPEN, Source, State, StoredEvent
 from sursa_inbox.model.keys import key
-from sursa_inbox.model.paging import Trail
-from sursa_inbox.model.stored_event import OPEN, Source, State, StoredEvent
-from sursa_inbox.model.verdict import Standing, verdict
-from sursa_inbox.model.window import FEED_KEEPS
+from sursa_inbox.model.recovery.comparison import Comparison, Span
+from sursa_inbox.model.recovery.coverage import LONGEST_UNSEEN
+from sursa_inbox.model.recovery.findings import FAILING, FINDINGS, OUTCOMES, Finding, Fingerprint, Outcome
+from sursa_inbox.model.recovery.paging import Trail
+from sursa_inbox.model.recovery.verdict import Standing, verdict
+from sursa_inbox.model.recovery.window import FEED_KEEPS
 from sursa_inbox.recovery.changes import EndpointChanges
 from sursa_inbox.recovery.deliveries import SURELY_LISTED, Deliveries
 from sursa_inbox.recovery.feed_index import FeedIndex, events_of, is_past, key_as_test, row_key

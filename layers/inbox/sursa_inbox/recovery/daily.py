@@ -12,13 +12,13 @@ from urllib.parse import unquote
 from sursa_inbox import clock
 from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.errors import AssumptionError, Busy, InboxError, SursaRefused
-from sursa_inbox.model.comparison import DAY, Comparison, Span, day_of, days_between, midnight
-from sursa_inbox.model.coverage import LONGEST_UNSEEN
-from sursa_inbox.model.findings import ALARMING, Outcome
-from sursa_inbox.model.paging import Bookmark
-from sursa_inbox.model.receipt import Daily, Pass, Receipt, add_to_digests
-from sursa_inbox.model.stored_event import State
-from sursa_inbox.model.window import FEED_KEEPS, OVERLAP, Progress
+from sursa_inbox.model.events.stored_event import State
+from sursa_inbox.model.recovery.comparison import DAY, Comparison, Span, day_of, days_between, midnight
+from sursa_inbox.model.recovery.coverage import LONGEST_UNSEEN
+from sursa_inbox.model.recovery.findings import ALARMING, Outcome
+from sursa_inbox.model.recovery.paging import Bookmark
+from sursa_inbox.model.recovery.receipt import Daily, Pass, Receipt, add_to_digests
+from sursa_inbox.model.recovery.window import FEED_KEEPS, OVERLAP, Progress
 from sursa_inbox.recovery.audit import Auditor
 from sursa_inbox.recovery.compare import Checked, Comparer
 from sursa_inbox.recovery.deliveries import Deliveries

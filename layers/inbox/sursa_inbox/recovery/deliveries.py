@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 
 from sursa_inbox import clock
 from sursa_inbox.errors import SursaRefused
-from sursa_inbox.model.envelope import CLOCK_TOLERANCE
-from sursa_inbox.model.paging import Bookmark, with_bookmark
+from sursa_inbox.model.events.envelope import CLOCK_TOLERANCE
+from sursa_inbox.model.recovery.paging import Bookmark, with_bookmark
 from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.api import Admin
 

@@ -4,9 +4,9 @@ import sqlite3
 from datetime import datetime, timedelta
 
 from sursa_inbox import clock
-from sursa_inbox.model.envelope import Envelope, read_fields
+from sursa_inbox.model.events.envelope import Envelope, read_fields
+from sursa_inbox.model.events.stored_event import event_sort
 from sursa_inbox.model.keys import key
-from sursa_inbox.model.stored_event import event_sort
 from sursa_inbox.storage.table import Key
 from sursa_inbox.sursa.api import Admin
 

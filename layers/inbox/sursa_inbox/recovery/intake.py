@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from sursa_inbox.mirroring.unsent import MirrorWatch, Unsent
-from sursa_inbox.model.envelope import Envelope
+from sursa_inbox.model.events.envelope import Envelope
+from sursa_inbox.model.events.stored_event import State, StoredEvent
 from sursa_inbox.model.keys import object_name
-from sursa_inbox.model.missing import Fate
-from sursa_inbox.model.stored_event import State, StoredEvent
-from sursa_inbox.model.verdict import Standing
-from sursa_inbox.model.window import Window
+from sursa_inbox.model.recovery.missing import Fate
+from sursa_inbox.model.recovery.verdict import Standing
+from sursa_inbox.model.recovery.window import Window
 from sursa_inbox.recovery.ledger import Ledger
 from sursa_inbox.recovery.triage import Entry
 from sursa_inbox.recovery.trust import Trust

@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import islice
 
-from sursa_inbox.model.comparison import Span
-from sursa_inbox.model.coverage import BlindReason, BlindSpan
-from sursa_inbox.model.loss import Acceptance, Loss, not_accepted
-from sursa_inbox.model.stored_event import State, StoredEvent
-from sursa_inbox.model.verdict import Evidence, Standing, verdict
-from sursa_inbox.model.window import Progress
+from sursa_inbox.model.events.stored_event import State, StoredEvent
+from sursa_inbox.model.recovery.comparison import Span
+from sursa_inbox.model.recovery.coverage import BlindReason, BlindSpan
+from sursa_inbox.model.recovery.loss import Acceptance, Loss, not_accepted
+from sursa_inbox.model.recovery.verdict import Evidence, Standing, verdict
+from sursa_inbox.model.recovery.window import Progress
 from sursa_inbox.storage.history import History
 from sursa_inbox.storage.losses import Losses
 

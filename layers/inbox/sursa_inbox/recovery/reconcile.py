@@ -14,9 +14,9 @@ from sursa_inbox.endpoint import health
 from sursa_inbox.endpoint.access import NO_ADMIN_KEY, NOT_CONNECTED, Access
 from sursa_inbox.errors import Busy, InboxError, SursaUnavailable
 from sursa_inbox.mirroring.unsent import MirrorWatch
-from sursa_inbox.model.connection import Connection
-from sursa_inbox.model.coverage import BlindSpan
-from sursa_inbox.model.window import Progress
+from sursa_inbox.model.endpoint.connection import Connection
+from sursa_inbox.model.recovery.coverage import BlindSpan
+from sursa_inbox.model.recovery.window import Progress
 from sursa_inbox.recovery.changes import new_pause
 from sursa_inbox.recovery.ledger import Ledger
 from sursa_inbox.recovery.requests import Report, Request

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
-from sursa_inbox.model.coverage import BlindSpan
-from sursa_inbox.model.window import Gap, Progress, Window
+from sursa_inbox.model.recovery.coverage import BlindSpan
+from sursa_inbox.model.recovery.window import Gap, Progress, Window
 
 
 @dataclass(frozen=True)

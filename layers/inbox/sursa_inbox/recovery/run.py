@@ -8,15 +8,14 @@ from sursa_inbox import clock
 from sursa_inbox.aws.queue import Queue
 from sursa_inbox.errors import SursaError, SursaRefused
 from sursa_inbox.mirroring.unsent import MirrorWatch
-from sursa_inbox.model.paging import Bookmark
-from sursa_inbox.model.scope import Scope
-from sursa_inbox.model.window import Progress, Window
+from sursa_inbox.model.endpoint.scope import Scope
+from sursa_inbox.model.recovery.paging import Bookmark
+from sursa_inbox.model.recovery.window import Progress, Window
 from sursa_inbox.recovery.changes import EndpointChanges
 from sursa_inbox.recovery.collect import Collector, Save
 from sursa_inbox.recovery.deliveries import Deliveries
 from sursa_inbox.recovery.intake import Intake
 from sursa_inbox.recovery.ledger import Ledger
-from sursa_inbox.recovery.release import release
 from sursa_inbox.recovery.requests import Report, Request
 from sursa_inbox.recovery.trust import Trust
 from sursa_inbox.recovery.witness import Witness
@@ -25,6 +24,7 @@ from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.expected_events import ExpectedEvents
 from sursa_inbox.storage.leases import Lease
 from sursa_inbox.storage.objects import Objects
+from sursa_inbox.storage.release import release
 from sursa_inbox.sursa.api import Admin, Reader
 from sursa_inbox.telemetry import Measure, explain, logger
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from sursa_inbox import clock
 from sursa_inbox.mirroring.unsent import Unsent
-from sursa_inbox.model.coverage import BlindReason
-from sursa_inbox.model.envelope import Envelope, Unreadable, read_fields
-from sursa_inbox.model.loss import Loss
-from sursa_inbox.model.missing import Fate
-from sursa_inbox.model.scope import Location, Verdict, without_data
-from sursa_inbox.model.stored_event import Source, State, StoredEvent, stored_event_of
-from sursa_inbox.model.verdict import Standing, verdict
-from sursa_inbox.model.window import LEFT_TO_DELIVERIES, Window
+from sursa_inbox.model.endpoint.scope import Location, Verdict, without_data
+from sursa_inbox.model.events.envelope import Envelope, Unreadable, read_fields
+from sursa_inbox.model.events.stored_event import Source, State, StoredEvent, stored_event_of
+from sursa_inbox.model.recovery.coverage import BlindReason
+from sursa_inbox.model.recovery.loss import Loss
+from sursa_inbox.model.recovery.missing import Fate
+from sursa_inbox.model.recovery.verdict import Standing, verdict
+from sursa_inbox.model.recovery.window import LEFT_TO_DELIVERIES, Window
 from sursa_inbox.recovery.feed_index import events_of
 from sursa_inbox.recovery.witness import Witness
 from sursa_inbox.storage.events import Events, StoredSummary

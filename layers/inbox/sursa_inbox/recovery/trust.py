@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from sursa_inbox.errors import AssumptionError, SursaRefused, SursaUnavailable
-from sursa_inbox.model.envelope import Envelope
+from sursa_inbox.model.endpoint.scope import Location, Scope, Verdict
+from sursa_inbox.model.events.envelope import Envelope
 from sursa_inbox.model.keys import key
-from sursa_inbox.model.scope import Location, Scope, Verdict
 from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.api import Reader
 from sursa_inbox.telemetry import logger

@@ -6,13 +6,13 @@ from datetime import datetime
 from typing import Any, Self
 
 from sursa_inbox import clock
-from sursa_inbox.model.coverage import BlindReason
-from sursa_inbox.model.envelope import Envelope
+from sursa_inbox.model.endpoint.scope import Scope
+from sursa_inbox.model.events.envelope import Envelope
 from sursa_inbox.model.keys import key
-from sursa_inbox.model.missing import fate_of, may_be_meant
-from sursa_inbox.model.scope import Scope
-from sursa_inbox.model.verdict import Evidence
-from sursa_inbox.model.window import LEFT_TO_DELIVERIES, Progress
+from sursa_inbox.model.recovery.coverage import BlindReason
+from sursa_inbox.model.recovery.missing import fate_of, may_be_meant
+from sursa_inbox.model.recovery.verdict import Evidence
+from sursa_inbox.model.recovery.window import LEFT_TO_DELIVERIES, Progress
 from sursa_inbox.recovery.deliveries import Deliveries
 from sursa_inbox.recovery.ledger import Ledger
 from sursa_inbox.sursa import replies

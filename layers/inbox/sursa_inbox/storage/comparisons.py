@@ -7,8 +7,8 @@ from hashlib import sha256
 from itertools import chain
 
 from sursa_inbox import clock
-from sursa_inbox.model.job import Task
-from sursa_inbox.model.mirror_comparison import Correction, MirrorComparison
+from sursa_inbox.model.lanes.job import Task
+from sursa_inbox.model.mirrors.mirror_comparison import Correction, MirrorComparison
 from sursa_inbox.storage import formats
 from sursa_inbox.storage.table import FORMAT, Item, Table
 

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sursa_inbox.model.consumer_state import ConsumerState
+from sursa_inbox.model.consumers.consumer_state import ConsumerState
 from sursa_inbox.model.keys import stamp
 from sursa_inbox.storage.flags import ConsumerFlags, FlagsRow, object_mark
 from sursa_inbox.storage.pauses import paused_in

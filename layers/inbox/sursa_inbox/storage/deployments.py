@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache
 
-from sursa_inbox.model.deployment import Deployment
+from sursa_inbox.model.consumers.deployment import Deployment
 from sursa_inbox.storage import formats
 from sursa_inbox.storage.flags import ConsumerFlags, FlagsRow
 from sursa_inbox.storage.table import compare_and_swap

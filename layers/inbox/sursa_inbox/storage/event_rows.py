@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
+from sursa_inbox.model.events.stored_event import Failure, Outcome, Result, Source, State, StoredEvent
 from sursa_inbox.model.keys import stamp
-from sursa_inbox.model.retry import NOTICE_GRACE
-from sursa_inbox.model.stored_event import Failure, Outcome, Result, Source, State, StoredEvent
+from sursa_inbox.model.lanes.retry import NOTICE_GRACE
 from sursa_inbox.storage.compression import compressed, decompressed
 from sursa_inbox.storage.legacy.events import PLAIN_BODY
 from sursa_inbox.storage.table import Item

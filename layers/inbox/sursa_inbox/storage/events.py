@@ -11,9 +11,16 @@ from botocore.exceptions import ClientError
 
 from sursa_inbox import clock
 from sursa_inbox.aws.clients import Clients, error_code
+from sursa_inbox.model.events.order import OrderKey
+from sursa_inbox.model.events.stored_event import (
+    RELEASE_FROM,
+    RELEASE_TO,
+    Source,
+    State,
+    StoredEvent,
+    event_sort,
+)
 from sursa_inbox.model.keys import digest, object_name, stamp
-from sursa_inbox.model.order import OrderKey
-from sursa_inbox.model.stored_event import RELEASE_FROM, RELEASE_TO, Source, State, StoredEvent, event_sort
 from sursa_inbox.storage import event_rows as rows
 from sursa_inbox.storage.objects import Objects
 from sursa_inbox.storage.table import (

@@ -9,8 +9,8 @@ from uuid import uuid4
 from sursa_inbox import clock
 from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.errors import SursaRefused
-from sursa_inbox.model.expected_event import ExpectedEvent
-from sursa_inbox.model.window import FEED_KEEPS
+from sursa_inbox.model.recovery.expected_event import ExpectedEvent
+from sursa_inbox.model.recovery.window import FEED_KEEPS
 from sursa_inbox.storage import formats
 from sursa_inbox.storage.table import Table
 

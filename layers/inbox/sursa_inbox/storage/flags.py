@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from sursa_inbox.model.events.stored_event import StoredEvent
 from sursa_inbox.model.keys import digest, stamp
-from sursa_inbox.model.stored_event import StoredEvent
 from sursa_inbox.storage import event_rows
 from sursa_inbox.storage.table import FORMAT, Item, Key, Table
 

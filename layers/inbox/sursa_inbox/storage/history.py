@@ -6,8 +6,8 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
+from sursa_inbox.model.events.stored_event import Source, State, StoredEvent
 from sursa_inbox.model.keys import key, stamp
-from sursa_inbox.model.stored_event import Source, State, StoredEvent
 from sursa_inbox.storage import event_rows as rows
 from sursa_inbox.storage.table import Key, Table
 

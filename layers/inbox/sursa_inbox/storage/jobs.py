@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 
 from sursa_inbox import clock
-from sursa_inbox.model.command import Action, new_id
-from sursa_inbox.model.job import Job, Task
 from sursa_inbox.model.keys import digest
+from sursa_inbox.model.lanes.command import Action, new_id
+from sursa_inbox.model.lanes.job import Job, Task
 from sursa_inbox.storage import formats
 from sursa_inbox.storage.documents import Document
 from sursa_inbox.storage.table import Table

@@ -5,11 +5,11 @@ from dataclasses import replace
 from datetime import datetime
 
 from sursa_inbox import clock
+from sursa_inbox.model.events.object_facts import ObjectFacts
+from sursa_inbox.model.events.stored_event import UNLOADED
 from sursa_inbox.model.keys import stamp
-from sursa_inbox.model.lane import BlockReason, Lane
-from sursa_inbox.model.object_facts import ObjectFacts
-from sursa_inbox.model.retry import IMPORT_RETRY
-from sursa_inbox.model.stored_event import UNLOADED
+from sursa_inbox.model.lanes.lane import BlockReason, Lane
+from sursa_inbox.model.lanes.retry import IMPORT_RETRY
 from sursa_inbox.storage import formats, objects, work_index
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.legacy.lanes import converted

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from sursa_inbox import clock
 from sursa_inbox.model.keys import stamp
-from sursa_inbox.model.loss import Acceptance, Loss
-from sursa_inbox.model.receipt import RECEIPTS_KEPT
+from sursa_inbox.model.recovery.loss import Acceptance, Loss
+from sursa_inbox.model.recovery.receipt import RECEIPTS_KEPT
 from sursa_inbox.storage import formats
 from sursa_inbox.storage.setup import PARTITION
 from sursa_inbox.storage.table import Table

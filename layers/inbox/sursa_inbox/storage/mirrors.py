@@ -1,9 +1,9 @@
 """What the stack knows of its mirrors."""
 
-from sursa_inbox.model.deployment import Deployment
-from sursa_inbox.model.mirror_comparison import Consent, MirrorRecord
-from sursa_inbox.model.reader_view import ReaderView
-from sursa_inbox.model.spec import Spec
+from sursa_inbox.model.consumers.deployment import Deployment
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.mirrors.mirror_comparison import Consent, MirrorRecord
+from sursa_inbox.model.mirrors.reader_view import ReaderView
 from sursa_inbox.storage import formats, setup
 from sursa_inbox.storage.comparisons import Comparisons
 from sursa_inbox.storage.deployments import deployment_in

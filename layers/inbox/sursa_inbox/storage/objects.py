@@ -5,9 +5,9 @@ from contextlib import suppress
 from datetime import datetime
 
 from sursa_inbox import clock
+from sursa_inbox.model.events.object_facts import ObjectFacts, id_mark
+from sursa_inbox.model.events.stored_event import State, StoredEvent
 from sursa_inbox.model.keys import stamp
-from sursa_inbox.model.object_facts import ObjectFacts, id_mark
-from sursa_inbox.model.stored_event import State, StoredEvent
 from sursa_inbox.storage.table import FORMAT, ConditionFailed, Item, Table
 
 SORT = "lanes"

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from datetime import date
 
-from sursa_inbox.model.comparison import Span
-from sursa_inbox.model.receipt import RECEIPTS_KEPT, Receipt
+from sursa_inbox.model.recovery.comparison import Span
+from sursa_inbox.model.recovery.receipt import RECEIPTS_KEPT, Receipt
 from sursa_inbox.storage import formats
 from sursa_inbox.storage.documents import Document
 from sursa_inbox.storage.setup import PARTITION

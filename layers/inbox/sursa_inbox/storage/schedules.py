@@ -1,6 +1,6 @@
 """The row on which one consumer's passes take turns."""
 
-from sursa_inbox.model.schedule import Schedule
+from sursa_inbox.model.consumers.schedule import Schedule
 from sursa_inbox.storage import formats
 from sursa_inbox.storage.documents import Document
 from sursa_inbox.storage.table import Table

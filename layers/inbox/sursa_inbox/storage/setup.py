@@ -1,6 +1,6 @@
 """The rows about the endpoint. They have a partition of their own, which consumers' code may not write."""
 
-from sursa_inbox.model.window import Progress
+from sursa_inbox.model.recovery.window import Progress
 from sursa_inbox.storage import formats
 from sursa_inbox.storage.documents import Document
 from sursa_inbox.storage.expected_events import ExpectedEvents

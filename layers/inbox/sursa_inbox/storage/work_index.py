@@ -1,23 +1,13 @@
 """The lanes that have work, by consumer, kind and due time. It lags, so what it lists is only a hint."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from datetime import datetime
 
 from sursa_inbox.model.keys import stamp
-from sursa_inbox.model.lane import WorkKind
+from sursa_inbox.model.lanes.lane import WorkKind
+from sursa_inbox.model.lanes.work import Work
 from sursa_inbox.storage.due_index import DueEntry, DueIndex
 from sursa_inbox.storage.event_rows import DueCategory
-
-
-@dataclass(frozen=True)
-class Work:
-    consumer: str
-    partition: str
-    kind: WorkKind
-    due: datetime
-    since: datetime | None = field(default=None, compare=False)  # when the lane began to wait
-    events: int = 1  # about how many wait on the lane
 
 
 def sort_key(consumer: str, kind: WorkKind, due: datetime) -> str:

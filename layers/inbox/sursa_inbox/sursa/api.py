@@ -6,9 +6,9 @@ from typing import Any
 from uuid import uuid4
 
 from sursa_inbox.errors import SursaRefused
-from sursa_inbox.model.connection import Endpoint
-from sursa_inbox.model.paging import Trail
-from sursa_inbox.model.scope import Scope
+from sursa_inbox.model.endpoint.connection import Endpoint
+from sursa_inbox.model.endpoint.scope import Scope
+from sursa_inbox.model.recovery.paging import Trail
 from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.client import Client
 

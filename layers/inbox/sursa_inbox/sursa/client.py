@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from sursa_inbox import clock
 from sursa_inbox.errors import SecretError, SursaRefused, SursaUnavailable
-from sursa_inbox.model.signatures import QUOTES
+from sursa_inbox.model.endpoint.signatures import QUOTES
 from sursa_inbox.sursa import replies, transport
 
 LONGEST_BACKOFF = 30  # seconds. A longer Retry-After is left to the caller.

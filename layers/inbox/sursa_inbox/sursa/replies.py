@@ -10,12 +10,12 @@ from urllib.parse import quote
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from sursa_inbox.errors import AssumptionError, SecretError
-from sursa_inbox.model.connection import Endpoint
-from sursa_inbox.model.envelope import Envelope
-from sursa_inbox.model.missing import WEBHOOK
-from sursa_inbox.model.paging import Trail
-from sursa_inbox.model.scope import Location, Scope
-from sursa_inbox.model.signatures import read_secrets
+from sursa_inbox.model.endpoint.connection import Endpoint
+from sursa_inbox.model.endpoint.scope import Location, Scope
+from sursa_inbox.model.endpoint.signatures import read_secrets
+from sursa_inbox.model.events.envelope import Envelope
+from sursa_inbox.model.recovery.missing import WEBHOOK
+from sursa_inbox.model.recovery.paging import Trail
 
 # The events after which an object may well be gone, by the last word of their type.
 REMOVALS = frozenset({"archived", "deleted", "removed", "unpublished", "moved", "restricted", "expired"})

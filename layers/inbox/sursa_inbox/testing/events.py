@@ -8,9 +8,9 @@ from typing import Any
 from uuid import uuid4
 
 from sursa_inbox import clock
-from sursa_inbox.model.envelope import read_fields
-from sursa_inbox.model.event import Event
-from sursa_inbox.model.stored_event import Source, StoredEvent, stored_event_of
+from sursa_inbox.model.events.envelope import read_fields
+from sursa_inbox.model.events.event import Event
+from sursa_inbox.model.events.stored_event import Source, StoredEvent, stored_event_of
 
 _START = datetime(2026, 1, 1, tzinfo=UTC)
 _CARD_CHANGES: dict[str, dict[str, Any]] = {

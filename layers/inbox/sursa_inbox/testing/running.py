@@ -15,14 +15,14 @@ from sursa_inbox.consumers.context import Context
 from sursa_inbox.consumers.failures import handler_reply
 from sursa_inbox.consumers.registry import Attempt
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model import retry
-from sursa_inbox.model.copy import with_fields
-from sursa_inbox.model.decision import Circumstances, Finish, Run, decide, idempotency_key
-from sursa_inbox.model.event import Event
-from sursa_inbox.model.lane import MOST_IN_A_BATCH, Lane
-from sursa_inbox.model.order import Order, OrderKey, oldest_first
-from sursa_inbox.model.spec import LARGEST_BATCH_BYTES
-from sursa_inbox.model.stored_event import CORRECTION, Outcome, Source, State, StoredEvent, event_sort
+from sursa_inbox.model.consumers.spec import LARGEST_BATCH_BYTES
+from sursa_inbox.model.events.event import Event
+from sursa_inbox.model.events.order import Order, OrderKey, oldest_first
+from sursa_inbox.model.events.stored_event import CORRECTION, Outcome, Source, State, StoredEvent, event_sort
+from sursa_inbox.model.lanes import retry
+from sursa_inbox.model.lanes.decision import Circumstances, Finish, Run, decide, idempotency_key
+from sursa_inbox.model.lanes.lane import MOST_IN_A_BATCH, Lane
+from sursa_inbox.model.mirrors.copy import with_fields
 from sursa_inbox.testing.events import stored
 
 

@@ -1,10 +1,10 @@
 """The endpoint, its rotation, and what operators have changed."""
 
 from sursa_inbox.model.action_record import ActionRecord
-from sursa_inbox.model.connection import Connection, Endpoint
-from sursa_inbox.model.expected_event import ExpectedEvent
-from sursa_inbox.model.rotation import Attempt, Retirement, Rotated, Rotation
-from sursa_inbox.model.scope import Scope
+from sursa_inbox.model.endpoint.connection import Connection, Endpoint
+from sursa_inbox.model.endpoint.rotation import Attempt, Retirement, Rotated, Rotation
+from sursa_inbox.model.endpoint.scope import Scope
+from sursa_inbox.model.recovery.expected_event import ExpectedEvent
 from sursa_inbox.storage.formats.format import Format, stored_as
 
 stored_as(Scope, "events collections tags admin data_profile thin")

@@ -1,7 +1,7 @@
 """What mirrors are compared with, and their comparisons."""
 
-from sursa_inbox.model.mirror_comparison import Basis, Consent, MirrorComparison, MirrorRecord
-from sursa_inbox.model.reader_view import ReaderView
+from sursa_inbox.model.mirrors.mirror_comparison import Basis, Consent, MirrorComparison, MirrorRecord
+from sursa_inbox.model.mirrors.reader_view import ReaderView
 from sursa_inbox.storage.formats.format import Format, stored_as
 
 stored_as(ReaderView, "scope key changes access_changes narrowed_at outdated_key former_rights")

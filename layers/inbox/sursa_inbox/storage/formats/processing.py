@@ -1,15 +1,15 @@
 """Lanes, jobs and the deployed consumers."""
 
-from sursa_inbox.model.command import Command
-from sursa_inbox.model.copy import Copy, Sighting
-from sursa_inbox.model.deployment import Deployment
-from sursa_inbox.model.job import Job, Task
-from sursa_inbox.model.lane import Absence, Attempts, Block, Finished, Lane
-from sursa_inbox.model.order import OrderKey, Position
-from sursa_inbox.model.schedule import Schedule
-from sursa_inbox.model.scope import Location
-from sursa_inbox.model.spec import Spec
-from sursa_inbox.model.stored_event import Failure, Result
+from sursa_inbox.model.consumers.deployment import Deployment
+from sursa_inbox.model.consumers.schedule import Schedule
+from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.endpoint.scope import Location
+from sursa_inbox.model.events.order import OrderKey, Position
+from sursa_inbox.model.events.stored_event import Failure, Result
+from sursa_inbox.model.lanes.command import Command
+from sursa_inbox.model.lanes.job import Job, Task
+from sursa_inbox.model.lanes.lane import Absence, Attempts, Block, Finished, Lane
+from sursa_inbox.model.mirrors.copy import Copy, Sighting
 from sursa_inbox.storage.formats.format import Format, stored_as
 
 stored_as(Failure, "at message")

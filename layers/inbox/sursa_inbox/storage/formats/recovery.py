@@ -1,13 +1,13 @@
 """How far the feed has been read, the receipts, and what may be lost."""
 
-from sursa_inbox.model.comparison import Comparison, Span
-from sursa_inbox.model.coverage import BlindSpan, Coverage, Period
-from sursa_inbox.model.findings import Finding
-from sursa_inbox.model.loss import Acceptance, Loss
-from sursa_inbox.model.paging import Bookmark, Trail
-from sursa_inbox.model.receipt import Daily, Pass, Receipt
-from sursa_inbox.model.ties import Instant, Sibling
-from sursa_inbox.model.window import Gap, Progress, Window
+from sursa_inbox.model.recovery.comparison import Comparison, Span
+from sursa_inbox.model.recovery.coverage import BlindSpan, Coverage, Period
+from sursa_inbox.model.recovery.findings import Finding
+from sursa_inbox.model.recovery.loss import Acceptance, Loss
+from sursa_inbox.model.recovery.paging import Bookmark, Trail
+from sursa_inbox.model.recovery.receipt import Daily, Pass, Receipt
+from sursa_inbox.model.recovery.ties import Instant, Sibling
+from sursa_inbox.model.recovery.window import Gap, Progress, Window
 from sursa_inbox.storage.formats.format import Format, stored_as
 
 stored_as(Gap, "start end")

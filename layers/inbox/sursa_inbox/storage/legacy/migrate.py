@@ -11,7 +11,7 @@ from itertools import islice
 
 from sursa_inbox import clock
 from sursa_inbox.errors import Busy
-from sursa_inbox.model.lane import Lane
+from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.storage.documents import Document
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.flags import ConsumerFlags, FlagsRow

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import pairwise
 
-from sursa_inbox.model.coverage import BlindReason, BlindSpan, Coverage, Period
-from sursa_inbox.model.scope import Scope
-from sursa_inbox.model.window import Progress
+from sursa_inbox.model.endpoint.scope import Scope
+from sursa_inbox.model.recovery.coverage import BlindReason, BlindSpan, Coverage, Period
+from sursa_inbox.model.recovery.window import Progress
 from sursa_inbox.storage.formats import Format
 
 

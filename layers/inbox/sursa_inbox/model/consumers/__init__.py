@@ -1,0 +1,1 @@
+"""Consumers without their code: their limits, their state and their deploys."""

@@ -1,0 +1,1 @@
+"""The endpoint at Sursa: its scope and its secrets."""

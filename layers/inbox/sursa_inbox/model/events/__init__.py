@@ -1,0 +1,1 @@
+"""Events: how they are read, stored and ordered."""

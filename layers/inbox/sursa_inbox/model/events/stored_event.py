@@ -1,0 +1,200 @@
+"""An event as the table keeps it, and every transition between its states."""
+
+import json
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import StrEnum
+from hashlib import sha256
+from typing import Self
+
+from sursa_inbox.model.events.envelope import Envelope, Unreadable, read_version
+from sursa_inbox.model.events.order import OrderKey
+from sursa_inbox.model.keys import key, object_key, stamp
+
+RETIRED = "the consumer was retired"  # the note on what `retire` skips
+UNLOADED = "*"  # stands for the consumers of modules that fail to import, whose names nobody knows
+CORRECTION = "tie-"  # starts the id of a rerun that corrects a tie
+
+
+class Source(StrEnum):
+    DELIVERY = "delivery"
+    FEED = "feed"
+    SYNC = "sync"  # no event, but an operator's request that a mirror look at an object
+
+
+class State(StrEnum):
+    NEW = "new"  # the processor has not dispatched it yet
+    HELD = "held"  # from the feed, until its whole window is read
+    WAIT = "wait"  # only stuck lanes still need it
+    CLOSED = "closed"
+    WITHHELD = "withheld"  # in the feed, with no proof that the endpoint may see it
+    UNREADABLE = "unreadable"
+    TEST = "test"
+
+
+OPEN = (State.NEW, State.HELD, State.WAIT)
+# The one transition that is made without reading the event: its whole window has been read.
+RELEASE_FROM, RELEASE_TO = State.HELD, State.NEW
+
+
+class Outcome(StrEnum):
+    DONE = "done"
+    LATE = "late"
+    SKIPPED = "skipped"
+    EXPIRED = "expired"
+
+
+@dataclass(frozen=True)
+class Failure:
+    at: datetime
+    message: str
+
+
+@dataclass(frozen=True)
+class Result:
+    """What became of an event for one consumer."""
+
+    outcome: Outcome
+    at: datetime
+    attempts: int = 0
+    order: str | None = None
+    note: str | None = None
+    rerun: str | None = None
+    failures: tuple[Failure, ...] = ()
+
+
+@dataclass(frozen=True)
+class StoredEvent:
+    partition: str
+    sort: str
+    id: str
+    type: str
+    created_at: datetime
+    received_at: datetime
+    source: Source
+    state: State
+    body: bytes | None = field(default=None, repr=False)
+    in_s3: bool = False
+    sequence: int | None = None
+    object_version: int | None = None  # from its data, and kept only as long as that
+    rank: int = 0
+    delivered: bool = False
+    reason: str | None = None
+    erased: bool = False
+    offered: bool = False  # the set of recipients is fixed, so a consumer added later does not get it
+    waiting: frozenset[str] = frozenset()
+    results: dict[str, Result] = field(default_factory=dict)
+    reruns: dict[str, str] = field(default_factory=dict)  # per waiting consumer: the replay or correction
+    version: str = ""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.partition, self.sort
+
+    @property
+    def order_key(self) -> OrderKey:
+        return OrderKey(self.id, self.created_at, self.sequence, self.object_version)
+
+    def awaits(self, consumer: str) -> bool:
+        """Whether the event waits for the consumer, or may yet be given to it."""
+        return consumer in self.waiting or not (self.offered or consumer in self.results)
+
+    def dispatch_id(self, consumer: str) -> str:
+        """Identifies one dispatch of this event: the same across retries, another for each rerun."""
+        return f"{self.id} {self.received_at.timestamp()} {self.reruns.get(consumer, '')}"
+
+    def with_results(self, results: dict[str, Result]) -> Self:
+        merged = self.results | results
+        if self.erased:
+            merged = {name: replace(result, failures=()) for name, result in merged.items()}
+        reruns = {name: rerun for name, rerun in self.reruns.items() if name not in results}
+        return replace(self, results=merged, waiting=self.waiting - set(results), reruns=reruns)
+
+    def withheld(self, reason: str) -> Self:
+        """From the feed, with no proof that the endpoint may see it: only its envelope is kept."""
+        return replace(self, state=State.WITHHELD, body=None, object_version=None, reason=reason)
+
+    def with_delivery(self, delivery: Self) -> Self:
+        """The event after a delivery with its id. Unchanged if that is a mere duplicate."""
+        if self.delivered or delivery.state is not State.NEW:
+            return self
+        if self.state is State.WITHHELD:
+            return self if self.erased else delivery
+        # It came from the feed. The lanes must learn its sequence, so it is new again.
+        return replace(self, state=State.NEW, sequence=delivery.sequence, delivered=True)
+
+    def dispatched(self, results: dict[str, Result], waiting: frozenset[str], *, offered: bool) -> Self:
+        """Each consumer has a result, or is among those that the event waits for."""
+        state = State.WAIT if waiting else State.CLOSED
+        return replace(self.with_results(results), offered=offered, waiting=waiting, state=state)
+
+    def offered_again(self) -> Self:
+        """It was kept for a module that had not imported, and the consumers have changed since."""
+        return (
+            replace(self, state=State.NEW) if self.state is State.WAIT and UNLOADED in self.waiting else self
+        )
+
+    def finished_by(self, consumer: str, result: Result) -> Self:
+        """A consumer that it waited for has a result. It closes with the last of them."""
+        if consumer not in self.waiting:
+            return self
+        event = self.with_results({consumer: result})
+        return (
+            replace(event, state=State.CLOSED) if event.state is State.WAIT and not event.waiting else event
+        )
+
+    def without_content(self) -> Self:
+        """Erased. The id stays, so that the event cannot come in again."""
+        return replace(self, erased=True, body=None, object_version=None).with_results({})
+
+    def reopened(self, consumer: str, rerun: str) -> Self:
+        """A replay or a tie correction makes it wait for the consumer again, unless that rerun has run."""
+        if consumer in self.results and self.results[consumer].rerun == rerun:
+            return self
+        return replace(
+            self,
+            state=self.state if self.state in OPEN else State.WAIT,
+            waiting=self.waiting | {consumer},
+            reruns=self.reruns | {consumer: rerun},
+        )
+
+
+def event_sort(event_id: str) -> str:
+    return f"event#{event_id}"
+
+
+def stored_event_of(
+    envelope: Envelope | Unreadable, body: bytes, source: Source, now: datetime
+) -> StoredEvent:
+    delivered = source is Source.DELIVERY
+    if isinstance(envelope, Unreadable):
+        # Under a key of its own, so that the same id can still come in whole.
+        fingerprint = sha256(body).hexdigest()[:32]
+        name = key(envelope.id or f"unreadable_{fingerprint}")
+        partition = object_key(*envelope.object) if envelope.object else f"alone#{name}"
+        sort = f"unreadable#{fingerprint}"
+        record = StoredEvent(partition, sort, name, "-", now, now, source, State.UNREADABLE, body)
+        return replace(record, reason=envelope.reason, delivered=delivered)
+    name, sequence = key(envelope.id), envelope.sequence if delivered else None
+    # From the body, which lacks what the endpoint may not see. A delivery's sequence spares reading it again.
+    version = read_version(body, envelope.object[0]) if envelope.object and sequence is None else None
+    return StoredEvent(
+        envelope.partition,
+        f"test#{name}" if envelope.test else event_sort(name),
+        name,
+        key(envelope.type),
+        envelope.created_at,
+        now,
+        source,
+        State.TEST if envelope.test else State.NEW if delivered else State.HELD,
+        body,
+        sequence=sequence,
+        object_version=version,
+        delivered=delivered,
+    )
+
+
+def envelope_body(event_id: str, event_type: str, created_at: datetime, subject: tuple[str, str]) -> bytes:
+    """A body with no data, which is all that a mirror needs."""
+    fields = {"id": event_id, "type": event_type, "created_at": stamp(created_at)}
+    return json.dumps(fields | {"object": {"type": subject[0], "id": subject[1]}}).encode()

@@ -1,0 +1,64 @@
+"""Which events a replay runs."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+from sursa_inbox.model.events.order import oldest_first
+from sursa_inbox.model.events.stored_event import OPEN, Source, State, StoredEvent
+from sursa_inbox.model.lanes.lane import Lane
+
+
+@dataclass(frozen=True)
+class Refused:
+    reason: str
+
+
+def is_event(record: StoredEvent) -> bool:
+    return record.state in (*OPEN, State.CLOSED) and record.source is not Source.SYNC
+
+
+def why_not_replayable(record: StoredEvent, consumer: str) -> str | None:
+    if not is_event(record):
+        return f"it is {'a sync request' if record.source is Source.SYNC else record.state}"
+    if record.erased:
+        return "it was erased"
+    return "it has yet to run" if record.awaits(consumer) else None
+
+
+def through_newest(
+    consumer: str,
+    lanes: Mapping[str, Lane],
+    chosen: Collection[str],
+    rows: Collection[StoredEvent],
+    takes: Callable[[StoredEvent], bool],
+) -> list[StoredEvent] | Refused:
+    """A consumer that copies state must end on the newest event, so it runs from the first chosen one to that."""
+    events = oldest_first(row for row in rows if is_event(row) and takes(row))
+    lane = lanes.get(consumer) or Lane("", consumer)
+    position = lane.position
+    handled = position.handled if position else {}
+    first = next((index for index, row in enumerate(events) if row.id in chosen), len(events))
+
+    def again(row: StoredEvent) -> bool:
+        if row.id in lane.skipped and row.id not in chosen and not (position and row.id == position.last):
+            return False
+        # One that is still to come runs anyway. But a crash may have left a row open that has run.
+        return not row.awaits(lane.consumer) or lane.consumer in row.reruns or row.id in handled
+
+    runs = [row for row in events[first:] if again(row)]
+    # A new consumer has no position, but the other lanes may remember a newer event.
+    stored = {row.id for row in rows}
+    for each in (other for other in lanes.values() if runs and not other.copy.is_mirror):
+        gone = each.position and each.position.last not in (
+            {row.id for row in events} if each is lane else stored
+        )
+        if gone and each.position and runs[-1].created_at <= each.position.at:
+            return Refused(
+                f"the object's newest event, {each.position.last}, has expired or is no longer taken, so the "
+                "replay would end on an old state"
+            )
+    if runs and runs[-1].erased:
+        return Refused(
+            f"the object's newest event, {runs[-1].id}, was erased, so the replay would end on an old state"
+        )
+    return [row for row in runs if not row.erased]

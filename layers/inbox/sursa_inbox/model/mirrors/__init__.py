@@ -1,0 +1,1 @@
+"""What a mirror holds, and how that is compared with Sursa."""

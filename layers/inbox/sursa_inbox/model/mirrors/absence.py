@@ -1,0 +1,106 @@
+"""Whether to believe that an object is gone. "Gone" makes the user's code delete things."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import Enum, auto
+
+from sursa_inbox.model.recovery.window import LEFT_TO_DELIVERIES
+
+SHORTEST_CHECK, LONGEST_CHECK = timedelta(seconds=5), timedelta(minutes=5)  # between two reads
+LONGEST_WAIT = timedelta(days=1)  # for a feed that is not being read, which has an alarm of its own
+
+
+class Belief(Enum):
+    GONE = auto()
+    WAIT = auto()  # an explanation may still come
+    DOUBT = auto()  # none has come, so a person must decide
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """All that is known when a read does not find an object in scope. A time is None if there is no such thing."""
+
+    now: datetime
+    since: datetime  # the first of the reads in a row that have not found it
+    outside: bool = False  # Sursa has it, outside the scope as last seen. Otherwise Sursa answered 404.
+    accepted: bool = False  # by an operator
+
+    # That the endpoint could see it
+    found_at: datetime | None = None  # the last read that found it in scope
+    found_after: datetime | None = None  # the newest event that such a read followed
+    sent_at: datetime | None = None  # the newest unfinished event that is no removal
+    sent_from_inside: bool = False  # this event's own data places it in scope
+
+    # That the endpoint lost it
+    removed_at: datetime | None = None  # the newest unfinished removal
+    hidden_at: datetime | None = None  # the newest event that explains it, and that Sursa did not send
+    hidden_noted_at: datetime | None = None  # when the feed showed that event
+    hidden_by_move: bool = False  # that event places it outside the collections or tags
+    told_gone_at: datetime | None = None  # the consumer was told so, and has not had it since
+    placed_outside_at: datetime | None = None  # this event, if it or else the last read places it outside
+    narrowed_at: datetime | None = None  # the endpoint's role or data profile
+
+    # How far the inbox's knowledge reaches
+    checkpoint: datetime | None = None  # of the feed. None without an admin key in AWS.
+    looked_at: datetime | None = None  # at the endpoint's settings. None if the last look failed.
+
+
+def judge(evidence: Evidence) -> Belief:
+    if evidence.accepted or (_is_outside(evidence) if evidence.outside else _is_lost(evidence)):
+        return Belief.GONE
+    # Without a feed, only a delivery can still explain it.
+    known_through = evidence.checkpoint or evidence.now - LEFT_TO_DELIVERIES
+    has_ended = known_through > evidence.since or evidence.now - evidence.since >= LONGEST_WAIT
+    return Belief.DOUBT if has_ended else Belief.WAIT
+
+
+def left_by_scope(evidence: Evidence) -> bool:
+    """Whether only its collection or tags took an object that is gone out of sight."""
+    if evidence.outside:
+        return True
+    moved_at = _latest(evidence.placed_outside_at, evidence.hidden_at if evidence.hidden_by_move else None)
+    otherwise = _latest(evidence.removed_at, None if evidence.hidden_by_move else evidence.hidden_at)
+    return _is_at_or_after(moved_at, otherwise, evidence.found_after)
+
+
+def next_check(evidence: Evidence) -> timedelta:
+    """No delivery can settle an object that is outside, so there is no use in asking again soon."""
+    waited = evidence.now - evidence.since
+    return LONGEST_CHECK if evidence.outside else min(max(waited, SHORTEST_CHECK), LONGEST_CHECK)
+
+
+def _is_outside(it: Evidence) -> bool:
+    """The endpoint may have been widened since its scope was read, so one read alone proves nothing."""
+    hidden_at = it.hidden_at if _is_at_or_after(it.hidden_at, it.found_at) else None
+    return _scope_holds(it) or _is_at_or_after(_latest(hidden_at, it.told_gone_at), it.sent_at)
+
+
+def _is_lost(it: Evidence) -> bool:
+    """A reader key that sees too little answers 404 too, so something else must explain it."""
+    # An explanation counts only if no read has found the object since it was noted.
+    losses = [it.removed_at, it.told_gone_at, it.hidden_at if _is_news(it.hidden_noted_at, it) else None]
+    if _scope_holds(it):
+        losses += [it.placed_outside_at, it.narrowed_at if _is_news(it.narrowed_at, it) else None]
+    return _is_at_or_after(_latest(*losses), it.found_after, it.sent_at)
+
+
+def _scope_holds(it: Evidence) -> bool:
+    """Whether the scope was read while the object was absent, and after the last event that was sent."""
+    if it.checkpoint is None:  # it is never read, and only a widening sends an event from outside it
+        return it.sent_at is None or it.sent_from_inside
+    looked_at = max(
+        it.looked_at or it.checkpoint, it.checkpoint
+    )  # each reading of the feed starts with a look
+    return looked_at > max(it.since, it.sent_at or it.since)
+
+
+def _is_news(noted_at: datetime | None, it: Evidence) -> bool:
+    return noted_at is not None and (it.found_at is None or noted_at > it.found_at)
+
+
+def _is_at_or_after(moment: datetime | None, *others: datetime | None) -> bool:
+    return moment is not None and moment >= (_latest(*others) or moment)
+
+
+def _latest(*times: datetime | None) -> datetime | None:
+    return max(filter(None, times), default=None)

@@ -1,0 +1,1 @@
+"""Reading the feed, and what can be said of an event that the inbox lacks."""

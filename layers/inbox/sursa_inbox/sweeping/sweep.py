@@ -1,0 +1,101 @@
+"""Send a message for whatever is due, so that no work depends on any one message."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import islice
+
+from sursa_inbox import clock
+from sursa_inbox.aws.queue import Queue
+from sursa_inbox.aws.wake_queue import WakeQueue
+from sursa_inbox.model.keys import stamp
+from sursa_inbox.model.lanes.retry import IMPORT_RETRY, next_reminder
+from sursa_inbox.storage.due_index import DueIndex
+from sursa_inbox.storage.event_rows import DueCategory
+from sursa_inbox.storage.events import Events
+from sursa_inbox.storage.expiry import Expiry
+from sursa_inbox.storage.flags import ConsumerFlags, FlagsRow
+from sursa_inbox.storage.lanes import Lanes
+from sursa_inbox.storage.legacy.migrate import Migrator
+from sursa_inbox.storage.pauses import paused_in
+from sursa_inbox.storage.release import release
+from sursa_inbox.storage.setup import Setup
+from sursa_inbox.storage.work_index import WorkIndex
+from sursa_inbox.sweeping.alerts import Alerts
+from sursa_inbox.sweeping.due_consumers import due_consumers
+from sursa_inbox.sweeping.jobs import JobRunner
+from sursa_inbox.sweeping.metrics import Backlogs, emit_metrics
+from sursa_inbox.telemetry import Measure, logger
+
+SWEEP_EVERY = timedelta(minutes=1)
+MOST_NOTICES = 1000  # in one run, so that a large backlog reaches the queue in portions
+MOST_EXPIRIES = 100
+EXPIRY_TIME = timedelta(seconds=25)  # enough for about 1,500 bodies
+
+
+@dataclass(frozen=True)
+class Sweeper:
+    due_index: DueIndex
+    work_index: WorkIndex
+    events: Events
+    expiry: Expiry
+    lanes: Lanes
+    flags: FlagsRow
+    queue: Queue
+    wake_queue: WakeQueue
+    setup: Setup
+    job_runner: JobRunner
+    measure: Measure
+    backlogs: Backlogs
+    alerts: Alerts | None  # None in a local stack, which has no topic
+
+    def sweep(self, until: datetime) -> int:
+        """Returns the number of objects and consumers that it sent a message for. Jobs go on until `until`."""
+        now = clock.now()
+        Migrator(self.flags, self.due_index, self.lanes, self.setup.migration).advance()
+        heads = list(self.work_index.heads())
+        flags = self.flags.read() if heads else ConsumerFlags({})
+        objects = self.remind(DueCategory.EVENTS, lambda notices: next_reminder(notices, now))
+        objects += self.remind(DueCategory.UNLOADED, lambda _: now + IMPORT_RETRY)
+        consumers = self.wake(due_consumers(heads, flags))
+        self._clean_up(now)
+        self._release_stragglers()
+        if objects or consumers:
+            logger.info("notices_sent", objects=objects, consumers=consumers)
+        unpaused = (head for head in heads if head.consumer not in paused_in(flags))
+        backlogs = list(self.backlogs.read(unpaused, flags))
+        emit_metrics(self.measure, self.due_index, backlogs)
+        if self.alerts:
+            self.alerts.send(backlogs)
+        self.job_runner.advance(until)
+        return objects + consumers
+
+    def remind(self, category: DueCategory, next_time: Callable[[int], datetime]) -> int:
+        notified: set[str] = set()
+        due = islice(self.due_index.list(category, last=stamp(clock.now())), MOST_NOTICES)
+        while batch := list(islice(due, 10)):
+            # The write comes first, because it is what proves that the index is not out of date.
+            moved = [each.key[0] for each in batch if self.due_index.postpone(each, next_time(each.notices))]
+            self.wake_queue.remind(partition for partition in moved if partition not in notified)
+            notified.update(moved)
+        return len(notified)
+
+    def wake(self, due: dict[str, datetime]) -> int:
+        """What falls due before the next sweep gets a delayed wake-up."""
+        soon = {consumer: at for consumer, at in due.items() if at <= clock.now() + SWEEP_EVERY}
+        for consumer, at in soon.items():
+            self.wake_queue.wake(consumer, at=at)
+        return len(soon)
+
+    def _clean_up(self, now: datetime) -> None:
+        self.expiry.run(now + EXPIRY_TIME)
+        for entry in islice(self.due_index.list(DueCategory.UNREADABLE, last=stamp(now)), MOST_EXPIRIES):
+            self.events.expire(entry.key, entry.category, entry.due)
+        for entry in islice(self.due_index.list(DueCategory.SCRUB, last=stamp(now)), MOST_EXPIRIES):
+            self.events.scrub(entry.key)
+
+    def _release_stragglers(self) -> None:
+        """The index lags, so the reconciler may not have seen the events that it stored last."""
+        held = next(self.due_index.list(DueCategory.HELD, page=1), None)
+        if held and (progress := self.setup.progress.read()) and progress.finished:
+            sum(islice(release(self.due_index, self.events, self.queue, progress.finished.number), 10))
