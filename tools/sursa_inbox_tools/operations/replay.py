@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model import replay as rules
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.stored_event import StoredEvent
 from sursa_inbox.model.keys import object_name
+from sursa_inbox.model.lanes import replay as rules
 from sursa_inbox.model.lanes.command import Action, Command
 from sursa_inbox.model.lanes.job import Job
 from sursa_inbox_tools.operations import jobs

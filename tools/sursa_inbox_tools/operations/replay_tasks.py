@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
-from sursa_inbox.model import replay as rules
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.order import oldest_first
 from sursa_inbox.model.events.stored_event import StoredEvent
+from sursa_inbox.model.lanes import replay as rules
 from sursa_inbox.model.lanes.job import Task
 from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.storage.lanes import PREFIX
