@@ -5,12 +5,12 @@ import json
 import os
 from dataclasses import replace
 from textwrap import dedent
+from threading import Thread
 
 import pytest
 from werkzeug import Response
 
-from sursa_inbox.consumers import pool as pools
-from sursa_inbox.consumers.calls import BatchCall, BatchItem, Done, GaveUp, Later, ReadRequest
+from sursa_inbox.consumers.calls import BatchCall, BatchItem, Call, Done, Failed, GaveUp, Later, ReadRequest
 from sursa_inbox.consumers.pool import ProcessPool
 from sursa_inbox_tools.dev.servers import serving
 from tests.support.real_processes import BODY, CONTEXT, HANG, call, module, started
@@ -155,7 +155,7 @@ def test_the_tasks_of_a_failed_call_never_go_on_during_a_later_one(start):
 
 @pytest.mark.parametrize("hook", ["raise RetryLater(5)", "raise KeyError(event.id)", "os._exit(1)", HANG])
 def test_nothing_that_on_failure_does_changes_the_outcome(start, monkeypatch, capfd, hook):
-    monkeypatch.setattr(pools, "REPORT_SECONDS", 0.2)
+    monkeypatch.setattr("sursa_inbox.consumers.runner.REPORT_SECONDS", 0.2)
     pool = start(module("a", "1 / 0", f"@app.on_failure\ndef report(error, event, context):\n    {hook}\n"))
     for _ in range(2):
         reply = call(pool, "a")
@@ -169,10 +169,50 @@ def test_a_broken_on_failure_is_logged_and_keeps_its_process(start, capfd):
     assert 'on_failure of "a" raised ZeroDivisionError at a.py:7' in capfd.readouterr().err
 
 
-@pytest.mark.parametrize("body", ["pass", "raise RetryLater(1)", "os._exit(1)", HANG])
-def test_on_failure_hears_of_no_success_wait_crash_or_timeout(start, reports, body):
-    call(start("import asyncio\n", module("a", body, RECORDING_HOOK)), "a", 0.3)
+@pytest.mark.parametrize("body", ["pass", "raise RetryLater(1)"])
+def test_on_failure_hears_of_no_success_or_wait(start, reports, body):
+    call(start("import asyncio\n", module("a", body, RECORDING_HOOK)), "a")
     assert reports() == []
+
+
+ONE_EVENT = [Call("a", BODY, None, CONTEXT, 30), BatchCall("a", (BatchItem(BODY, None, CONTEXT),), 30)]
+TIMED_OUT = Failed("stopped after 30 s", "It was stopped after 30 s.", timed_out=True)
+
+
+@pytest.mark.parametrize("lost", ONE_EVENT)
+def test_on_failure_hears_of_a_crash_and_a_timeout_in_a_new_process(start, reports, lost):
+    pool = start("import asyncio\n", module("a", "os._exit(1)", RECORDING_HOOK))
+    crash = call(pool, "a")
+    assert (crash.process_lost, TIMED_OUT.process_lost, Failed("", "").process_lost) == (True, True, False)
+    pool.report_failure(lost, crash)
+    pool.report_failure(lost, TIMED_OUT)
+    assert reports() == ["ChildProcessError e1 k", "TimeoutError e1 k"]
+
+
+@pytest.mark.parametrize("hook", ["os._exit(1)", HANG, "context.current()"])
+def test_the_consumer_goes_on_whatever_on_failure_does_about_a_timeout(start, monkeypatch, hook):
+    monkeypatch.setattr("sursa_inbox.consumers.runner.REPORT_SECONDS", 0.2)
+    pool = start(module("a", after=f"@app.on_failure\ndef report(error, event, context):\n    {hook}\n"))
+    pool.report_failure(ONE_EVENT[0], TIMED_OUT)
+    assert call(pool, "a") == Done()
+
+
+def test_a_timeout_starts_no_process_for_a_consumer_without_on_failure(start, capfd):
+    start(module("a", after="print('imported')")).report_failure(ONE_EVENT[0], TIMED_OUT)
+    assert capfd.readouterr().err.count("imported") == 1
+
+
+def test_an_answer_that_comes_after_the_release_reaches_no_later_call(start):
+    pool = start(module("a", "raise GiveUp(context.current())"))
+    for answered in (True, False):
+        runner = started(pool, "a")
+        assert isinstance(runner.wait(30), ReadRequest)
+        if answered:
+            Thread(target=runner.answer, args=({"id": 1},)).start()
+            assert runner.wait(30) == GaveUp("{'id': 1}")
+        runner.release()
+        runner.answer({"id": 2})
+        assert call(pool, "a", ask=lambda _: {"id": 3}) == GaveUp("{'id': 3}")
 
 
 @pytest.mark.parametrize("argument", ["error", ""])

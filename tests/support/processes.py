@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from sursa_inbox.consumers.calls import Catalog, Failed
+from sursa_inbox.consumers.calls import Catalog, Failed, FailureReport
 from sursa_inbox.consumers.registry import Registry
 from tests.support.time import Killed, Mailbox, Process, current_process
 
@@ -59,6 +59,9 @@ class InProcess:
         if spec and spec.module in self.world.loading:
             self.world.time.advance(seconds)
         return Runner(self.world, self.registry) if consumer in self.catalog().specs else None
+
+    def report_failure(self, call, failure):
+        self.registry.lost_attempt(FailureReport(call, failure)).report()
 
 
 class Runner:

@@ -8,12 +8,18 @@ from typing import Any, Protocol
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.model.consumers.spec import Spec
 
+LONGEST_REPORT = 20  # seconds, for a process to start and for `on_failure` to run in it
+
 
 @dataclass(frozen=True)
 class Failed:
     cause: str  # safe to log
     message: str  # may quote the event or a secret
     timed_out: bool = False
+    process_lost: bool = False  # it crashed or was stopped, so `on_failure` has not heard of this
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "process_lost", self.process_lost or self.timed_out)
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,14 @@ class BatchCall:
     consumer: str
     items: tuple[BatchItem, ...]
     timeout: float
+
+
+@dataclass(frozen=True)
+class FailureReport:
+    """Asks a process to tell `on_failure` of a call whose own process was lost."""
+
+    call: Call | BatchCall
+    failure: Failed
 
 
 @dataclass(frozen=True)
@@ -96,7 +110,7 @@ ReadObject = Callable[[ReadRequest], ReadResult]
 
 
 class Runner(Protocol):
-    """A process of one consumer, reserved for one call. One thread uses it."""
+    """A process of one consumer, reserved for one call. One thread at a time uses it, but for `answer`."""
 
     def start(self, call: Call | BatchCall) -> None: ...
 
@@ -104,7 +118,7 @@ class Runner(Protocol):
         """None if the handler is still running after that time. A crash is a `Failed`."""
 
     def answer(self, result: ReadResult) -> None:
-        """The reply to a `ReadRequest`."""
+        """The reply to a `ReadRequest`. Any thread may give it, and after `release` it is dropped."""
 
     def release(self) -> None:
         """Give the process back. If its call has not ended, it is killed before this returns.
@@ -124,4 +138,11 @@ class Processes(Protocol):
 
         For a retry, `failed_at` is the time of the last failure. The process has then started, or has had a
         success, since that time, so that a connection that went bad at import heals.
+        """
+
+    def report_failure(self, call: Call | BatchCall, failure: Failed) -> None:
+        """Tell `on_failure`, in a new process, that a call of one event has timed out or crashed.
+
+        Release the call's runner first. This returns at once if the consumer has no `on_failure`, takes at most
+        `LONGEST_REPORT` seconds, and never raises.
         """

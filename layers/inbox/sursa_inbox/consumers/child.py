@@ -15,13 +15,13 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, cast
 
-from sursa_inbox.consumers.calls import Done, Ended, Failed, ReadRequest, ReadResult
+from sursa_inbox.consumers.calls import Done, Ended, FailureReport, ReadRequest, ReadResult
 from sursa_inbox.consumers.consumer import Consumer, declared
 from sursa_inbox.consumers.event_loop import event_loop
 from sursa_inbox.consumers.failures import import_failure, plain_str
 from sursa_inbox.consumers.leaks import LeakCheck
 from sursa_inbox.consumers.modules import PACKAGE, Declared
-from sursa_inbox.consumers.registry import Registry
+from sursa_inbox.consumers.registry import TOO_LATE_TO_READ, Registry
 from sursa_inbox.errors import ConsumerError
 
 
@@ -46,7 +46,8 @@ def run(descriptor: int, folder: Path) -> None:
     while True:
         call, reader = pipe.recv(), _Reader(pipe)
         tasks = asyncio.all_tasks(event_loop())
-        attempt = registry.attempt(call, reader.ask)
+        lost = isinstance(call, FailureReport)
+        attempt = registry.lost_attempt(call) if lost else registry.attempt(call, reader.ask)
         reader.close()
         # What is left of a failed call, as after `gather`, would go on during a later one, out of order.
         abandoned = attempt.reply != Done() and not asyncio.all_tasks(event_loop()) <= tasks
@@ -68,7 +69,7 @@ class _Reader:
     def ask(self, question: ReadRequest) -> ReadResult:
         with self._lock:
             if self._pipe is None:
-                return Failed("", "`context.current()` works only until its handler returns.")
+                return TOO_LATE_TO_READ
             self._pipe.send(question)
             answer: ReadResult = self._pipe.recv()
             return answer
@@ -98,7 +99,7 @@ def _import(module: str, folder: Path) -> list[Consumer]:
 def _declaration(consumer: Consumer, module: str) -> Declared:
     spec = consumer.spec
     late: Any = plain_str(spec.late)
-    return Declared(replace(spec, late=late, module=module), consumer.home)
+    return Declared(replace(spec, late=late, module=module), consumer.home, consumer.failure_hook is not None)
 
 
 def _set_up_output() -> None:

@@ -19,6 +19,7 @@ PASSED_OVER = re.compile(r"[^\w-]|^test_|_test$|^tests$|^conftest$")
 class Declared:
     spec: Spec
     home: str  # the spec's module, or a helper outside the folder that it imports
+    has_failure_hook: bool
 
 
 Imported = tuple[Declared, ...] | Failed

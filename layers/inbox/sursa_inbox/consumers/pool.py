@@ -8,7 +8,7 @@ made at import stay warm.
 import os
 import time
 from collections import Counter
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -16,25 +16,14 @@ from threading import Condition, Thread
 
 from sursa_inbox import clock
 from sursa_inbox.consumers.build import build_digest
-from sursa_inbox.consumers.calls import (
-    BatchCall,
-    Call,
-    Catalog,
-    Done,
-    Ended,
-    Failed,
-    ReadRequest,
-    ReadResult,
-    Reply,
-    Runner,
-)
+from sursa_inbox.consumers.calls import LONGEST_REPORT, BatchCall, Call, Catalog, Failed, FailureReport
 from sursa_inbox.consumers.fork_server import ForkServer
 from sursa_inbox.consumers.memory import MB, function_memory, memory_of
 from sursa_inbox.consumers.modules import Imported, combine, find_modules
 from sursa_inbox.consumers.process import Process
+from sursa_inbox.consumers.runner import REPORT_SECONDS, ProcessRunner
 
 IMPORT_SECONDS = 90  # for each module
-REPORT_SECONDS = 5  # for `on_failure`, on top of the handler's timeout
 FIRST_WAIT_SECONDS = 5  # after which the consumers that have loaded go ahead without the rest
 RETRY_IMPORT_AFTER = timedelta(minutes=5)  # a module may have failed for a passing reason
 RETRY_REIMPORT_AFTER = timedelta(seconds=15)  # one that has imported here before surely has
@@ -75,7 +64,9 @@ class ProcessPool:
             self._changed.wait_for(lambda: not self._importing or self._closed, seconds)
             return self._catalog
 
-    def reserve(self, consumer: str, seconds: float, *, failed_at: datetime | None = None) -> Runner | None:
+    def reserve(
+        self, consumer: str, seconds: float, *, failed_at: datetime | None = None
+    ) -> ProcessRunner | None:
         ends = time.monotonic() + seconds
         with self._changed:
             self._import_due_modules()
@@ -83,7 +74,7 @@ class ProcessPool:
             try:
                 while not self._closed and (spec := self._catalog.specs.get(consumer)):
                     if process := self._take_idle(consumer, spec.module, failed_at):
-                        return _Runner(process, self._give_back)
+                        return ProcessRunner(process, self._give_back)
                     self._start_another(consumer, spec.module, failed_at)
                     if (left := ends - time.monotonic()) <= 0:
                         break
@@ -91,6 +82,13 @@ class ProcessPool:
                 return None
             finally:
                 self._waiting[consumer] -= 1
+
+    def report_failure(self, call: Call | BatchCall, failure: Failed) -> None:
+        if not self._has_failure_hook(call.consumer):
+            return
+        with suppress(OSError, RuntimeError):  # the instance has no process or thread left to give
+            if runner := self.reserve(call.consumer, LONGEST_REPORT - REPORT_SECONDS, failed_at=clock.now()):
+                runner.report(FailureReport(call, failure))
 
     def close(self) -> None:
         """End every process for good. A call in progress fails."""
@@ -100,6 +98,13 @@ class ProcessPool:
                 self._idle.pop().stop()
             self._changed.notify_all()
         self._server.close()
+
+    def _has_failure_hook(self, consumer: str) -> bool:
+        with self._changed:
+            declared = [
+                each for found in self._imports.values() if isinstance(found, tuple) for each in found
+            ]
+        return any(each.has_failure_hook for each in declared if each.spec.name == consumer)
 
     def _take_idle(self, consumer: str, module: str, failed_at: datetime | None) -> Process | None:
         own = [each for each in self._idle if each.serves(consumer, module)]
@@ -224,37 +229,3 @@ class ProcessPool:
 
     def _all(self) -> list[Process]:
         return self._starting + self._idle + self._busy
-
-
-class _Runner:
-    def __init__(self, process: Process, give_back: Callable[[Process, bool], None]) -> None:
-        self._process = process
-        self._give_back = give_back
-        self._reusable = True
-        self._released = False
-        self._report_ends: float | None = None
-
-    def start(self, call: Call | BatchCall) -> None:
-        self._reusable = False
-        self._process.send(call)
-
-    def wait(self, seconds: float) -> Reply | ReadRequest | None:
-        message: Ended | Failed | ReadRequest | None = self._process.receive(seconds)
-        if not isinstance(message, Ended):
-            return message
-        self._reusable = message.reusable
-        self._report_ends = time.monotonic() + REPORT_SECONDS if message.reporting else None
-        if message.reply == Done():
-            self._process.sound_at = max(self._process.sound_at, clock.now())
-        return message.reply
-
-    def answer(self, result: ReadResult) -> None:
-        self._process.send(result)
-
-    def release(self) -> None:
-        if not self._released:
-            self._released = True
-            if self._report_ends:  # Lambda may freeze the instance, and a retry replaces the process
-                last = self._process.receive(self._report_ends - time.monotonic())
-                self._reusable = isinstance(last, Ended) and last.reusable
-            self._give_back(self._process, self._reusable)

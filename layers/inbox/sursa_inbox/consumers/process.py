@@ -1,10 +1,11 @@
-"""One process of a consumer, as the processor sees it. One thread at a time uses it."""
+"""One process of a consumer, as the processor sees it. One thread at a time uses it, but any may `send`."""
 
 import math
 import time
 from contextlib import suppress
 from datetime import datetime
 from multiprocessing import Pipe
+from threading import Lock
 from typing import Any
 
 from sursa_inbox.consumers.calls import Failed
@@ -13,7 +14,7 @@ from sursa_inbox.consumers.modules import Imported
 
 SLOW_IMPORT = (
     "Set timeouts on the network calls that it makes at import, move slow set-up into the handler, "
-    "or raise the Processor's MemorySize, which gives it more CPU."
+    "or raise the parameter ProcessorMemory, which gives it more CPU."
 )
 
 
@@ -26,6 +27,7 @@ class Process:
         self.pid = 0
         self._server = server
         self._pipe: Any = None
+        self._sending = Lock()  # a descriptor that is closed during a write may become another process's
 
     def serves(self, consumer: str, module: str) -> bool:
         return self.consumer == consumer if self.consumer else self.module == module
@@ -49,7 +51,7 @@ class Process:
         return Failed(slow, slow, timed_out=True)
 
     def send(self, message: object) -> None:
-        with suppress(OSError):  # `receive` reports its death
+        with self._sending, suppress(OSError):  # `receive` reports its death
             self._pipe.send(message)
 
     def receive(self, seconds: float) -> Any:
@@ -59,12 +61,13 @@ class Process:
         except (EOFError, OSError):
             code = self.stop()
             died = "its process ended" + ("" if code is None else f" with code {code}")
-            return Failed(died, f"It crashed or ran out of memory: {died}.")
+            return Failed(died, f"It crashed or ran out of memory: {died}.", process_lost=True)
 
     def stop(self) -> int | None:
         """End it and all that it started. Returns its exit code."""
         pid, self.pid = self.pid, 0
         code = self._server.stop(pid) if pid else None
         if self._pipe is not None:
-            self._pipe.close()
+            with self._sending:  # its death has ended any write
+                self._pipe.close()
         return code

@@ -15,6 +15,7 @@ from sursa_inbox.consumers.calls import (
     Call,
     Done,
     Failed,
+    FailureReport,
     GaveUp,
     Later,
     ReadObject,
@@ -28,6 +29,8 @@ from sursa_inbox.consumers.failures import handler_reply
 from sursa_inbox.consumers.mirror import Mirror
 from sursa_inbox.errors import GiveUp, RetryLater, SursaError
 from sursa_inbox.model.events.event import Event
+
+TOO_LATE_TO_READ = Failed("", "`context.current()` works only until its handler returns.")
 
 
 @dataclass(frozen=True)
@@ -68,12 +71,10 @@ class Registry:
         try:
             if consumer is None:
                 raise LookupError(call.consumer)
+            batch = _events(call, consumer, ask)
             if isinstance(call, BatchCall):
-                was_read = isinstance(consumer, Mirror)
-                batch = Batch(_open(item, place, ask, was_read) for place, item in enumerate(call.items))
                 consumer.handle_batch(batch)
             else:
-                batch = Batch([_open(BatchItem(call.body, call.sequence, call.context), 0, ask, False)])
                 consumer.handle(*batch[0])
             errors = dict(sorted(batch.failures.items()))
         except BaseException as error:  # sys.exit() in a handler is a failure like any other
@@ -86,6 +87,22 @@ class Registry:
             if consumer and consumer.failure_hook and not isinstance(replies[place], Later)
         )
         return Attempt(reply or Done(replies), consumer, unreported)
+
+    def lost_attempt(self, report: FailureReport) -> Attempt:
+        """One that another process made, and did not live to report."""
+        consumer, failure = self._consumers.get(report.call.consumer), report.failure
+        if consumer is None or consumer.failure_hook is None:
+            return Attempt(failure)
+        error = (TimeoutError if failure.timed_out else ChildProcessError)(failure.message)
+        events = _events(report.call, consumer, lambda _: TOO_LATE_TO_READ)
+        return Attempt(failure, consumer, tuple((error, *each) for each in events))
+
+
+def _events(call: Call | BatchCall, consumer: Consumer, ask: ReadObject) -> Batch:
+    if isinstance(call, Call):
+        return Batch([_open(BatchItem(call.body, call.sequence, call.context), 0, ask, False)])
+    was_read = isinstance(consumer, Mirror)
+    return Batch(_open(item, place, ask, was_read) for place, item in enumerate(call.items))
 
 
 def _open(item: BatchItem, place: int, ask: ReadObject, was_read: bool) -> tuple[Event, Context]:
