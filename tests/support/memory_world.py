@@ -46,7 +46,16 @@ class MemoryWorld(World):
         self.wakes.retention = self.template.resources("SQS::Queue")["WakeQueue"]["MessageRetentionPeriod"]
         functions = self.template.resources("Serverless::Function")
         self.timeouts = {name: properties["Timeout"] for name, properties in functions.items()}
-        self.pollers = Pollers(self)
+        self.pollers = Pollers(self, seed)
+
+    @property
+    def queue_delay(self):
+        """Seconds from a send until the message can be received."""
+        return self.aws.queue_delay
+
+    @queue_delay.setter
+    def queue_delay(self, seconds):
+        self.aws.queue_delay = seconds
 
     @contextmanager
     def running(self):

@@ -4,7 +4,7 @@ import re
 from fnmatch import fnmatchcase
 from functools import cache
 
-ACTIONS = {"sqs:SendMessageBatch": "sqs:SendMessage"}
+ACTIONS = {"sqs:SendMessageBatch": "sqs:SendMessage", "sqs:DeleteMessageBatch": "sqs:DeleteMessage"}
 OPEN_TO_ALL = "sts:GetCallerIdentity"
 
 

@@ -4,7 +4,7 @@ Unlike moto it does not slow down as it fills, it lets global indexes lag, and i
 tests/simulation/test_memory_aws.py checks its answers against moto's.
 """
 
-from tests.support.memory_aws.queues import Message
+from tests.support.memory_aws.queues import Message, lambda_event
 from tests.support.memory_aws.services import MemoryAws, Refusal
 
-__all__ = ["MemoryAws", "Message", "Refusal"]
+__all__ = ["MemoryAws", "Message", "Refusal", "lambda_event"]

@@ -4,10 +4,17 @@ import io
 import re
 from collections import Counter
 
-from tests.support.memory_aws.queues import Message, Queue
+from tests.support.memory_aws.queues import Message, Queue, attributes
 from tests.support.memory_aws.table import Refusal, Table
 
 TABLE_CALLS = ("GetItem", "PutItem", "UpdateItem", "DeleteItem", "Query")
+
+
+def _check_batch(entries):
+    if not 1 <= len(entries) <= 10:
+        raise Refusal("TooManyEntriesInBatchRequest" if entries else "EmptyBatchRequest")
+    if len({entry["Id"] for entry in entries}) < len(entries):
+        raise Refusal("BatchEntryIdsNotDistinct")
 
 
 class MemoryAws:
@@ -15,6 +22,8 @@ class MemoryAws:
         self.now, self.index_lag = now, index_lag
         self.tables, self.objects, self.secrets, self.queues = {}, {}, {}, {}
         self.on_send = lambda queue, message: None
+        self.long_poll = lambda queue, receive, seconds: []  # a world with a clock waits here
+        self.queue_delay = 0  # from a send until the message can be received
         self.meter = Counter()
         self.caller = "arn:aws:sts::123456789012:assumed-role/operators/on-call"
 
@@ -44,7 +53,9 @@ class MemoryAws:
 
     def CreateQueue(self, QueueName, Attributes):
         url = f"http://127.0.0.1/0/{QueueName}"
-        self.queues[url] = Queue(self.now, "FifoQueue" in Attributes, int(Attributes["VisibilityTimeout"]))
+        self.queues[url] = Queue(
+            self.now, QueueName, "FifoQueue" in Attributes, int(Attributes["VisibilityTimeout"])
+        )
         return {"QueueUrl": url}
 
     def SendMessage(self, QueueUrl, MessageBody, MessageGroupId=None, DelaySeconds=0, **_):
@@ -53,16 +64,50 @@ class MemoryAws:
             raise Refusal("InvalidParameterValue")
         if not isinstance(DelaySeconds, int) or not 0 <= DelaySeconds <= 900:
             raise Refusal("InvalidParameterValue")
-        message = Message(MessageGroupId, MessageBody, self.now(), self.now() + DelaySeconds)
+        message = Message(
+            MessageGroupId, MessageBody, self.now(), self.now() + DelaySeconds + self.queue_delay
+        )
         queue.messages.append(message)
         self.on_send(queue, message)
-        return {"MessageId": str(len(queue.messages))}
+        queue.on_change(message.sent_at + DelaySeconds + self.queue_delay)
+        return {"MessageId": str(message.number)}
 
     def SendMessageBatch(self, QueueUrl, Entries):
-        if not 1 <= len(Entries) <= 10:
-            raise Refusal("TooManyEntriesInBatchRequest" if Entries else "EmptyBatchRequest")
+        _check_batch(Entries)
         sent = [{"Id": entry["Id"]} | self.SendMessage(QueueUrl, **entry) for entry in Entries]
         return {"Successful": sent, "Failed": []}
+
+    def ReceiveMessage(self, QueueUrl, MaxNumberOfMessages=1, VisibilityTimeout=None, WaitTimeSeconds=0, **_):
+        limits = (MaxNumberOfMessages, 1, 10), (VisibilityTimeout or 0, 0, 43200), (WaitTimeSeconds, 0, 20)
+        if not all(isinstance(value, int) and least <= value <= most for value, least, most in limits):
+            raise Refusal("InvalidParameterValue")
+        queue = self.queues[QueueUrl]
+
+        def receive():
+            return [
+                {
+                    "MessageId": str(message.number),
+                    "ReceiptHandle": message.handle,
+                    "Attributes": attributes(message),
+                    "Body": message.body,
+                }
+                for message in queue.receive(MaxNumberOfMessages, VisibilityTimeout)
+            ]
+
+        messages = receive() or (WaitTimeSeconds and self.long_poll(queue, receive, WaitTimeSeconds))
+        return {"Messages": messages} if messages else {}
+
+    def DeleteMessageBatch(self, QueueUrl, Entries):
+        _check_batch(Entries)
+        reply = {"Successful": [], "Failed": []}
+        for entry in Entries:
+            if self.queues[QueueUrl].delete_by_handle(entry["ReceiptHandle"]):
+                reply["Successful"].append({"Id": entry["Id"]})
+            else:
+                reply["Failed"].append(
+                    {"Id": entry["Id"], "SenderFault": True, "Code": "ReceiptHandleIsInvalid"}
+                )
+        return reply
 
     def GetQueueAttributes(self, QueueUrl, **_):
         visible = sum(message.visible_at <= self.now() for message in self.queues[QueueUrl].messages)
