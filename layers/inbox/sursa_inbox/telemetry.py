@@ -19,28 +19,28 @@ SILENT = 100  # above every log level
 
 Measure = Callable[..., None]  # `measure` for one stack
 
-logger = Logger(service="sursa-inbox", location=None, utc=True)
+# A message is a name, so Powertools need not try to read it as JSON.
+logger = Logger(service="sursa-inbox", location=None, utc=True, json_deserializer=str)
 
 
 def measure(stack: str, **values: float) -> None:
     """Emit metrics as one log line, which costs no AWS call."""
     if logger.registered_handler.level == SILENT:
         return
-    document = _document(stack, *values.items())
+    document = _document(stack, *values)
     stamped = document | {"_aws": document["_aws"] | {"Timestamp": int(time.time() * 1000)}}
+    stamped |= {name: [float(value)] for name, value in values.items()}
     sys.stdout.write(json.dumps(stamped, separators=(",", ":")) + "\n")  # in one piece, as threads share it
 
 
-@lru_cache(maxsize=16)
-def _document(stack: str, *values: tuple[str, float]) -> dict[str, Any]:
-    """Cached, since the receiver says the same of nearly every delivery."""
+@lru_cache(maxsize=32)
+def _document(stack: str, *names: str) -> dict[str, Any]:
+    """All but the values and the time. Cached, since Powertools is slow to make it."""
     metrics = EphemeralMetrics(namespace=NAMESPACE)
     metrics.service = ""  # the alarms know one dimension, whatever POWERTOOLS_SERVICE_NAME says
     metrics.add_dimension("Stack", stack)
-    for name, value in values:
-        metrics.add_metric(
-            name, MetricUnit.Seconds if name.endswith("Age") else MetricUnit.Count, float(value)
-        )
+    for name in names:
+        metrics.add_metric(name, MetricUnit.Seconds if name.endswith("Age") else MetricUnit.Count, 0)
     return dict(metrics.serialize_metric_set())
 
 

@@ -9,29 +9,30 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
+from sursa_inbox.aws.shortcuts import add_shortcuts
+
 AWS_ERRORS = (BotoCoreError, ClientError)
 
+
+def _config(connect: float, read: float, attempts: int) -> Config:
+    return Config(
+        max_pool_connections=64,
+        connect_timeout=connect,
+        read_timeout=read,
+        retries={"mode": "standard", "total_max_attempts": attempts},
+        # Work that botocore would repeat for each call. AWS checks the parameters too.
+        parameter_validation=False,
+        user_agent="sursa-inbox",
+        inject_host_prefix=False,
+        disable_request_compression=True,
+    )
+
+
 # botocore's defaults wait a minute a try. Sursa waits 10 s for the receiver's whole answer.
-SHORT_TIMEOUTS = Config(
-    connect_timeout=1,
-    read_timeout=1.5,
-    retries={"mode": "standard", "total_max_attempts": 2},
-    # Its latency is the endpoint's throughput, so it does without work that botocore would repeat for each call.
-    parameter_validation=False,
-    user_agent="sursa-inbox",
-    inject_host_prefix=False,
-    disable_request_compression=True,
-)
-DEFAULT_TIMEOUTS = Config(
-    max_pool_connections=64,
-    connect_timeout=2,
-    read_timeout=5,
-    retries={"mode": "standard", "total_max_attempts": 4},
-)
+SHORT_TIMEOUTS = _config(connect=1, read=1.5, attempts=2)
+DEFAULT_TIMEOUTS = _config(connect=2, read=5, attempts=4)
 # An invoked function may take minutes, and must not be started twice.
-INVOKE_TIMEOUTS = Config(
-    connect_timeout=5, read_timeout=900, retries={"mode": "standard", "total_max_attempts": 1}
-)
+INVOKE_TIMEOUTS = _config(connect=5, read=900, attempts=1)
 
 
 class Clients:
@@ -52,6 +53,7 @@ class Clients:
                     config=INVOKE_TIMEOUTS if service == "lambda" else self._config,
                     endpoint_url=self._endpoint_url,
                 )
+                add_shortcuts(self._made[service], service)
             return self._made[service]
 
 

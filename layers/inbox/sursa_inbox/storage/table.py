@@ -10,7 +10,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from boto3.dynamodb.types import Binary, TypeDeserializer, TypeSerializer
+from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
 from botocore.exceptions import ClientError
 
 from sursa_inbox import clock
@@ -112,9 +112,13 @@ class Table:
         *,
         add: Item | None = None,
         discard: Item | None = None,
+        return_row: bool = True,
         **values: Any,
     ) -> Item:
-        """Set attributes, remove None or empty ones, add to and discard from sets. Returns the row."""
+        """Set attributes, remove None or empty ones, add to and discard from sets.
+
+        Returns the row, or without `return_row` an empty one, which saves sending and parsing it.
+        """
         names: dict[str, str] = {}
         clauses: dict[str, list[str]] = {}
         for verb, group in (("SET", changes), ("ADD", add or {}), ("DELETE", discard or {})):
@@ -128,9 +132,9 @@ class Table:
         expression = " ".join(f"{verb} {', '.join(parts)}" for verb, parts in clauses.items())
         request = _expressions(values, UpdateExpression=expression, ConditionExpression=condition)
         request["ExpressionAttributeNames"] |= names
-        return decode(
-            self._write("update_item", Key=_key(key), ReturnValues="ALL_NEW", **request)["Attributes"]
-        )
+        request |= {"ReturnValues": "ALL_NEW"} if return_row else {}
+        reply = self._write("update_item", Key=_key(key), **request)
+        return decode(reply["Attributes"]) if return_row else {}
 
     def delete(self, key: Key, condition: str | None = None, /, **values: Any) -> None:
         self._write("delete_item", Key=_key(key), **_expressions(values, ConditionExpression=condition))
@@ -222,24 +226,26 @@ def _key(key: Key) -> Item:
 
 
 def _encode(item: Item) -> Item:
-    # Most values are text, and the serializer would try each as four other types first.
-    return {
-        name: {"S": value} if isinstance(value, str) else _SERIALIZER.serialize(value)
-        for name, value in item.items()
-    }
+    return {name: _tagged(value) for name, value in item.items()}
+
+
+def _tagged(value: Any) -> Any:
+    # The usual types come first, since boto3 tries each value as every type in turn.
+    if isinstance(value, str):
+        return {"S": value}
+    if type(value) is int:
+        return {"N": str(value)}
+    return {"B": value} if type(value) is bytes else _SERIALIZER.serialize(value)
 
 
 def decode(raw: Item) -> Item:
-    item = {
-        name: value["S"] if "S" in value else _plain(_DESERIALIZER.deserialize(value))
-        for name, value in raw.items()
-    }
+    item = {name: value["S"] if "S" in value else _plain(value) for name, value in raw.items()}
     if item.get("format", FORMAT) > FORMAT:
         raise InboxError("A newer sursa-inbox wrote this table. Upgrade to the version that is deployed.")
     return item
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, Binary):
-        return vars(value)["value"]
-    return int(value) if isinstance(value, Decimal) else value
+def _plain(tagged: Any) -> Any:
+    if "N" in tagged:
+        return int(Decimal(tagged["N"]))
+    return tagged["B"] if "B" in tagged else _DESERIALIZER.deserialize(tagged)
