@@ -1,6 +1,6 @@
 """What holds for all the lanes of one consumer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 BREAKER_THRESHOLD = 10  # objects in a row on which a first attempt has failed
@@ -21,6 +21,10 @@ class ConsumerState:
 
     def is_held(self, now: datetime) -> bool:
         return self.held_until is not None and self.held_until > now
+
+    def held(self, until: datetime | None) -> "ConsumerState":
+        """A shorter wait does not end a longer one."""
+        return replace(self, held_until=max(filter(None, (self.held_until, until)), default=None))
 
     def allows_call(self, now: datetime, *, probe: bool = False) -> bool:
         return not self.paused and not self.is_held(now) and (probe or not self.breaker_open)

@@ -43,6 +43,16 @@ class Spec:
         return self.concurrency or DEFAULT_CONCURRENCY
 
     @property
+    def has_limits(self) -> bool:
+        """Those that hold over all processors, and so need the consumer's lease."""
+        return bool(self.interval or self.concurrency or self.batch_size)
+
+    @property
+    def fits_beside_new_events(self) -> bool:
+        """Whether an invocation for new events may call it. Otherwise it has to be woken."""
+        return not self.batch_size and self.timeout <= LONGEST_PROMPT_TIMEOUT
+
+    @property
     def may_be_prompt(self) -> bool:
         """Whether the object pass may call it. Otherwise all its calls are made by its own pass."""
         has_limits = self.interval or self.concurrency or self.batch_size
