@@ -22,6 +22,12 @@ Parameters:
     MinValue: 2
     MaxValue: 1000
     Description: Processors at once. A new account may run 10 functions in all, and the receiver needs some.
+  ProcessorMemory:
+    Type: Number
+    Default: 1024
+    MinValue: 512
+    MaxValue: 10240
+    Description: In MB, for the processor and all your consumers. It buys CPU too, a whole core at 1,769.
   RequestsPerSecond:
     Type: Number
     Default: 100
@@ -297,6 +303,7 @@ Resources:
       CodeUri: functions/processor
       Handler: processor.handle
       Timeout: 900  # a call may take 600 s
+      MemorySize: !Ref ProcessorMemory
       Role: !GetAtt ProcessorRole.Arn
       LoggingConfig: {LogGroup: !Ref ProcessorLogs}
       Events:
@@ -356,7 +363,7 @@ Resources:
                 Action: s3:ListBucket  # without it, S3 answers a read of a missing body with 403
                 Resource: !GetAtt Bodies.Arn
               - Effect: Allow
-                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                Action: [sqs:ReceiveMessage, sqs:DeleteMessage*, sqs:GetQueueAttributes]
                 Resource: [!GetAtt Queue.Arn, !GetAtt WakeQueue.Arn]
               - Effect: Allow
                 Action: sqs:SendMessage*

@@ -167,13 +167,25 @@ def test_a_success_does_not_wait_for_a_huge_reply(server):
 
 def test_a_connection_is_kept_while_busy_and_replaced_once_reset_or_idle(server, monkeypatch):
     server.answers = [(200, {}), (200, {}), ("reset", {})]
-    for _ in range(3):
+    for _ in range(2):
         call(server.forward)
+    with pytest.raises(RetryLater):
+        call(server.forward)
+    call(server.forward)
     later = clock.now() + timedelta(minutes=1)
     monkeypatch.setattr(clock, "now", lambda: later)
     call(server.forward)
     first, second, reset, again, after_idling = (request[3] for request in server.requests)
     assert first == second == reset != again != after_idling
+
+
+def test_a_call_makes_one_request_and_a_dropped_connection_costs_an_attempt_only_the_second_time(server):
+    server.answers = [(200, {}), ("reset", {})] * 2
+    for outcome in (RetryLater, ForwardError):
+        call(server.forward, body(event_id="healthy"))
+        with pytest.raises(outcome):
+            call(server.forward)
+    assert len(server.requests) == 4
 
 
 def test_credentials_and_tokens_in_the_address_reach_only_the_endpoint(server, caplog):

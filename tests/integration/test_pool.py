@@ -5,13 +5,16 @@ import os
 import signal
 import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from threading import Thread
 
 import pytest
 
 from sursa_inbox import clock
+from sursa_inbox.consumers import memory
 from sursa_inbox.consumers.build import build_digest
 from sursa_inbox.consumers.calls import Done, Failed, GaveUp, Later
 from sursa_inbox.consumers.pool import IMPORT_SECONDS, ProcessPool
@@ -328,6 +331,76 @@ def test_when_memory_is_short_idle_processes_go_and_each_consumer_still_gets_one
     call(pool, "a", failed_at=clock.now())
     assert gone(idle)
     assert pid(pool, "b") != idle
+
+
+@linux_only
+def test_a_first_process_waits_for_room_and_a_busy_consumer_then_gives_way(start, monkeypatch):
+    pool = start(a=module("a"), b=module("b"))
+    pool.catalog(complete=True)
+    monkeypatch.setenv("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "1")
+    busy = pool.reserve("a", 30)
+    assert pool.reserve("b", 0.3) is None
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(pool.reserve, "b", 30)
+        while not pool._waiting["b"]:
+            os.sched_yield()
+        busy.release()
+        assert pool.reserve("a", 0) is None
+        waiting.result().release()
+    assert call(pool, "a") == Done()
+
+
+def exact_memory(process):
+    try:
+        return int(Path(f"/proc/{process}/smaps_rollup").read_text().split("Pss:")[1].split()[0]) * 1024
+    except (OSError, IndexError):
+        return 0
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("count", "megabytes", "exact"), [(12, 512, True), (12, 200, False), (50, 512, True)]
+)
+def test_consumers_that_each_make_a_boto3_client_stay_within_the_memory(
+    start, monkeypatch, count, megabytes, exact
+):
+    """The test's own process counts as the processor, at 80 MB."""
+    own, read = exact_memory(os.getpid()) // memory.MB, memory._read
+    monkeypatch.setenv("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", str(megabytes + int((own - 80) / 0.8)))
+    if not exact:
+        monkeypatch.setattr(memory, "_read", lambda pid, name: "" if "smaps" in name else read(pid, name))
+    body = "kept.append(boto3.client('s3', 'us-east-1'))\nraise GiveUp(os.getppid())"
+    names = [f"c{number}" for number in range(count)]
+    pool = start(**{name: module(name, body, "import boto3\nkept = []") for name in names})
+    assert len(pool.catalog(complete=True).specs) == count
+
+    def total_after_a_call(name):
+        runner = started(pool, name)
+        server = runner.wait(30).reason
+        forks = Path(f"/proc/{server}/task/{server}/children").read_text().split()
+        total = sum(map(exact_memory, [server, *forks]))
+        runner.release()
+        return total // memory.MB + 80
+
+    with ThreadPoolExecutor(count) as threads:
+        peak = max(threads.map(total_after_a_call, names))
+    assert peak < megabytes
+
+
+def test_boto3_is_loaded_before_the_fork_only_if_a_consumer_uses_it(start):
+    probe = module("a", "raise GiveUp('boto3' in sys.modules)")
+    assert call(start(a=probe), "a") == GaveUp("False")
+    user = module("b", "boto3.client('sqs', 'us-east-1').send_message", "import boto3  # client('unknown')")
+    pool = start(b=user)
+    assert [call(pool, name) for name in "ab"] == [GaveUp("True"), Done()]
+
+
+@linux_only
+def test_without_smaps_a_fork_counts_for_what_it_has_allocated(start, monkeypatch):
+    process = pid(start(a=module("a", PID, after="kept = b'x' * 50 * 2**20")), "a")
+    read = memory._read
+    monkeypatch.setattr(memory, "_read", lambda pid, name: "" if "smaps" in name else read(pid, name))
+    assert 50 <= memory.memory_of(process, is_fork=True) / memory.MB < 70
 
 
 def test_the_build_changes_with_code_packages_and_settings_but_not_with_the_instance(folder, monkeypatch):

@@ -5,7 +5,6 @@ one consumer leaks or breaks stays away from the others. A process stays up betw
 made at import stay warm.
 """
 
-import os
 import time
 from collections import Counter
 from contextlib import suppress
@@ -15,23 +14,18 @@ from pathlib import Path
 from threading import Condition, Thread
 
 from sursa_inbox import clock
+from sursa_inbox.consumers.budget import Budget
 from sursa_inbox.consumers.build import build_digest
 from sursa_inbox.consumers.calls import LONGEST_REPORT, BatchCall, Call, Catalog, Failed, FailureReport
 from sursa_inbox.consumers.fork_server import ForkServer
-from sursa_inbox.consumers.memory import MB, function_memory, memory_of
 from sursa_inbox.consumers.modules import Imported, combine, find_modules
-from sursa_inbox.consumers.process import Process
+from sursa_inbox.consumers.process import GROWING_SECONDS, Process
 from sursa_inbox.consumers.runner import REPORT_SECONDS, ProcessRunner
 
 IMPORT_SECONDS = 90  # for each module
 FIRST_WAIT_SECONDS = 5  # after which the consumers that have loaded go ahead without the rest
 RETRY_IMPORT_AFTER = timedelta(minutes=5)  # a module may have failed for a passing reason
 RETRY_REIMPORT_AFTER = timedelta(seconds=15)  # one that has imported here before surely has
-
-USABLE_MEMORY = 0.8  # the rest is for what handlers allocate during a call
-NEW_PROCESS_MEMORY = 30 * MB  # about that of a module with a boto3 client
-GROWING_SECONDS = 3  # for so long, an import is expected to take more memory than it has yet
-MOST_PROCESSES = 200  # each takes one of the processor's 1,024 descriptors
 
 
 class ProcessPool:
@@ -50,6 +44,8 @@ class ProcessPool:
         self._idle: list[Process] = []  # the longest idle comes first
         self._busy: list[Process] = []
         self._waiting: Counter[str] = Counter()
+        self._without_process: dict[str, tuple[str, datetime | None]] = {}  # consumers that wait for room
+        self._budget = Budget()
         self._first_wait_ends: float | None = None
         self._closed = False
         self._update_catalog()
@@ -82,6 +78,9 @@ class ProcessPool:
                 return None
             finally:
                 self._waiting[consumer] -= 1
+                if not self._waiting[consumer]:
+                    self._without_process.pop(consumer, None)
+                    self._start_first_processes()
 
     def report_failure(self, call: Call | BatchCall, failure: Failed) -> None:
         if not self._has_failure_hook(call.consumer):
@@ -115,6 +114,10 @@ class ProcessPool:
             if process.receive(0) is not None:  # it died while idle, which is no event's fault
                 self._stop_idle(process)
                 continue
+            # One from the first imports has had no room set aside for what its first call adds.
+            if not process.consumer and not self._budget.fits(module, self._all(), self._server.pid):
+                self._stop_idle(process)
+                break
             self._idle.remove(process)
             self._busy.append(process)
             process.consumer = consumer
@@ -126,6 +129,7 @@ class ProcessPool:
             process.stop()
         with self._changed:
             self._busy.remove(process)
+            process.used = True
             self._keep(process, reusable)
 
     def _keep(self, process: Process, wanted: bool) -> None:
@@ -133,6 +137,7 @@ class ProcessPool:
             self._idle.append(process)
         else:
             process.stop()
+        self._start_first_processes()
         self._changed.notify_all()
 
     def _stop_idle(self, process: Process) -> None:
@@ -142,13 +147,31 @@ class ProcessPool:
     def _start_another(self, consumer: str, module: str, failed_at: datetime | None) -> None:
         if sum(each.consumer == consumer for each in self._starting) >= self._waiting[consumer]:
             return
-        now, first = clock.now(), not any(each.consumer == consumer for each in self._all())
-        if not first and now < self._no_more_until.get(consumer, now):
+        if not any(each.consumer == consumer for each in self._all()):
+            if consumer not in self._without_process:
+                self._without_process[consumer] = (module, failed_at)
+                self._start_first_processes()
+        elif self._without_process or (now := clock.now()) < self._no_more_until.get(consumer, now):
             return
-        if self._make_room(module, essential=first) or first:
-            # The failure may be dated by another machine, whose clock is ahead.
-            started = max(now, failed_at + timedelta.resolution) if failed_at else now
-            Thread(target=self._load, args=(self._add(module, consumer, started),), daemon=True).start()
+        elif self._make_room(module, essential=False):
+            self._start(consumer, module, failed_at)
+
+    def _start_first_processes(self) -> None:
+        """In the order in which they were asked for, as far as there is room."""
+        for consumer, (module, failed_at) in list(self._without_process.items()):
+            if self._closed or not self._make_room(module, essential=True):
+                return
+            del self._without_process[consumer]
+            self._start(consumer, module, failed_at)
+
+    def _start(self, consumer: str, module: str, failed_at: datetime | None) -> None:
+        # The failure may be dated by another machine, whose clock is ahead.
+        started = max(clock.now(), failed_at + timedelta.resolution) if failed_at else clock.now()
+        process = self._add(module, consumer, started)
+        try:
+            Thread(target=self._load, args=(process,), daemon=True).start()
+        except RuntimeError:  # no thread is left, so the caller waits as it would for memory
+            self._starting.remove(process)
 
     def _import_due_modules(self) -> None:
         for module in [module for module, due in self._to_import.items() if due <= clock.now()]:
@@ -158,7 +181,9 @@ class ProcessPool:
 
     def _import_module(self, module: str) -> None:
         with self._changed:
-            while not self._make_room(module, essential=not self._growing()) and self._growing():
+            while not self._closed and not self._make_room(
+                module, essential=not any(each.growing for each in self._starting)
+            ):
                 self._changed.wait(GROWING_SECONDS / 10)
             if self._closed:
                 return
@@ -199,33 +224,15 @@ class ProcessPool:
 
     def _make_room(self, module: str, *, essential: bool) -> bool:
         """Stop idle processes until another fits. A consumer's only one gives way only to an essential one."""
-        while not self._fits(module):
+        while not self._budget.fits(module, self._all(), self._server.pid):
             counts = Counter(each.consumer or each.module for each in self._all())
-            spare = [each for each in self._idle if counts[each.consumer or each.module] > 1]
-            if not (candidates := spare or (self._idle if essential else [])):
-                return False
+            # One that was started for a caller who still waits must have its turn, or none might.
+            idle = [each for each in self._idle if each.used or not self._waiting[each.consumer or ""]]
+            spare = [each for each in idle if counts[each.consumer or each.module] > 1]
+            if not (candidates := spare or (idle if essential else [])):
+                return not self._all()  # then waiting would free nothing
             self._stop_idle(candidates[0])
         return True
-
-    def _fits(self, module: str) -> bool:
-        if len(self._all()) >= MOST_PROCESSES:
-            return False
-        if (size := function_memory()) is None:
-            return True
-        used = {each: memory_of(each.pid) for each in self._all()}
-
-        def expected(module: str) -> int:
-            loaded = (used[each] for each in self._idle + self._busy if each.module == module)
-            return max(loaded, default=NEW_PROCESS_MEMORY)
-
-        for each in self._starting:
-            if each.consumer or each in self._growing():
-                used[each] = max(used[each], expected(each.module))
-        fixed = memory_of(os.getpid()) + memory_of(self._server.pid)
-        return fixed + sum(used.values()) + expected(module) <= size * USABLE_MEMORY
-
-    def _growing(self) -> list[Process]:
-        return [each for each in self._starting if time.monotonic() - each.created < GROWING_SECONDS]
 
     def _all(self) -> list[Process]:
         return self._starting + self._idle + self._busy

@@ -12,6 +12,7 @@ from sursa_inbox.consumers.calls import Failed
 from sursa_inbox.consumers.fork_server import ForkServer
 from sursa_inbox.consumers.modules import Imported
 
+GROWING_SECONDS = 3  # for so long, a first import is expected to take more memory than it has yet
 SLOW_IMPORT = (
     "Set timeouts on the network calls that it makes at import, move slow set-up into the handler, "
     "or raise the parameter ProcessorMemory, which gives it more CPU."
@@ -23,11 +24,20 @@ class Process:
         self.module = module
         self.consumer = consumer  # None until one of the module's consumers takes it
         self.sound_at = sound_at  # its start, or its last success
-        self.created = time.monotonic()
+        self.imported = False
+        self.used = False  # a call has ended in it
+        self._created = time.monotonic()
         self.pid = 0
         self._server = server
         self._pipe: Any = None
         self._sending = Lock()  # a descriptor that is closed during a write may become another process's
+
+    @property
+    def growing(self) -> bool:
+        """Whether it is about to take more memory: for its import, or for the clients that a first call makes."""
+        if self.consumer:
+            return not self.used
+        return not self.imported and time.monotonic() - self._created < GROWING_SECONDS
 
     def serves(self, consumer: str, module: str) -> bool:
         return self.consumer == consumer if self.consumer else self.module == module
@@ -46,6 +56,7 @@ class Process:
         for _ in range(steps):
             if (result := self.receive(seconds / steps)) is not None:
                 imported: Imported = result
+                self.imported = True
                 return imported
         slow = f"Its import took more than the limit of {seconds:g} s. {SLOW_IMPORT}"
         return Failed(slow, slow, timed_out=True)

@@ -1,6 +1,7 @@
 """Forwarding to an HTTP endpoint, signed as Standard Webhooks."""
 
 import re
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -47,6 +48,7 @@ class Webhook:
         self._secret_name = secret_name
         self._headers = urllib3.make_headers(user_agent="sursa-inbox", basic_auth=basic_auth(url))
         self._last_answer_at: datetime | None = None
+        self._dropped: deque[str] = deque(maxlen=1000)  # the idempotency keys of requests that were cut off
 
     @cached_property
     def _pool(self) -> urllib3.PoolManager:
@@ -55,7 +57,7 @@ class Webhook:
     def __call__(self, event: Event, context: Context) -> None:
         try:
             with unlogged():
-                reply = self._send(self._headers | self._signed(context), context.body)
+                reply = self._send(self._headers | self._signed(context), context)
         except HTTPError as error:
             raise ForwardError(f"{self._host} gave no answer ({explain(error)}).") from None
         if 200 <= reply.status < 300:
@@ -90,12 +92,18 @@ class Webhook:
                 'To make one: echo "whsec_$(openssl rand -base64 32)"'
             ) from None
 
-    def _send(self, headers: dict[str, str], body: bytes) -> urllib3.BaseHTTPResponse:
-        if self._last_answer_at and clock.now() - self._last_answer_at < LONGEST_IDLE:
-            with suppress(*DROPPED):  # the other side may have closed the idle connection just now
-                return self._post(headers, body)
-        self._pool.clear()
-        return self._post(headers, body)
+    def _send(self, headers: dict[str, str], context: Context) -> urllib3.BaseHTTPResponse:
+        """One request and no more, since the consumer's rate counts calls."""
+        is_warm = self._last_answer_at and clock.now() - self._last_answer_at < LONGEST_IDLE
+        # An event that itself makes the endpoint hang up must come to fail, which takes a new connection.
+        if not is_warm or context.idempotency_key in self._dropped:
+            self._pool.clear()
+            return self._post(headers, context.body)
+        try:
+            return self._post(headers, context.body)
+        except DROPPED:  # the other side may have closed the idle connection just now
+            self._dropped.append(context.idempotency_key)
+            raise RetryLater(1) from None
 
     def _post(self, headers: dict[str, str], body: bytes) -> urllib3.BaseHTTPResponse:
         self._last_answer_at = None

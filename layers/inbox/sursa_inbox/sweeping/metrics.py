@@ -90,14 +90,17 @@ def _latest(*times: datetime | None) -> datetime | None:
     return max(filter(None, times), default=None)
 
 
-def emit_metrics(measure: Measure, index: DueIndex, backlogs: list[ConsumerBacklog]) -> None:
+def emit_metrics(measure: Measure, index: DueIndex, backlogs: list[ConsumerBacklog], *, whole: bool) -> None:
+    """Only a sweep that is `whole` so far counts, so that a part that keeps failing rings the alarm."""
     undispatched = _age(
         entry.since
         for category in (DueCategory.EVENTS, DueCategory.UNLOADED)
         for entry in islice(index.list(category), MOST_READ)
     )
     age = max([undispatched, *(each.age for each in backlogs)])
-    measure(Sweeps=1, UnfinishedAge=age.total_seconds(), ParkedLanes=sum(each.parked for each in backlogs))
+    measure(
+        Sweeps=whole, UnfinishedAge=age.total_seconds(), ParkedLanes=sum(each.parked for each in backlogs)
+    )
 
 
 def _age(times: Iterable[datetime | None]) -> timedelta:

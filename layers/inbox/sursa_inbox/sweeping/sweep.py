@@ -10,6 +10,7 @@ from sursa_inbox.aws.queue import Queue
 from sursa_inbox.aws.wake_queue import WakeQueue
 from sursa_inbox.model.keys import stamp
 from sursa_inbox.model.lanes.retry import IMPORT_RETRY, next_reminder
+from sursa_inbox.model.lanes.work import Work
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.events import Events
@@ -24,7 +25,8 @@ from sursa_inbox.storage.work_index import WorkIndex
 from sursa_inbox.sweeping.alerts import Alerts
 from sursa_inbox.sweeping.due_consumers import due_consumers
 from sursa_inbox.sweeping.jobs import JobRunner
-from sursa_inbox.sweeping.metrics import Backlogs, emit_metrics
+from sursa_inbox.sweeping.metrics import Backlogs, ConsumerBacklog, emit_metrics
+from sursa_inbox.sweeping.parts import Parts
 from sursa_inbox.telemetry import Measure, logger
 
 SWEEP_EVERY = timedelta(minutes=1)
@@ -50,24 +52,33 @@ class Sweeper:
     alerts: Alerts | None  # None in a local stack, which has no topic
 
     def sweep(self, until: datetime) -> int:
-        """Returns the number of objects and consumers that it sent a message for. Jobs go on until `until`."""
-        now = clock.now()
-        Migrator(self.flags, self.due_index, self.lanes, self.setup.migration).advance()
-        heads = list(self.work_index.heads())
-        flags = self.flags.read() if heads else ConsumerFlags({})
-        objects = self.remind(DueCategory.EVENTS, lambda notices: next_reminder(notices, now))
-        objects += self.remind(DueCategory.UNLOADED, lambda _: now + IMPORT_RETRY)
-        consumers = self.wake(due_consumers(heads, flags))
-        self._clean_up(now)
-        self._release_stragglers()
+        """Returns the number of objects and consumers that it sent a message for. Jobs go on until `until`.
+
+        If a part fails, the others go on, and its error is raised at the end.
+        """
+        now, parts = clock.now(), Parts()
+        parts.run("migration", Migrator(self.flags, self.due_index, self.lanes, self.setup.migration).advance)
+        work = parts.run("index", self._read_work)
+        reminded = [
+            parts.run("events", self.remind, DueCategory.EVENTS, lambda notices: next_reminder(notices, now)),
+            parts.run("unloaded", self.remind, DueCategory.UNLOADED, lambda _: now + IMPORT_RETRY),
+        ]
+        objects = sum(filter(None, reminded))
+        consumers = (parts.run("wake-ups", self.wake, due_consumers(*work)) if work else None) or 0
+        parts.run("expiry", self.expiry.run, now + EXPIRY_TIME)
+        parts.run("unreadable", self._expire_unreadable, now)
+        parts.run("erasure", self._scrub, now)
+        parts.run("held", self._release_stragglers)
         if objects or consumers:
             logger.info("notices_sent", objects=objects, consumers=consumers)
-        unpaused = (head for head in heads if head.consumer not in paused_in(flags))
-        backlogs = list(self.backlogs.read(unpaused, flags))
-        emit_metrics(self.measure, self.due_index, backlogs)
-        if self.alerts:
-            self.alerts.send(backlogs)
-        self.job_runner.advance(until)
+        # Without the backlogs, the metrics and alerts would say that all is well.
+        if work and (backlogs := parts.run("backlogs", self._read_backlogs, *work)) is not None:
+            parts.run("metrics", emit_metrics, self.measure, self.due_index, backlogs, whole=not parts.errors)
+            if self.alerts:
+                parts.run("alerts", self.alerts.send, backlogs)
+        parts.run("jobs", self.job_runner.advance, until)
+        if parts.errors:
+            raise parts.errors[0]
         return objects + consumers
 
     def remind(self, category: DueCategory, next_time: Callable[[int], datetime]) -> int:
@@ -87,10 +98,19 @@ class Sweeper:
             self.wake_queue.wake(consumer, at=at)
         return len(soon)
 
-    def _clean_up(self, now: datetime) -> None:
-        self.expiry.run(now + EXPIRY_TIME)
+    def _read_work(self) -> tuple[list[Work], ConsumerFlags]:
+        heads = list(self.work_index.heads())
+        return heads, self.flags.read() if heads else ConsumerFlags({})
+
+    def _read_backlogs(self, heads: list[Work], flags: ConsumerFlags) -> list[ConsumerBacklog]:
+        unpaused = (head for head in heads if head.consumer not in paused_in(flags))
+        return list(self.backlogs.read(unpaused, flags))
+
+    def _expire_unreadable(self, now: datetime) -> None:
         for entry in islice(self.due_index.list(DueCategory.UNREADABLE, last=stamp(now)), MOST_EXPIRIES):
             self.events.expire(entry.key, entry.category, entry.due)
+
+    def _scrub(self, now: datetime) -> None:
         for entry in islice(self.due_index.list(DueCategory.SCRUB, last=stamp(now)), MOST_EXPIRIES):
             self.events.scrub(entry.key)
 
