@@ -37,6 +37,11 @@ class Instance:
         return time.perf_counter() - self.started
 
     @property
+    def family(self) -> list[int]:
+        """Its process's id, and then those of all that process's descendants."""
+        return _family(self.process.pid)
+
+    @property
     def peak_megabytes(self) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024
@@ -47,10 +52,19 @@ class Artifacts:
     scratch: Path
 
     @cached_property
-    def paths(self) -> dict[str, list[Path]]:
-        """Each function's import path, by the name of its module."""
+    def project(self) -> Project:
         inbox = Project.copy(self.scratch, consumers=ROOT / "functions/processor/consumers")
         inbox.sam("build")
+        return inbox
+
+    @property
+    def layer(self) -> Path:
+        return self.project.artifact("InboxLayer") / "python"
+
+    @cached_property
+    def paths(self) -> dict[str, list[Path]]:
+        """Each function's import path, by the name of its module."""
+        inbox, layer = self.project, self.layer
         baselines = Project(
             Path(shutil.copytree(HERE / "baselines", self.scratch / "baselines")), inbox.scratch
         )
@@ -58,7 +72,6 @@ class Artifacts:
         needed = (line for line in pinned if not line.startswith(("cryptography", "cffi", "pycparser")))
         (baselines.directory / "usual/requirements.txt").write_text("\n".join(needed))
         baselines.sam("build")
-        layer = inbox.artifact("InboxLayer") / "python"
         return {
             "receiver": [inbox.artifact("Receiver"), layer],
             "reconciler": [inbox.artifact("Reconciler"), layer],
@@ -72,8 +85,11 @@ class Artifacts:
         return path
 
     @contextmanager
-    def start(self, module: str, variables: Mapping[str, str]) -> Iterator[Instance]:
-        env = environment(self.scratch, PYTHONPATH=os.pathsep.join(map(str, self.paths[module])), **variables)
+    def start(
+        self, module: str, variables: Mapping[str, str], path: Iterable[Path] = ()
+    ) -> Iterator[Instance]:
+        folders = os.pathsep.join(map(str, path or self.paths[module]))
+        env = environment(self.scratch, PYTHONPATH=folders, **variables)
         command = [str(tool("python/bin/python3.13")), "-BPS", str(HERE / "runner.py"), module]
         started = time.perf_counter()
         with subprocess.Popen(
@@ -85,3 +101,11 @@ class Artifacts:
             stderr=subprocess.PIPE,
         ) as process:
             yield Instance(process, started)
+
+
+def _family(pid: int) -> list[int]:
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return [
+        pid,
+        *(each for path in lists for child in path.read_text().split() for each in _family(int(child))),
+    ]

@@ -23,5 +23,6 @@ class Figure:
         if self.value is None:
             return f"     {self.name}: {self.measured}"
         verdict = "MISS" if self.missed else "ok  "
-        target = f"at most {self.most:g}" if self.least is None else f"at least {self.least:g}"
+        limits = (("at least", self.least), ("at most", self.most))
+        target = " and ".join(f"{words} {limit:g}" for words, limit in limits if limit is not None)
         return f"{verdict} {self.name}: {self.value:.2f} {self.unit}, {target} ({self.measured})"

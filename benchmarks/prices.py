@@ -23,12 +23,13 @@ DURATION = {"arm64": 13.3334, "x86_64": 16.6667}
 
 def requests(world: Any, deliveries: int) -> Counter[str]:
     meter, invocations = world.aws.meter, world.pollers.invocations
-    receives_and_deletes = 2 * invocations["Processor"]
+    own = ("SendMessage", "SendMessageBatch", "ReceiveMessage", "DeleteMessageBatch")
+    by_lambda = 2 * invocations["Processor"]  # a receive and a delete, which pass the meter by
     return Counter(
         {
             "HTTP API": deliveries,
             "Lambda": deliveries + invocations.total(),
-            "SQS": meter["SendMessage"] + meter["SendMessageBatch"] + receives_and_deletes,
+            "SQS": sum(meter[name] for name in own) + by_lambda,
             "write units": meter["write units"],
             "read units": meter["read units"],
             "secret reads": meter["GetSecretValue"],
@@ -38,12 +39,18 @@ def requests(world: Any, deliveries: int) -> Counter[str]:
     )
 
 
+def megabytes(template: Any, function: str) -> int:
+    if function == "Processor":
+        return int(template.refs.get("ProcessorMemory", 1024))
+    own = template.resources("Serverless::Function")[function]
+    return int((template.document["Globals"]["Function"] | own)["MemorySize"])
+
+
 def duration(world: Any) -> float:
     """US dollars for a million times the functions' running time so far, at the template's memory sizes."""
     template = world.template
-    functions, usual = template.resources("Serverless::Function"), template.document["Globals"]["Function"]
     megabyte_seconds = sum(
-        seconds * (usual | functions[name])["MemorySize"] for name, seconds in world.pollers.seconds.items()
+        seconds * megabytes(template, name) for name, seconds in world.pollers.seconds.items()
     )
     return float(megabyte_seconds / 1024 * DURATION[template.refs["Architecture"]])
 

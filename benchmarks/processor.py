@@ -13,6 +13,7 @@ from uuid import uuid4
 
 from benchmarks.artifacts import Artifacts, Instance
 from benchmarks.figure import Figure
+from benchmarks.prices import megabytes
 from sursa_inbox.aws.clients import Clients
 from sursa_inbox.aws.queue import notice
 from sursa_inbox.consumers.memory import MB, memory_of
@@ -72,7 +73,7 @@ class Stack:
             instance.invoke(self.artifacts.payloads([{"describe": True}]))
             instance.invoke(self.new_event())
             assert len(self.calls()) == 10, "Not every consumer ran."
-            return sum(map(memory_of, _family(instance.process.pid))) / MB
+            return sum(map(memory_of, instance.family)) / MB
 
 
 def measure(artifacts: Artifacts) -> Iterator[Figure]:
@@ -99,12 +100,9 @@ def _stack(artifacts: Artifacts, url: str, receiver: str) -> Iterator[Stack]:
     template, clients = Template(ROOT / "template.yaml"), Clients(endpoint_url=url)
     template.create(clients, stack=receiver.replace("_", "-"))
     clients["secretsmanager"].put_secret_value(SecretId=template.refs["SigningSecret"], SecretString=SECRET)
-    processor = (
-        template.document["Globals"]["Function"] | template.resources("Serverless::Function")["Processor"]
-    )
     variables = template.variables() | {
         "AWS_ENDPOINT_URL": url,
-        "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": str(processor["MemorySize"]),
+        "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": str(megabytes(template, "Processor")),
         "AWS_LAMBDA_FUNCTION_NAME": "benchmark",
         "JOURNAL": str(artifacts.scratch / "journal"),
     }
@@ -134,11 +132,3 @@ def _add_functions(artifacts: Artifacts) -> None:
         for number in range(consumers):
             (folder / f"consumers/c{number}.py").write_text(CONSUMER.format(name=f"c{number}", setup=setup))
         artifacts.paths[name] = [folder, old / "layers/inbox", layer] if project == old else [folder, layer]
-
-
-def _family(pid: int) -> list[int]:
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    return [
-        pid,
-        *(each for path in lists for child in path.read_text().split() for each in _family(int(child))),
-    ]

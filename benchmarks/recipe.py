@@ -15,13 +15,13 @@ from benchmarks import prices
 from benchmarks.baselines.usual.usual_processor import processor_for
 from benchmarks.cost import EVENTS, OBJECTS, RATE
 from benchmarks.figure import Figure
-from benchmarks.model import CALL_SECONDS, HANDLER_SECONDS, consumer, modelled, run_until
+from benchmarks.model import HANDLER_SECONDS, modelled
 from benchmarks.prose import card_event
 from benchmarks.runner import Context
 from sursa_inbox_tools.dev.functions import api_request
+from tests.support.memory_aws import lambda_event
 from tests.support.pollers import BATCH
 
-BACKLOG = 1000
 SECRET_SECONDS = 30  # the recipe's cache, which goes by the real clock
 SQS_REQUEST_BYTES = 64 * 1024
 
@@ -32,13 +32,11 @@ def measure() -> Iterator[Figure]:
         yield Figure(
             f"A million {kilobytes} KB events, usual recipe", f"{dollars:.2f} USD, {calls:.1f} calls each"
         )
-    ours, usual = _inbox_rate(), recipe_rate()
-    yield Figure("Events a second from a backlog", f"{ours:.0f}; usual recipe {usual:.0f}")
 
 
 class Recipe:
-    def __init__(self, world: Any) -> None:
-        self.world, self.done = world, 0
+    def __init__(self, world: Any, handler_seconds: float) -> None:
+        self.world, self.handler_seconds, self.done = world, handler_seconds, 0
         self._receiver = import_module("benchmarks.baselines.usual.usual")
 
     def post(self, event: dict[str, Any]) -> None:
@@ -53,31 +51,23 @@ class Recipe:
 
         def poll() -> None:
             while batch := queue.receive(BATCH):
-                records = [
-                    {
-                        "messageId": str(id(each)),
-                        "body": each.body,
-                        "attributes": {"MessageGroupId": each.group},
-                    }
-                    for each in batch
-                ]
-                assert handle({"Records": records}, Context()) == {"batchItemFailures": []}
+                assert handle(lambda_event(queue, batch), Context()) == {"batchItemFailures": []}
                 queue.delete(batch)
                 self.world.pollers.invocations["Processor"] += 1
 
         return poll
 
     def _handle(self, _event: dict[str, Any]) -> None:
-        self.world.time.advance(HANDLER_SECONDS)
+        self.world.time.advance(self.world.with_tail(self.handler_seconds))
         self.done += 1
 
 
 @contextmanager
-def _recipe() -> Iterator[Recipe]:
+def _recipe(handler_seconds: float = HANDLER_SECONDS) -> Iterator[Recipe]:
     with modelled() as world:
 
         def answer(call: Any) -> Any:
-            world.time.advance(CALL_SECONDS)
+            world.time.advance(world.call_seconds)
             return world.aws.call(call.operation, call.params)
 
         world.answer = answer
@@ -85,7 +75,7 @@ def _recipe() -> Iterator[Recipe]:
         world.aws.meter.clear()
         parameters.clear_caches()
         with patch.dict(os.environ, world.template.variables() | {"INBOX_TABLE": "idempotency"}):
-            yield Recipe(world)
+            yield Recipe(world, handler_seconds)
 
 
 def _cost(size: int) -> tuple[float, float]:
@@ -103,22 +93,20 @@ def _cost(size: int) -> tuple[float, float]:
         return world.aws.calls / EVENTS, prices.dollars(requests) / EVENTS
 
 
-def recipe_rate() -> float:
-    with _recipe() as recipe:
+def recipe_rate(events: int, handler_seconds: float) -> float:
+    """All the events come at once, each on its own card."""
+    with _recipe(handler_seconds) as recipe:
         world = recipe.world
-        for number in range(BACKLOG):
-            recipe.post(card_event(world, number, 1024))
+        world.start_timing()
+        with world.at_once():
+            for number in range(events):
+                recipe.post(card_event(world, number, 1024))
+        # An instance has one thread, so its computing just adds to each call.
+        world.call_seconds += world.charges.recipe_aws_call / 1000 / world.core_share
         start = world.aws.now()
+        world.time.advance(world.queue_delay + 0.001)
         for _ in range(world.pollers.slots[world.notices]):
             world.spawn(recipe.poller())
-        while recipe.done < BACKLOG:
-            world.time.advance(0.1)
-        return float(BACKLOG / (world.aws.now() - start))
-
-
-def _inbox_rate() -> float:
-    with modelled() as world:
-        app = consumer(world)
-        for number in range(BACKLOG):
-            assert world.post(card_event(world, number, 1024)) == 204
-        return BACKLOG / run_until(world, lambda: len(app.done) == BACKLOG, 600)
+        while recipe.done < events:
+            world.time.advance(0.01)
+        return float(events / (world.aws.now() - start))

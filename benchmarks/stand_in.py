@@ -1,5 +1,6 @@
 """AWS on loopback, as cheaply as Python can."""
 
+import base64
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,6 +8,10 @@ from socketserver import StreamRequestHandler, ThreadingTCPServer
 from threading import Thread
 
 Response = Callable[[str, bytes], object]  # from the operation's name (none for S3) and the request's body
+
+
+def _base64(raw: bytes) -> str:
+    return base64.b64encode(raw).decode()
 
 
 @contextmanager
@@ -24,11 +29,14 @@ def serving(answer: Response) -> Iterator[str]:
                     self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
                 body = self.rfile.read(int(headers.get(b"content-length", 0)))
                 operation = headers.get(b"x-amz-target", b"").decode().partition(".")[2]
-                reply = json.dumps(answer(operation, body)).encode() if operation else b""
-                self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%s" % (len(reply), reply))
+                reply = json.dumps(answer(operation, body), default=_base64).encode() if operation else b""
+                status = b"400 Bad Request" if reply.startswith(b'{"__type"') else b"200 OK"
+                self.wfile.write(b"HTTP/1.1 %s\r\ncontent-length: %d\r\n\r\n%s" % (status, len(reply), reply))
 
-    with ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
-        server.daemon_threads = True
+    class Server(ThreadingTCPServer):
+        daemon_threads, request_queue_size = True, 128
+
+    with Server(("127.0.0.1", 0), Handler) as server:
         Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_address[1]}"
