@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 
 from benchmarks.figure import Figure
-from benchmarks.model import HANDLER_SECONDS, SLOW_SECONDS, consumer, modelled, run_until, send
+from benchmarks.model import HANDLER_SECONDS, SLOW_SECONDS, App, consumer, modelled, run_until, send
 from benchmarks.prose import card_event
 
 CONSUMERS, EVENTS = 50, 60
 QUEUED, FAR_SECONDS, LONGEST_GAP = 200, 0.05, 2
+FIRST_CALL = 0.6  # seconds, as in a process that is new
 LONGEST_WAIT = 1800  # seconds
 
 
@@ -43,7 +44,9 @@ def _calls_for_many(seconds: float) -> float:
 def _longest_gap() -> tuple[float, float]:
     """The wait for the first call counts as a gap. Also returns the seconds for all."""
     with modelled() as world:
-        app = consumer(world)
+        app: App = consumer(
+            world, seconds=lambda _: world.with_tail(HANDLER_SECONDS) if app.done else FIRST_CALL
+        )
         world.start_timing()
         world.call_seconds = FAR_SECONDS
         with world.at_once():

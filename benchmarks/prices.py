@@ -41,7 +41,7 @@ def requests(world: Any, deliveries: int) -> Counter[str]:
 
 def megabytes(template: Any, function: str) -> int:
     if function == "Processor":
-        return int(template.refs.get("ProcessorMemory", 1024))
+        return int(template.refs["ProcessorMemory"])
     own = template.resources("Serverless::Function")[function]
     return int((template.document["Globals"]["Function"] | own)["MemorySize"])
 
