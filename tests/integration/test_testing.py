@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 from datetime import timedelta
 
 import pytest
@@ -191,6 +193,46 @@ def test_a_poison_event_costs_the_others_of_its_batch_no_attempts():
         run(app, events)
     assert outcomes(run(app, events, retries=1)) == ["done"] * 37 + ["retrying"] + ["done"] * 62
     assert (attempts, reported) == ({1}, [events[37]] * 2)
+
+
+def test_a_batch_is_cut_short_by_its_bytes():
+    app, sizes = Consumer("app", late="skip"), []
+    app.batch("*")(lambda batch: sizes.append(len(batch)))
+    events = [make_event("card.updated", name, data={"text": "x" * 2_500_000}) for name in "aaabc"]
+    assert outcomes(run(app, events)) == ["done"] * 5
+    assert sizes == [2, 2, 1]
+
+
+def test_the_halves_of_a_split_batch_keep_to_themselves():
+    app, batches = Consumer("app", late="skip"), []
+
+    @app.batch("*", size=4)
+    def handle(batch):
+        batches.append("".join(event.object.id for event, _ in batch))
+        if "a" in batches[-1]:
+            raise ValueError
+
+    run(app, [make_event("card.updated", name) for name in "abcd"], retries=0)
+    assert batches == ["abcd", "ab", "cd", "a", "b"]
+
+
+def test_a_change_gives_a_failing_mirror_a_try_that_does_not_count():
+    mirror = Mirror("index", "card", retry_for=5)
+    mirror.sync(lambda object_id, current: 1 / 0)
+    ran = run(mirror, [make_event("card.updated") for _ in range(3)], objects={}, retries=0)
+    assert (outcomes(ran), len(ran[0].errors)) == (["retrying", "waiting", "waiting"], 3)
+
+
+def test_running_a_consumer_imports_no_boto3():
+    program = """
+import sys
+from sursa_inbox import Consumer
+from sursa_inbox.testing import make_event, run
+app = Consumer("app", late="skip")
+app.on("*")(lambda event, context: None)
+print(run(app, [make_event("card.updated")])[0].outcome, "botocore" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "done False\n"
 
 
 def test_sync_batch_gets_each_object_once():
