@@ -15,9 +15,9 @@ from benchmarks.artifacts import Artifacts, Instance
 from benchmarks.figure import Figure
 from benchmarks.prices import megabytes
 from sursa_inbox.aws.clients import Clients
-from sursa_inbox.aws.queue import notice
 from sursa_inbox.consumers.memory import MB, memory_of
 from sursa_inbox.model.keys import object_key
+from sursa_inbox.model.messages import Notice
 from sursa_inbox_tools.dev import servers
 from sursa_inbox_tools.dev.functions import api_request, queue_batch
 from sursa_inbox_tools.dev.template import Template
@@ -55,7 +55,7 @@ class Stack:
         headers = sign([SECRET], event["id"], int(time.time()), body.encode())
         self.receiver.invoke(self.artifacts.payloads([api_request(headers, body)]))
         Path(self.variables["JOURNAL"]).write_text("")
-        return self.artifacts.payloads([queue_batch([notice(object_key("card", card))])])
+        return self.artifacts.payloads([queue_batch([Notice(object_key("card", card)).body])])
 
     def calls(self) -> list[float]:
         """When each handler ran on the last event."""

@@ -24,8 +24,8 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 from pydantic import TypeAdapter
 
 from sursa_inbox import clock
-from sursa_inbox.aws.wake_queue import read_message
 from sursa_inbox.inbox import Inbox
+from sursa_inbox.model.messages import Received, Slot, read_message
 from sursa_inbox.processing.process import describe, process
 
 
@@ -44,6 +44,12 @@ def handle(batch: dict[str, Any], context: LambdaContext) -> Any:
     processes = handlers()
     if batch.get("describe"):  # the command asks which consumers are deployed
         return catalog_format().dump_python(describe(inbox(), processes, deadline), mode="json")
-    messages = list(filter(None, (read_message(record["body"]) for record in batch["Records"])))
-    process(inbox(), processes, messages, deadline)
+    records = batch["Records"]
+    messages = [Received(read_message(record["body"]), record.get("receiptHandle")) for record in records]
+    process(inbox(), processes, messages, deadline, slot=slot_of(records))
     return None
+
+
+def slot_of(records: list[dict[str, Any]]) -> Slot | None:
+    queue = records[0].get("eventSourceARN") if records else None
+    return None if not queue else Slot.NOTICES if queue.endswith(".fifo") else Slot.WAKE_UPS

@@ -9,11 +9,11 @@ from itertools import pairwise
 import pytest
 
 from sursa_inbox import GiveUp, RetryLater
-from sursa_inbox.aws.queue import notice
 from sursa_inbox.consumers.calls import Failed
 from sursa_inbox.model.events.envelope import read_body
 from sursa_inbox.model.events.stored_event import Source, stored_event_of
 from sursa_inbox.model.keys import object_key
+from sursa_inbox.model.messages import Notice
 from sursa_inbox_tools.dev.functions import queue_batch
 from tests.support.processes import InProcess
 from tests.support.time import Process
@@ -102,7 +102,7 @@ def test_two_invocations_with_the_same_object_run_each_event_once_and_in_turn(wo
         world.post(event)
     world.take_notices()
     for delay in (second_starts_after, 0):
-        world.spawn(lambda: world.invoke("Processor", queue_batch([notice(object_key("card", "c1"))])))
+        world.spawn(lambda: world.invoke("Processor", queue_batch([Notice(object_key("card", "c1")).body])))
         world.run_for(delay)
     world.run_for(40)
     assert (app.recorder.tried, world.unfinished()) == (ids(*events), [])
@@ -493,6 +493,6 @@ def test_a_held_event_does_not_overtake_an_older_one_that_recovery_stores_during
 
     newest, _ = hold(events[2]), hold(events[1])
     world.after(lambda call: call.function == "Processor" and call.operation == "Query", end_the_window)
-    world.invoke("Processor", queue_batch([notice(newest.partition)]))
+    world.invoke("Processor", queue_batch([Notice(newest.partition).body]))
     world.wait(minutes=2)
     assert app.done == ids(*events)

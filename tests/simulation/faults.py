@@ -16,10 +16,9 @@ from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.keys import object_key
 from sursa_inbox.storage import lanes
 from sursa_inbox.storage.table import decode
-from sursa_inbox_tools.dev.functions import queue_batch
 from sursa_inbox_tools.dev.narrator import listening
 from tests.simulation.direct import DirectClients
-from tests.support.memory_aws import Message, Refusal
+from tests.support.memory_aws import Message, Refusal, lambda_event
 from tests.support.memory_world import MemoryWorld
 from tests.support.time import Killed, Mailbox, current_process
 
@@ -242,7 +241,7 @@ class FaultyWorld(MemoryWorld):
     def process_batch(self, queue, most=10, twice=False):
         """False if the queue had nothing to give. Lambda may invoke a function twice with one batch."""
         batch = queue.receive(most)
-        payload = queue_batch([message.body for message in batch])
+        payload = lambda_event(queue, batch)
 
         def process():
             # After a failure, the messages come back when the visibility timeout ends.

@@ -201,6 +201,16 @@ class Mailbox:
             self._waiting.remove(getcurrent())
         return self._messages.popleft() if self._messages else None
 
+    def get_all(self, seconds):
+        if not self._messages:
+            self._waiting.append(getcurrent())
+            try:
+                self.time.wait(timedelta(seconds=max(seconds, 0)))
+            finally:
+                self._waiting.remove(getcurrent())
+        messages, self._messages = list(self._messages), deque()
+        return messages
+
 
 class Lock:
     def __init__(self, time):

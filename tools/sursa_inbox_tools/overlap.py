@@ -69,7 +69,7 @@ def _raise(error: Exception) -> NoReturn:
 
 
 def _oldest(running: deque[threads.Mailbox[Outcome[R]]]) -> Outcome[R]:
-    while (outcome := running[0].get(60)) is None:
+    while not (outcomes := running[0].get_all(60)):
         pass
     running.popleft()
-    return outcome
+    return outcomes[0]

@@ -1,12 +1,13 @@
 """The consumers' processes under `dev`: reloaded when a file changes, and with their errors shown in full."""
 
+import json
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from threading import Lock, local
+from threading import Lock
 
 from sursa_inbox.consumers.calls import (
     BatchCall,
@@ -29,14 +30,6 @@ from sursa_inbox_tools.typos import typo_warning
 
 INDENT = " " * 20
 
-_last_call = local()  # the thread that makes a call also logs its outcome
-
-
-def take_last_error() -> str | None:
-    """The message with which this thread's last call failed. The log leaves it out."""
-    message = vars(_last_call).pop("message", None)
-    return plain_lines(message, INDENT) if message else None
-
 
 class WatchedPool:
     def __init__(self, folder: Path, say: Callable[[str], None]) -> None:
@@ -48,6 +41,15 @@ class WatchedPool:
         self._calls = Counter({self._pool: 0})  # a pool with the old code stays until its calls have ended
         self._reported: Catalog | None = None
         self._closed = False
+        self._errors: dict[tuple[str, str], str] = {}  # by consumer and event, until the outcome is logged
+
+    def take_error(self, consumer: str, event_id: str) -> str | None:
+        """The message with which its last call failed. The log leaves it out."""
+        message = self._errors.pop((consumer, event_id), None)
+        return plain_lines(message, INDENT) if message else None
+
+    def report_failure(self, call: Call | BatchCall, failure: Failed) -> None:
+        self._pool.report_failure(call, failure)
 
     def catalog(self, *, complete: bool = False) -> Catalog:
         while True:
@@ -61,7 +63,11 @@ class WatchedPool:
             pool = self._pool
             self._calls[pool] += 1
         if runner := pool.reserve(consumer, seconds, failed_at=failed_at):
-            return _WatchedRunner(runner, partial(self._call_ended, pool))
+            return _WatchedRunner(
+                runner,
+                partial(self._note_error, pool.catalog().specs[consumer].label),
+                partial(self._call_ended, pool),
+            )
         self._call_ended(pool)
         return None
 
@@ -97,6 +103,9 @@ class WatchedPool:
             for pool in self._calls:
                 pool.close()
 
+    def _note_error(self, consumer: str, body: bytes, message: str) -> None:
+        self._errors[consumer, json.loads(body)["id"]] = message
+
     def _call_ended(self, pool: ProcessPool) -> None:
         with self._lock:
             self._calls[pool] -= 1
@@ -109,22 +118,25 @@ class WatchedPool:
 
 
 class _WatchedRunner:
-    def __init__(self, runner: Runner, ended: Callable[[], None]) -> None:
-        self._runner = runner
+    def __init__(
+        self, runner: Runner, note_error: Callable[[bytes, str], None], ended: Callable[[], None]
+    ) -> None:
+        self._runner, self._note_error = runner, note_error
+        self._bodies: list[bytes] = []
         self._ended: Callable[[], None] | None = ended
 
     def start(self, call: Call | BatchCall) -> None:
-        _last_call.message = None
+        self._bodies = [call.body] if isinstance(call, Call) else [item.body for item in call.items]
         self._runner.start(call)
 
     def wait(self, seconds: float) -> Reply | ReadRequest | None:
-        match reply := self._runner.wait(seconds):
-            case Failed(_, message) | GaveUp(message):
-                _last_call.message = message
-            case Done(failures):
-                messages = [each.message for each in failures.values() if isinstance(each, Failed)]
-                messages += [each.reason for each in failures.values() if isinstance(each, GaveUp)]
-                _last_call.message = "\n".join(dict.fromkeys(messages))
+        reply = self._runner.wait(seconds)
+        failures = reply.failures if isinstance(reply, Done) else {0: reply} if len(self._bodies) == 1 else {}
+        for place, failure in failures.items():
+            if isinstance(failure, Failed | GaveUp):
+                self._note_error(
+                    self._bodies[place], failure.message if isinstance(failure, Failed) else failure.reason
+                )
         return reply
 
     def answer(self, result: ReadResult) -> None:

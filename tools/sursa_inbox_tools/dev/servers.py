@@ -2,9 +2,11 @@
 
 import json
 import re
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from threading import Lock
+from io import BytesIO
+from threading import Condition, Lock
 from typing import Any
 
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
@@ -13,6 +15,7 @@ from werkzeug import Request, Response
 from sursa_inbox_tools import loopback
 from sursa_inbox_tools.dev import queries
 from sursa_inbox_tools.dev.functions import api_request
+from sursa_inbox_tools.dev.poller import POLL_SECONDS
 
 HOST = loopback.HOST
 LARGEST_REQUEST = 6 * 1024 * 1024  # Lambda's limit
@@ -46,6 +49,25 @@ def aws(invoke: Invoke, after: Callable[[str], None]) -> App:
     moto = DomainDispatcherApplication(create_backend_app)
     one_at_a_time = Lock()  # moto's conditional writes are not atomic between threads
 
+    queues_changed = Condition()
+
+    def ask_moto(environ: dict[str, Any]) -> Response:
+        with one_at_a_time, queries.by_partition():
+            return Response.from_app(moto, environ, buffered=True)
+
+    def long_poll(request: Request) -> Response:
+        """It waits here, since a wait inside moto would hold up every other request."""
+        asked = json.loads(request.get_data())
+        ends, body = time.monotonic() + asked.pop("WaitTimeSeconds", 0), json.dumps(asked).encode()
+        while True:
+            response = ask_moto(
+                request.environ | {"wsgi.input": BytesIO(body), "CONTENT_LENGTH": str(len(body))}
+            )
+            if b'"ReceiptHandle"' in response.get_data() or time.monotonic() >= ends:
+                return response
+            with queues_changed:
+                queues_changed.wait(min(ends - time.monotonic(), POLL_SECONDS))
+
     def app(request: Request) -> Response:
         if "Origin" in request.headers or "Sec-Fetch-Site" in request.headers:
             return Response("Not for browsers: a web page must not read the stack's secrets.\n", 403)
@@ -55,9 +77,12 @@ def aws(invoke: Invoke, after: Callable[[str], None]) -> App:
             except Exception as error:
                 failure = {"errorType": type(error).__name__, "errorMessage": str(error)}
                 return Response(json.dumps(failure), headers={"X-Amz-Function-Error": "Unhandled"})
-        with one_at_a_time, queries.by_partition():
-            response = Response.from_app(moto, request.environ, buffered=True)
-        after(request.headers.get("X-Amz-Target", ""))
+        target = request.headers.get("X-Amz-Target", "")
+        response = long_poll(request) if target == "AmazonSQS.ReceiveMessage" else ask_moto(request.environ)
+        if target.startswith(("AmazonSQS.SendMessage", "AmazonSQS.DeleteMessage")):
+            with queues_changed:
+                queues_changed.notify_all()
+        after(target)
         return response
 
     return app

@@ -20,8 +20,8 @@ from sursa_inbox.model.endpoint.signatures import read_secrets
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.telemetry import muted
 from sursa_inbox_tools.dev import servers
-from sursa_inbox_tools.dev.consumers import WatchedPool, take_last_error
-from sursa_inbox_tools.dev.functions import Functions, queue_batch
+from sursa_inbox_tools.dev.consumers import WatchedPool
+from sursa_inbox_tools.dev.functions import Functions
 from sursa_inbox_tools.dev.link import EVERYTHING, Link
 from sursa_inbox_tools.dev.narrator import Fields, line, listening, narrate
 from sursa_inbox_tools.dev.poller import Poller
@@ -131,7 +131,7 @@ class LocalStack:
         return self._functions.invoke(name, payload)
 
     def _after_call(self, target: str) -> None:
-        if "SendMessage" in target:
+        if "SendMessage" in target or "DeleteMessage" in target:  # the second frees a FIFO group
             for poller in self._pollers:
                 poller.news.set()
         elif "PutSecretValue" in target:  # so that a retired secret is refused at once
@@ -168,9 +168,9 @@ class LocalStack:
             if not self._stopping.wait(1):
                 self._say(line("error", f"{type(error).__name__}: {error}"))
 
-    def _process(self, bodies: list[str]) -> None:
+    def _process(self, batch: dict[str, Any]) -> None:
         with self._reporting_errors():
-            self.invoke("Processor", queue_batch(bodies))
+            self.invoke("Processor", batch)
 
     def _watch(self) -> None:
         if not self._stopping.wait(0.5) and self._pool.refresh():
@@ -188,5 +188,6 @@ class LocalStack:
 
     def _narrate(self, name: str, fields: Fields) -> None:
         if not self._stopping.is_set() and (text := narrate(name, fields)):
-            failed = name in ("handler_failed", "lane_parked") and take_last_error()
+            is_failure = name in ("handler_failed", "lane_parked")
+            failed = is_failure and self._pool.take_error(str(fields["consumer"]), str(fields["event_id"]))
             self._say(f"{text}\n{failed}" if failed else text)

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from sursa_inbox import clock
-from sursa_inbox.aws.queue import notice
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.endpoint.signatures import read_secrets
 from sursa_inbox.model.keys import object_key
+from sursa_inbox.model.messages import Notice
 from sursa_inbox_tools.dev.functions import api_request, queue_batch
 from sursa_inbox_tools.simulator import post, sign
 from sursa_inbox_tools.stack_lookup import Stack
@@ -98,7 +98,7 @@ def _write(folder: Path, stack: Stack, delivery: dict[str, Any], partition: str)
     names = {f"INBOX_{name.upper()}": value for name, value in vars(stack.inbox.resources).items()}
     files = {
         "delivery.fresh.json": delivery,
-        "notice.fresh.json": queue_batch([notice(partition)]),
+        "notice.fresh.json": queue_batch([Notice(partition).body]),
         "env.json": {"Parameters": names | {"INBOX_AWS_ENDPOINT": aws_url_in_container(stack)}},
     }
     folder.mkdir(parents=True, exist_ok=True)

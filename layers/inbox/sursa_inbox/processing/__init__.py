@@ -1,1 +1,1 @@
-"""The processor: a pass over an object's new events, a pass over a consumer's due lanes, and their one step."""
+"""The processor. `loop.py` hands the scheduler's instructions to threads, and the other files carry them out."""

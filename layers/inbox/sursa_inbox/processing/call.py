@@ -1,275 +1,209 @@
-"""One call of a handler: claim its lanes, start it, watch over it, and record what came of it."""
+"""One call of a handler: its claim, its run and its record. The scheduler says when each happens."""
 
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
-from itertools import islice
+from functools import partial
 
-from sursa_inbox import clock
-from sursa_inbox.aws.clients import AWS_ERRORS
-from sursa_inbox.consumers.calls import (
-    BatchCall,
-    Call,
-    Done,
-    Failed,
-    GaveUp,
-    Later,
-    ReadRequest,
-    Reply,
-    Runner,
-)
-from sursa_inbox.model.consumers.consumer_state import BREAKER_THRESHOLD, SLOW_FOR, ConsumerState
-from sursa_inbox.model.consumers.spec import Spec
-from sursa_inbox.model.mirrors.absence import Belief
-from sursa_inbox.processing import outcomes
+from sursa_inbox import clock, threads
+from sursa_inbox.consumers.calls import LONGEST_REPORT, BatchCall, Call, Failed, ReadRequest, Reply, Runner
+from sursa_inbox.consumers.verdicts import hold_until
+from sursa_inbox.processing.gathering import Gathering
 from sursa_inbox.processing.invocation import Invocation
-from sursa_inbox.processing.limits import Pace, Permit
-from sursa_inbox.processing.share import LEASE, Setback, Share, Turn
-from sursa_inbox.processing.tasks import side_by_side
-from sursa_inbox.storage.batch_errors import BatchErrors
-from sursa_inbox.storage.consumer_states import state_in
+from sursa_inbox.processing.open_lane import OpenLane
+from sursa_inbox.processing.recording import Recording, note_failures, on_each
+from sursa_inbox.processing.share import Share, Turn
+from sursa_inbox.processing.side_by_side import WIDTH, side_by_side
+from sursa_inbox.scheduler import news
+from sursa_inbox.scheduler.instructions import Claim
+from sursa_inbox.scheduler.moment import LONG_AGO
+from sursa_inbox.scheduler.news import News
+from sursa_inbox.scheduler.tuning import RESERVE
 from sursa_inbox.storage.flags import MOST_EVENTS_READ
 
-QUICK = timedelta(seconds=0.5)
-FRESH_FOR = timedelta(seconds=1)  # no handler starts on an older reading of its events and of the pauses
-RENEW_AFTER = timedelta(seconds=15)
-# A call stops this long before its lease ends, as AWS may be slow to fail.
-LEASE_MARGIN = timedelta(seconds=30)
-CHECK_EVERY = timedelta(seconds=5)
+WAIT_FOR_PROCESS = timedelta(seconds=90)
+CHECK_EVERY = timedelta(seconds=5)  # for a `stop_at` that has moved forward
 
 LOST_LEASE = Failed(
     "its lease could not be renewed", "It was stopped, because the table could not be reached."
 )
+LOST_TOUCH = Failed("the processor lost touch with it", "It was stopped after an error in the processor.")
 
 
-@dataclass(eq=False)
 class HandlerCall:
-    invocation: Invocation
-    spec: Spec
-    wait_for_process: timedelta
-    quick: timedelta = QUICK  # a call that takes longer marks its consumer as slow
-    probe: bool = False
-    permit: Permit | None = None
-    pace: Pace | None = None
-    _shares: list[Share] = field(default_factory=list)
-    _too_slow: bool = False  # its events could not be read again in time
-
-    def make(self, shares: list[Share]) -> None:
-        """Each share then shows what came of it."""
-        self._shares = shares
-        failures = (each.at for turn in self._turns for each in turn.reader.attempts.failures)
-        runner = self.invocation.processes.reserve(
-            self.spec.name, self.wait_for_process.total_seconds(), failed_at=max(failures, default=None)
-        )
-        if runner is None:
-            return
-        try:
-            size = len(self._turns)
-            self._on_each(shares, lambda share: share.claim(size))
-            self._shares = [share for share in shares if share.is_claimed]
-            reply = self._watch(runner) if self._shares and self._start(runner) else None
-        finally:
-            runner.release()
-            if self.permit and self._shares:
-                self.permit.end(self._shares[0].lane.partition)
-        if reply is None:
-            self._on_each(self._shares, lambda share: share.withdraw(split=self._too_slow))
-        else:
-            self._record(reply)
+    def __init__(self, invocation: Invocation, told: Claim) -> None:
+        self._invocation, self._told, self._spec = invocation, told, told.spec
+        self._id = told.spec.name, told.call
+        self.stop_at = LONG_AGO
+        self._gathering = Gathering(invocation, told.spec, probe=told.is_probe)
+        self._lanes: list[OpenLane] = []  # those that it has claimed
+        self._shares: list[Share] = []
+        self._runner: Runner | None = None
+        self._call: Call | BatchCall | None = None
+        self._reply: Reply | None = None
 
     @property
     def _turns(self) -> list[Turn]:
         return [turn for share in self._shares for turn in share.turns]
 
-    @property
-    def _state(self) -> ConsumerState:
-        return state_in(self._shares[0].flags, self.spec.name)
+    def claim(self) -> list[News]:
+        rooms = [(lane.handle, room) for lane, room in self._told.lanes]
+        gathered = self._gathering.gather(rooms)
+        with self._invocation.surviving_errors(consumer=self._spec.label):
+            if self._gathering.is_throttled:
+                self._invocation.read_flags()
+            if gathered and self._reserve([turn for _, share in gathered for turn in share.turns]):
+                size = sum(len(share.turns) for _, share in gathered)
+                on_each([share for _, share in gathered], lambda share: share.claim(size))
+        self._conclude([(lane, share) for lane, share in gathered if not share.is_claimed])
+        self._lanes = [lane for lane, share in gathered if share.is_claimed]
+        self._shares = [share for _, share in gathered if share.is_claimed]
+        claimed = {lane.partition for lane in self._lanes}
+        left_out = [lane for lane, _ in rooms if lane.partition not in claimed]
+        returned = [self._returned(left_out)] if left_out else []
+        if not self._shares:
+            self._end()
+            return [*returned, news.CallEnded(*self._id, called=bool(self._gathering.unreadable))]
+        read_at, size = min(share.read_at for share in self._shares), self._gathering.budget.used
+        return [
+            *returned,
+            news.Claimed(*self._id, self, self._lanes[0].partition, read_at, self._lease_ends, size),
+        ]
 
-    def _on_each(self, shares: list[Share], work: Callable[[Share], None]) -> None:
-        def attempt(share: Share) -> None:
-            with self.invocation.surviving_errors(share.lane.partition, self.spec.label):
-                work(share)
-                return
-            share.failed = True
-
-        side_by_side(attempt, shares)
-
-    # Starting
-
-    def _start(self, runner: Runner) -> bool:
-        spec, items = self.spec, [item for share in self._shares for item in share.items()]
-        call: Call | BatchCall = (
-            BatchCall(spec.name, tuple(items), spec.timeout)
-            if spec.batch_size
-            else Call(spec.name, items[0].body, items[0].sequence, items[0].context, spec.timeout)
-        )
-        with self.pace.turn(spec.interval) if self.pace and spec.interval else nullcontext():
-            if not (self._is_still_wanted() and self._is_permitted()):
-                return False
-            runner.start(call)
-            if self.pace:
-                self.pace.note_start(self)
-        return True
-
-    def _is_still_wanted(self) -> bool:
-        """Starting a process or claiming may have taken long enough for a pause or an erasure to return."""
-        if clock.now() - min(share.read_at for share in self._shares) <= FRESH_FOR:
-            return True
+    def recheck(self) -> list[News]:
+        """Waiting for a slot or a process may have taken long enough for a pause or an erasure to return."""
         read_at, events = clock.now(), [turn.event for turn in self._turns]
 
         def are_unchanged(start: int) -> bool:
             chosen = events[start : start + MOST_EVENTS_READ]
-            rows, flags = self.invocation.inbox.flags.read_with_all([event.key for event in chosen])
-            same = all(row and row.erased == event.erased for row, event in zip(rows, chosen, strict=True))
-            return same and state_in(flags, self.spec.name).allows_call(clock.now(), probe=self.probe)
+            rows = self._invocation.read_rows([event.key for event in chosen])
+            return all(
+                row.event and row.event.erased == event.erased
+                for row, event in zip(rows, chosen, strict=True)
+            )
 
-        unchanged = all(side_by_side(are_unchanged, range(0, len(events), MOST_EVENTS_READ)))
-        self._too_slow = clock.now() - read_at > FRESH_FOR
-        return unchanged and not self._too_slow
+        with self._invocation.surviving_errors(consumer=self._spec.label):
+            if all(side_by_side(are_unchanged, range(0, len(events), MOST_EVENTS_READ))):
+                return [news.Rechecked(*self._id, read_at)]
+        return [news.Rechecked(*self._id, None)]
 
-    def _is_permitted(self) -> bool:
-        return (
-            self.invocation.has_time_for(self.spec.timeout)
-            and all(share.time_left >= LEASE_MARGIN for share in self._shares)
-            and (self.pace is None or self.pace.is_stored)
-            and (self.permit is None or self.permit.begin(self._shares[0].lane.partition))
+    def run(self, not_after: datetime) -> list[News]:
+        runner, spec = self._runner, self._spec
+        assert runner is not None
+        with self._invocation.surviving_errors(consumer=spec.label):
+            items = [item for share in self._shares for item in share.items()]
+            self._call = (
+                BatchCall(spec.name, tuple(items), spec.timeout)
+                if spec.batch_size
+                else Call(spec.name, items[0].body, items[0].sequence, items[0].context, spec.timeout)
+            )
+            if clock.now() <= not_after:
+                self._reply = LOST_TOUCH
+                runner.start(self._call)
+                if spec.interval:
+                    self._invocation.post(news.Started(*self._id, clock.now()))
+                self._reply = self._watch(runner)
+        replied = news.Replied(*self._id, hold_until(self._reply, clock.now()) if self._reply else None)
+        if replied.hold_until:  # no other call may start while this one's process is being released
+            self._invocation.post(news.HoldAsked(spec.name, replied.hold_until))
+        self._release()
+        return [replied]
+
+    def renew(self) -> list[News]:
+        """Once one fails, the call will be stopped, so a batch's other lanes need not fail as slowly."""
+        failed: list[Share] = []
+
+        def renew(share: Share) -> None:
+            if not failed and not share.renew():
+                failed.append(share)
+
+        with self._invocation.surviving_errors(consumer=self._spec.label):
+            side_by_side(renew, self._shares)
+            return [news.Renewed(*self._id, None if failed else self._lease_ends)]
+        return [news.Renewed(*self._id, None)]
+
+    def record(self, *, split: bool) -> list[News]:
+        invocation, reply = self._invocation, self._reply
+        self._release()
+        with invocation.surviving_errors(consumer=self._spec.label):
+            if reply is None:
+                on_each(self._shares, lambda share: share.withdraw(split=split))
+            else:
+                Recording(invocation, self._spec, self._shares).record(reply)
+        self._conclude(list(zip(self._lanes, self._shares, strict=True)))
+        self._end()
+        ended = news.CallEnded(
+            *self._id, any(share.results for share in self._shares), called=reply is not None
         )
+        if not (isinstance(reply, Failed) and reply.process_lost and self._call and len(self._turns) == 1):
+            return [self._returned(self._lanes), ended]
+        invocation.post(self._returned(self._lanes), ended)
+        if invocation.has_time_for(LONGEST_REPORT - RESERVE.total_seconds()):
+            invocation.processes.report_failure(self._call, reply)
+        return []
 
-    # Watching
+    @property
+    def _lease_ends(self) -> datetime:
+        return min(share.lane.lease_ends or LONG_AGO for share in self._shares)
+
+    def _reserve(self, turns: Sequence[Turn]) -> bool:
+        invocation = self._invocation
+        failed_at = max((each.at for turn in turns for each in turn.reader.attempts.failures), default=None)
+        wait = min(WAIT_FOR_PROCESS, invocation.deadline - RESERVE - clock.now())
+        self._runner = invocation.processes.reserve(
+            self._spec.name, max(wait.total_seconds(), 0), failed_at=failed_at
+        )
+        return self._runner is not None
+
+    def _release(self) -> None:
+        """This stops a handler that has not returned."""
+        runner, self._runner = self._runner, None
+        if runner:
+            with self._invocation.surviving_errors(consumer=self._spec.label):
+                runner.release()
 
     def _watch(self, runner: Runner) -> Reply:
-        """The caller releases the runner, which stops a handler that has not returned."""
-        turns, ends = self._turns, clock.now() + timedelta(seconds=self.spec.timeout)
-        slow_at = clock.now() + self.quick if self.spec.may_be_prompt else None
+        """It makes no request itself, so nothing can keep it from stopping the handler in time."""
+        turns, ends = self._turns, clock.now() + timedelta(seconds=self._spec.timeout)
         while True:
-            look_at = min(ends, slow_at or ends, clock.now() + CHECK_EVERY)
-            message = runner.wait(max((look_at - clock.now()).total_seconds(), 0))
+            now = clock.now()
+            message = runner.wait(max((min(ends, self.stop_at, now + CHECK_EVERY) - now).total_seconds(), 0))
             if isinstance(message, ReadRequest):
-                runner.answer(turns[message.item].answer(message))
+                self._answer(runner, turns[message.item], message)
             elif message is not None:
                 return message
             if clock.now() >= ends:
-                return _timed_out(self.spec.timeout)
-            if slow_at and clock.now() >= slow_at:
-                slow_at = None
-                self._note_slow()
-            if not self._keep_leases():
+                return _timed_out(self._spec.timeout)
+            if clock.now() >= self.stop_at:
                 return LOST_LEASE
 
-    def _keep_leases(self) -> bool:
-        if self.permit and not self.permit.handed_over and self.permit.until - clock.now() < LEASE_MARGIN:
-            return False
-        lost: list[Share] = []
+    def _answer(self, runner: Runner, turn: Turn, request: ReadRequest) -> None:
+        def read() -> None:
+            with self._invocation.surviving_errors(turn.event.partition, self._spec.label):
+                return runner.answer(turn.reader.answer(request))
+            return runner.answer(Failed("", "The object could not be read, after an error in the processor."))
 
-        def renew(share: Share) -> None:
-            # Once one is lost the call must stop, and not wait while a batch's other lanes fail as slowly.
-            if not lost:
-                share.renew()
-                lost.extend([share] if share.time_left < LEASE_MARGIN else [])
+        if self._spec.mirrors:
+            runner.answer(turn.current)
+        elif not threads.started(read):
+            runner.answer(Failed("", "The object could not be read, since handlers have taken all threads."))
 
-        side_by_side(renew, [each for each in self._shares if each.time_left <= LEASE - RENEW_AFTER])
-        return all(share.time_left >= LEASE_MARGIN for share in self._shares)
+    def _conclude(self, pairs: Sequence[tuple[OpenLane, Share]]) -> None:
+        width = max(WIDTH // max(len(pairs), 1), 1)
+        side_by_side(lambda pair: self._attempt(pair[0], partial(pair[0].conclude, pair[1], width)), pairs)
 
-    def _note_slow(self) -> None:
-        now = clock.now()
-        if (self._state.slow_until or now) < now + SLOW_FOR / 2:
-            with suppress(*AWS_ERRORS):  # it is only a hint
-                self.invocation.inbox.consumer_states.note_slow(self.spec.name, now + SLOW_FOR)
+    def _attempt(self, lane: OpenLane, work: Callable[[], None]) -> None:
+        with self._invocation.surviving_errors(lane.partition, self._spec.label):
+            return work()
+        return lane.give_up()
 
-    # Recording
+    def _end(self) -> None:
+        self._release()
+        if self._gathering.unreadable and not any(share.results for share in self._shares):
+            with self._invocation.surviving_errors(consumer=self._spec.label):
+                note_failures(self._invocation, self._spec, self._gathering.unreadable)
 
-    def _record(self, reply: Reply) -> None:
-        ended, turns = clock.now(), self._turns
-        for share in self._shares:
-            share.called = True
-        self._hold_if_asked(reply, ended)
-        # A wait for one object's absence to be explained is that event's own.
-        all_wait = isinstance(reply, Later) and all(turn.reader.belief is not Belief.WAIT for turn in turns)
-        if len(turns) > 1 and not (isinstance(reply, Done) or all_wait):
-            outcomes.log_split(self.spec.label, len(turns), reply)
-            self._on_each(self._shares, lambda share: share.withdraw(split=True))
-            return
-        if len(turns) > 1 and isinstance(reply, Done):
-            reply = self._without_messages(reply)
-        verdicts = self._verdicts(reply)
-
-        def record(share: Share) -> None:
-            # An event whose failure ends a whole call stays alone, so that its retries split no other batch.
-            limit = None if isinstance(reply, Done) else share.read.batch_limit if all_wait else 1
-            done, setback = verdicts[share.lane.partition]
-            share.record(done, setback, ended, limit if self.spec.batch_size else None)
-
-        self._on_each(self._shares, record)
-        self._move_breaker(verdicts)
-
-    def _without_messages(self, reply: Done) -> Done:
-        """A message may quote any event of its call, so a lane gets it only if its event was alone."""
-        inbox, references = self.invocation.inbox, {}
-        messages = {
-            place: each.message if isinstance(each, Failed) else f"GiveUp: {each.reason}"
-            for place, each in reply.failures.items()
-            if not isinstance(each, Later)
-        }
-        if not messages:
-            return reply
-        with self.invocation.surviving_errors(consumer=self.spec.label):
-            references = BatchErrors(inbox.table).keep(
-                messages.values(),
-                (share.lane.partition for share in self._shares),
-                min(share.read_at for share in self._shares) + inbox.retention,
-                self._none_was_erased,
-            )
-        failures = dict(reply.failures)
-        for place, message in messages.items():
-            failure, reference = failures[place], references.get(message, "")
-            failures[place] = (
-                replace(failure, message=failure.cause + reference)
-                if isinstance(failure, Failed)
-                else GaveUp(f"in a batch{reference}")
-            )
-        return Done(failures)
-
-    def _none_was_erased(self) -> bool:
-        keys = [turn.event.key for turn in self._turns if not turn.event.erased]
-        return sum(not row.erased for row in self.invocation.inbox.history.read(keys)) == len(keys)
-
-    def _verdicts(self, reply: Reply) -> dict[str, tuple[int, Setback | None]]:
-        """By partition: how many of the lane's turns are done, and the setback of the next."""
-        verdicts: dict[str, tuple[int, Setback | None]] = {}
-        offset = 0
-        for share in self._shares:
-            size = len(share.turns)
-            failures = reply.failures if isinstance(reply, Done) else {offset: reply}
-            done = next((index for index in range(size) if offset + index in failures), size)
-            verdicts[share.lane.partition] = (done, failures[offset + done] if done < size else None)
-            offset += size
-        return verdicts
-
-    def _hold_if_asked(self, reply: Reply, ended: datetime) -> None:
-        replies = reply.failures.values() if isinstance(reply, Done) else [reply]
-        if waits := [each.seconds for each in replies if isinstance(each, Later) and each.whole_consumer]:
-            with self.invocation.surviving_errors(consumer=self.spec.label):
-                until = ended + timedelta(seconds=max(waits))
-                self.invocation.inbox.consumer_states.hold(self.spec.name, until)
-
-    def _move_breaker(self, verdicts: dict[str, tuple[int, Setback | None]]) -> None:
-        if any(done for done, _ in verdicts.values()):
-            if self._state.failing_objects:
-                self.invocation.inbox.consumer_states.close_breaker(self.spec.name)
-            return
-        failed = (each for each in self._shares if isinstance(verdicts[each.lane.partition][1], Failed))
-        note_failures(self.invocation, self.spec, list(failed))
-
-
-def note_failures(invocation: Invocation, spec: Spec, shares: list[Share]) -> None:
-    """Count them towards the breaker, if they were first attempts."""
-    first = (each.lane.partition for each in shares if each.turns[0].reader.attempts.total == 0)
-    partitions = list(islice(first, BREAKER_THRESHOLD))
-    if partitions and not state_in(shares[0].flags, spec.name).breaker_open:
-        outcomes.log_breaker(
-            spec.label, invocation.inbox.consumer_states.note_failure(spec.name, *partitions)
-        )
+    def _returned(self, lanes: Sequence[OpenLane]) -> news.LanesReturned:
+        return news.LanesReturned.of(self._spec.name, [lane.report() for lane in lanes])
 
 
 def _timed_out(seconds: float) -> Failed:

@@ -7,6 +7,7 @@ from itertools import chain
 from uuid import uuid4
 
 from sursa_inbox import clock
+from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.consumers.deployment import Deployment
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.order import oldest_first
@@ -21,9 +22,9 @@ from sursa_inbox.model.events.stored_event import (
 )
 from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.lanes import replay
+from sursa_inbox.model.lanes.claim import LEASE
 from sursa_inbox.model.lanes.command import Action, Command
 from sursa_inbox.model.lanes.lane import Lane
-from sursa_inbox.processing import unloaded
 from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.telemetry import logger
 
@@ -36,14 +37,13 @@ class Commands:
 
     def carry_out(self) -> Lane:
         """A command that has to wait, for its consumer or for the next invocation, stays on the lane."""
-        unloaded.offer_ahead_of(self.invocation.inbox, self.lane, self.deployment)
         for command in self.lane.commands:
             if command in self.lane.commands and self._prepare(command):
                 self.lane = self.invocation.inbox.lanes.change(self.lane, partial(_completed, command))
         self._correct_tie()
         return self.lane
 
-    def reopen(self, events: list[StoredEvent], rerun: str) -> bool:
+    def _reopen(self, events: list[StoredEvent], rerun: str) -> bool:
         """Make them wait for the lane again. False if time ran out."""
         inbox, name = self.invocation.inbox, self.lane.consumer
         start = min(event.created_at for event in events)
@@ -97,7 +97,7 @@ class Commands:
         if not runs:
             return True
         had_live_work = self.lane.backlog_from is not None and not self.lane.bulk
-        if not self.reopen(runs, command.name):
+        if not self._reopen(runs, command.name):
             return False
         ids = {row.id for row in runs}
 
@@ -131,7 +131,7 @@ class Commands:
             return
         event = self.invocation.inbox.events.get((self.lane.partition, event_sort(newest)))
         if event and self._spec and self._spec.late == "skip":
-            self.reopen([event], CORRECTION + uuid4().hex[:8])
+            self.lane = run_again(self.invocation.inbox, self.lane, event, CORRECTION + uuid4().hex[:8])
         else:
             self.lane = self.invocation.inbox.lanes.change(self.lane, lambda lane: lane.passed(newest))
 
@@ -139,6 +139,20 @@ class Commands:
         return self.invocation.inbox.history.read(
             (self.lane.partition, event_sort(event)) for event in events
         )
+
+
+def run_again(inbox: Inbox, read: Lane, event: StoredEvent, rerun: str) -> Lane:
+    """Make an event wait again, unless the lane has changed. No command keeps others off, so a lease does."""
+    owner, now = uuid4().hex[:12], clock.now()
+
+    def leased(found: Lane) -> Lane:
+        is_as_read = found.has_only_grown_since(read) and not found.is_leased(now)
+        return found.with_backlog(event.created_at, now).leased(owner, now + LEASE) if is_as_read else found
+
+    if (lane := inbox.lanes.change(read, leased)).lease_owner != owner:
+        return lane
+    inbox.events.change(event, lambda found: found.reopened(read.consumer, rerun))
+    return inbox.lanes.change(lane, lambda found: found.released() if found.lease_owner == owner else found)
 
 
 def log_refusal(lane: Lane, reason: str) -> None:

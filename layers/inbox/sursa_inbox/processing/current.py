@@ -56,6 +56,7 @@ class ObjectReader:
     reading: Reading | None = None  # if the last read has an answer to hand over
     belief: Belief | None = None  # if the object looked gone
     absence: Absence | None = None
+    is_throttled: bool = False  # by Sursa, so the consumer is held
 
     def answer(self, request: ReadRequest) -> ReadResult:
         self.reading = self.belief = self.absence = None
@@ -66,6 +67,7 @@ class ObjectReader:
                 return Failed("", str(error))
             seconds = max(error.retry_after or THROTTLED_SECONDS, 1)
             self.inbox.consumer_states.hold(self.lane.consumer, clock.now() + timedelta(seconds=seconds))
+            self.is_throttled = True
             return Later(seconds)
         except (InboxError, *AWS_ERRORS) as error:
             return Failed("", explain(error))

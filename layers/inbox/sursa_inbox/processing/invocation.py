@@ -1,45 +1,100 @@
-"""What all the passes of one invocation share."""
+"""What all the threads of one invocation share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sursa_inbox import clock
-from sursa_inbox.consumers.calls import Processes
+from sursa_inbox import clock, threads
+from sursa_inbox.consumers.calls import Catalog, Processes
 from sursa_inbox.errors import Busy
 from sursa_inbox.inbox import Inbox
+from sursa_inbox.model.consumers.consumer_state import ConsumerState
 from sursa_inbox.model.consumers.deployment import Deployment
-from sursa_inbox.model.consumers.schedule import MOST_REQUESTS
-from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.events.stored_event import StoredEvent
 from sursa_inbox.model.keys import object_name
-from sursa_inbox.model.lanes.lane import Lane
-from sursa_inbox.model.lanes.work import runnable_at
-from sursa_inbox.processing.tasks import Tasks
+from sursa_inbox.scheduler.moment import LONG_AGO
+from sursa_inbox.scheduler.news import ConsumersRead, News
+from sursa_inbox.scheduler.tuning import MOST_HOPS, RESERVE
 from sursa_inbox.storage.consumer_states import state_in
-from sursa_inbox.storage.flags import ConsumerFlags
+from sursa_inbox.storage.flags import MOST_EVENTS_READ, ConsumerFlags
+from sursa_inbox.storage.table import Key
 from sursa_inbox.telemetry import cause, logger
-
-RESERVE = timedelta(seconds=15)  # for the writes after the last call
-LONGEST_DELAY = timedelta(seconds=90)  # of a wake-up. The sweeper sees in time what is due later.
-MOST_HOPS = 9  # Lambda stops a function that feeds its own queue at 16. The sweeper starts a new count.
 
 
 @dataclass(frozen=True)
+class Consumers:
+    """What one reading of the flags row says of the consumers, and what this instance has loaded."""
+
+    flags: ConsumerFlags
+    catalog: Catalog
+    deployment: Deployment
+    states: dict[str, ConsumerState]
+    loaded: frozenset[str]  # this instance can call them
+
+
+@dataclass(frozen=True)
+class Row:
+    """An event, read together with the flags."""
+
+    event: StoredEvent | None
+    consumers: Consumers
+    read_at: datetime
+
+
+@dataclass(frozen=True)
+class Letter:
+    news: Sequence[News]
+    is_last: bool = False  # of its task
+
+
 class Invocation:
-    inbox: Inbox
-    processes: Processes
-    deadline: datetime
-    hops: int = 0
-    began: datetime = field(default_factory=lambda: clock.now())
-    tasks: Tasks[str] = field(default_factory=Tasks)  # it ends when these have. Each returns its name.
+    def __init__(self, inbox: Inbox, processes: Processes, deadline: datetime, hops: int = 0) -> None:
+        self.inbox, self.processes, self.deadline, self.hops = inbox, processes, deadline, hops
+        self.began = clock.now()
+        self.mailbox: threads.Mailbox[Letter] = threads.Mailbox()
+        self._lock = threads.lock()
+        self._newest: Consumers | None = None
+        self._newest_at = LONG_AGO
+
+    @property
+    def can_hop(self) -> bool:
+        return self.hops < MOST_HOPS
 
     def has_time_for(self, seconds: float = 0) -> bool:
         return clock.now() + timedelta(seconds=seconds) + RESERVE <= self.deadline
 
-    def deployment(self, flags: ConsumerFlags) -> Deployment:
-        """The deployed consumers, brought up to date with this instance's unless its code is older."""
-        catalog = self.processes.catalog()
+    def post(self, *news: News) -> None:
+        self.mailbox.put(Letter(news))
+
+    def read_flags(self) -> Consumers:
+        read_at = clock.now()
+        return self.consumers(self.inbox.flags.read(), read_at)
+
+    def read_rows(self, keys: Sequence[Key]) -> Iterator[Row]:
+        for start in range(0, len(keys), MOST_EVENTS_READ):
+            read_at = clock.now()
+            events, flags = self.inbox.flags.read_with_all(list(keys[start : start + MOST_EVENTS_READ]))
+            consumers = self.consumers(flags, read_at)
+            yield from (Row(event, consumers, read_at) for event in events)
+
+    def consumers(self, flags: ConsumerFlags, read_at: datetime) -> Consumers:
+        """Every reading of the flags passes through here, so that the scheduler learns of each change."""
+        found, catalog = self._newest, self.processes.catalog()
+        if found is None or (found.flags, found.catalog) != (flags, catalog):
+            found = self._interpret(flags, catalog)
+        with self._lock:
+            if read_at >= self._newest_at:
+                if found is not self._newest:
+                    outdated = catalog.build != found.deployment.build
+                    self.post(
+                        ConsumersRead(read_at, found.deployment.specs, found.states, found.loaded, outdated)
+                    )
+                self._newest, self._newest_at = found, read_at
+        return found
+
+    def _interpret(self, flags: ConsumerFlags, catalog: Catalog) -> Consumers:
+        """The deployed consumers are brought up to date with this instance's, unless its code is older."""
 
         def update(found: Deployment) -> Deployment:
             if not found.yields_to(catalog.build, catalog.loaded_at, self.began):
@@ -54,31 +109,11 @@ class Invocation:
                 now=clock.now(),
             )
 
-        return self.inbox.deployments.change(flags, update)
-
-    def is_outdated(self, deployment: Deployment) -> bool:
-        return self.processes.catalog().build != deployment.build
-
-    def can_call(self, spec: Spec, deployment: Deployment) -> bool:
-        loaded = self.processes.catalog().specs.get(spec.name) == spec
-        return loaded and not self.is_outdated(deployment) and self.has_time_for(spec.timeout)
-
-    @property
-    def can_hop(self) -> bool:
-        return self.hops < MOST_HOPS
-
-    def wake(self, consumer: str, at: datetime, lanes: Iterable[str] = ()) -> None:
-        if self.can_hop and at <= clock.now() + LONGEST_DELAY:
-            self.inbox.wake_queue.wake(consumer, lanes, at=at, hops=self.hops + 1)
-
-    def wake_for(self, *lanes: Lane, flags: ConsumerFlags | None = None) -> None:
-        """If these lanes of one consumer have work that could run soon. A leased one is its owner's to pass on."""
-        now, consumer = clock.now(), lanes[0].consumer
-        state = state_in(flags or self.inbox.flags.read(), consumer)
-        works = {lane.partition: lane.work(now) for lane in lanes if not lane.is_leased(now)}
-        times = {name: at for name, work in works.items() if work and (at := runnable_at(*work, state))}
-        if times:
-            self.wake(consumer, min(times.values()), list(times)[:MOST_REQUESTS])
+        deployment = self.inbox.deployments.change(flags, update)
+        specs = deployment.specs
+        own = catalog.specs if catalog.build == deployment.build else {}
+        loaded = frozenset(name for name, spec in specs.items() if own.get(name) == spec)
+        return Consumers(flags, catalog, deployment, {name: state_in(flags, name) for name in specs}, loaded)
 
     @contextmanager
     def surviving_errors(self, partition: str = "", consumer: str | None = None) -> Iterator[None]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from sursa_inbox import clock
 from sursa_inbox.consumers.calls import Failed, GaveUp, Later, ReadRequest
+from sursa_inbox.consumers.verdicts import Verdict
 from sursa_inbox.model.events.envelope import read_body
 from sursa_inbox.model.lanes.decision import needs_call
 from sursa_inbox.model.mirrors.absence import Belief
@@ -31,5 +32,5 @@ def read_for_call(share: Share) -> bool:
         setback = (
             replace(answer, cause="the object could not be read") if isinstance(answer, Failed) else answer
         )
-        share.record(0, setback, clock.now(), share.read.batch_limit)
+        share.record(Verdict(0, setback), clock.now(), share.read.batch_limit)
     return False

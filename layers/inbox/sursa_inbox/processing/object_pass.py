@@ -1,17 +1,18 @@
-"""The object pass: give each of an object's new events, oldest first, to the consumers that take it.
+"""An object's new events, oldest first: each is read, offered to the consumers that take it, and filed.
 
-Prompt consumers run side by side. For any other, the event waits on its lane, and the consumer is woken.
+For a consumer that has no result by then, the event waits on its lane.
 There is no transaction. A crash between any two writes is safe because of their order:
 - a lane knows of an event before that event is left waiting for it;
 - a result is on the lane, with the position, before it is on the event.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
-from datetime import datetime, timedelta
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property, partial
 
-from sursa_inbox import clock
+from sursa_inbox import clock, threads
 from sursa_inbox.model.consumers.deployment import Deployment
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.object_facts import ObjectFacts
@@ -26,152 +27,215 @@ from sursa_inbox.model.events.stored_event import (
     event_sort,
 )
 from sursa_inbox.model.lanes.decision import Circumstances, Run
-from sursa_inbox.model.lanes.lane import Lane
+from sursa_inbox.model.lanes.lane import Lane, WorkKind
 from sursa_inbox.model.lanes.replay import is_event
+from sursa_inbox.model.lanes.work import Work, work_of
 from sursa_inbox.model.mirrors.sync_request import request_of
 from sursa_inbox.processing import outcomes, unloaded
-from sursa_inbox.processing.call import QUICK, HandlerCall
-from sursa_inbox.processing.invocation import Invocation
+from sursa_inbox.processing.invocation import Invocation, Row
 from sursa_inbox.processing.listing import first_portion, new_events
-from sursa_inbox.processing.mirror_read import read_for_call
+from sursa_inbox.processing.offer import Offer
 from sursa_inbox.processing.share import Share
-from sursa_inbox.processing.step import Step, Stepped
-from sursa_inbox.processing.tasks import Tasks
-from sursa_inbox.storage.consumer_states import state_in
-from sursa_inbox.storage.flags import ConsumerFlags
-from sursa_inbox.storage.table import ConditionFailed
+from sursa_inbox.processing.side_by_side import side_by_side
+from sursa_inbox.processing.step import Step
+from sursa_inbox.scheduler.news import Candidate, EventRead, LanesFiled, News, ObjectDone
+from sursa_inbox.storage.table import ConditionFailed, Key
 from sursa_inbox.telemetry import logger
 
-SLOW_CALL = "a slow call"  # names the task that waits for one
-BEHIND = timedelta(seconds=2)  # an event that has waited this long shows that the processors cannot keep up
-QUICK_WHEN_BEHIND = timedelta(
-    seconds=0.15
-)  # then a consumer that sets the others' pace is left to its own pass
-CLAIM_TIME = timedelta(seconds=0.25)
+MOST_LANES_BY_KEY = 3  # of an object. A read by key is charged for each lane, and a query for all together.
+
+
+def read_objects(invocation: Invocation, objects: Sequence[tuple[str, datetime | None]]) -> Sequence[News]:
+    """The lanes are read after the listing, so they show whatever another pass has done to events not listed."""
+    passes = [ObjectPass(invocation, partition) for partition, _ in objects]
+    names = list(invocation.processes.catalog().specs)
+    together = len(passes) > 1 and len(names) <= MOST_LANES_BY_KEY
+    release_before = dict(objects)
+    side_by_side(lambda each: each.list(release_before[each.partition], with_lanes=not together), passes)
+    listed, rows = [each for each in passes if each.is_listed], dict[str, Row]()
+    with invocation.surviving_errors():
+        if together:
+            found = invocation.inbox.lanes.named_with_facts(
+                [each.partition for each in listed], [*names, UNLOADED]
+            )
+            for each in listed:
+                each.know(*found[each.partition], only=names)
+        keys = [key for each in listed if (key := each.next_key)]
+        rows = {key[0]: row for key, row in zip(keys, invocation.read_rows(keys), strict=True)}
+    if len(passes) == 1:
+        return passes[0].begin(rows.get(passes[0].partition))
+    side_by_side(lambda each: invocation.post(*each.begin(rows.get(each.partition))), passes)
+    return []
+
+
+@dataclass
+class _Current:
+    """The event that has been read, and not filed yet."""
+
+    event: StoredEvent
+    deployment: Deployment
+    recipients: list[str]
+    results: dict[str, Result] = field(default_factory=dict)
+    offers: dict[str, Offer] = field(default_factory=dict)
 
 
 class ObjectPass:
-    def __init__(self, invocation: Invocation, partition: str, *, calls: bool = True) -> None:
-        self._invocation = invocation
-        self._inbox = invocation.inbox
-        self._partition = partition
-        self._calls = calls
+    def __init__(self, invocation: Invocation, partition: str) -> None:
+        self._invocation, self._inbox = invocation, invocation.inbox
+        self.partition = partition
+        self.is_listed = self._knows_lanes = self._has_unlisted = False
+        self._ids: deque[str] = deque()
+        self._current: _Current | None = None
         self._lanes: dict[str, Lane] = {}
+        self._only: set[str] | None = None  # the consumers whose lanes were read, if not all
         self._facts = ObjectFacts()
-        self._flags = ConsumerFlags({})
-        self._synced: set[str] = set()  # the mirrors that have read the object since it was last listed
-        self._changed: set[str] = set()  # the lanes that may need a wake-up
+        self._synced: set[str] = set()  # the mirrors that have read the object since it was listed
+        self._unreported: set[str] = set()  # the lanes that have changed
+        self._reported: dict[str, datetime] = {}  # the due time with which each was last reported
 
-    def run(self, until: datetime, release_before: datetime | None = None) -> bool:
-        """Whether it reached the end in time."""
-        while True:
-            # The lanes are read second, so they show whatever another pass has done to events not listed.
-            listing = first_portion(new_events(self._inbox.events, self._partition, release_before))
-            self._lanes, self._facts = self._inbox.lanes.with_facts(self._partition)
-            self._synced.clear()
-            try:
-                whole = self._offer_kept_events() and all(
-                    clock.now() < until and self._dispatch(entry.order_key.id) for entry in listing.entries
-                )
-            finally:
-                self._wake_changed()
-            if whole and listing.rest_from is None:
-                return True
-            if clock.now() >= until:
-                return False
+    @property
+    def next_key(self) -> Key | None:
+        return (self.partition, event_sort(self._ids[0])) if self._ids else None
 
-    def _offer_kept_events(self, deployment: Deployment | None = None) -> bool:
+    def list(self, release_before: datetime | None, *, with_lanes: bool) -> None:
+        with self._invocation.surviving_errors(self.partition):
+            listing = first_portion(new_events(self._inbox.events, self.partition, release_before))
+            self._ids.extend(entry.order_key.id for entry in listing.entries)
+            self._has_unlisted = listing.rest_from is not None
+            if with_lanes:
+                self.know(*self._inbox.lanes.with_facts(self.partition))
+            self.is_listed = True
+
+    def know(self, lanes: dict[str, Lane], facts: ObjectFacts, only: Sequence[str] | None = None) -> None:
+        self._lanes, self._facts, self._knows_lanes = lanes, facts, True
+        self._only = None if only is None else set(only)
+
+    def begin(self, row: Row | None) -> Sequence[News]:
+        """`row` is that of the first event."""
+        with self._invocation.surviving_errors(self.partition):
+            if self._knows_lanes:
+                return self._go_on(row) if self._ids else self._end(again=not self._offer_kept_events(None))
+        return self._end(again=False)
+
+    def file(self, ended: Sequence[str], *, go_on: bool) -> Sequence[News]:
+        """`ended` are the consumers whose calls on the event have ended."""
+        current, self._current = self._current, None
+        assert current is not None
+        for name in ended:
+            if not (share := current.offers[name].share).failed:
+                self._lanes[name] = share.lane
+                self._unreported.add(name)
+                current.results |= {name: share.results[0]} if share.results else {}
+                self._synced.update([name] if share.results and share.called else [])
+        with self._invocation.surviving_errors(self.partition):
+            if not self._file(current) or (self._ids and not go_on):
+                return self._end(again=True)
+            return self._go_on(None)
+        return self._end(again=False)
+
+    def _go_on(self, row: Row | None) -> Sequence[News]:
+        """Up to the next event that some consumer could run at once."""
+        while key := self.next_key:
+            self._report_new_work()
+            row = row or next(self._invocation.read_rows([key]))
+            if self._only is not None and not self._only.issuperset(row.consumers.deployment.specs):
+                self.know(*self._inbox.lanes.with_facts(self.partition))
+                row = None
+                continue
+            self._ids.popleft()
+            if not (self._invocation.has_time_for() and (current := self._examine(row))):
+                return self._end(again=True)
+            if current.offers:
+                self._current = current
+                offers = tuple(_candidate(name, offer) for name, offer in current.offers.items())
+                return [EventRead(self.partition, self, offers, bool(self._ids) or self._has_unlisted)]
+            if not self._file(current):
+                return self._end(again=True)
+            row = None
+        return self._end(again=self._has_unlisted)
+
+    def _end(self, *, again: bool) -> Sequence[News]:
+        works = tuple(self._unreported_work())
+        return [*([LanesFiled(works)] if works else []), ObjectDone(self.partition, again)]
+
+    def _report_new_work(self) -> None:
+        """So that handling does not wait for a long listing to be filed."""
+        works = [work for work in self._unreported_work() if self._reported.get(work.consumer) != work.due]
+        if works:
+            self._reported |= {work.consumer: work.due for work in works}
+            self._unreported -= {work.consumer for work in works}
+            self._invocation.post(LanesFiled(tuple(works)))
+
+    def _unreported_work(self) -> Sequence[Work]:
+        now = clock.now()
+        return [work for name in sorted(self._unreported) if (work := work_of(self._lanes[name], now))]
+
+    def _offer_kept_events(self, deployment: Deployment | None) -> bool:
         """False if it has made events new again, which must then be listed."""
         lane = self._lane(UNLOADED)
         if lane.backlog_from is None:
             return True
-        if not unloaded.is_outdated(
-            lane, deployment or self._invocation.deployment(self._inbox.flags.read())
-        ):
+        if not unloaded.is_outdated(lane, deployment or self._invocation.read_flags().deployment):
             return True
         unloaded.offer_again(self._inbox, lane)
         return False
 
-    def _dispatch(self, event_id: str) -> bool:
-        """False if something else has changed the object, so that it must be read again."""
-        read_at = clock.now()
-        event, self._flags = self._inbox.flags.read_with((self._partition, event_sort(event_id)))
-        deployment = self._invocation.deployment(self._flags)
-        if event is None or event.state is not State.NEW or not self._offer_kept_events(deployment):
-            return False
+    def _examine(self, row: Row) -> _Current | None:
+        """None if something else has changed the object, so that it must be read again."""
+        event, consumers, deployment = row.event, row.consumers, row.consumers.deployment
+        if not self._offer_kept_events(deployment) or event is None or event.state is not State.NEW:
+            return None
         if self._facts.erases(event, self._inbox.retention):
             self._inbox.events.erase(event)
-            return False
+            return None
+        current = _Current(event, deployment, deployment.recipients(event))
+        with_body = threads.once(partial(self._inbox.events.with_body, event))
+        for spec in (deployment.specs[name] for name in current.recipients if name in deployment.specs):
+            name, now = spec.name, clock.now()
+            self._start_after_history(spec, event, deployment.since[name])
+            lane = self._lane(name)
+            is_free = (
+                lane.is_idle(now) and name in consumers.loaded and consumers.states[name].allows_call(now)
+            )
+            if not is_free or spec.has_limits or event.source is Source.SYNC:
+                continue
+            given = Circumstances(now, self._inbox.retention, synced_since_listing=name in self._synced)
+            with self._invocation.surviving_errors(self.partition, spec.label):
+                stepped = Step(self._inbox.lanes, spec, lane, event, given, event.created_at).take()
+                if isinstance(stepped, Run):
+                    share = Share(
+                        self._invocation, spec, lane, consumers.flags, row.read_at, event.created_at
+                    )
+                    current.offers[name] = Offer(share, event, stepped.order, with_body)
+                    continue
+                self._lanes[name] = stepped.lane
+                self._unreported.add(name)
+                current.results |= {name: stepped.result} if stepped.result else {}
+        return current
 
-        recipients = deployment.recipients(event)
-        specs = [deployment.specs[name] for name in recipients if name in deployment.specs]
-        for spec in specs:
-            self._start_after_history(spec, event, deployment.since[spec.name])
-        prompt = [spec for spec in specs if self._is_prompt(spec, event, deployment)]
-        results = self._run(prompt, event, read_at, shared=len(recipients) > 1) if prompt else {}
-
-        for name, lane in list(self._lanes.items()):
+    def _file(self, current: _Current) -> bool:
+        """False if the event has changed. The results are on the lanes, so nothing runs again."""
+        event, deployment = current.event, current.deployment
+        for name, lane in self._lanes.copy().items():
             if _with_sequence(event, lane) != lane:
                 self._change(name, partial(_with_sequence, event))
-        waiting = {name for name in recipients if name not in results}
-        for name in sorted(waiting):
-            self._change(name, partial(_left_waiting, event, deployment))
+        waiting = {name for name in current.recipients if name not in current.results}
+        side_by_side(
+            lambda name: self._change(name, partial(_left_waiting, event, deployment)), sorted(waiting)
+        )
         offered = event.offered or not deployment.unknown
         if not offered:
             self._lanes[UNLOADED] = unloaded.keep(self._inbox, self._lane(UNLOADED), event, deployment)
             waiting.add(UNLOADED)
         try:
             filed = self._inbox.events.save(
-                event, event.dispatched(results, frozenset(waiting), offered=offered)
+                event, event.dispatched(current.results, frozenset(waiting), offered=offered)
             )
-        except ConditionFailed:  # the results are on the lanes, so nothing runs again
+        except ConditionFailed:
             return False
         if filed.state is State.CLOSED and not filed.results and not event.offered:
             logger.info("event_unwanted", extra=outcomes.about(event))
         return True
-
-    def _is_prompt(self, spec: Spec, event: StoredEvent, deployment: Deployment) -> bool:
-        now = clock.now()
-        return (
-            self._calls
-            and spec.may_be_prompt
-            and event.source is not Source.SYNC
-            and self._lane(spec.name).is_idle(now)
-            and state_in(self._flags, spec.name).is_prompt(now)
-            and self._invocation.can_call(spec, deployment)
-        )
-
-    def _run(
-        self, specs: list[Spec], event: StoredEvent, read_at: datetime, *, shared: bool
-    ) -> dict[str, Result]:
-        """The results of the steps that end quickly. The others go on, and their events wait meanwhile."""
-        quick = QUICK_WHEN_BEHIND if shared and clock.now() - event.received_at > BEHIND else QUICK
-        event, steps = self._inbox.events.with_body(event), Tasks[Stepped]()
-        for spec in specs:
-            given = Circumstances(
-                clock.now(), self._inbox.retention, synced_since_listing=spec.name in self._synced
-            )
-            step = Step(self._inbox.lanes, spec, self._lane(spec.name), event, given, event.created_at)
-            share = Share(self._inbox, spec, step.lane, self._flags, read_at, event.created_at)
-            steps.start(partial(_take, step, share, HandlerCall(self._invocation, spec, quick, quick)))
-        results, until = {}, clock.now() + quick + CLAIM_TIME
-        while steps.running and (stepped := steps.next(until)):
-            name = stepped.lane.consumer
-            self._lanes[name] = stepped.lane
-            self._changed.add(name)
-            if stepped.result:
-                results[name] = stepped.result
-                self._synced.update([name] if stepped.called else [])
-        if steps.running:
-            self._invocation.tasks.start(partial(self._await, steps))
-        return results
-
-    def _await(self, steps: Tasks[Stepped]) -> str:
-        while steps.running:
-            if stepped := steps.next(self._invocation.deadline):
-                with self._invocation.surviving_errors(self._partition, stepped.lane.consumer):
-                    self._invocation.wake_for(stepped.lane, flags=self._flags)
-        return SLOW_CALL
 
     def _start_after_history(self, spec: Spec, event: StoredEvent, since: datetime) -> None:
         """A consumer that copies state must not be set back by an old event, because it missed a newer one."""
@@ -190,34 +254,24 @@ class ObjectPass:
             self._change(spec.name, lambda found: replace(found, position=found.position or position))
 
     @cached_property
-    def _history(self) -> list[StoredEvent]:
+    def _history(self) -> Sequence[StoredEvent]:
         """Newest first."""
-        stored = self._inbox.history.of_object(self._partition)
+        stored = self._inbox.history.of_object(self.partition)
         return oldest_first(replace(each, body=None) for each in stored if is_event(each))[::-1]
 
     def _lane(self, name: str) -> Lane:
-        return self._lanes.get(name) or Lane(self._partition, name)
+        return self._lanes.get(name) or Lane(self.partition, name)
 
     def _change(self, name: str, step: Callable[[Lane], Lane]) -> None:
         self._lanes[name] = self._inbox.lanes.change(self._lane(name), step)
-        self._changed.add(name)
-
-    def _wake_changed(self) -> None:
-        changed, self._changed = self._changed, set()
-        for name in sorted(changed):
-            self._invocation.wake_for(self._lanes[name], flags=self._flags)
+        self._unreported.add(name)
 
 
-def _take(step: Step, share: Share, call: HandlerCall) -> Stepped:
-    with call.invocation.surviving_errors(step.lane.partition, step.spec.label):
-        if not isinstance(decision := step.take(), Run):
-            return decision
-        share.add(step.event, decision.order)
-        if not step.spec.mirrors or read_for_call(share):
-            call.make([share])
-        if not share.failed:
-            return Stepped(share.lane, next(iter(share.results), None), share.called)
-    return Stepped(step.lane)
+def _candidate(consumer: str, offer: Offer) -> Candidate:
+    event = offer.event
+    return Candidate(
+        Work(consumer, event.partition, WorkKind.LIVE, event.received_at), offer, is_large=event.in_s3
+    )
 
 
 def _with_sequence(event: StoredEvent, lane: Lane) -> Lane:

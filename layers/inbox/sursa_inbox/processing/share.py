@@ -4,32 +4,31 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from itertools import chain, repeat
 from random import random
 from uuid import uuid4
 
 from sursa_inbox import clock
 from sursa_inbox.aws.clients import AWS_ERRORS
-from sursa_inbox.consumers.calls import BatchItem, Failed, GaveUp, Later, ReadRequest, ReadResult
+from sursa_inbox.consumers.calls import BatchItem, Failed, GaveUp, ReadResult
 from sursa_inbox.consumers.context import Context
-from sursa_inbox.inbox import Inbox
+from sursa_inbox.consumers.verdicts import Setback, Verdict, attempts_after
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.order import Order
-from sursa_inbox.model.events.stored_event import Failure, Outcome, Result, StoredEvent, envelope_body
+from sursa_inbox.model.events.stored_event import Outcome, Result, StoredEvent, envelope_body
 from sursa_inbox.model.keys import object_of
-from sursa_inbox.model.lanes import retry
+from sursa_inbox.model.lanes.claim import Claim, Success
 from sursa_inbox.model.lanes.decision import idempotency_key, replay_id, result_for
 from sursa_inbox.model.lanes.lane import DIED, Attempts, Lane
 from sursa_inbox.model.mirrors.absence import Belief
 from sursa_inbox.model.mirrors.sync_request import request_of
 from sursa_inbox.processing import outcomes
 from sursa_inbox.processing.current import ObjectReader
+from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.storage.flags import ConsumerFlags
 
-LEASE = timedelta(seconds=60)
-LONGEST_MESSAGE = 1000
+RECORD_AGAIN_AFTER = (0.1, 0.5, 1, 2, 4)  # seconds, and the last again and again
 UNCHANGED = "the mirror has the object as it is"
-
-Setback = Failed | Later | GaveUp
 
 
 @dataclass
@@ -41,13 +40,10 @@ class Turn:
     reader: ObjectReader
     current: ReadResult = field(default=None, repr=False)  # for a mirror, which is read before its call
 
-    def answer(self, request: ReadRequest) -> ReadResult:
-        return self.current if self.reader.spec.mirrors else self.reader.answer(request)
-
 
 @dataclass
 class Share:
-    inbox: Inbox
+    invocation: Invocation
     spec: Spec
     read: Lane  # as it was when its events were chosen
     flags: ConsumerFlags
@@ -62,7 +58,8 @@ class Share:
 
     def __post_init__(self) -> None:
         self.lane = self.read
-        self._owner = uuid4().hex[:12]
+        self.inbox = self.invocation.inbox
+        self._claim = Claim(self.spec, self.read, uuid4().hex[:12], self.oldest_waiting)
 
     def add(self, event: StoredEvent, order: Order) -> None:
         """The event has its body, unless it was erased."""
@@ -99,110 +96,79 @@ class Share:
             idempotency_key=idempotency_key(turn.event, self.spec),
         )
 
-    # The lease, which keeps any other processor from starting a call on the lane
-
     @property
     def is_claimed(self) -> bool:
-        return self.lane.lease_owner == self._owner and not self.failed
-
-    @property
-    def time_left(self) -> timedelta:
-        ends = self.lane.lease_ends
-        return ends - clock.now() if self.is_claimed and ends else timedelta(0)
+        return self._claim.holds(self.lane) and not self.failed
 
     def claim(self, call_size: int) -> None:
-        """Unless the lane has changed since it was read: then the decision is out of date.
-
-        The claim presumes that the call fails, so that a crash counts. An event that is alone in its call loses
-        an attempt, and a larger batch is split.
-        """
         first = self.turns[0]
-        copy = self.read.copy
-        copy = copy.before_call(first.reader.reading) if self.spec.mirrors else copy.of_a_consumer()
-        claimed = replace(self.read.drained_to(self.oldest_waiting, clock.now()), copy=copy)
-        if self.spec.batch_size:
-            claimed = replace(claimed, batch_limit=max(call_size // 2, 1), ready_at=self.read.ready_at)
-        if call_size == 1:
-            claimed = claimed.with_attempts(first.event.id, self._failed(first, DIED))
-
-        def step(found: Lane) -> Lane:
-            if not found.has_only_grown_since(self.read):
-                return found
-            return claimed.with_growth_of(found).leased(self._owner, clock.now() + LEASE)
-
-        self.lane = self.inbox.lanes.change(self.lane, step)
-
-    def renew(self) -> None:
-        with suppress(*AWS_ERRORS):  # the caller tries again while there is time
-            self._change(lambda found: found.leased(self._owner, clock.now() + LEASE))
-
-    def withdraw(self, *, split: bool = False) -> None:
-        """Undo the claim. With `split`, the lane's next batch is half as large."""
-        first = self.turns[0].event.id
-
-        def step(found: Lane) -> Lane:
-            lane = found.released().with_attempts(first, self.read.attempts.get(first))
-            if not self.called:
-                lane = replace(lane, copy=replace(self.read.copy, asked_for=found.copy.asked_for))
-            return lane if split else replace(lane, batch_limit=self.read.batch_limit)
-
-        self._change(step)
-        self.withdrawn = True
-
-    def _change(self, step: Callable[[Lane], Lane]) -> None:
-        self.lane = self.inbox.lanes.change(
-            self.lane, lambda found: step(found) if found.lease_owner == self._owner else found
+        presumed = attempts_after(first.reader.attempts, Failed("", DIED), self.spec, clock.now(), random())
+        reading = first.reader.reading
+        self._change(
+            lambda found: self._claim.taken(found, first.event.id, presumed, reading, call_size, clock.now())
         )
 
-    # What came of the call
+    def renew(self) -> bool:
+        with suppress(*AWS_ERRORS):  # the scheduler tries again while there is time
+            self._change(lambda found: self._claim.renewed(found, clock.now()))
+            return self.is_claimed
+        return False
 
-    def record(self, done: int, setback: Setback | None, ended: datetime, batch_limit: int | None) -> None:
-        """The first `done` turns succeeded. The next had the setback, and those after it do not count."""
-        results = [(turn.event, self._result(turn, ended)) for turn in self.turns[:done]]
-        attempts = self._after(self.turns[done], setback, ended) if setback else None
+    def withdraw(self, *, split: bool = False) -> None:
+        first = self.turns[0].event.id
+        self._change_while_leased(
+            lambda found: self._claim.withdrawn(found, first, called=self.called, split=split)
+        )
+        self.withdrawn = True
 
-        def step(found: Lane) -> Lane:
-            lane = replace(found.released(), batch_limit=batch_limit)
-            if results:
-                lane = self._succeeded(lane, done).finish_all(results)
-            if attempts is None:
-                return lane
-            event = self.turns[done].event
-            # With a limit, even a job's lane counts as a retry, and so does not wait for a batch to fill.
-            lane = replace(
-                lane.with_attempts(event.id, attempts), batch_limit=batch_limit or self.spec.batch_size
+    def record(self, verdict: Verdict, ended: datetime, batch_limit: int | None) -> None:
+        done, setback = verdict
+        successes = [
+            Success(turn.event, turn.order, self._result(turn, ended), turn.reader.reading)
+            for turn in self.turns[:done]
+        ]
+        failure = (self.turns[done].event, self._after(self.turns[done], setback, ended)) if setback else None
+        ready_at = self.next_received_at or self.read_at
+        self._change_while_leased(
+            lambda found: self._claim.recorded(
+                found, successes, failure, clock.now(), batch_limit=batch_limit, next_ready_at=ready_at
             )
-            # A blocked lane is not listed, so results that are not on their events yet would stay here.
-            if results or self._is_overtaken(found):
-                return lane
-            return lane.blocked(event, attempts.block(event.id), clock.now())
-
-        self._change(step)
-        self.results = [result for event, result in results if self.lane.result_of(event)]
-        for event, result in results:
-            outcomes.log_result(event, self.spec.label, result)
+        )
+        self.results = [each.result for each in successes if self.lane.result_of(each.event)]
+        for each in successes:
+            outcomes.log_result(each.event, self.spec.label, each.result)
         if self.results:
             self._note_correction()
-        if setback and attempts:
-            outcomes.log_wait(self.inbox.measure, self.turns[done].event, self.spec.label, attempts, setback)
+        if setback and failure:
+            outcomes.log_wait(self.inbox.measure, failure[0], self.spec.label, failure[1], setback)
 
     def record_unchanged(self) -> None:
-        """The mirror has the object as it was just read, so there is no call. One write does, without a claim."""
         turn, now = self.turns[0], clock.now()
-        assert turn.reader.reading is not None
+        reading = turn.reader.reading
+        assert reading is not None
         result = result_for(
             turn.event, self.spec.name, Outcome.DONE, turn.reader.attempts, now, note=UNCHANGED
         )
-        copy = replace(self.read.copy, is_mirror=True).given(turn.reader.reading, self.read.copy)
-        lane = replace(self.read.drained_to(self.oldest_waiting, now), copy=copy).finish(turn.event, result)
-        self.lane = self.inbox.lanes.change(
-            self.lane,
-            lambda found: lane.with_growth_of(found) if found.has_only_grown_since(self.read) else found,
-        )
+        self._change(lambda found: self._claim.unchanged(found, turn.event, result, reading, now))
         if self.lane.result_of(turn.event):
             self.results = [result]
             outcomes.log_result(turn.event, self.spec.label, result)
             self._note_correction()
+
+    def _change(self, step: Callable[[Lane], Lane]) -> None:
+        self.lane = self.inbox.lanes.change(self.lane, step)
+
+    def _change_while_leased(self, step: Callable[[Lane], Lane]) -> None:
+        """If this write is given up, the call counts as a crash and is made again."""
+        last_try = min(self.lane.lease_ends or self.invocation.deadline, self.invocation.deadline)
+        for seconds in chain(RECORD_AGAIN_AFTER, repeat(RECORD_AGAIN_AFTER[-1])):
+            try:
+                return self._change(step)
+            except AWS_ERRORS:
+                if clock.now() + timedelta(seconds=seconds + 1) >= last_try:
+                    raise
+            clock.sleep(seconds)
+        return None
 
     def _note_correction(self) -> None:
         request, reading = request_of(self.turns[0].event), self.turns[0].reader.reading
@@ -211,42 +177,15 @@ class Share:
                 with suppress(*AWS_ERRORS):  # it is only a count
                     self.inbox.mirrors.comparisons.note_correction(request.comparison, correction)
 
-    def _succeeded(self, lane: Lane, done: int) -> Lane:
-        for turn in self.turns[:done]:
-            if reading := turn.reader.reading:
-                copy = lane.copy.given(reading, self.read.copy)
-                lane = replace(lane, copy=replace(copy, synced_at=reading.at) if self.spec.mirrors else copy)
-            lane = lane.ran(turn.event, turn.order, self.spec.late)
-        if self.spec.batch_size and done == len(self.turns):
-            lane = replace(lane, ready_at=self.next_received_at or self.read_at)
-        return replace(lane, queued=max(lane.queued - done, 0))
-
-    def _is_overtaken(self, found: Lane) -> bool:
-        """An older event may have come during the call, and must not wait for this one's retry."""
-        if found.backlog_from is None:
-            return False
-        return found.generation != self.read.generation or found.backlog_from < self.oldest_waiting
-
     def _result(self, turn: Turn, now: datetime) -> Result:
         attempts = replace(turn.reader.attempts, total=turn.reader.attempts.total + 1)
         return result_for(turn.event, self.spec.name, Outcome.DONE, attempts, now, order=turn.order)
 
     def _after(self, turn: Turn, setback: Setback, now: datetime) -> Attempts:
         reader = turn.reader
+        attempts = attempts_after(reader.attempts, setback, self.spec, now, random())
+        if isinstance(setback, Failed):
+            return attempts
+        doubted = reader.belief is Belief.DOUBT if isinstance(setback, GaveUp) else attempts.absence_doubted
         absence = None if reader.belief is Belief.GONE else reader.absence
-        match setback:
-            case Later(seconds):
-                retry_at, put_off_at = now + timedelta(seconds=seconds), reader.attempts.put_off_at or now
-                return replace(reader.attempts, retry_at=retry_at, absence=absence, put_off_at=put_off_at)
-            case GaveUp(reason):
-                failed = self._failed(turn, f"GiveUp: {reason}")
-                return replace(
-                    failed, retry_at=None, absence=absence, absence_doubted=reader.belief is Belief.DOUBT
-                )
-        return self._failed(turn, setback.message)
-
-    def _failed(self, turn: Turn, message: str) -> Attempts:
-        attempts = turn.reader.attempts
-        text = message.encode(errors="backslashreplace").decode()[:LONGEST_MESSAGE]
-        retry_at = retry.after_failure(attempts.used + 1, self.spec.retry_for, clock.now(), random())
-        return attempts.failed(Failure(clock.now(), text), retry_at)
+        return replace(attempts, absence=absence, absence_doubted=doubted)

@@ -20,7 +20,6 @@ from sursa_inbox.storage.lanes import Lanes
 class Stepped:
     lane: Lane
     result: Result | None = None  # None if the event still waits
-    called: bool = False
 
 
 @dataclass(frozen=True)

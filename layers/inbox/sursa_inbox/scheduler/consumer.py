@@ -101,7 +101,8 @@ class ConsumerWork:
     def returned(self, returned: news.LanesReturned, now: datetime) -> None:
         awaited = {call.partition for call in self.calls.values() if call.for_offer}
         closed = tuple(
-            replace(each, work=None) if each.partition in awaited else each for each in returned.closed
+            replace(each, work=None, failed=False) if each.partition in awaited else each
+            for each in returned.closed
         )
         self.lanes.returned(replace(returned, closed=closed), now)
         if any(each.partition == self._probe for each in closed):
@@ -114,8 +115,8 @@ class ConsumerWork:
             # Another invocation works here too, so one of the two turns to the other end of the backlog.
             self._centre_on(None if self.lanes.due.centre else now)
 
-    def replied(self, reply: news.Replied) -> None:
-        self._state = self._state.held(reply.hold_until)
+    def hold(self, until: datetime | None) -> None:
+        self._state = self._state.held(until)
 
     def ended(self, ended: news.CallEnded) -> Call:
         call = self.calls.pop(ended.call)
@@ -123,6 +124,8 @@ class ConsumerWork:
             call.probe_of and ended.succeeded
         ):  # its neighbours came at the same time, and are likeliest to work too
             self._centre_on(call.probe_of)
+        elif call.probe_of and call.lease and not ended.called:
+            call.lease.next_probe_at = None
         return call
 
     def lease_held(self, held: news.LeaseHeld, now: datetime) -> None:
@@ -169,7 +172,7 @@ class ConsumerWork:
 
     def _fills_at(self, now: datetime) -> datetime | None:
         """When the untried lanes may run, if they wait for a batch to fill."""
-        if self.spec is None or not self.spec.batch_wait:
+        if self.spec is None or not self.spec.batch_wait or not self._is_served_here:
             return None
         lanes = self.lanes
         return fills_at(
@@ -368,7 +371,7 @@ class ConsumerWork:
         shared.last_call += 1
         shared.calls_left, shared.bytes_left = shared.calls_left - 1, shared.bytes_left - size
         self.calls[shared.last_call] = Call(spec, first.work.partition, now, size, lease, for_offer, probe_of)
-        moment.do(Claim(shared.last_call, spec, tuple(chosen)))
+        moment.do(Claim(shared.last_call, spec, tuple(chosen), probe_of is not None))
 
     def _plan_leaving(self, moment: Moment) -> None:
         """With nothing to do soon, it gives up the lease, and leaves the rest to a wake-up."""
@@ -382,12 +385,13 @@ class ConsumerWork:
         unstarted = any(call.phase in NOT_STARTED for call in self.calls.values())
         if self._changing_lease or self._listing or is_checking or lanes.opening or unstarted:
             return
+        if self._shared.importing and self.spec and not (self.is_loaded or self._shared.retired):
+            return
         if self._is_served_here:
             sleep = tuning.LONGEST_SLEEP if self.woken or lease else timedelta()
             if at:
                 moment.has_come(at)
-            awaits_import = self._shared.importing and self.spec is not None and not self.is_loaded
-            if self.calls or awaits_import or self._to_list is not None or (at and at - now <= sleep):
+            if self.calls or self._to_list is not None or (at and at - now <= sleep):
                 return
         elif self._to_list is not None:
             at = now

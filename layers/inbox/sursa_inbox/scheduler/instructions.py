@@ -100,6 +100,7 @@ class Claim:
     call: int
     spec: Spec
     lanes: tuple[tuple[Candidate, int], ...]  # each with the most events that it may put in
+    is_probe: bool = False
 
 
 @dataclass(frozen=True, slots=True)

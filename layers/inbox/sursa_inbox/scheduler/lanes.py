@@ -70,7 +70,8 @@ class Lanes:
     def _close(self, closed: Closed, now: datetime) -> None:
         partition, work = closed.partition, closed.work
         self.opening.pop(partition, None)
-        if closed.progressed:
+        work = self._taken[partition][0] if closed.failed else work
+        if closed.progressed and not closed.failed:
             self._stalls.pop(partition, None)
             self.has_own_work |= work is not None
         elif work:

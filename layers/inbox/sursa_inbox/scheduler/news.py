@@ -1,6 +1,6 @@
 """What the scheduler is told. A `handle` is the worker's own object, which the scheduler only hands back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -91,6 +91,7 @@ class Closed:
     partition: str
     work: Work | None = None  # what is left. None also if it is another invocation's to pass on.
     progressed: bool = True
+    failed: bool = False  # an error has left it in an unknown state, so its work counts as it was
     was_taken: bool = False  # by another invocation
     file_before: datetime | None = None  # it waits for its object's new events, and for held ones before then
 
@@ -102,6 +103,11 @@ class LanesReturned:
     consumer: str
     ready: tuple[Candidate, ...] = ()
     closed: tuple[Closed, ...] = ()
+
+    @classmethod
+    def of(cls, consumer: str, lanes: Sequence[Candidate | Closed]) -> "LanesReturned":
+        ready = tuple(each for each in lanes if isinstance(each, Candidate))
+        return cls(consumer, ready, tuple(each for each in lanes if isinstance(each, Closed)))
 
 
 # Calls
@@ -149,12 +155,21 @@ class Replied:
 
 
 @dataclass(frozen=True, slots=True)
+class HoldAsked:
+    """Comes ahead of `Replied`, which may have to wait for the handler's process."""
+
+    consumer: str
+    until: datetime
+
+
+@dataclass(frozen=True, slots=True)
 class CallEnded:
     """All is recorded, or nothing was claimed."""
 
     consumer: str
     call: int
     succeeded: bool = False
+    called: bool = True
 
 
 # A consumer's lease
@@ -201,6 +216,7 @@ News = (
     | Started
     | Renewed
     | Replied
+    | HoldAsked
     | CallEnded
     | LeaseHeld
     | LeaseNotHeld

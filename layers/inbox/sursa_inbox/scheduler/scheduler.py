@@ -31,7 +31,7 @@ class Scheduler:
         *,
         slot: Slot | None = None,
         hops: int = 0,
-        memory: int = 2**30,
+        memory: int = tuning.DEFAULT_MEMORY,
         importing: bool = False,
     ) -> None:
         self._began, self._last_write = now, deadline - tuning.RESERVE
@@ -68,7 +68,9 @@ class Scheduler:
                 self._consumers[item.consumer].calls[item.call].apply(item, now)
             case news.Replied():
                 self._consumers[item.consumer].calls[item.call].apply(item, now)
-                self._consumers[item.consumer].replied(item)
+                self._consumers[item.consumer].hold(item.hold_until)
+            case news.HoldAsked():
+                self._consumers[item.consumer].hold(item.until)
             case news.CallEnded():
                 if (call := self._consumers[item.consumer].ended(item)).for_offer:
                     self._objects.answered(call.partition, item.consumer, now, called=True)

@@ -44,4 +44,5 @@ STALL_WAITS = (_seconds(1), _seconds(1), _seconds(60))  # for a lane that fails 
 
 # Past these, only a consumer that has no call starts one.
 MOST_CALLS = 200  # each takes a thread and a process, of which Lambda allows 1,024
+DEFAULT_MEMORY = 2**30  # outside Lambda
 BODY_SHARE_OF_MEMORY = 1 / 40  # a body in flight is copied and parsed several times

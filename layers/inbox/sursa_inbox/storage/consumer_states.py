@@ -1,9 +1,8 @@
-"""Each consumer's circuit breaker, hold and slowness."""
+"""Each consumer's circuit breaker and hold."""
 
 from datetime import datetime
 
 from sursa_inbox.model.consumers.consumer_state import ConsumerState
-from sursa_inbox.model.keys import stamp
 from sursa_inbox.storage.flags import ConsumerFlags, FlagsRow, object_mark
 from sursa_inbox.storage.pauses import paused_in
 
@@ -13,7 +12,6 @@ def state_in(flags: ConsumerFlags, consumer: str) -> ConsumerState:
         paused=consumer in paused_in(flags),
         failing_objects=len(flags.members(f"failing:{consumer}")),
         held_until=flags.time(f"rest:{consumer}"),
-        slow_until=flags.time(f"slow:{consumer}"),
     )
 
 
@@ -24,19 +22,16 @@ class ConsumerStates:
     def of(self, consumer: str) -> ConsumerState:
         return state_in(self._row.read(), consumer)
 
-    def note_failure(self, consumer: str, *partitions: str) -> ConsumerState:
+    def note_failure(self, consumer: str, *partitions: str) -> ConsumerFlags:
         marks = set(map(object_mark, partitions))
-        return state_in(self._row.update({}, add={f"failing:{consumer}": marks}), consumer)
+        return self._row.update({}, add={f"failing:{consumer}": marks})
 
-    def close_breaker(self, consumer: str) -> None:
-        self._row.update({f"failing:{consumer}": None})
+    def close_breaker(self, consumer: str) -> ConsumerFlags:
+        return self._row.update({f"failing:{consumer}": None})
 
     def hold(self, consumer: str, until: datetime) -> None:
         """A shorter wait that is asked for meanwhile does not end a longer one."""
         self._row.advance(f"rest:{consumer}", until)
-
-    def note_slow(self, consumer: str, until: datetime) -> None:
-        self._row.update({f"slow:{consumer}": stamp(until)})
 
     def reset(self, consumer: str) -> None:
         """An operator says that it can run now."""

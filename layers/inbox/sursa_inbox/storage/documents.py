@@ -29,16 +29,18 @@ class Document(Generic[T]):
         self._table = table
         self._key = key
         self._format = stored
+        self._last: _Versioned[T] | None = None
 
     def read(self) -> T | None:
         return self._versioned(self._table.get(self._key)).value
 
-    def change(self, step: Callable[[T | None], T | None]) -> T | None:
-        """Write `step` of the document. None removes it."""
-        read = self._versioned(self._table.get(self._key))
-        return compare_and_swap(
+    def change(self, step: Callable[[T | None], T | None], *, from_last: bool = False) -> T | None:
+        """Write `step` of the document. None removes it. `from_last` saves the read, if `step` is sure to write."""
+        read = self._last if from_last and self._last else self._versioned(self._table.get(self._key))
+        self._last = compare_and_swap(
             read, lambda found: replace(found, value=step(found.value)), self._write, self._versioned
-        ).value
+        )
+        return self._last.value
 
     def update(self, step: Callable[[T], T]) -> T | None:
         """Change the document if it is there."""

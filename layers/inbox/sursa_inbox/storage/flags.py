@@ -32,12 +32,8 @@ class FlagsRow:
         self.last_read = flags = ConsumerFlags(self._table.get(KEY) or {})
         return flags
 
-    def read_with(self, event: Key) -> tuple[StoredEvent | None, ConsumerFlags]:
-        """Both in one call, so that the flags are fresh for every event and cost no call of their own."""
-        (found,), flags = self.read_with_all([event])
-        return found, flags
-
     def read_with_all(self, events: list[Key]) -> tuple[list[StoredEvent | None], ConsumerFlags]:
+        """In one call, so that the flags are fresh for every event and cost no call of their own."""
         items = self._table.get_many([*events, KEY])
         found = [event_rows.from_item(items[key]) if key in items else None for key in events]
         return found, ConsumerFlags(items.get(KEY, {}))

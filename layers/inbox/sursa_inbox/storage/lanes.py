@@ -1,6 +1,6 @@
 """Reading and writing lanes. A lane is one JSON document, beside the attributes that the indexes need."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -10,8 +10,9 @@ from sursa_inbox.model.events.stored_event import UNLOADED
 from sursa_inbox.model.keys import stamp
 from sursa_inbox.model.lanes.lane import BlockReason, Lane
 from sursa_inbox.model.lanes.retry import IMPORT_RETRY
-from sursa_inbox.storage import formats, objects, work_index
+from sursa_inbox.storage import flags, formats, objects, work_index
 from sursa_inbox.storage.event_rows import DueCategory
+from sursa_inbox.storage.flags import ConsumerFlags
 from sursa_inbox.storage.legacy.lanes import converted
 from sursa_inbox.storage.legacy.leases import replace_unless_in_old_use
 from sursa_inbox.storage.table import (
@@ -41,6 +42,30 @@ class Lanes:
         items = {item["sk"]: item for item in rows}
         facts = objects.from_item(items.pop(objects.SORT, {}))
         return {lane.consumer: lane for lane in map(from_item, items.values())}, facts
+
+    def named_with_facts(
+        self, partitions: Sequence[str], consumers: Sequence[str]
+    ) -> dict[str, tuple[dict[str, Lane], ObjectFacts]]:
+        """As `with_facts`, for several objects in one call."""
+        sorts = [*(PREFIX + name for name in consumers), objects.SORT]
+        items = self._table.get_many([(partition, sort) for partition in partitions for sort in sorts])
+        found = {
+            each: (dict[str, Lane](), objects.from_item(items.pop((each, objects.SORT), {})))
+            for each in partitions
+        }
+        for lane in map(from_item, items.values()):
+            found[lane.partition][0][lane.consumer] = lane
+        return found
+
+    def of_consumer(self, consumer: str, partitions: Sequence[str]) -> list[Lane]:
+        return self.get_many([(partition, PREFIX + consumer) for partition in partitions])
+
+    def with_flags(self, consumer: str, partitions: Sequence[str]) -> tuple[list[Lane], ConsumerFlags]:
+        """A lane for each partition, whether it is stored or not."""
+        keys = [(partition, PREFIX + consumer) for partition in partitions]
+        items = self._table.get_many([*keys, flags.KEY])
+        lanes = [from_item(items[key]) if key in items else Lane(key[0], consumer) for key in keys]
+        return lanes, ConsumerFlags(items.get(flags.KEY, {}))
 
     def containing(self, text: str, start: Key | None) -> tuple[list[Lane], Key | None]:
         """A page of a scan for the lanes whose JSON has this text, and the key to go on from."""

@@ -1,4 +1,4 @@
-"""The row on which one consumer's passes take turns."""
+"""The row with a consumer's lease."""
 
 from sursa_inbox.model.consumers.schedule import Schedule
 from sursa_inbox.storage import formats

@@ -31,6 +31,9 @@ class WorkIndex:
         bounds = _bounds(consumer, kind, first, last)
         return map(_work, self._index.list(DueCategory.WORK, *bounds, page, newest_first=newest_first))
 
+    def of_consumer(self, consumer: str, page: int) -> Iterator[Work]:
+        return map(_work, self._index.list(DueCategory.WORK, f"{consumer}#", f"{consumer}#~", page))
+
     def count(self, consumer: str, kind: WorkKind) -> int:
         return self._index.count(DueCategory.WORK, *_bounds(consumer, kind, None, None))
 

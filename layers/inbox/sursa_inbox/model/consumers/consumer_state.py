@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 
 BREAKER_THRESHOLD = 10  # objects in a row on which a first attempt has failed
 PROBE_EVERY = timedelta(seconds=15)  # while the breaker is open
-SLOW_FOR = timedelta(minutes=15)  # after a slow call, the object pass leaves the consumer's events alone
 
 
 @dataclass(frozen=True)
@@ -13,7 +12,6 @@ class ConsumerState:
     paused: bool = False
     failing_objects: int = 0  # since the last success. A retry of a known bad object does not count.
     held_until: datetime | None = None  # a downstream system has asked for a wait
-    slow_until: datetime | None = None
 
     @property
     def breaker_open(self) -> bool:
@@ -28,9 +26,6 @@ class ConsumerState:
 
     def allows_call(self, now: datetime, *, probe: bool = False) -> bool:
         return not self.paused and not self.is_held(now) and (probe or not self.breaker_open)
-
-    def is_prompt(self, now: datetime) -> bool:
-        return self.allows_call(now) and not (self.slow_until and self.slow_until > now)
 
     def first_call_at(self, due: datetime) -> datetime | None:
         """When a lane that is due then could run. None: not until an operator resumes the consumer."""

@@ -1,4 +1,4 @@
-"""One consumer's passes. Its lease allows one at a time, which is what makes the consumer's limits exact."""
+"""A consumer's own row. Its lease has one holder, which is what makes the consumer's limits exact."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -15,20 +15,17 @@ class Schedule(Leasable):
     woken: bool = False  # a wake-up found the lease held, and its owner has yet to look
     requests: tuple[str, ...] = ()  # the lanes that such wake-ups named, by partition
     wake_at: datetime | None = None  # a delayed wake-up is on its way
+    wake_hops: int = 0  # its own
+    has_backlog: bool = False  # the last holder left due lanes, which the next must list
     next_probe_at: datetime | None = None
     probes: int = 0
-    still_running: tuple[str, ...] = ()  # the lanes on which an earlier pass left calls, by partition
-    last_call_at: datetime | None = (
-        None  # of a paced consumer. While a pass makes calls, up to a minute ahead.
-    )
+    still_running: tuple[str, ...] = ()  # the lanes on which an earlier holder left calls, by partition
+    last_call_at: datetime | None = None  # of a paced consumer. While calls are made, the lease's end.
 
     def with_wake_up(self, lanes: Iterable[str]) -> Self:
         requests = tuple(dict.fromkeys((*self.requests, *lanes)))
         return replace(self, woken=True, requests=requests[-MOST_REQUESTS:])
 
-    def without_requests(self, taken: Self) -> Self:
-        """Unless more have come since `taken` was read."""
-        return replace(self, woken=False, requests=()) if self.requests == taken.requests else self
-
-    def has_wake_up_by(self, moment: datetime, now: datetime) -> bool:
-        return self.wake_at is not None and now < self.wake_at <= moment
+    def has_wake_up_by(self, moment: datetime, hops: int, now: datetime) -> bool:
+        """One with more hops does not count, since its chain would end sooner."""
+        return self.wake_at is not None and now < self.wake_at <= moment and self.wake_hops <= hops

@@ -9,7 +9,7 @@ from sursa_inbox.model.keys import object_key
 
 Late = Literal["skip", "deliver"]
 
-LONGEST_PROMPT_TIMEOUT = 90
+LONGEST_TIMEOUT_BESIDE_NEW_EVENTS = 90
 DEFAULT_CONCURRENCY = 5
 HIGHEST_CONCURRENCY = 32  # each call has a process, and all of one consumer's are in one function
 LARGEST_BATCH = 1000
@@ -39,7 +39,7 @@ class Spec:
 
     @property
     def most_calls(self) -> int:
-        """At once, in its own pass."""
+        """At once: in one invocation, or in all of them if it has limits."""
         return self.concurrency or DEFAULT_CONCURRENCY
 
     @property
@@ -50,13 +50,7 @@ class Spec:
     @property
     def fits_beside_new_events(self) -> bool:
         """Whether an invocation for new events may call it. Otherwise it has to be woken."""
-        return not self.batch_size and self.timeout <= LONGEST_PROMPT_TIMEOUT
-
-    @property
-    def may_be_prompt(self) -> bool:
-        """Whether the object pass may call it. Otherwise all its calls are made by its own pass."""
-        has_limits = self.interval or self.concurrency or self.batch_size
-        return not has_limits and self.timeout <= LONGEST_PROMPT_TIMEOUT
+        return not self.batch_size and self.timeout <= LONGEST_TIMEOUT_BESIDE_NEW_EVENTS
 
     def takes(self, event_type: str, partition: str) -> bool:
         if self.mirrors:

@@ -136,6 +136,15 @@ class Lane(Leasable):
     def is_parked(self) -> bool:
         return self.block is not None and self.block.until is None
 
+    @property
+    def only_waiting(self) -> OrderKey | None:
+        """The event that waits, if the lane itself shows that there is no other."""
+        last = self.backlog_to
+        if last is None or not last.id or last.created_at != self.backlog_from or self.queued != 1:
+            return None
+        # One of the same instant may have run, and still wait for its result to be written.
+        return None if any(each.created_at >= last.created_at for each in self.finished) else last
+
     def is_idle(self, now: datetime) -> bool:
         return self.backlog_from is None and not self.commands and not self.is_leased(now)
 

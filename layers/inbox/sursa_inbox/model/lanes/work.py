@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from sursa_inbox.model.consumers.consumer_state import ConsumerState
-from sursa_inbox.model.lanes.lane import WorkKind
+from sursa_inbox.model.lanes.lane import Lane, WorkKind
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,14 @@ class Work:
     due: datetime
     since: datetime | None = field(default=None, compare=False)  # when the lane began to wait
     events: int = 1  # about how many wait on the lane
+
+
+def work_of(lane: Lane, now: datetime) -> Work | None:
+    """None if it has none, if it waits for a person, or if it is leased, and so its owner's to pass on."""
+    work = None if lane.is_leased(now) else lane.work(now)
+    if work is None or work[0] is WorkKind.PARKED:
+        return None
+    return Work(lane.consumer, lane.partition, *work, lane.stuck_since, max(lane.queued, 1))
 
 
 def runnable_at(kind: WorkKind, due: datetime, state: ConsumerState) -> datetime | None:

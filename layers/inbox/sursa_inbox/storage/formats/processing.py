@@ -42,7 +42,9 @@ stored_as(
 )
 stored_as(Deployment, "build loaded_at specs since modules unknown previous_build renames")
 stored_as(
-    Schedule, "woken requests wake_at next_probe_at probes still_running last_call_at lease_owner lease_ends"
+    Schedule,
+    "woken requests wake_at wake_hops has_backlog next_probe_at probes "
+    "still_running last_call_at lease_owner lease_ends",
 )
 stored_as(Job, "id action consumer rate total fingerprint next_at started changes_only")
 stored_as(Task, "partition events weight mark unlisted")
