@@ -74,7 +74,8 @@ def test_any_other_answer_is_a_failure(world, calls, answer):
 
 def test_a_429_waits_on_every_object_and_uses_no_attempt(world, calls):
     world.sursa.fail("/v1/cards", Response(429, {"Retry-After": "90"}))
-    world.deliver(first := change(world), change(world, object_id="c2"))
+    world.deliver(first := change(world))
+    world.deliver(change(world, object_id="c2", gap=0))
     world.wait(seconds=89)
     assert (calls, len(world.sursa.requests)) == ([], 1)
     world.wait(seconds=1)

@@ -305,11 +305,10 @@ def test_a_consumer_that_fails_on_ten_objects_in_a_row_opens_its_breaker_and_use
     events = [world.event(object_id=f"c{n}", gap=0) for n in range(15)]
     for event in events:
         world.post(event)
-    world.run_for(14)
-    assert (len(app.calls), world.inbox.consumer_states.of("app").breaker_open) == (
-        11,
-        True,
-    )  # one is a probe
+        world.run_for(0.1)
+    world.run_for(12.5)
+    assert len(app.calls) == 11  # one is a probe
+    assert world.inbox.consumer_states.of("app").breaker_open
     app.always = None
     world.run_for(16)
     assert sorted(context.attempt for _, context in app.calls[11:]) == [1] * 4 + [2] * 11

@@ -1,10 +1,12 @@
 """Each consumer on its own schedule. The functions run side by side here, as on AWS, in virtual time."""
 
 import json
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from itertools import pairwise
+from unittest.mock import patch
 
 import pytest
 
@@ -56,6 +58,20 @@ def send(world, *names, kind="card.updated", every=0):
         assert world.post(event) == 204
         world.run_for(every)
     return sent
+
+
+@contextmanager
+def refusing(world, matches):
+    """Every such call fails meanwhile."""
+    before_call = world.before_call
+
+    def refuse(*request):
+        if (call := before_call(*request)).function and matches(call):
+            raise aws_error()
+        return call
+
+    with patch.object(world, "before_call", refuse):
+        yield
 
 
 def longest_wait(consumer, sent):
@@ -244,8 +260,8 @@ def test_objects_move_within_3_minutes_of_a_processor_being_killed_with_their_no
 def test_a_call_whose_lease_cannot_be_renewed_is_stopped_before_another_starts(world):
     app = Timed(world, seconds=80, timeout=90)
     send(world, "c1", every=1)
-    for _ in range(4):
-        world.before(lambda call: call.writes("lane#") and len(app.spans) == 1, aws_error())
+    with refusing(world, lambda call: call.writes("lane#")):
+        world.run_for(65)
     world.run_for(300)
     [(began, stopped), (again, _)] = app.spans
     assert (stopped - began < 60, again >= stopped, len(app.done)) == (True, True, 1)
@@ -380,24 +396,25 @@ def test_an_older_event_that_comes_during_a_failing_call_does_not_wait_for_its_r
     assert (app.done, world.lane().block.event) == (ids(older), newer["id"])
 
 
-def in_a_long_call(world, name, timeout=600):
+def in_a_long_call(world, name, timeout=600, **options):
     """Its call on the object `slow` takes nearly all its timeout, and any other no time."""
-    consumer = Timed(world, name, 0, f"{name}.*", timeout=timeout)
+    consumer = Timed(world, name, 0, f"{name}.*", timeout=timeout, **options)
     consumer.error = lambda event: world.time.advance(timeout - 10) if event.object.id == "slow" else None
     send(world, "slow", kind=f"{name}.changed", every=0.3)
     return consumer
 
 
-@pytest.mark.parametrize("row", ["a", "lane#a"])
-def test_a_passing_error_does_not_stop_a_pass_that_has_a_long_call(world, row):
-    app = in_a_long_call(world, "a", 300)
+@pytest.mark.parametrize("operation", ["GetItem", "ReceiveMessage", "DeleteMessageBatch"])
+def test_a_passing_error_does_not_stop_an_invocation_that_has_a_long_call(world, operation):
+    world.pollers.slots[world.wakes] = 1
+    app = in_a_long_call(world, "a", 300, concurrency=5)
     world.run_for(5)
-    world.before(lambda call: call.operation == "GetItem" and call.sort_key == row, aws_error())
+    world.before(lambda call: (call.function, call.operation) == ("Processor", operation), aws_error())
     assert longest_wait(app, send(world, "good", kind="a.changed", every=10)) < 5
 
 
 def test_a_long_call_at_an_invocations_end_holds_back_only_its_lane_and_still_counts(world):
-    app = in_a_long_call(world, "a")
+    app = in_a_long_call(world, "a", concurrency=5)
     world.run_for(290)
     app.seconds = 3
     sent = send(world, *"vwxyz", kind="a.changed")

@@ -104,7 +104,7 @@ class HandlerCall:
                 self._reply = self._watch(runner)
         replied = news.Replied(*self._id, hold_until(self._reply, clock.now()) if self._reply else None)
         if replied.hold_until:  # no other call may start while this one's process is being released
-            self._invocation.post(news.HoldAsked(spec.name, replied.hold_until))
+            self._invocation.post(news.HoldAsked(*self._id, replied.hold_until))
         self._release()
         return [replied]
 

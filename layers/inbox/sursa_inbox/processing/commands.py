@@ -66,6 +66,7 @@ class Commands:
         match command.action:
             case Action.RETRY | Action.ACCEPT if not command.is_of_a_job:  # a job does this once
                 inbox.consumer_states.reset(name)
+                self.invocation.read_flags()
             case Action.SKIP:
                 if any(
                     row.awaits(name) and not self.lane.result_of(row) for row in self._read(command.events)

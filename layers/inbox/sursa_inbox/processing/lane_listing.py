@@ -24,7 +24,10 @@ class LaneListing:
         self._pages: dict[str, int] = {}
 
     def list(self, told: ListLanes) -> tuple[News]:
+        """A probe is listed afresh, since the scheduler may have forgotten the lanes that it was given."""
         name, works = told.consumer, list[Work]()
+        if told.page:
+            self._seen[name].clear()
         if told.kinds is None:
             works += self._named(told)
             self._seen[name].clear()
@@ -54,7 +57,7 @@ class LaneListing:
     def _directions(
         self, name: str, kind: WorkKind, centre: datetime | None, size: int
     ) -> Iterable[Iterable[Work]]:
-        page = 2 * size  # some will have been seen
+        page = size + size // 4  # some will have been seen
         if centre is None or kind is not WorkKind.LIVE:
             return [self._index.list(name, kind, page=page)]
         later = self._index.list(name, kind, first=centre, page=page)

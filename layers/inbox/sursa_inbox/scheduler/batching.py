@@ -10,7 +10,7 @@ from sursa_inbox.scheduler.news import Candidate
 
 
 def next_call(spec: Spec, ready: Collection[Candidate], *, more_coming: bool) -> list[tuple[Candidate, int]]:
-    """The lanes, each with its number of places. Empty if a fuller batch is on its way.
+    """The lanes, each with its number of places. Empty if a fuller batch or a smaller half is on its way.
 
     The halves of a split batch keep to themselves. The smallest go first, so that an outage soon shows.
     """
@@ -26,7 +26,7 @@ def next_call(spec: Spec, ready: Collection[Candidate], *, more_coming: bool) ->
         if room and limit(lane) == smallest:
             chosen.append((lane, taken := min(places(spec, lane.work), room)))
             room -= taken
-    return [] if room and more_coming else chosen
+    return [] if more_coming and (room or smallest < spec.batch_size) else chosen
 
 
 def _rank(lane: Candidate) -> tuple[int, datetime]:

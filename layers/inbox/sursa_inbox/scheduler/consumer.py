@@ -19,7 +19,7 @@ from sursa_inbox.scheduler.due_lanes import PRIORITY
 from sursa_inbox.scheduler.instructions import Claim, Leave, ListLanes, OpenLanes, Send, TakeLease
 from sursa_inbox.scheduler.lanes import Lanes
 from sursa_inbox.scheduler.lease import ConsumerLease
-from sursa_inbox.scheduler.moment import Moment
+from sursa_inbox.scheduler.moment import LONG_AGO, Moment
 from sursa_inbox.scheduler.news import Candidate
 
 COMMANDS, RETRIES = (WorkKind.COMMAND,), (WorkKind.RETRY,)
@@ -51,6 +51,9 @@ class ConsumerWork:
         self.given_back: list[str] = []  # the partitions of offers that it will not run
         self.calls: dict[int, Call] = {}
         self._state = ConsumerState()
+        self._own_hold: datetime | None = None  # asked for by a call of this invocation
+        self._holders: set[int] = set()  # the calls that have asked, and are not recorded yet
+        self._recorded_at = LONG_AGO  # of the last of those
         self._lease: ConsumerLease | None = None
         self._changing_lease = False  # it is being taken or given up
         self._to_list: tuple[str, ...] | None = None  # a listing is owed, with these lanes by name
@@ -62,13 +65,16 @@ class ConsumerWork:
         waits = self._lease or self._changing_lease or self._listing or self._to_list is not None
         return not (waits or self.calls or self.offers or self.lanes)
 
+    def rest(self) -> None:
+        self.busy_since, self.woken = None, False
+
     # News
 
-    def read(self, spec: Spec | None, state: ConsumerState, *, is_loaded: bool) -> None:
+    def read(self, spec: Spec | None, state: ConsumerState, at: datetime, *, is_loaded: bool) -> None:
         self.spec, self.is_loaded = spec, is_loaded
-        # A hold that this invocation was asked for may not be in the table yet.
-        is_being_stored = any(not call.takes_a_slot for call in self.calls.values())
-        self._state = state.held(self._state.held_until) if is_being_stored else state
+        if at > self._recorded_at and not self._holders:
+            self._own_hold = None  # the table has it by now, unless an operator has ended it
+        self._state = state.held(self._own_hold)
 
     def wake(self, lanes: tuple[str, ...]) -> None:
         self.woken, self._to_list = True, (*(self._to_list or ()), *lanes)
@@ -76,11 +82,7 @@ class ConsumerWork:
     def offer(self, offer: Candidate, now: datetime) -> bool:
         """Whether it takes the offer."""
         partition = offer.work.partition
-        if (
-            not self._takes_offers(now)
-            or len(self.offers) >= tuning.MOST_OFFERS
-            or self.lanes.is_taken(partition)
-        ):
+        if not self._takes_offers(now) or len(self.offers) >= tuning.MOST_OFFERS or partition in self.lanes:
             return False
         self.lanes.take(offer.work, now)
         self.offers[partition] = offer, now
@@ -115,15 +117,20 @@ class ConsumerWork:
             # Another invocation works here too, so one of the two turns to the other end of the backlog.
             self._centre_on(None if self.lanes.due.centre else now)
 
-    def hold(self, until: datetime | None) -> None:
-        self._state = self._state.held(until)
+    def hold(self, call: int, until: datetime | None) -> None:
+        if until:
+            self._state = self._state.held(until)
+            self._own_hold = max(until, self._own_hold or until)
+            self._holders.add(call)
 
-    def ended(self, ended: news.CallEnded) -> Call:
+    def ended(self, ended: news.CallEnded, now: datetime) -> Call:
         call = self.calls.pop(ended.call)
-        if (
-            call.probe_of and ended.succeeded
-        ):  # its neighbours came at the same time, and are likeliest to work too
-            self._centre_on(call.probe_of)
+        if ended.call in self._holders:
+            self._holders.remove(ended.call)
+            self._recorded_at = now
+        if call.probe_of and ended.succeeded:
+            self._centre_on(call.probe_of)  # its neighbours came at the same time, and are likeliest to work
+            self._to_list = self._to_list or ()
         elif call.probe_of and call.lease and not ended.called:
             call.lease.next_probe_at = None
         return call
@@ -309,7 +316,8 @@ class ConsumerWork:
         lanes.put_back(lanes.ready.values())
         if not self._listed_for_probe:
             self._listing = self._listed_for_probe = True
-            moment.do(ListLanes(self.name, centre=moment.now, page=tuning.PROBE_AMONG if at_random else None))
+            page = tuning.PROBE_AMONG if at_random else tuning.PAGE // 10
+            moment.do(ListLanes(self.name, kinds=(WorkKind.LIVE,), centre=moment.now, page=page))
         elif work := lanes.due.peek_probe(moment.now, self._shared.random if at_random else None):
             lanes.open(work, moment.now)
             self._probe = work.partition
@@ -378,7 +386,7 @@ class ConsumerWork:
         lanes, now, lease = self.lanes, moment.now, self._lease
         if not (lanes.due or lease or self._to_list is not None):
             if not (lanes or self._listing or self._changing_lease):
-                self.busy_since, self.woken = None, False
+                self.rest()
             return
         at = min(filter(None, (self._next_call_at(now), lanes.due.first_due(COMMANDS))), default=None)
         is_checking = lease is not None and lease.check_at is None
@@ -395,6 +403,7 @@ class ConsumerWork:
                 return
         elif self._to_list is not None:
             at = now
+        lanes.put_back(lanes.ready.values())
         running = tuple(call.partition for call in self.calls.values() if call.lease and call.takes_a_slot)
         release = lease.release(running, has_backlog=bool(lanes)) if lease else None
         at = at if at and at - now <= tuning.LONGEST_DELAY else None

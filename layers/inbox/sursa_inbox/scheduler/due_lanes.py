@@ -27,6 +27,9 @@ class DueLanes:
     def __bool__(self) -> bool:
         return bool(self._known or self.more)
 
+    def __contains__(self, partition: str) -> bool:
+        return partition in self._known
+
     def __len__(self) -> int:
         return len(self._known)
 

@@ -25,8 +25,8 @@ class Lanes:
     def __bool__(self) -> bool:
         return bool(self._taken or self.due)
 
-    def is_taken(self, partition: str) -> bool:
-        return partition in self._taken
+    def __contains__(self, partition: str) -> bool:
+        return partition in self._taken or partition in self.due
 
     def listed(self, works: Iterable[Work]) -> None:
         for work in works:

@@ -159,6 +159,7 @@ class HoldAsked:
     """Comes ahead of `Replied`, which may have to wait for the handler's process."""
 
     consumer: str
+    call: int
     until: datetime
 
 

@@ -68,11 +68,11 @@ class Scheduler:
                 self._consumers[item.consumer].calls[item.call].apply(item, now)
             case news.Replied():
                 self._consumers[item.consumer].calls[item.call].apply(item, now)
-                self._consumers[item.consumer].hold(item.hold_until)
+                self._consumers[item.consumer].hold(item.call, item.hold_until)
             case news.HoldAsked():
-                self._consumers[item.consumer].hold(item.until)
+                self._consumers[item.consumer].hold(item.call, item.until)
             case news.CallEnded():
-                if (call := self._consumers[item.consumer].ended(item)).for_offer:
+                if (call := self._consumers[item.consumer].ended(item, now)).for_offer:
                     self._objects.answered(call.partition, item.consumer, now, called=True)
             case news.LanesReturned():
                 self._consumers[item.consumer].returned(item, now)
@@ -141,7 +141,7 @@ class Scheduler:
     def _inform(self, consumer: ConsumerWork) -> None:
         read, spec = self._read, self._read.specs.get(consumer.name)
         is_loaded = spec is not None and consumer.name in read.loaded and self._ever_fits(spec)
-        consumer.read(spec, read.states.get(consumer.name, WELL), is_loaded=is_loaded)
+        consumer.read(spec, read.states.get(consumer.name, WELL), read.at, is_loaded=is_loaded)
 
     # When it stops taking work
 
@@ -173,7 +173,12 @@ class Scheduler:
         if self._must_finish_imports:
             self._must_finish_imports = False
             moment.do(FinishImports())
-        busy = [each for each in self._consumers.values() if not each.is_idle]
+        busy = []
+        for each in self._consumers.values():
+            if each.is_idle:
+                each.rest()
+            else:
+                busy.append(each)
         calls = [call for each in busy for call in each.calls.values()]
         shared.calls_left = tuning.MOST_CALLS - sum(call.takes_a_slot for call in calls)
         shared.bytes_left = self._body_bytes - sum(call.size for call in calls)
