@@ -13,7 +13,7 @@ def next_call_at(spec: Spec, schedule: Schedule, now: datetime) -> datetime | No
     """None unless the consumer has a rate, and has called."""
     if spec.interval is None or schedule.last_call_at is None:
         return None
-    # A pass stores a time that is ahead of its calls.
+    # The lease's holder stores a time that is ahead of its calls.
     return min(schedule.last_call_at, now) + timedelta(seconds=spec.interval)
 
 
