@@ -7,8 +7,8 @@ import pytest
 from sursa_inbox import Consumer, GiveUp, Mirror, RetryLater
 from sursa_inbox.model.consumers.spec import LARGEST_BATCH_BYTES
 from sursa_inbox_tools.simulator import Response
-from tests.integration.test_scheduling import send
 from tests.support.crashes import at_every_call
+from tests.support.timed import send
 from tests.support.world import Hang, Killed, aws_error, ids
 
 pytestmark = pytest.mark.in_memory

@@ -15,6 +15,7 @@ from sursa_inbox.model.endpoint.scope import Location, Scope
 from sursa_inbox.model.events.object_facts import ObjectFacts
 from sursa_inbox.model.events.order import OrderKey, Position
 from sursa_inbox.model.events.stored_event import Failure, Outcome, Result, Source, State, StoredEvent
+from sursa_inbox.model.lanes.backlog import Backlog
 from sursa_inbox.model.lanes.command import Action, Command
 from sursa_inbox.model.lanes.job import Job, Task
 from sursa_inbox.model.lanes.lane import Absence, Attempts, Block, BlockReason, Finished, Lane, WorkKind
@@ -54,20 +55,14 @@ def lane(reason):
         position=Position(at(3), {"e1": 7, "e2": None}, "e1", True),
         finished=(Finished("e1 1.0 replay-1", at(4), result("done")),),
         attempts={"e3": attempts},
-        backlog_from=at(9),
-        stuck_since=at(10),
+        backlog=Backlog(at(9), OrderKey("e4", at(15), 9), at(10), at(16), 5, True, 6),
         block=Block(BlockReason(reason), "e3", at(11)),
         catalog="abc",
         commands=tuple(Command(f"{action}-1/2", Action(action), ("e3",)) for action in ACTIONS),
         applied=("skip-0",),
         skipped=("e0",),
         copy=Copy(True, None, True, True, Sighting(at(12), at(13), Location("support", ("faq",))), at(14)),
-        backlog_to=OrderKey("e4", at(15), 9),
         generation=4,
-        ready_at=at(16),
-        bulk=True,
-        queued=5,
-        batch_limit=6,
         lease_owner="holder",
         lease_ends=at(17),
     )

@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from sursa_inbox import RetryLater, clock
-from tests.integration.test_scheduling import Timed, send
+from tests.support.timed import Timed, send
 from tests.support.world import Killed
 
 pytestmark = pytest.mark.in_memory

@@ -1,12 +1,10 @@
 """Each consumer on its own schedule. The functions run side by side here, as on AWS, in virtual time."""
 
 import json
-from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from itertools import pairwise
-from unittest.mock import patch
 
 import pytest
 
@@ -19,63 +17,10 @@ from sursa_inbox.model.messages import Notice
 from sursa_inbox_tools.dev.functions import queue_batch
 from tests.support.processes import InProcess
 from tests.support.time import Process
+from tests.support.timed import Timed, longest_wait, refusing, send
 from tests.support.world import Hang, Killed, aws_error, ids
 
 pytestmark = pytest.mark.in_memory
-
-
-class Timed:
-    """A consumer whose calls take time. It notes when each began and ended, in seconds of the world's clock."""
-
-    def __init__(self, world, name="app", seconds=0, *masks, **options):
-        self.world, self.seconds, self.error = world, seconds, lambda event: None
-        self.recorder = world.consumer(name, *masks, **options)
-        self.recorder.always = self.handle
-        self.spans, self.done_at = [], {}
-
-    def handle(self):
-        event, began = self.recorder.calls[-1][0], self.world.aws.now()
-        self.spans.append(span := [began, None])
-        try:
-            self.world.time.advance(self.seconds)
-        finally:
-            span[1] = self.world.aws.now()
-        if error := self.error(event):
-            raise error
-        self.done_at[event.id] = self.world.aws.now()
-
-    @property
-    def done(self):
-        return list(self.done_at)
-
-
-def send(world, *names, kind="card.updated", every=0):
-    """Deliver an event on each object while everything runs. Returns when each was sent, by id."""
-    sent = {}
-    for name in names:
-        event = world.event(kind, name, gap=0)
-        sent[event["id"]] = world.aws.now()
-        assert world.post(event) == 204
-        world.run_for(every)
-    return sent
-
-
-@contextmanager
-def refusing(world, matches):
-    """Every such call fails meanwhile."""
-    before_call = world.before_call
-
-    def refuse(*request):
-        if (call := before_call(*request)).function and matches(call):
-            raise aws_error()
-        return call
-
-    with patch.object(world, "before_call", refuse):
-        yield
-
-
-def longest_wait(consumer, sent):
-    return max(consumer.done_at[name] - at for name, at in sent.items())
 
 
 @pytest.mark.parametrize("imported_before", [False, True])
@@ -205,14 +150,14 @@ def test_a_consumer_that_hangs_or_is_slow_holds_back_only_itself(world, trouble)
     assert (longest_wait(healthy, burst) < 4, longest_wait(healthy, later) < 1) == (True, True)
 
 
-def test_prompt_consumers_run_side_by_side(world):
+def test_consumers_run_side_by_side(world):
     consumers = [Timed(world, name, 0.2) for name in "abcde"]
     sent = send(world, "c1", every=1)
     assert [longest_wait(each, sent) for each in consumers] == pytest.approx([0.2] * 5, abs=0.01)
 
 
-def test_a_consumers_pass_makes_five_calls_at_once_and_no_more(world):
-    world.call_seconds = 0.008
+def test_an_invocation_makes_five_calls_of_a_consumer_at_once_and_no_more(world):
+    world.call_seconds, world.pollers.slots[world.wakes] = 0.008, 1
     app = Timed(world, seconds=2)
     world.cli("pause", "app", "--yes")
     send(world, *map(str, range(30)))
@@ -472,7 +417,7 @@ def test_an_invocation_stays_until_a_slow_import_has_ended(world, monkeypatch):
     assert longest_wait(app, send(world, "c1", every=60)) == pytest.approx(40, abs=1)
 
 
-def test_a_pass_that_stalls_in_a_replay_reopens_no_event_that_its_successor_has_run(world):
+def test_an_invocation_that_stalls_in_a_replay_reopens_no_event_that_its_successor_has_run(world):
     app = Timed(world, late="deliver")
     world.deliver(event := world.event())
 

@@ -20,6 +20,7 @@ from sursa_inbox.model.endpoint.scope import Scope
 from sursa_inbox.model.events.order import Position
 from sursa_inbox.model.events.stored_event import Failure, Outcome, Result, Source, State, StoredEvent
 from sursa_inbox.model.keys import stamp
+from sursa_inbox.model.lanes.backlog import Backlog
 from sursa_inbox.model.lanes.command import Action, Command
 from sursa_inbox.model.lanes.job import Job, Task
 from sursa_inbox.model.lanes.lane import Attempts, Block, BlockReason, Finished, Lane
@@ -70,8 +71,7 @@ def test_every_field_of_a_lane_is_read(inbox, reason):
         position=Position(at(3), {"e1": 7, "e2": None}, "e1", True),
         finished=(Finished("e1 1.0 replay-1", at(4), result("done")),),
         attempts={"e3": Attempts(3, 2, at(5), (Failure(at(6), "down"),), True)},
-        backlog_from=at(7),
-        stuck_since=at(8),
+        backlog=Backlog(at(7), since=at(8)),
         block=None if is_the_consumers_state else Block(BlockReason(reason), "e3", at(9)),
         catalog="abc",
         commands=tuple(Command(f"{action}-1/2", Action(action), ("e3",)) for action in ACTIONS),

@@ -250,7 +250,7 @@ def test_a_paused_consumers_2000_parked_lanes_do_not_hide_anothers_one(world, ca
     now, block = world.time.now(), Block(BlockReason.PARKED, "evt_1")
     for number in range(2000):
         lane = Lane(f"object#card:p{number}", "a-paused")
-        world.inbox.lanes.change(lane, lambda found: replace(found, backlog_from=now, block=block))
+        world.inbox.lanes.change(lane, lambda found: replace(found.with_backlog(now, now), block=block))
     world.deliver(world.event())
     world.wait(minutes=1)
     values = emitted(capsys)

@@ -210,9 +210,7 @@ def check_due_times(items, lanes):
         elif item.get("state") == "wait":
             for name in item.get("waiting") or [None]:
                 lane = lanes.get((item["pk"], name))
-                covered = (
-                    lane and lane.backlog_from and lane.backlog_from.isoformat()[:19] <= item["created_at"]
-                )
+                covered = lane and lane.backlog and lane.backlog.start.isoformat()[:19] <= item["created_at"]
                 require(
                     covered and (item["pk"], f"lane#{name}") in indexed,
                     "P2",

@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 import pytest
+from sursa_inbox.processing.backlog import Backlog
+from sursa_inbox.processing.limits import Permit
 
 from sursa_inbox import Batch, clock
 from sursa_inbox.mirroring.keeper import MirrorKeeper
@@ -22,8 +24,6 @@ from sursa_inbox.model.recovery.coverage import Coverage
 from sursa_inbox.model.recovery.missing import Fate
 from sursa_inbox.model.recovery.window import LEFT_TO_DELIVERIES, Window
 from sursa_inbox.processing import limits, step
-from sursa_inbox.processing.backlog import Backlog
-from sursa_inbox.processing.limits import Permit
 from sursa_inbox.processing.object_pass import ObjectPass
 from sursa_inbox.recovery import witness
 from sursa_inbox.recovery.collect import Collector

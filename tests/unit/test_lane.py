@@ -65,7 +65,7 @@ def test_an_event_that_joins_a_backlog_always_changes_the_lane(number):
     lane = EMPTY.with_waiting(event(5), at(9)).with_waiting(event(7), at(9))
     joined = lane.with_waiting(event(number), at(9))
     assert joined != lane
-    assert joined.backlog_from == at(min(number, 5))
+    assert joined.backlog.start == at(min(number, 5))
     assert joined.has_only_grown_since(lane) == (number == 8)
 
 
@@ -78,7 +78,7 @@ def test_an_event_from_the_feed_may_belong_anywhere_in_its_second():
 def test_a_claim_keeps_what_joined_the_backlog_meanwhile():
     lane = EMPTY.with_waiting(event(5), at(9))
     claimed = lane.leased("owner", at(60)).with_growth_of(lane.with_waiting(event(6), at(9)))
-    assert (claimed.lease_owner, claimed.backlog_to.id) == ("owner", "e6")
+    assert (claimed.lease_owner, claimed.backlog.end.id) == ("owner", "e6")
     assert not claimed.has_only_grown_since(lane)
 
 
@@ -91,7 +91,7 @@ def test_a_first_attempt_is_due_from_its_arrival_and_then_goes_to_the_back_of_th
     lane = EMPTY.with_waiting(event(5), at(8)).with_waiting(event(6), at(9))
     assert lane.work(at(10)) == (WorkKind.LIVE, at(5))
     drained = lane.drained_to(at(6), at(11))
-    assert (drained.work(at(12)), drained.backlog_from) == ((WorkKind.LIVE, at(11)), at(6))
+    assert (drained.work(at(12)), drained.backlog.start) == ((WorkKind.LIVE, at(11)), at(6))
     assert (drained.cleared().work(at(12)), EMPTY.drained_to(at(6), at(11))) == (None, EMPTY)
 
 

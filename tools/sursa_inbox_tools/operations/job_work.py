@@ -93,7 +93,7 @@ class JobWork:
 
     def _has_drained(self, lane: Lane) -> bool:
         """Events that have happened since are not the job's, and may never stop coming."""
-        return not lane.commands and (lane.backlog_from is None or lane.backlog_from > self._handed_over_at)
+        return not lane.commands and (lane.backlog is None or lane.backlog.start > self._handed_over_at)
 
     def _is_blocked(self, partition: str) -> bool:
         lane = self._lanes.get(partition)

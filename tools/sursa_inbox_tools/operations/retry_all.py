@@ -84,7 +84,7 @@ def _event(lane: Lane, waits: Waits) -> str:
     """A retry names an event to give it its attempts back. An untried lane has lost none, so any will do."""
     if lane.block or lane.attempts:
         return waits.stopped_at(lane) or ""
-    return lane.backlog_to.id if lane.backlog_to else ""
+    return lane.backlog.end.id if lane.backlog and lane.backlog.end else ""
 
 
 def apply(plan: Plan) -> Job:

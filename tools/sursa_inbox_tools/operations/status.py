@@ -94,7 +94,7 @@ def _undispatched_since(inbox: Inbox) -> datetime | None:
 def _unattended_since(survey: Survey, waits: Waits, name: str) -> datetime | None:
     """From when the consumer has had work that could run, unless a processor is working through it."""
     state, schedule = waits.state(name), waits.schedule(name)
-    if schedule.is_leased(clock.now()):
+    if schedule.is_attended(clock.now()):
         return None
     times = []
     for head in survey.heads:

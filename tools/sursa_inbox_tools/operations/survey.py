@@ -130,7 +130,7 @@ class Survey:
 
     def _read(self, keys: Iterable[Key]) -> Iterator[Lane]:
         for lanes in overlapped(self.inbox.lanes.get_many, batches(_unique(keys)), width=6):
-            yield from (lane for lane in lanes if lane.backlog_from or lane.commands)
+            yield from (lane for lane in lanes if lane.backlog or lane.commands)
 
 
 def _unique(keys: Iterable[Key]) -> Iterator[Key]:

@@ -45,8 +45,7 @@ BLOCKS = {
 
 def only_event(lane: Lane) -> str | None:
     """The event that waits for the lane, if the lane itself shows that no other does."""
-    last = lane.backlog_to
-    if not (last and last.id and lane.queued == 1 and last.created_at == lane.backlog_from):
+    if (last := lane.only_waiting) is None:
         return None
     # After a skip or an erasure, the lane may not have noticed yet that its event is closed.
     return last.id if not lane.applied or (lane.block and lane.block.event == last.id) else None
@@ -184,17 +183,17 @@ class Waits:
     def is_retriable(self, lane: Lane) -> bool:
         if lane.block:
             return lane.block.reason is not BlockReason.NOT_LOADED
-        return lane.backlog_from is not None and self.counted_as(lane) == BlockReason.RETRYING
+        return lane.backlog is not None and self.counted_as(lane) == BlockReason.RETRYING
 
     def stopped_at(self, lane: Lane) -> str | None:
         """The event at which the lane stands, unless it is moving."""
         if lane.block:
             return lane.block.event
-        if lane.backlog_from is None or self.lane_state(lane) == CATCHING_UP:
+        if lane.backlog is None or self.lane_state(lane) == CATCHING_UP:
             return None
         if only := only_event(lane):
             return only
-        entries = self._inbox.events.open(lane.partition, State.WAIT, lane.backlog_from)
+        entries = self._inbox.events.open(lane.partition, State.WAIT, lane.backlog.start)
         first = oldest_first(islice((each for each in entries if lane.consumer in each.waiting), HEAD_AMONG))
         return first[0].order_key.id if first else None
 
@@ -214,7 +213,7 @@ class Waits:
             return obstacle
         elif limit := self.own_limit(lane.consumer):
             own = f"the consumer is {limit}"
-        elif lane.bulk:
+        elif lane.is_bulk:
             own = "it is in a job's queue, which gives way to live events"
         else:
             own = "it waits for its turn in the consumer's queue"

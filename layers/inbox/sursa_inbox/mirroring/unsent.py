@@ -55,7 +55,7 @@ class MirrorWatch:
         """An unsent event is no proof that the endpoint may see an object, so adding one needs consent."""
         if deployed is not None and lane.consumer not in deployed:
             return False
-        if lane.copy.is_held or lane.copy.left_by_scope or lane.backlog_from:
+        if lane.copy.is_held or lane.copy.left_by_scope or lane.backlog:
             return True
         view, record = self.mirrors.view.read(), self.mirrors.record(lane.consumer).read()
         return deployed is not None and self.mirrors.has_consent(deployed[lane.consumer], view, record)

@@ -27,7 +27,7 @@ def list_waiting(events: Events, lane: Lane, spec: Spec) -> Waiting:
     ahead = _unfiled(events, lane.partition, spec)
     if not ahead and (only := lane.only_waiting):
         return Waiting([only])
-    waiting = events.open(lane.partition, State.WAIT, lane.backlog_from)
+    waiting = events.open(lane.partition, State.WAIT, lane.backlog.start if lane.backlog else None)
     listing = first_portion(
         (entry for entry in waiting if spec.name in entry.waiting),
         min(spec.batch_size or 1, MOST_IN_A_BATCH) + 1,

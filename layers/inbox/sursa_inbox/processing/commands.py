@@ -97,7 +97,7 @@ class Commands:
             return True
         if not runs:
             return True
-        had_live_work = self.lane.backlog_from is not None and not self.lane.bulk
+        had_live_work = self.lane.backlog is not None and not self.lane.is_bulk
         if not self._reopen(runs, command.name):
             return False
         ids = {row.id for row in runs}
@@ -105,7 +105,9 @@ class Commands:
         def replaying(lane: Lane) -> Lane:
             skipped = tuple(each for each in lane.skipped if each not in ids)
             # If the lane was parked on a newer event, it parks there again.
-            return replace(lane, block=None, skipped=skipped, bulk=command.is_of_a_job and not had_live_work)
+            return replace(lane, block=None, skipped=skipped).amended(
+                bulk=command.is_of_a_job and not had_live_work
+            )
 
         self.lane = inbox.lanes.change(self.lane, replaying)
         return True
@@ -124,7 +126,7 @@ class Commands:
         replays = [each for each in read.commands if each.action is Action.REPLAY]
         retired = reduce(Lane.carried_out, replays, read.cleared())
         self.lane = inbox.lanes.change(read, lambda found: retired if found == read else found)
-        return self.lane.backlog_from is None
+        return self.lane.backlog is None
 
     def _correct_tie(self) -> None:
         """If a tie ended on the wrong event, make the true newest wait for the lane again."""
@@ -170,7 +172,7 @@ def _completed(command: Command, lane: Lane) -> Lane:
             lane = lane.retried(
                 command.events[0], clock.now(), accept_absence=command.action is Action.ACCEPT
             )
-            lane = replace(lane, bulk=command.is_of_a_job and lane.backlog_from is not None)
+            lane = lane.amended(bulk=command.is_of_a_job)
         case Action.ERASE:
             lane = lane.without_messages(*command.events).unblocked(*command.events)
     return lane.carried_out(command)

@@ -19,6 +19,11 @@ def take(invocation: Invocation, told: TakeLease) -> list[News]:
     return StoredLease(invocation, told.consumer).take(told.lanes, told.interval)
 
 
+def attend(invocation: Invocation, consumer: str) -> None:
+    row = schedule_of(invocation.inbox.table, consumer)
+    row.change(lambda found: replace(found or Schedule(), attended_at=clock.now()))
+
+
 def leave(invocation: Invocation, told: Leave) -> list[News]:
     """The lease goes first, or the wake-up could come while it is still held."""
     at, lanes, handed_over = told.wake_at, told.lanes, False

@@ -99,7 +99,7 @@ class Drain:
             return
         # A job's lane goes back into the queue, behind live work.
         if self.lane.can_drain(clock.now()) and not (
-            self.lane.commands or (self._progressed and self.lane.bulk)
+            self.lane.commands or (self._progressed and self.lane.is_bulk)
         ):
             self._listed, self._waiting = self.lane, list_waiting(self._inbox.events, self.lane, spec)
             self.pending = list(self._waiting.next)
@@ -255,7 +255,7 @@ class Drain:
             return
 
         def cleared(found: Lane) -> Lane:
-            same = (found.generation, found.backlog_to) == (listed.generation, listed.backlog_to)
+            same = found.generation == listed.generation and _end(found) == _end(listed)
             return (
                 found.cleared() if same and not found.commands and not found.is_leased(clock.now()) else found
             )
@@ -271,3 +271,7 @@ class Drain:
     def _pop(self, index: int = 0) -> None:
         del self.pending[index]
         self._progressed = True
+
+
+def _end(lane: Lane) -> OrderKey | None:
+    return lane.backlog.end if lane.backlog else None

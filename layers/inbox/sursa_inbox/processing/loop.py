@@ -89,6 +89,8 @@ class Loop:
             case told.KeepLease():
                 unsure = news.LeaseNotHeld(it.consumer, may_be_kept=True)
                 start(partial(it.handle.keep, calls_soon=it.calls_soon), unsure)
+            case told.Attend():
+                start(partial(consumer_lease.attend, invocation, it.consumer))
             case told.Leave():
                 start(partial(consumer_lease.leave, invocation, it), news.Left(it.consumer))
             case told.Receive():

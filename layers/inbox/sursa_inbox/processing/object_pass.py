@@ -173,7 +173,7 @@ class ObjectPass:
     def _offer_kept_events(self, deployment: Deployment | None) -> bool:
         """False if it has made events new again, which must then be listed."""
         lane = self._lane(UNLOADED)
-        if lane.backlog_from is None:
+        if lane.backlog is None:
             return True
         if not unloaded.is_outdated(lane, deployment or self._invocation.read_flags().deployment):
             return True
@@ -240,7 +240,7 @@ class ObjectPass:
     def _start_after_history(self, spec: Spec, event: StoredEvent, since: datetime) -> None:
         """A consumer that copies state must not be set back by an old event, because it missed a newer one."""
         lane = self._lane(spec.name)
-        if spec.late != "skip" or lane.position or lane.backlog_from or event.created_at > since:
+        if spec.late != "skip" or lane.position or lane.backlog or event.created_at > since:
             return
         missed = (
             each

@@ -17,7 +17,7 @@ from sursa_inbox.storage.table import ConditionFailed
 
 def is_outdated(lane: Lane, deployment: Deployment) -> bool:
     """Whether the lane keeps events that the deployment's consumers have not been offered."""
-    return lane.backlog_from is not None and lane.catalog != deployment.fingerprint
+    return lane.backlog is not None and lane.catalog != deployment.fingerprint
 
 
 def keep(inbox: Inbox, lane: Lane, event: StoredEvent, deployment: Deployment) -> Lane:

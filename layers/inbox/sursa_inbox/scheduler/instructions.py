@@ -164,6 +164,13 @@ class KeepLease:
 
 
 @dataclass(frozen=True, slots=True)
+class Attend:
+    """Nothing. It notes for `status` that an old backlog is being worked through, which no lease shows."""
+
+    consumer: str
+
+
+@dataclass(frozen=True, slots=True)
 class Release:
     handle: Any
     last_call_at: datetime | None
@@ -202,5 +209,6 @@ Instruction = (
     | Record
     | TakeLease
     | KeepLease
+    | Attend
     | Leave
 )

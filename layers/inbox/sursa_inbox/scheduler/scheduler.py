@@ -2,7 +2,8 @@
 
 Work has two sources. A notice leads to an object's new events (`objects.py`), each of which is offered to its
 consumers, so that an event on an idle lane needs no backlog. A wake-up leads to a consumer's due lanes. Both
-kinds meet in `consumer.py`, which chooses what is claimed, and `calls.py` takes it from there.
+kinds meet in `consumer.py`. For each consumer, `planning.py` then has lanes opened (`opening.py`) and claimed
+(`claiming.py`), and `calls.py` takes a claim from there.
 """
 
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ from random import Random
 from sursa_inbox.model.consumers.consumer_state import ConsumerState
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.messages import Notice, Received, Slot, WakeUp
-from sursa_inbox.scheduler import news, tuning
+from sursa_inbox.scheduler import news, planning, tuning
 from sursa_inbox.scheduler.consumer import ConsumerWork, Shared
 from sursa_inbox.scheduler.instructions import FinishImports, Forward
 from sursa_inbox.scheduler.moment import LONG_AGO, Moment
@@ -183,7 +184,7 @@ class Scheduler:
         shared.calls_left = tuning.MOST_CALLS - sum(call.takes_a_slot for call in calls)
         shared.bytes_left = self._body_bytes - sum(call.size for call in calls)
         for consumer in busy:
-            consumer.plan(moment)
+            planning.plan(consumer, moment)
             while consumer.given_back:
                 self._objects.answered(consumer.given_back.pop(), consumer.name, now, called=False)
         for partition, name in self._objects.plan(moment, has_time=now < self._last_write):

@@ -47,7 +47,9 @@ class Claim:
         copy = read.copy.before_call(reading) if self.spec.mirrors else read.copy.of_a_consumer()
         lane = replace(read.drained_to(self.oldest_waiting, now), copy=copy)
         if self.spec.batch_size:
-            lane = replace(lane, batch_limit=max(size // 2, 1), ready_at=read.ready_at)
+            lane = lane.amended(
+                batch_limit=max(size // 2, 1), ready_at=read.backlog and read.backlog.ready_at
+            )
         if size == 1:
             lane = lane.with_attempts(first, presumed)
         return lane.with_growth_of(found).leased(self.owner, now + LEASE)
@@ -62,7 +64,7 @@ class Claim:
         lane = found.released().with_attempts(first, self.read.attempts.get(first))
         if not called:
             lane = replace(lane, copy=replace(self.read.copy, asked_for=found.copy.asked_for))
-        return lane if split else replace(lane, batch_limit=self.read.batch_limit)
+        return lane if split else lane.amended(batch_limit=self.read.batch_limit)
 
     def recorded(
         self,
@@ -77,16 +79,14 @@ class Claim:
         """The first events have succeeded. The next had the setback, and those after it do not count."""
         if not self.holds(found):
             return found
-        lane = replace(found.released(), batch_limit=batch_limit)
+        lane = found.released().amended(batch_limit=batch_limit)
         if successes:
             lane = self._succeeded(lane, successes)
         if setback is None:
-            return replace(lane, ready_at=next_ready_at) if self.spec.batch_size else lane
+            return lane.amended(ready_at=next_ready_at) if self.spec.batch_size else lane
         event, attempts = setback
         # With a limit, even a job's lane counts as a retry, and so does not wait for a batch to fill.
-        lane = replace(
-            lane.with_attempts(event.id, attempts), batch_limit=batch_limit or self.spec.batch_size
-        )
+        lane = lane.with_attempts(event.id, attempts).amended(batch_limit=batch_limit or self.spec.batch_size)
         # A blocked lane is not listed, so results that are not on their events yet would stay here.
         if successes or self._is_overtaken(found):
             return lane
@@ -109,11 +109,11 @@ class Claim:
                 copy = lane.copy.given(reading, self.read.copy)
                 lane = replace(lane, copy=replace(copy, synced_at=reading.at) if self.spec.mirrors else copy)
             lane = lane.ran(each.event, each.order, self.spec.late)
-        lane = replace(lane, queued=max(lane.queued - len(successes), 0))
+        lane = lane.amended(events=max(lane.queued - len(successes), 0))
         return lane.finish_all([(each.event, each.result) for each in successes])
 
     def _is_overtaken(self, found: Lane) -> bool:
         """An older event may have come during the call, and must not wait for this one's retry."""
-        if found.backlog_from is None:
+        if found.backlog is None:
             return False
-        return found.generation != self.read.generation or found.backlog_from < self.oldest_waiting
+        return found.generation != self.read.generation or found.backlog.start < self.oldest_waiting

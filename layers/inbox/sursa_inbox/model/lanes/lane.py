@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Self
+from typing import Any, Self
 
 from sursa_inbox.errors import Busy
 from sursa_inbox.model.consumers.spec import Late
 from sursa_inbox.model.endpoint.scope import Location
 from sursa_inbox.model.events.order import Order, OrderKey, Position, advance, compare, sort_key
 from sursa_inbox.model.events.stored_event import CORRECTION, Failure, Outcome, Result, Source, StoredEvent
+from sursa_inbox.model.lanes.backlog import Backlog
 from sursa_inbox.model.lanes.command import Action, Command
 from sursa_inbox.model.lease import Leasable
 from sursa_inbox.model.mirrors.copy import Copy
@@ -114,22 +115,14 @@ class Lane(Leasable):
     position: Position | None = None
     finished: tuple[Finished, ...] = ()
     attempts: dict[str, Attempts] = field(default_factory=dict)
-    backlog_from: datetime | None = None  # no event older than this waits for the lane; None: none waits
-    stuck_since: datetime | None = None
+    backlog: Backlog | None = None
+    generation: int = 0  # counts the changes to the backlog other than a newer event at its end
     block: Block | None = None
-    catalog: str | None = (
-        None  # on the lane of unloaded modules: the deployment that its backlog was offered to
-    )
+    catalog: str | None = None  # if a module was not imported: the deployment that its backlog was offered to
     commands: tuple[Command, ...] = ()
     applied: tuple[str, ...] = ()  # the ids of the last commands, so that one sent twice is carried out once
     skipped: tuple[str, ...] = ()  # the events that an operator has skipped, which may outlive their rows
     copy: Copy = field(default_factory=Copy)
-    backlog_to: OrderKey | None = None  # no newer event waits for the lane
-    generation: int = 0  # counts the changes to the backlog other than a newer event at its end
-    ready_at: datetime | None = None  # its place in the consumer's queue
-    bulk: bool = False
-    queued: int = 0  # about how many events wait for the lane
-    batch_limit: int | None = None  # after a setback in a batch, the most events in its next
     version: str = field(default="", compare=False)
 
     @property
@@ -137,19 +130,41 @@ class Lane(Leasable):
         return self.block is not None and self.block.until is None
 
     @property
+    def is_bulk(self) -> bool:
+        return self.backlog is not None and self.backlog.bulk
+
+    @property
+    def queued(self) -> int:
+        return self.backlog.events if self.backlog else 0
+
+    @property
+    def stuck_since(self) -> datetime | None:
+        return self.backlog.since if self.backlog else None
+
+    @property
+    def batch_limit(self) -> int | None:
+        return self.backlog.batch_limit if self.backlog else None
+
+    @property
     def only_waiting(self) -> OrderKey | None:
         """The event that waits, if the lane itself shows that there is no other."""
-        last = self.backlog_to
-        if last is None or not last.id or last.created_at != self.backlog_from or self.queued != 1:
+        backlog = self.backlog
+        if not (
+            backlog
+            and (last := backlog.end)
+            and last.id
+            and last.created_at == backlog.start
+            and backlog.events == 1
+        ):
             return None
         # One of the same instant may have run, and still wait for its result to be written.
         return None if any(each.created_at >= last.created_at for each in self.finished) else last
 
     def is_idle(self, now: datetime) -> bool:
-        return self.backlog_from is None and not self.commands and not self.is_leased(now)
+        return self.backlog is None and not self.commands and not self.is_leased(now)
 
     def can_drain(self, now: datetime) -> bool:
-        if self.backlog_from is None or self.is_leased(now):
+        if self.backlog is None or self.is_leased(now):
             return False
         return self.block is None or (self.block.until is not None and self.block.until <= now)
 
@@ -158,11 +173,14 @@ class Lane(Leasable):
         return self.with_growth_of(read) == read
 
     def with_growth_of(self, other: Self) -> Self:
-        return replace(self, backlog_to=other.backlog_to, bulk=other.bulk, queued=other.queued)
+        grown = other.backlog
+        if grown is None or grown is self.backlog:
+            return self
+        return self.amended(end=grown.end, bulk=grown.bulk, events=grown.events)
 
     def correction(self) -> str | None:
         """The event to run again, if a tie ended on the wrong one and nothing newer is on its way."""
-        if self.late != "skip" or self.position is None or self.backlog_from is not None:
+        if self.late != "skip" or self.position is None or self.backlog is not None:
             return None
         return self.position.true_newest()
 
@@ -170,16 +188,18 @@ class Lane(Leasable):
         """What the lane waits for, and when that is due. For a parked lane, since when it has waited."""
         if self.commands or self.correction():
             kind, due = WorkKind.COMMAND, now
-        elif self.backlog_from is None:
+        elif self.backlog is None:
             return None
         elif self.is_parked:
-            return WorkKind.PARKED, self.stuck_since or now
+            return WorkKind.PARKED, self.backlog.since or now
         elif self.block and self.block.until:
             kind, due = WorkKind.RETRY, self.block.until
         else:
-            untried = WorkKind.BULK if self.bulk else WorkKind.RETRY if self.attempts else WorkKind.LIVE
+            untried = (
+                WorkKind.BULK if self.backlog.bulk else WorkKind.RETRY if self.attempts else WorkKind.LIVE
+            )
             kind = WorkKind.RETRY if self.batch_limit else untried
-            due = self.ready_at or self.stuck_since or now
+            due = self.backlog.ready_at or self.backlog.since or now
         return kind, max(due, self.lease_ends or due)
 
     def judge(self, event: StoredEvent, late: Late, retention: timedelta) -> Order | Outcome:
@@ -202,43 +222,49 @@ class Lane(Leasable):
         return older and self.consumer in event.reruns
 
     def with_waiting(self, event: StoredEvent, now: datetime) -> Self:
-        """The event joins the backlog. This always changes the lane, so that a pass under way learns of it."""
-        key, last = event.order_key, self.backlog_to
-        if self.backlog_from is None:
-            started = replace(self, backlog_from=event.created_at, backlog_to=key, stuck_since=now, queued=1)
-            return replace(started, ready_at=event.received_at, bulk=event.source is Source.SYNC)
-        lane = replace(self, bulk=self.bulk and event.source is Source.SYNC)
-        if last and sort_key(key, 0)[:-1] > sort_key(last, 0)[:-1]:
-            return replace(lane, backlog_to=key, queued=self.queued + 1)
-        goes_first = event.created_at <= self.backlog_from and self.block and self.block.event != event.id
+        """The event joins the backlog. This always changes the lane, so that whoever has it open learns of it."""
+        key, backlog, is_sync = event.order_key, self.backlog, event.source is Source.SYNC
+        if backlog is None:
+            return replace(self, backlog=Backlog(event.created_at, key, now, event.received_at, 1, is_sync))
+        lane = self.amended(bulk=backlog.bulk and is_sync)
+        if backlog.end and sort_key(key, 0)[:-1] > sort_key(backlog.end, 0)[:-1]:
+            return lane.amended(end=key, events=backlog.events + 1)
+        goes_first = event.created_at <= backlog.start and self.block and self.block.event != event.id
         return replace(lane.with_backlog(event.created_at, now), block=None if goes_first else self.block)
 
     def with_backlog(self, start: datetime, now: datetime, count: int = 1) -> Self:
         """`count` events from `start` on may wait, in any place among those that did before."""
-        end = max(start, now, self.backlog_to.created_at if self.backlog_to else now)
-        return replace(
-            self,
-            backlog_from=min(start, self.backlog_from or start),
-            backlog_to=OrderKey("", end),
-            generation=self.generation + 1,
-            queued=self.queued + count,
-            stuck_since=self.stuck_since or now,
-            ready_at=self.ready_at or now,
+        old = self.backlog or Backlog(start)
+        backlog = replace(
+            old,
+            start=min(start, old.start),
+            end=OrderKey("", max(start, now, old.end.created_at if old.end else now)),
+            events=old.events + count,
+            since=old.since or now,
+            ready_at=old.ready_at or now,
         )
+        return replace(self, backlog=backlog, generation=self.generation + 1)
+
+    def amended(self, **changes: Any) -> Self:
+        """With these changes to its backlog, if it has one."""
+        return replace(self, backlog=replace(self.backlog, **changes)) if self.backlog else self
 
     def drained_to(self, start: datetime, now: datetime) -> Self:
         """No event older than `start` waits any longer. The lane goes to the back of its consumer's queue."""
-        if self.backlog_from is None:
+        if (backlog := self.backlog) is None:
             return self
-        return replace(self, backlog_from=max(start, self.backlog_from), block=None, ready_at=now)
+        return replace(
+            self, backlog=replace(backlog, start=max(start, backlog.start), ready_at=now), block=None
+        )
 
     def blocked(self, event: StoredEvent, block: Block, now: datetime) -> Self:
-        return replace(self.with_waiting(event, now) if self.backlog_from is None else self, block=block)
+        return replace(self if self.backlog else self.with_waiting(event, now), block=block)
 
     def cleared(self) -> Self:
-        lane = replace(self, backlog_from=None, backlog_to=None, stuck_since=None, ready_at=None, bulk=False)
-        lane = replace(lane, queued=0, batch_limit=None, finished=self.finished[-REMEMBERED_RESULTS:])
-        return replace(lane.released(), block=None, attempts={}, catalog=None)
+        finished = self.finished[-REMEMBERED_RESULTS:]
+        return replace(
+            self.released(), backlog=None, block=None, attempts={}, catalog=None, finished=finished
+        )
 
     def with_attempts(self, event: str, attempts: Attempts | None) -> Self:
         others = [pair for pair in self.attempts.items() if pair[0] != event][1 - REMEMBERED_ATTEMPTS :]
@@ -274,7 +300,7 @@ class Lane(Leasable):
             for event, result in results
         ]
         # A backlog may hold a batch whose results are on no event yet.
-        most = 2 * MOST_IN_A_BATCH if self.backlog_from else REMEMBERED_RESULTS
+        most = 2 * MOST_IN_A_BATCH if self.backlog else REMEMBERED_RESULTS
         ids = {event.id for event, _ in results}
         attempts = {name: each for name, each in self.attempts.items() if name not in ids}
         return replace(self, attempts=attempts, finished=(*unsettled, *added)[-most:])

@@ -74,7 +74,7 @@ def of_unlisted(lane: Lane, comparison: MirrorComparison, view: ReaderView) -> D
 
 
 def _is_busy(lane: Lane) -> bool:
-    return lane.backlog_from is not None or lane.lease_owner is not None
+    return lane.backlog is not None or lane.lease_owner is not None
 
 
 def _may_have_left(listed: Location, lane: Lane, basis: Basis, view: ReaderView) -> bool:

@@ -6,6 +6,7 @@ from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.endpoint.scope import Location
 from sursa_inbox.model.events.order import OrderKey, Position
 from sursa_inbox.model.events.stored_event import Failure, Result
+from sursa_inbox.model.lanes.backlog import Backlog
 from sursa_inbox.model.lanes.command import Command
 from sursa_inbox.model.lanes.job import Job, Task
 from sursa_inbox.model.lanes.lane import Absence, Attempts, Block, Finished, Lane
@@ -28,11 +29,11 @@ stored_as(
 stored_as(Location, "collection tags")
 stored_as(Sighting, "read_at event_at location")
 stored_as(Copy, "is_mirror fingerprint gone left_by_scope sighting synced_at whole asked_for read_for")
+stored_as(Backlog, "start end since ready_at events bulk batch_limit")
 stored_as(Finished, "created_at result", dispatch_id="turn")
 stored_as(
     Lane,
-    "partition consumer late position finished backlog_from stuck_since block catalog commands applied "
-    "skipped copy backlog_to generation ready_at bulk queued batch_limit "
+    "partition consumer late position finished backlog generation block catalog commands applied skipped copy "
     "lease_owner lease_ends version",
     attempts="trials",
 )
@@ -43,7 +44,7 @@ stored_as(
 stored_as(Deployment, "build loaded_at specs since modules unknown previous_build renames")
 stored_as(
     Schedule,
-    "woken requests wake_at wake_hops has_backlog next_probe_at probes "
+    "woken requests wake_at wake_hops has_backlog attended_at next_probe_at probes "
     "still_running last_call_at lease_owner lease_ends",
 )
 stored_as(Job, "id action consumer rate total fingerprint next_at started changes_only")

@@ -15,6 +15,15 @@ LaneJson = dict[str, Any]
 FORMAT_1_CATEGORIES = (DueCategory.LANES, DueCategory.PAUSED, DueCategory.PARKED)
 FORMAT_1_LONGEST_RUN = timedelta(seconds=125)
 FORMAT_1_DIED = "The processor died, or lost its connection to the table, during this attempt."
+FORMAT_2_BACKLOG = {
+    "backlog_from": "start",
+    "backlog_to": "end",
+    "stuck_since": "since",
+    "ready_at": "ready_at",
+    "queued": "events",
+    "bulk": "bulk",
+    "batch_limit": "batch_limit",
+}
 
 
 def converted(text: str, stored_format: int) -> str:
@@ -35,7 +44,8 @@ def _format_2_to_3(lane: LaneJson) -> LaneJson:
     for attempts in lane.get("trials", {}).values():
         if since := attempts.pop("absent_since", None):
             attempts["absence"] = {"since": since}
-    return lane | {"copy": copy}
+    backlog = {new: lane.pop(old) for old, new in FORMAT_2_BACKLOG.items() if old in lane}
+    return lane | {"copy": copy} | ({"backlog": backlog} if backlog.get("start") else {})
 
 
 def _format_1_to_2(lane: LaneJson) -> LaneJson:

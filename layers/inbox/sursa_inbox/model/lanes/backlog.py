@@ -1,0 +1,17 @@
+"""What a lane knows of the events that wait for it. The events' own rows say which they are."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sursa_inbox.model.events.order import OrderKey
+
+
+@dataclass(frozen=True)
+class Backlog:
+    start: datetime  # no older event waits
+    end: OrderKey | None = None  # no newer one does. Without an id, it is only a time.
+    since: datetime | None = None  # when the lane began to wait
+    ready_at: datetime | None = None  # its place in the consumer's queue
+    events: int = 0  # about how many
+    bulk: bool = False  # it is all a job's work
+    batch_limit: int | None = None  # after a setback in a batch, the most events in its next
