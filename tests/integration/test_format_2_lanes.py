@@ -152,7 +152,7 @@ def test_every_fact_about_an_object_is_read(world):
 
 def test_every_field_of_the_shared_row_is_read(world):
     flags = world.inbox.flags.read()
-    assert world.inbox.consumer_states.of("app") == ConsumerState(True, 1, at(34), at(35))
+    assert world.inbox.consumer_states.of("app") == ConsumerState(True, 1, at(34))
     assert (has_worked(flags, "/v1/cards"), resumed_at(flags, "other")) == (True, at(36))
     assert world.inbox.deployments.read() == DEPLOYMENT
 

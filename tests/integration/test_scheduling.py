@@ -206,7 +206,7 @@ def test_a_call_whose_lease_cannot_be_renewed_is_stopped_before_another_starts(w
     app = Timed(world, seconds=80, timeout=90)
     send(world, "c1", every=1)
     with refusing(world, lambda call: call.writes("lane#")):
-        world.run_for(65)
+        world.run_for(55)
     world.run_for(300)
     [(began, stopped), (again, _)] = app.spans
     assert (stopped - began < 60, again >= stopped, len(app.done)) == (True, True, 1)

@@ -12,6 +12,7 @@ from sursa_inbox.consumers.calls import Failed
 from sursa_inbox.inbox import Resources
 from sursa_inbox.model.lanes.lane import Block, BlockReason, Lane
 from sursa_inbox_tools.cli.main import main
+from sursa_inbox_tools.dev.functions import queue_batch
 from sursa_inbox_tools.project import SHIPPED
 from tests.support import policies
 from tests.support.world import aws_error
@@ -80,17 +81,21 @@ def alerts(world):
 
 
 def wake_while_no_slot_is_free(world):
-    """A deploy comes during a long call, and another consumer's wake-up is lost."""
-    long, waiting = world.consumer("long", "job.*", timeout=600), world.consumer("waiting", "job.*")
-    waiting.on(event := world.event("job.finished", "j1"), RetryLater(2))
+    """A deploy comes during a long call, so the old code passes a wake-up on to the other queue."""
+    long = world.consumer("long", "job.*", timeout=600)
 
     def deploy_and_go_on():
         world.consumer("added", "job.*")
-        world.as_function(None, lambda: (world.cli("status"), world.take_notices()))
-        world.time.advance(10)
+        world.as_function(None, lambda: world.cli("status"))
+        for _ in range(2):  # the first has it read of the deploy
+            world.as_function(None, lambda: world.inbox.wake_queue.wake("long"))
+            world.time.advance(3)
 
-    long.on(event, deploy_and_go_on)
-    world.deliver(event)
+    long.on(event := world.event("job.finished", "j1"), deploy_and_go_on)
+    world.post(event)
+    world.invoke("Processor", queue_batch(world.take_notices()))
+    [wake_up] = world.take_notices()
+    world.invoke("Processor", {"Records": [{"body": wake_up, "eventSourceARN": "arn:aws:sqs:::wake-ups"}]})
 
 
 @pytest.fixture
@@ -144,7 +149,7 @@ def test_each_role_holds_only_what_its_function_uses(tour):
             for action in ("ReceiveMessage", "DeleteMessage", "GetQueueAttributes")
             for queue in ("Queue", "WakeQueue")
         }
-        assert spare == (polling if function == "Processor" else set()), function
+        assert spare == (polling - used if function == "Processor" else set()), function
 
 
 def test_only_the_reconciler_and_the_rotator_may_read_the_admin_key(world):

@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from sursa_inbox import threads
+from sursa_inbox.scheduler import tuning
 from tests.integration.test_batches import Batches, backlog, objects
 from tests.support.world import ids
 
@@ -44,9 +45,10 @@ def test_a_crowded_processor_works_through_a_backlog_with_the_threads_that_it_ha
     with pytest.MonkeyPatch.context() as patch:
         census = Census(patch)
         patch.setattr(threads, "CROWDED_FROM", 8)
+        patch.setattr(tuning, "MOST_CALLS", 4)
         world.run_for(30)
     assert sorted(app.returned) == sorted(ids(*events))
-    assert 8 <= census.peak <= 12
+    assert 8 <= census.peak <= 16  # a call that is being recorded has a thread too
 
 
 def test_a_backlog_runs_once_though_handlers_have_left_few_threads(world):

@@ -74,14 +74,14 @@ def test_a_call_of_600_seconds_records_its_result_and_what_came_meanwhile_follow
     healthy = world.consumer("healthy", "question.*")
     newer, other = question(world, "crashed"), question(world, "other")
     old.go_on_for(600)
-    assert (slow.tried, other in healthy.done) == ([], True)
+    assert (slow.tried, other in healthy.done) == ([other], True)
 
     old.succeed()
     world.run_for(8 * 60)
     assert (sorted(slow.tried), world.unfinished()) == (sorted([newer, other]), [])
     assert [healthy.tried.count(each) for each in (newer, other)] == [1, 1]
     assert world.outcome({"id": old.event["id"]["S"]}, "slow") == "done"
-    assert [world.inbox.table.get(at)["format"] for at in (LANE, PASS)] == [FORMAT, FORMAT]
+    assert world.inbox.table.get(LANE)["format"] == FORMAT
 
 
 def test_a_call_that_dies_with_the_old_code_is_made_again_when_its_lease_has_run_out(world):

@@ -86,12 +86,13 @@ class Runner:
         self._process.kill()
 
     def _run(self, call):
-        reply = self._registry.call(call, self._ask)
-        if self._process.dead or raised(reply, Hang):
+        attempt = self._registry.attempt(call, self._ask)
+        if self._process.dead or raised(reply := attempt.reply, Hang):
             return
         if raised(reply, Killed):
             self._process.invocation.kill()
         else:
+            attempt.report()
             self._replies.put(reply)
 
     def _ask(self, request):

@@ -127,7 +127,7 @@ def test_a_renamed_consumer_is_stored_under_its_former_name(declare):
 
 def catalog_of(*consumers):
     specs = (replace(each.spec, module="consumers.a") for each in consumers)
-    return combine({"consumers.a": tuple(Declared(spec, spec.module) for spec in specs)})
+    return combine({"consumers.a": tuple(Declared(spec, spec.module, False) for spec in specs)})
 
 
 @pytest.mark.parametrize(

@@ -16,13 +16,13 @@ class Schedule(Leasable):
     woken: bool = False  # a wake-up found the lease held, and its owner has yet to look
     requests: tuple[str, ...] = ()  # the lanes that such wake-ups named, by partition
     wake_at: datetime | None = None  # a delayed wake-up is on its way
-    wake_hops: int = 0  # its own
-    has_backlog: bool = False  # the last holder left due lanes, which the next must list
-    attended_at: datetime | None = None  # a processor without the lease was working through an old backlog
     next_probe_at: datetime | None = None
     probes: int = 0
     still_running: tuple[str, ...] = ()  # the lanes on which an earlier holder left calls, by partition
     last_call_at: datetime | None = None  # of a paced consumer. While calls are made, the lease's end.
+    wake_hops: int = 0  # of the delayed wake-up
+    has_backlog: bool = False  # the last holder left due lanes, which the next must list
+    attended_at: datetime | None = None  # a processor without the lease was working through an old backlog
 
     def with_wake_up(self, lanes: Iterable[str]) -> Self:
         requests = tuple(dict.fromkeys((*self.requests, *lanes)))
