@@ -59,12 +59,6 @@ class Registry:
     def __init__(self, consumers: Iterable[Consumer]) -> None:
         self._consumers = {consumer.stored_name: consumer for consumer in consumers}
 
-    def call(self, call: Call | BatchCall, ask: ReadObject) -> Reply:
-        """Run the handler, and then `on_failure`."""
-        attempt = self.attempt(call, ask)
-        attempt.report()
-        return attempt.reply
-
     def attempt(self, call: Call | BatchCall, ask: ReadObject) -> Attempt:
         batch, reply = Batch(()), None
         consumer = self._consumers.get(call.consumer)
