@@ -43,7 +43,7 @@ def test_a_crash_in_a_batch_splits_it_and_costs_no_attempt():
 
 def test_a_newer_event_does_not_spoil_a_claim_and_is_not_lost():
     lane = taken(ONE, found=READ.with_waiting(NEWER, NOW))
-    assert ONE.holds(lane) and (lane.backlog_to, lane.queued) == (NEWER.order_key, 3)
+    assert ONE.holds(lane) and (lane.backlog.end, lane.queued) == (NEWER.order_key, 3)
 
 
 @pytest.mark.parametrize("found", [READ.with_waiting(OLDER, NOW), READ.leased("other", at(160))])
