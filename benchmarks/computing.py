@@ -9,6 +9,7 @@ from benchmarks.artifacts import Artifacts
 from benchmarks.charges import Charges
 from benchmarks.figure import Figure
 from benchmarks.instances import Workload
+from sursa_inbox.model.consumers.deployment import TAKES_EFFECT_WITHIN
 
 TURNS, RECIPE_TURN = 3, 100
 MOST = 2.5
@@ -66,6 +67,9 @@ def _take_turns(artifacts: Artifacts, workload: Workload) -> Run:
     with instances.built(artifacts, workload) as (ours, usual):
         ours.turn(workload.size or 30)
         usual.turn(20)
+        ours.wait(
+            TAKES_EFFECT_WITHIN.total_seconds() + 1
+        )  # until then, a new consumer reads each object's history
         for _ in range(TURNS):
             run.ours.update(ours.turn(workload.events))
             run.usual.update(usual.turn(RECIPE_TURN))

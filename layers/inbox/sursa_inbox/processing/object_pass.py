@@ -62,10 +62,7 @@ def read_objects(invocation: Invocation, objects: Sequence[tuple[str, datetime |
                 each.know(*found[each.partition], only=names)
         keys = [key for each in listed if (key := each.next_key)]
         rows = {key[0]: row for key, row in zip(keys, invocation.read_rows(keys), strict=True)}
-    if len(passes) == 1:
-        return passes[0].begin(rows.get(passes[0].partition))
-    side_by_side(lambda each: invocation.post(*each.begin(rows.get(each.partition))), passes)
-    return []
+    return [news for each in passes for news in each.begin(rows.get(each.partition))]
 
 
 @dataclass
@@ -134,37 +131,32 @@ class ObjectPass:
         return self._end(again=False)
 
     def _go_on(self, row: Row | None) -> Sequence[News]:
-        """Up to the next event that some consumer could run at once."""
-        while key := self.next_key:
-            self._report_new_work()
-            row = row or next(self._invocation.read_rows([key]))
-            if self._only is not None and not self._only.issuperset(row.consumers.deployment.specs):
-                self.know(*self._inbox.lanes.with_facts(self.partition))
-                row = None
-                continue
-            self._ids.popleft()
-            if not (self._invocation.has_time_for() and (current := self._examine(row))):
-                return self._end(again=True)
-            if current.offers:
-                self._current = current
-                offers = tuple(_candidate(name, offer) for name, offer in current.offers.items())
-                return [EventRead(self.partition, self, offers, bool(self._ids) or self._has_unlisted)]
-            if not self._file(current):
-                return self._end(again=True)
-            row = None
-        return self._end(again=self._has_unlisted)
+        if (key := self.next_key) is None:
+            return self._end(again=self._has_unlisted)
+        row = row or next(self._invocation.read_rows([key]))
+        if self._only is not None and not self._only.issuperset(row.consumers.deployment.specs):
+            self.know(*self._inbox.lanes.with_facts(self.partition))
+            return self._go_on(None)
+        self._ids.popleft()
+        if (current := self._examine(row)) is None:
+            return self._end(again=True)
+        self._current = current
+        offers = tuple(_candidate(name, offer) for name, offer in current.offers.items())
+        return [
+            *self._new_work(),
+            EventRead(self.partition, self, offers, bool(self._ids) or self._has_unlisted),
+        ]
 
     def _end(self, *, again: bool) -> Sequence[News]:
         works = tuple(self._unreported_work())
         return [*([LanesFiled(works)] if works else []), ObjectDone(self.partition, again)]
 
-    def _report_new_work(self) -> None:
+    def _new_work(self) -> Sequence[News]:
         """So that handling does not wait for a long listing to be filed."""
         works = [work for work in self._unreported_work() if self._reported.get(work.consumer) != work.due]
-        if works:
-            self._reported |= {work.consumer: work.due for work in works}
-            self._unreported -= {work.consumer for work in works}
-            self._invocation.post(LanesFiled(tuple(works)))
+        self._reported |= {work.consumer: work.due for work in works}
+        self._unreported -= {work.consumer for work in works}
+        return [LanesFiled(tuple(works))] if works else []
 
     def _unreported_work(self) -> Sequence[Work]:
         now = clock.now()

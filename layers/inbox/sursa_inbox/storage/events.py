@@ -132,9 +132,10 @@ class Events:
         changes = rows.progress(changed) | {"version": version} | (rows.NO_BODY if changed.erased else {})
         if changed.state is not read.state:
             changes |= rows.filing(changed, clock.now(), self._retention)
-        return rows.from_item(
-            self._table.update(read.key, changes, UNCHANGED_SINCE_READ, read=read.version, version=version)
+        self._table.update(
+            read.key, changes, UNCHANGED_SINCE_READ, return_row=False, read=read.version, version=version
         )
+        return replace(changed, version=version)
 
     def change(self, event: StoredEvent, step: Callable[[StoredEvent], StoredEvent]) -> StoredEvent | None:
         """Save `step` of the event. None if its row is gone."""
@@ -147,13 +148,15 @@ class Events:
 
     def still_withheld(self, key: Key, window: int) -> None:
         with suppress(ConditionFailed):
-            self._table.update(key, {"window": window}, STILL_IN_STATE, state=State.WITHHELD)
+            self._table.update(
+                key, {"window": window}, STILL_IN_STATE, return_row=False, state=State.WITHHELD
+            )
 
     def release(self, key: Key) -> bool:
         """Make a held event new. False if it is no longer held."""
         changes = rows.due_as_new(clock.now()) | {"state": RELEASE_TO, "version": new_version()}
         try:
-            self._table.update(key, changes, STILL_IN_STATE, state=RELEASE_FROM)
+            self._table.update(key, changes, STILL_IN_STATE, return_row=False, state=RELEASE_FROM)
         except ConditionFailed:
             return False
         return True
