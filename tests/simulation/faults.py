@@ -5,10 +5,10 @@ import sys
 from collections import Counter, defaultdict
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import timedelta
 from random import Random
 
 from botocore.exceptions import ReadTimeoutError
-from greenlet import getcurrent
 
 from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.errors import InboxError
@@ -28,11 +28,11 @@ MESSAGE_FATES = (*[None] * 7, "lost message", "late message", "repeated message"
 MOST_TASKS = 8
 RETENTION_DAYS = 35  # the least that the template allows
 MOST_CALLS = 500_000  # far more than any schedule needs
-ANY_THREAD = None  # a batch's runs are recorded by the write that releases their lane, whoever makes it
+LAST_TRY = timedelta(seconds=5)  # before a lease or an invocation ends, a failed write need not be tried again
 
 
-def releases(call):
-    return "Item" in call.params and not lanes.from_item(decode(call.params["Item"])).lease_owner
+def lane_in(call):
+    return lanes.from_item(decode(call.params["Item"]))
 
 
 def not_crashed(runs):
@@ -114,6 +114,7 @@ class FaultyWorld(MemoryWorld):
             invocation, idle = current_process(), self._idle_instances.setdefault(name, [])
             invocation.inbox = idle.pop() if idle else Inbox(self.resources, self.clients)
             invocation.started, invocation.unrecorded = self.tick(), {}
+            invocation.deadline = self.time.now() + timedelta(seconds=self.timeouts[name])
             timeout = self.time.after(
                 self.timeouts[name], lambda: self._kill(invocation, f"{name} timed out")
             )
@@ -143,15 +144,18 @@ class FaultyWorld(MemoryWorld):
         invocation.kill()
 
     def note_reply(self, process):
-        """From now on, a repeat is excused only if this thread dies, or fails, at its write to the lane."""
-        alone = [(getcurrent(), run) for run in [vars(process).pop("run", None)] if run]
-        writes = defaultdict(list)
-        for writer, run in alone + [(ANY_THREAD, run) for run in vars(process).pop("runs", ())]:
-            partition = object_key(run.event.object_type, run.event.object)
-            writes[writer, (partition, f"lane#{run.consumer}")].append(run)
-        for write, runs in writes.items():
-            not_crashed(process.invocation.unrecorded.get(write, ()))
-            process.invocation.unrecorded[write] = runs
+        """From now on, a repeat is excused only if the processor dies, or cannot write while the lease lasts."""
+        by_lane, left = defaultdict(list), vars(process)
+        for run in filter(None, [left.pop("run", None), *left.pop("runs", ())]):
+            by_lane[object_key(run.event.object_type, run.event.object), f"lane#{run.consumer}"].append(run)
+        for row, runs in by_lane.items():
+            not_crashed(process.invocation.unrecorded.get(row, ()))
+            process.invocation.unrecorded[row] = runs
+
+    def _excuse_if_last_try(self, invocation, row):
+        lane = lanes.from_item(decode(self.table.main.items[row]))
+        if self.time.now() + LAST_TRY >= min(lane.lease_ends or invocation.deadline, invocation.deadline):
+            invocation.unrecorded.pop(row, None)
 
     # AWS
 
@@ -163,14 +167,8 @@ class FaultyWorld(MemoryWorld):
         row = call.operation in ("PutItem", "UpdateItem", "DeleteItem") and self.table.key(
             call.params.get("Item") or call.params["Key"]
         )
-        write = getcurrent(), row
-        if (
-            write not in invocation.unrecorded
-            and (ANY_THREAD, row) in invocation.unrecorded
-            and releases(call)
-        ):
-            write = ANY_THREAD, row
-        records = invocation.unrecorded.get(write, ())
+        is_record = row in invocation.unrecorded and "Item" in call.params and not lane_in(call).lease_owner
+        records = invocation.unrecorded[row] if is_record else ()
         fault = rng.choice(FAULTS) if rng.random() < self.fault_rate else None
         self.struck[fault] += 1
         if call.function == "Processor" and fault in ("fail", "lose the reply", "repeat"):
@@ -187,13 +185,14 @@ class FaultyWorld(MemoryWorld):
             invocation.kill()
             raise Killed
         if fault == "fail":
-            invocation.unrecorded.pop(write, None)
+            if records:
+                self._excuse_if_last_try(invocation, row)
             raise Refusal("InternalServerError")
         try:
             return self._carry_out(call, row, records)
         except Refusal:
-            if fault == "lose the reply":  # to the function, this is a failed write
-                invocation.unrecorded.pop(write, None)
+            if fault == "lose the reply" and records:  # to the function, this is a failed write
+                self._excuse_if_last_try(invocation, row)
             raise
         finally:
             if fault == "late reply":

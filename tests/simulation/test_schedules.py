@@ -6,7 +6,7 @@ import pytest
 from sursa_inbox.processing.backlog import Backlog
 from sursa_inbox.processing.limits import Permit
 
-from sursa_inbox import Batch, clock
+from sursa_inbox import Batch
 from sursa_inbox.mirroring.keeper import MirrorKeeper
 from sursa_inbox.mirroring.unsent import MirrorWatch
 from sursa_inbox.model.consumers.deployment import Deployment
@@ -23,16 +23,19 @@ from sursa_inbox.model.mirrors.reader_view import ReaderView
 from sursa_inbox.model.recovery.coverage import Coverage
 from sursa_inbox.model.recovery.missing import Fate
 from sursa_inbox.model.recovery.window import LEFT_TO_DELIVERIES, Window
-from sursa_inbox.processing import limits, step
+from sursa_inbox.processing import step
+from sursa_inbox.processing.consumer_lease import StoredLease
+from sursa_inbox.processing.drain import Drain
 from sursa_inbox.processing.object_pass import ObjectPass
 from sursa_inbox.recovery import witness
 from sursa_inbox.recovery.collect import Collector
 from sursa_inbox.recovery.daily import DailyPass
 from sursa_inbox.recovery.deliveries import Deliveries
+from sursa_inbox.scheduler import tuning
+from sursa_inbox.scheduler.lease import ConsumerLease
 from sursa_inbox.storage import event_rows, lanes
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.events import Events
-from sursa_inbox.storage.leases import Lease
 from sursa_inbox.storage.mirrors import Mirrors
 from sursa_inbox.storage.objects import Objects
 from sursa_inbox.storage.table import ABSENT, Table
@@ -91,13 +94,8 @@ def offer_after_the_new(self, deployment=None):
     return any(self._inbox.events.open(self._partition, State.NEW)) or offer_kept_events(self, deployment)
 
 
-def save_no_time_ahead(self, change, save=Lease.save):
-    def changed(found):
-        value = change(found)
-        is_ahead = (getattr(value, "last_call_at", None) or clock.now()) > clock.now()
-        return replace(value, last_call_at=found.last_call_at) if is_ahead else value
-
-    return save(self, changed)
+def without_the_time_of_a_dead_holder(held, lease, *_):
+    return replace(held, last_call_at=None) if lease._found.lease_owner else held
 
 
 def owed_unless_widened(self, spec, view, until, compare=MirrorKeeper._compare_if_owed):
@@ -157,7 +155,7 @@ FAULTS = {
     ),
     "a delivery proves nothing": ((Deliveries, "of", lambda *_: None), "P6", 0),
     "no daily pass": ((DailyPass, "_step", lambda _, state, *__: replace(state, stage="done")), "P6", 3),
-    "each object pass ends in an error": (wrapped(ObjectPass, "run", lambda *_: 1 / 0), "P2", 0),
+    "each object pass ends in an error": (wrapped(ObjectPass, "_file", lambda *_: 1 / 0), "P2", 0),
     "what is not plainly outside is handed over": (
         wrapped(witness, "fate_of", lambda fate, *_: Fate.RECOVERED if fate is Fate.WITHHELD else fate),
         "P7",
@@ -203,7 +201,7 @@ FAULTS = {
     "a replay stops before the newest": (
         (
             wrapped(replay, "through_newest", lambda runs, *_: runs[:1] if isinstance(runs, list) else runs),
-            (Backlog, "_pin_newest", lambda *_: False),
+            (Drain, "_pin_newest", lambda *_: False),
         ),
         "P4",
         4,
@@ -213,7 +211,7 @@ FAULTS = {
         "P2",
         0,
     ),
-    "paced calls come a little early": ((limits, "MARGIN", 0.99), "rate", 0),
+    "paced calls come a little early": ((tuning, "RATE_MARGIN", 0.99), "rate", 0),
     "concurrency is not read": ((Spec, "most_calls", DEFAULT_CONCURRENCY), "concurrency", 0),
     "batch.fail does nothing": ((Batch, "fail", lambda *_: None), "P[246]", 6),
 }
@@ -291,7 +289,7 @@ def deploy_during_a_call():
 
 def test_the_checker_catches_a_deploy_that_does_not_count_the_calls_of_the_old_code(monkeypatch):
     deploy_during_a_call()
-    monkeypatch.setattr(*wrapped(Permit, "hand_over", lambda *_: []))
+    monkeypatch.setattr(*wrapped(ConsumerLease, "release", lambda left, *_: replace(left, running=())))
     with pytest.raises(Violation, match="concurrency"):
         deploy_during_a_call()
 
@@ -321,7 +319,7 @@ def crash_during_a_paced_call():
 
 def test_the_checker_catches_a_crash_that_loses_the_time_of_the_last_call(monkeypatch):
     crash_during_a_paced_call()
-    monkeypatch.setattr(Lease, "save", save_no_time_ahead)
+    monkeypatch.setattr(*wrapped(StoredLease, "_held", without_the_time_of_a_dead_holder))
     with pytest.raises(Violation, match="rate"):
         crash_during_a_paced_call()
 
