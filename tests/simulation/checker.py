@@ -7,6 +7,7 @@ from itertools import pairwise
 from tests.simulation.journal import NEVER
 
 LONGEST_BETWEEN_LOOKS = timedelta(hours=2)
+STOPS_WITHIN = timedelta(seconds=2)  # after `pause` or `erase` has returned
 AFTER_A_LOSS = "audit after a loss"
 
 
@@ -56,6 +57,19 @@ def check(journal, consumer, withheld):
         ):
             ran = any(run.event is event and run.tick > tick for run in runs[event.object])
             require(ran, "P2", "the replay of {} in {} was lost", event, consumer)
+            if journal.lates[consumer] == {"skip"}:
+                _replayed_onwards(journal, runs[event.object], event, tick)
+
+
+def _replayed_onwards(journal, runs, first, tick):
+    """Each newer event that had run runs again, unless it may have been skipped, or any erased or expired."""
+    sent = (each for each in journal.events.values() if each.object == first.object)
+    if any(map(journal.may_be_erased, sent)) or any(first.emitted < leap < tick for leap in journal.leaps):
+        return
+    again = {run.event for run in runs if run.tick > tick}
+    for run in runs:
+        if run.event.second > first.second and (run.consumer, run.event.id) not in journal.skips:
+            require(run.event in again, "P4", "the replay from {} left out {}", first, run.event)
 
 
 def _once(runs):
@@ -140,11 +154,19 @@ def check_limits(journal):
         calls[call.consumer].append(call)
         most = max(each.concurrency for each in (call, *call.beside))
         require(len(call.beside) < most, "concurrency", "{} started beside {}", call, call.beside)
+        require(call.events == 1 or call.excess_bytes <= 0, "size", "{} has too many bytes", call)
         require(0 < call.events <= call.size, "size", "{} is empty or too large", call)
     for of_one_consumer in calls.values():
         for previous, call in pairwise(of_one_consumer):
             spaced = call.at - previous.at >= min(previous.interval, call.interval)
             require(spaced, "rate", "{} came too soon after {}", call, previous)
+
+
+def check_pauses(journal):
+    for pause in journal.pauses:
+        for run in journal.runs:
+            if run.consumer == pause.consumer and run.tick < pause.until:
+                require(run.at <= pause.since + STOPS_WITHIN, "pause", "{} started during {}", run, pause)
 
 
 def check_scope(journal, withheld, stored):
@@ -192,7 +214,8 @@ def check_erasures(journal, stored):
         event = erasure.event
         require(event.text not in stored, "P10", "the text of {} is still stored", event)
         for run in journal.runs:
-            require(run.event is not event or run.invoked < erasure.ended, "P10", "{} was erased before", run)
+            in_time = run.invoked < erasure.ended and run.at <= erasure.ended_at + STOPS_WITHIN
+            require(run.event is not event or in_time, "P10", "{} was erased before", run)
 
 
 def check_expiry(events, kept, stored):

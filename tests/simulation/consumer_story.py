@@ -62,9 +62,8 @@ class ConsumerStory(AdministratorStory):
             self.note_unknown(event)
             return None
         sent, invoked = self.journal.events[event.id], current_process().invocation.started
-        run = Run(
-            consumer.name, consumer.late, sent, context.order, context.replay, self.world.tick(), invoked
-        )
+        tick, now = self.world.tick(), self.world.time.now()
+        run = Run(consumer.name, consumer.late, sent, context.order, context.replay, tick, invoked, now)
         self.journal.runs.append(run)
         self.note_joined(consumer.name)
         return run

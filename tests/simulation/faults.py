@@ -18,13 +18,17 @@ from sursa_inbox.storage import lanes
 from sursa_inbox.storage.table import decode
 from sursa_inbox_tools.dev.narrator import listening
 from tests.simulation.direct import DirectClients
+from tests.simulation.thread_trouble import ThreadTrouble
 from tests.support.memory_aws import Message, Refusal, lambda_event
 from tests.support.memory_world import MemoryWorld
+from tests.support.pollers import MOMENT
 from tests.support.time import Killed, Mailbox, current_process
 
 FAULTS = ("fail", "lose the reply", "repeat", "kill before", "kill after", "late reply", *["give way"] * 4)
 STALLS = (0.05, 0.3, 0.3, 1, 3, 20)  # botocore gives up on a call after about half a minute
 MESSAGE_FATES = (*[None] * 7, "lost message", "late message", "repeated message")
+CUT_OFF_FOR = (2, 20, 70, 200)  # seconds for which all of one processor's AWS calls fail
+QUEUE_DELAYS = (0, 0.03, 0.03, 0.3, 2)
 MOST_TASKS = 8
 RETENTION_DAYS = 35  # the least that the template allows
 MOST_CALLS = 500_000  # far more than any schedule needs
@@ -60,10 +64,13 @@ class FaultyWorld(MemoryWorld):
         self.time.tie_break = self.rng.random
         self.aws.index_lag = lambda: self.rng.choice((0, 0, 1, 30)) if self.fault_rate else 0
         self.aws.on_send = self._mishandle
+        self.queue_delay = self.rng.choice(QUEUE_DELAYS)
+        self.cut_off_share = self.rng.choice((0, 0.1, 0.3))  # of a processor's calls that fail
+        self.threads = ThreadTrouble(self, seed)
 
     @contextmanager
     def running(self):
-        with super().running(), listening(self.note_error):
+        with super().running(), listening(self.note_error), self.threads.installed():
             logging.disable(logging.WARNING)  # errors get through to the listener
             yield self
 
@@ -107,6 +114,19 @@ class FaultyWorld(MemoryWorld):
         for module in self.functions.modules.values():
             module.inbox = lambda: current_process().invocation.inbox
 
+    def new_invocation(self, name):
+        """A handler's process keeps the call as it came, with the raw bodies."""
+
+        def noting(call, ask):
+            current_process().call = call
+            return make_call(call, ask)
+
+        invocation = super().new_invocation(name)
+        if name == "Processor":
+            registry = invocation.consumers.registry
+            make_call, registry.call = registry.call, noting
+        return invocation
+
     def as_function(self, name, action):
         """Each invocation has an instance to itself, which the next may find warm."""
 
@@ -114,6 +134,7 @@ class FaultyWorld(MemoryWorld):
             invocation, idle = current_process(), self._idle_instances.setdefault(name, [])
             invocation.inbox = idle.pop() if idle else Inbox(self.resources, self.clients)
             invocation.started, invocation.unrecorded = self.tick(), {}
+            invocation.lane_writes, invocation.cut_off_until, invocation.no_threads_until = {}, 0, 0
             invocation.deadline = self.time.now() + timedelta(seconds=self.timeouts[name])
             timeout = self.time.after(
                 self.timeouts[name], lambda: self._kill(invocation, f"{name} timed out")
@@ -153,7 +174,7 @@ class FaultyWorld(MemoryWorld):
             process.invocation.unrecorded[row] = runs
 
     def _excuse_if_last_try(self, invocation, row):
-        lane = lanes.from_item(decode(self.table.main.items[row]))
+        lane = lane_in(invocation.lane_writes[row])
         if self.time.now() + LAST_TRY >= min(lane.lease_ends or invocation.deadline, invocation.deadline):
             invocation.unrecorded.pop(row, None)
 
@@ -163,22 +184,21 @@ class FaultyWorld(MemoryWorld):
         if not call.function:
             return super().answer(call)
         self.calls.clear()
-        rng, invocation = self.rng, current_process().invocation
+        invocation = current_process().invocation
         row = call.operation in ("PutItem", "UpdateItem", "DeleteItem") and self.table.key(
             call.params.get("Item") or call.params["Key"]
         )
         is_record = row in invocation.unrecorded and "Item" in call.params and not lane_in(call).lease_owner
         records = invocation.unrecorded[row] if is_record else ()
-        fault = rng.choice(FAULTS) if rng.random() < self.fault_rate else None
-        self.struck[fault] += 1
+        fault = self._choose_fault(invocation)
         if call.function == "Processor" and fault in ("fail", "lose the reply", "repeat"):
             self.mishaps.append(self.tick())
         if self.struck[None] > MOST_CALLS:
             raise Endless
-        self.time.advance(0.001 + 0.01 * rng.random())
+        self.time.advance(0.001 + 0.01 * self.rng.random())
         if fault == "repeat":  # botocore's first try went through unheard
             with suppress(Refusal):
-                self._carry_out(call, row, records)
+                self._carry_out(call, row, records, is_heard=True)
         if fault in ("give way", "repeat"):
             self._stall()
         if fault == "kill before":
@@ -189,7 +209,7 @@ class FaultyWorld(MemoryWorld):
                 self._excuse_if_last_try(invocation, row)
             raise Refusal("InternalServerError")
         try:
-            return self._carry_out(call, row, records)
+            return self._carry_out(call, row, records, is_heard=fault != "lose the reply")
         except Refusal:
             if fault == "lose the reply" and records:  # to the function, this is a failed write
                 self._excuse_if_last_try(invocation, row)
@@ -203,11 +223,21 @@ class FaultyWorld(MemoryWorld):
             elif fault == "lose the reply":
                 raise ReadTimeoutError(endpoint_url="")
 
+    def _choose_fault(self, invocation):
+        rng, now = self.rng, self.aws.now()
+        if self.fault_rate and now < invocation.cut_off_until:
+            return "fail"
+        self.struck[fault := rng.choice(FAULTS) if rng.random() < self.fault_rate else None] += 1
+        if fault == "fail" and invocation.function == "Processor" and rng.random() < self.cut_off_share:
+            self.struck["processor cut off"] += 1
+            invocation.cut_off_until = now + rng.choice(CUT_OFF_FOR)
+        return fault
+
     def _stall(self):
         self.someone_else()
         self.time.advance(self.rng.choice(STALLS))
 
-    def _carry_out(self, call, row, records):
+    def _carry_out(self, call, row, records, is_heard):
         try:
             reply = super().answer(call)
         except Refusal as refusal:
@@ -216,6 +246,8 @@ class FaultyWorld(MemoryWorld):
             raise
         if row:
             self.changed.add(row[0])
+            if is_heard and row[1].startswith(lanes.PREFIX):
+                current_process().invocation.lane_writes[row] = call
         not_crashed(records)
         return reply
 
@@ -256,5 +288,12 @@ class FaultyWorld(MemoryWorld):
         return bool(batch)
 
     def process(self):
-        while self.process_batch(self.notices) or self.process_batch(self.wakes):
+        while self.process_batch(self.notices) or self.process_batch(self.wakes) or self._await_message():
             pass
+
+    def _await_message(self):
+        """False unless only the queue's own delay holds one back."""
+        wait = min(self.notices.next_visible_at(), self.wakes.next_visible_at()) - self.aws.now()
+        if comes := 0 < wait <= self.queue_delay + MOMENT:
+            self.time.advance(wait + MOMENT)
+        return comes

@@ -51,8 +51,9 @@ class Run:
     replay: str | None
     tick: int
     invoked: int  # when its processor started
+    at: datetime
     succeeded: bool = False
-    crashed: bool = True  # between the handler's return and the next write to its lane
+    crashed: bool = True  # between the handler's return and the write that releases its lane
 
 
 @dataclass(eq=False)
@@ -65,6 +66,7 @@ class LimitedCall:
     concurrency: float
     events: int
     size: int
+    excess_bytes: int  # of its bodies, beyond what a batch may hold
     beside: tuple["LimitedCall", ...] = field(repr=False)  # the calls that were running when it started
 
 
@@ -127,6 +129,16 @@ class Erasure:
 
     event: Sent
     ended: int
+    ended_at: datetime
+
+
+@dataclass
+class Pause:
+    """From when the command returned, until a `resume` began."""
+
+    consumer: str
+    since: datetime
+    until: float = NEVER  # a tick
 
 
 @dataclass
@@ -151,6 +163,7 @@ class Journal:
     looks: list[Span] = field(default_factory=list)  # `connect`, and the reconciler's runs that succeeded
     administered: list[datetime] = field(default_factory=list)  # when a person acted on the endpoint
     leaps: list[int] = field(default_factory=list)  # the ticks at which the clock skipped an idle time
+    pauses: list[Pause] = field(default_factory=list)
     erasures: list[Erasure] = field(default_factory=list)
     # These two include commands that were cut short.
     maybe_erased: set[Sent] = field(default_factory=set)

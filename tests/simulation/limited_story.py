@@ -6,6 +6,7 @@ from datetime import timedelta
 from random import Random
 
 from sursa_inbox import Consumer, GiveUp, RetryLater
+from sursa_inbox.model.consumers.spec import LARGEST_BATCH_BYTES
 from tests.simulation.journal import NEVER, LimitedCall
 from tests.simulation.mirror_story import MirrorStory
 from tests.support.time import current_process
@@ -29,6 +30,7 @@ class LimitedStory(MirrorStory):
         self.limited = tuple(name for name, share in SHARES.items() if rng.random() < share)
         self.long_share = rng.choice((0, 0, 0.1))  # of calls, which take minutes
         self.rates, self.concurrencies = tuple(INTERVALS), (None, 1, 2, 3)
+        self.batch_bytes = rng.choice((LARGEST_BATCH_BYTES, LARGEST_BATCH_BYTES, 1500))  # about three events
         self.calling = defaultdict(list)
 
     @property
@@ -56,7 +58,10 @@ class LimitedStory(MirrorStory):
 
         def limited(handler):
             def call(*arguments):
-                with self.counted(name, events=1 if size == 1 else len(*arguments), size=size, **limits):
+                events = 1 if size == 1 else len(*arguments)
+                items = current_process().call.items if size > 1 else ()
+                excess = sum(len(item.body) for item in items) - self.batch_bytes
+                with self.counted(name, events=events, size=size, excess_bytes=excess, **limits):
                     handler(consumer, *arguments)
 
             return call

@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 from sursa_inbox.consumers.consumer import declared
 from sursa_inbox.model.keys import object_key
-from sursa_inbox.processing import listing
+from sursa_inbox.processing import listing, open_lane
 from sursa_inbox.storage import lanes as lane_rows
 from sursa_inbox.storage.table import decode
 from tests.simulation import checker, mirror_checker
@@ -34,7 +34,8 @@ def play(seed, **settings):
     declared.clear()  # or it would keep every schedule that has been played in memory
     schedule = Schedule(seed)
     for name, value in settings.items():
-        setattr(schedule if hasattr(schedule, name) else schedule.sursa, name, value)
+        owners = schedule, schedule.sursa, schedule.world, schedule.world.threads
+        setattr(next(each for each in owners if hasattr(each, name)), name, value)
     entropy = random.Random(seed).randbytes
     random.seed(seed)
     with (
@@ -44,6 +45,7 @@ def play(seed, **settings):
         patch.object(os, "urandom", entropy),
         patch.object(random.SystemRandom, "randbytes", staticmethod(entropy)),
         patch.object(listing, "PORTION", schedule.rng.choice((2, listing.PORTION))),
+        patch.object(open_lane, "LARGEST_BATCH_BYTES", schedule.batch_bytes),
     ):
         try:
             schedule.play()
@@ -80,6 +82,7 @@ class Schedule(Story):
         self.tell(self.events)
         self.calm_down()
         checker.check_limits(self.journal)
+        checker.check_pauses(self.journal)
         self.check("steady")  # P5: whatever became of the others
         self.check_mirror()  # before any operator helps
         for event in self.journal.events.values():  # someone redelivers by hand what the feed had to bring
@@ -200,6 +203,7 @@ class Schedule(Story):
     def fix_consumers(self):
         self.fix_imports()
         for name in dict.fromkeys(self.operated):
+            self.note_resuming(name)
             self.world.cli("resume", name, "--yes")
         if "spare" in self.world.consumers:
             self.command("replay", "--consumer", "spare", "--detach")
@@ -303,6 +307,7 @@ class Schedule(Story):
         stored = self.stored()
         checker.check_scope(self.journal, self.withheld(), stored)
         checker.check_limits(self.journal)
+        checker.check_pauses(self.journal)
         checker.check_erasures(self.journal, stored)
         require(
             world.inbox.signing_secret.read() == world.endpoint.secret,

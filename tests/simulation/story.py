@@ -5,17 +5,18 @@ from contextlib import suppress
 from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.simulator import Response
-from tests.simulation.journal import Erasure
+from tests.simulation.journal import Erasure, Pause
 from tests.simulation.limited_story import LimitedStory
 from tests.simulation.mirror_story import KILLED
 
 EVENTS = 60
+COMMANDS = ("retry", "retry all", "replay", "replay", "replay all", "skip", "pause", "resume", "resume")
 
 
 class Story(LimitedStory):
     def __init__(self, seed):
         super().__init__(seed)
-        self.events = EVENTS
+        self.events, self.commands = EVENTS, COMMANDS
         self.rotation, self.retirements = None, []
         self.redelivers = self.rng.random() < 0.5
         self.erases = self.rng.random() < 0.4
@@ -85,19 +86,7 @@ class Story(LimitedStory):
             self.erase()
             return
         name, event = self.rng.choice(self.operated), self.rng.choice(events[-8:]).id
-        action = self.rng.choice(
-            (
-                "retry",
-                "retry all",
-                "replay",
-                "replay",
-                "replay all",
-                "skip",
-                "pause",
-                "resume",
-                "resume",
-            )
-        )
+        action = self.rng.choice(self.commands)
         # Mostly an event that the command makes sense for.
         fitting = [
             run for run in self.journal.runs if run.consumer == name and run.succeeded == (action == "replay")
@@ -110,7 +99,10 @@ class Story(LimitedStory):
             self.command(
                 action.split()[0], "--consumer", name, "--detach", *["--all"] * (action == "retry all")
             )
-        elif action in ("pause", "resume"):
+        elif action == "pause":
+            self.pause(name)
+        elif action == "resume":
+            self.note_resuming(name)
             self.command(action, name)
         elif action == "skip":
             if (
@@ -119,6 +111,15 @@ class Story(LimitedStory):
                 self.journal.skips[name, event] = tick
         elif "Sent" in self.command(action, event, "--consumer", name) and action == "replay":
             self.journal.replays.append((name, event, tick))
+
+    def pause(self, name):
+        if self.command("pause", name) != KILLED and self.exit_code == 0:
+            self.journal.pauses.append(Pause(name, self.world.time.now()))
+
+    def note_resuming(self, name):
+        for pause in self.journal.pauses:
+            if pause.consumer == name:
+                pause.until = min(pause.until, self.world.tick())
 
     def erase(self):
         events, whole = self.journal.events.values(), self.rng.random() < 0.4
@@ -133,7 +134,7 @@ class Story(LimitedStory):
                 self.journal.objects_erased[event.object] = self.world.time.now().isoformat()[:19] + "Z"
         if output.splitlines()[-1].startswith("Erased") and output.endswith(".\n"):
             for each in named:
-                self.journal.erasures.append(Erasure(each, self.world.tick()))
+                self.journal.erasures.append(Erasure(each, self.world.tick(), self.world.time.now()))
 
     def rotate(self, start=True):
         """One try of each execution's next step."""

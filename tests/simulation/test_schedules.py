@@ -1,12 +1,13 @@
 """The quick set of schedules, and the proof that the checker can fail."""
 
+from contextlib import nullcontext
 from dataclasses import replace
+from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
-from sursa_inbox.processing.backlog import Backlog
-from sursa_inbox.processing.limits import Permit
 
-from sursa_inbox import Batch
+from sursa_inbox import Batch, clock, threads
 from sursa_inbox.mirroring.keeper import MirrorKeeper
 from sursa_inbox.mirroring.unsent import MirrorWatch
 from sursa_inbox.model.consumers.deployment import Deployment
@@ -23,15 +24,18 @@ from sursa_inbox.model.mirrors.reader_view import ReaderView
 from sursa_inbox.model.recovery.coverage import Coverage
 from sursa_inbox.model.recovery.missing import Fate
 from sursa_inbox.model.recovery.window import LEFT_TO_DELIVERIES, Window
-from sursa_inbox.processing import step
+from sursa_inbox.processing import commands, drain, open_lane, step
 from sursa_inbox.processing.consumer_lease import StoredLease
 from sursa_inbox.processing.drain import Drain
 from sursa_inbox.processing.object_pass import ObjectPass
+from sursa_inbox.processing.open_lane import ByteBudget
+from sursa_inbox.processing.share import Share
 from sursa_inbox.recovery import witness
 from sursa_inbox.recovery.collect import Collector
 from sursa_inbox.recovery.daily import DailyPass
 from sursa_inbox.recovery.deliveries import Deliveries
 from sursa_inbox.scheduler import tuning
+from sursa_inbox.scheduler.calls import Call
 from sursa_inbox.scheduler.lease import ConsumerLease
 from sursa_inbox.storage import event_rows, lanes
 from sursa_inbox.storage.due_index import DueIndex
@@ -78,12 +82,20 @@ def wrapped(owner, name, change):
 add, erase, work, offer_kept_events = Events.add, Events.erase, Lane.work, ObjectPass._offer_kept_events
 
 
-def decide_forgetfully(event, lane, *rest):
-    others = lane.position and {
-        name: each for name, each in lane.position.handled.items() if name != event.id
-    }
-    position = lane.position and replace(lane.position, handled=others)
-    return decide(event, replace(lane, finished=(), position=position), *rest)
+def decide_without_results(event, lane, *rest):
+    return decide(event, replace(lane, finished=()), *rest)
+
+
+def gather_on_a_newer_lane(self, *arguments, gather=Drain.gather, **options):
+    lane = self._inbox.lanes.get(self.partition, self.lane.consumer)
+    self.lane = lane
+    return gather(self, *arguments, **options)
+
+
+def run_again_without_a_lease(inbox, read, event, rerun):
+    lane = inbox.lanes.change(read, lambda found: found.with_backlog(event.created_at, clock.now()))
+    inbox.events.change(event, lambda found: found.reopened(read.consumer, rerun))
+    return lane
 
 
 def erase_unless_commanded(*arguments, **options):
@@ -197,12 +209,9 @@ FAULTS = {
     ),
     "nothing is ever late": ((lane, "compare", lambda *_: Order.NEXT), "P[34]", 0),
     "ties are not corrected": ((Lane, "correction", lambda _: None), "P4", 24),
-    "a lane forgets what it has run": ((step, "decide", decide_forgetfully), "P3", 10),
+    "a result on the lane is not heeded": ((step, "decide", decide_without_results), "P3", 0),
     "a replay stops before the newest": (
-        (
-            wrapped(replay, "through_newest", lambda runs, *_: runs[:1] if isinstance(runs, list) else runs),
-            (Drain, "_pin_newest", lambda *_: False),
-        ),
+        wrapped(replay, "through_newest", lambda runs, *_: runs[:1] if isinstance(runs, list) else runs),
         "P4",
         4,
     ),
@@ -214,6 +223,29 @@ FAULTS = {
     "paced calls come a little early": ((tuning, "RATE_MARGIN", 0.99), "rate", 0),
     "concurrency is not read": ((Spec, "most_calls", DEFAULT_CONCURRENCY), "concurrency", 0),
     "batch.fail does nothing": ((Batch, "fail", lambda *_: None), "P[246]", 6),
+    "a drain decides on a row read before its lane": ((Drain, "gather", gather_on_a_newer_lane), "P[234]", 0),
+    "a claim does not notice that its lane has changed": (
+        (Lane, "has_only_grown_since", lambda *_: True),
+        "P[234]",
+        0,
+    ),
+    "an event is made to run again without a lease": (
+        ((commands, "run_again", run_again_without_a_lease), (drain, "run_again", run_again_without_a_lease)),
+        "P[234]",
+        0,
+    ),
+    "a call is not stopped before its lease ends": (
+        (Call, "_stop_at", property(lambda self: self.since + timedelta(hours=1))),
+        "P[34]",
+        0,
+    ),
+    "the write of a success is tried only once": ((Share, "_change_while_leased", Share._change), "P3", 0),
+    "a call starts on an old reading of the pauses": ((tuning, "FRESH_FOR", timedelta(seconds=5)), "pause", 0),
+    "a thread that is refused is an error": (
+        (threads, "started", lambda work: threads.start(work) or True),
+        "P2",
+        0,
+    ),
 }
 
 # Settings under which a fault shows sooner, which keeps the search short when a change moves the seeds.
@@ -222,6 +254,8 @@ PACED = {"limited": ("paced",), "long_share": 0, "missed_share": 0}
 CALM = {"events": 6, "fault_rate": 0, "unlimited": False, "erases": False, "endings": (), "missed_share": 0}
 SHIFTING = CALM | {"endings": ("shift_the_scope",), "changeable": ("collections",), "replaces_keys": False}
 DISABLING = CALM | {"administrator_weight": 6, "actions": ("blink",)}
+BUSY = {"fault_rate": 0.1, "duplicate_share": 0.5, "missed_share": 0, "erases": False}
+TIES = {"missed_share": 0.7, "late_share": 0, "tie_order": "reversed", "redelivers": True, "erases": False}
 SETTINGS = {
     "a change of scope is not counted": SHIFTING | {"syncs": True},
     "a card does not return": SHIFTING | {"syncs": False},
@@ -240,22 +274,24 @@ SETTINGS = {
     },
     "a module that stops importing loses its consumers": {"deploy_weight": 3},
     "nothing expires": {"expires": True},
-    "ties are not corrected": {
-        "missed_share": 0.7,
-        "late_share": 0,
-        "tie_order": "reversed",
-        "redelivers": True,
-        "erases": False,
-    },
+    "ties are not corrected": TIES,
     "no daily pass": {"late_share": 0.3, "missed_share": 1},
     "a mirror is not told of unsent events": {"restless_share": 0.5, "missed_share": 0, "unlimited": False},
     "an erased object is forgotten": CALM | {"erases": True, "events": 40, "missed_share": 0.7},
     "an erased event keeps its body": {"erases": True, "events": 40, "missed_share": 0, "fault_rate": 0},
     "no condition on a lane": {"missed_share": 0, "late_share": 0},
-    "a replay stops before the newest": {"missed_share": 0, "failure_rate": 0, "events": 40},
+    "a replay stops before the newest": CALM | {"events": 20, "failure_rate": 0, "commands": ("replay",)},
     "paced calls come a little early": PACED | {"rates": ("1/s",)},
     "concurrency is not read": PACED | {"rates": (None,), "concurrencies": (1,), "pace": (10,)},
     "batch.fail does nothing": {"limited": ("batched",), "failure_rate": 0.2, "rates": (None,)},
+    "a result on the lane is not heeded": BUSY | {"commands": ("replay",)},
+    "a drain decides on a row read before its lane": BUSY | {"commands": ("replay",)},
+    "a claim does not notice that its lane has changed": BUSY,
+    "an event is made to run again without a lease": BUSY | TIES,
+    "a call is not stopped before its lease ends": BUSY | {"pace": (80,), "cut_off_share": 1, "events": 10},
+    "the write of a success is tried only once": BUSY,
+    "a call starts on an old reading of the pauses": BUSY | {"commands": ("pause", "resume")},
+    "a thread that is refused is an error": BUSY | {"refusal_rate": 0.02},
 }
 
 
@@ -322,6 +358,37 @@ def test_the_checker_catches_a_crash_that_loses_the_time_of_the_last_call(monkey
     monkeypatch.setattr(*wrapped(StoredLease, "_held", without_the_time_of_a_dead_holder))
     with pytest.raises(Violation, match="rate"):
         crash_during_a_paced_call()
+
+
+def fill_batches_side_by_side(seed, preempts_every):
+    story = Schedule(seed)
+    vars(story).update(limited=("batched",), rates=(None,), pace=(0,), failure_rate=0, events=0)
+    story.batch_bytes, world = 1500, story.world
+    vars(world.threads).update(preempts_every=preempts_every, refusal_rate=0)
+    with world.running(), patch.object(open_lane, "LARGEST_BATCH_BYTES", story.batch_bytes):
+        story.declare_consumers()
+        story.connect()
+        world.consumers = {"batched": world.consumers["batched"]}
+        for card in story.cards * 4:
+            story.publish("card.updated", card)
+        story.sursa.deliver()
+        world.fault_rate = 1e-9  # threads are troubled only while there are faults
+        for _ in range(3):
+            story.sweep()
+            world.process()
+            world.time.advance(100)
+    assert any(call.events > 1 for call in story.journal.limited_calls)
+    check_limits(story.journal)
+
+
+def test_only_preemption_shows_a_missing_lock(monkeypatch):
+    fill_batches_side_by_side(0, preempts_every=3)
+    monkeypatch.setattr(
+        *wrapped(ByteBudget, "__init__", lambda _, budget: setattr(budget, "_lock", nullcontext()))
+    )
+    fill_batches_side_by_side(0, preempts_every=0)
+    with pytest.raises(Violation, match="too many bytes"):
+        fill_batches_side_by_side(0, preempts_every=3)
 
 
 def fail_between_two_pages_of_the_feed():
