@@ -21,9 +21,11 @@ class DirectClient:
         def call(**params):
             world = self._clients.world
             try:
-                return world.answer(world.before_call(self._service, operation, params))
+                reply = world.answer(made := world.before_call(self._service, operation, params))
             except Refusal as refusal:
                 raise ClientError({"Error": {"Code": refusal.code}, **refusal.fields}, operation) from None
+            world.after_call(made, reply)
+            return reply
 
         setattr(self, method, call)
         return call

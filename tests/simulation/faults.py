@@ -32,7 +32,9 @@ QUEUE_DELAYS = (0, 0.03, 0.03, 0.3, 2)
 MOST_TASKS = 8
 RETENTION_DAYS = 35  # the least that the template allows
 MOST_CALLS = 500_000  # far more than any schedule needs
-LAST_TRY = timedelta(seconds=5)  # before a lease or an invocation ends, a failed write need not be tried again
+LAST_TRY = timedelta(
+    seconds=5
+)  # before a lease or an invocation ends, a failed write need not be tried again
 
 
 def lane_in(call):
@@ -119,12 +121,12 @@ class FaultyWorld(MemoryWorld):
 
         def noting(call, ask):
             current_process().call = call
-            return make_call(call, ask)
+            return attempt(call, ask)
 
         invocation = super().new_invocation(name)
         if name == "Processor":
             registry = invocation.consumers.registry
-            make_call, registry.call = registry.call, noting
+            attempt, registry.attempt = registry.attempt, noting
         return invocation
 
     def as_function(self, name, action):
@@ -153,7 +155,7 @@ class FaultyWorld(MemoryWorld):
                     for forgotten in invocation.unrecorded.values():
                         not_crashed(forgotten)
 
-        return super().as_function(name, run)
+        return super().as_function(name, run if name else action)
 
     def attempt(self, name, payload):
         """The function's result, or None if it failed."""

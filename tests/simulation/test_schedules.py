@@ -1,13 +1,10 @@
 """The quick set of schedules, and the proof that the checker can fail."""
 
-from contextlib import nullcontext
 from dataclasses import replace
-from datetime import timedelta
-from unittest.mock import patch
 
 import pytest
 
-from sursa_inbox import Batch, clock, threads
+from sursa_inbox import Batch
 from sursa_inbox.mirroring.keeper import MirrorKeeper
 from sursa_inbox.mirroring.unsent import MirrorWatch
 from sursa_inbox.model.consumers.deployment import Deployment
@@ -24,19 +21,14 @@ from sursa_inbox.model.mirrors.reader_view import ReaderView
 from sursa_inbox.model.recovery.coverage import Coverage
 from sursa_inbox.model.recovery.missing import Fate
 from sursa_inbox.model.recovery.window import LEFT_TO_DELIVERIES, Window
-from sursa_inbox.processing import commands, drain, open_lane, step
-from sursa_inbox.processing.consumer_lease import StoredLease
-from sursa_inbox.processing.drain import Drain
+from sursa_inbox.processing import step
 from sursa_inbox.processing.object_pass import ObjectPass
-from sursa_inbox.processing.open_lane import ByteBudget
 from sursa_inbox.processing.share import Share
 from sursa_inbox.recovery import witness
 from sursa_inbox.recovery.collect import Collector
 from sursa_inbox.recovery.daily import DailyPass
 from sursa_inbox.recovery.deliveries import Deliveries
 from sursa_inbox.scheduler import tuning
-from sursa_inbox.scheduler.calls import Call
-from sursa_inbox.scheduler.lease import ConsumerLease
 from sursa_inbox.storage import event_rows, lanes
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.events import Events
@@ -45,9 +37,9 @@ from sursa_inbox.storage.objects import Objects
 from sursa_inbox.storage.table import ABSENT, Table
 from sursa_inbox.sweeping.sweep import Sweeper
 from sursa_inbox_tools.operations.audit import Summary
-from sursa_inbox_tools.simulator import Response
-from tests.simulation.checker import Violation, check_limits
-from tests.simulation.schedule import Schedule, play
+from tests.simulation.checker import Violation
+from tests.simulation.plants import PACED, wrapped
+from tests.simulation.schedule import play
 from tests.simulation.story import EVENTS
 from tests.simulation.sursa_story import NARROW, WIDE
 from tests.support.time import current_process
@@ -63,6 +55,13 @@ def test_a_seed_plays_the_same_schedule_again():
     assert play(7, events=20) == play(7, events=20)
 
 
+def test_the_promises_hold_with_every_trouble_of_threads_and_queues():
+    _, struck = play(
+        0, events=20, refusal_rate=0.2, preempts_every=10, queue_delay=2, fault_rate=0.1, cut_off_share=1
+    )
+    assert struck["thread refused"] and struck["thread preempted"] and struck["processor cut off"]
+
+
 def unconditional(matches):
     put = Table.put
     return (
@@ -74,28 +73,15 @@ def unconditional(matches):
     )
 
 
-def wrapped(owner, name, change):
-    real = getattr(owner, name)
-    return owner, name, lambda *arguments, **options: change(real(*arguments, **options), *arguments)
+erase, work, offer_kept_events = Events.erase, Lane.work, ObjectPass._offer_kept_events
 
 
-add, erase, work, offer_kept_events = Events.add, Events.erase, Lane.work, ObjectPass._offer_kept_events
-
-
-def decide_without_results(event, lane, *rest):
-    return decide(event, replace(lane, finished=()), *rest)
-
-
-def gather_on_a_newer_lane(self, *arguments, gather=Drain.gather, **options):
-    lane = self._inbox.lanes.get(self.partition, self.lane.consumer)
-    self.lane = lane
-    return gather(self, *arguments, **options)
-
-
-def run_again_without_a_lease(inbox, read, event, rerun):
-    lane = inbox.lanes.change(read, lambda found: found.with_backlog(event.created_at, clock.now()))
-    inbox.events.change(event, lambda found: found.reopened(read.consumer, rerun))
-    return lane
+def decide_forgetfully(event, lane, *rest):
+    others = lane.position and {
+        name: each for name, each in lane.position.handled.items() if name != event.id
+    }
+    position = lane.position and replace(lane.position, handled=others)
+    return decide(event, replace(lane, finished=(), position=position), *rest)
 
 
 def erase_unless_commanded(*arguments, **options):
@@ -104,10 +90,6 @@ def erase_unless_commanded(*arguments, **options):
 
 def offer_after_the_new(self, deployment=None):
     return any(self._inbox.events.open(self._partition, State.NEW)) or offer_kept_events(self, deployment)
-
-
-def without_the_time_of_a_dead_holder(held, lease, *_):
-    return replace(held, last_call_at=None) if lease._found.lease_owner else held
 
 
 def owed_unless_widened(self, spec, view, until, compare=MirrorKeeper._compare_if_owed):
@@ -209,7 +191,7 @@ FAULTS = {
     ),
     "nothing is ever late": ((lane, "compare", lambda *_: Order.NEXT), "P[34]", 0),
     "ties are not corrected": ((Lane, "correction", lambda _: None), "P4", 24),
-    "a result on the lane is not heeded": ((step, "decide", decide_without_results), "P3", 0),
+    "a lane forgets what it has run": ((step, "decide", decide_forgetfully), "P3", 0),
     "a replay stops before the newest": (
         wrapped(replay, "through_newest", lambda runs, *_: runs[:1] if isinstance(runs, list) else runs),
         "P4",
@@ -223,34 +205,16 @@ FAULTS = {
     "paced calls come a little early": ((tuning, "RATE_MARGIN", 0.99), "rate", 0),
     "concurrency is not read": ((Spec, "most_calls", DEFAULT_CONCURRENCY), "concurrency", 0),
     "batch.fail does nothing": ((Batch, "fail", lambda *_: None), "P[246]", 6),
-    "a drain decides on a row read before its lane": ((Drain, "gather", gather_on_a_newer_lane), "P[234]", 0),
     "a claim does not notice that its lane has changed": (
         (Lane, "has_only_grown_since", lambda *_: True),
         "P[234]",
         0,
     ),
-    "an event is made to run again without a lease": (
-        ((commands, "run_again", run_again_without_a_lease), (drain, "run_again", run_again_without_a_lease)),
-        "P[234]",
-        0,
-    ),
-    "a call is not stopped before its lease ends": (
-        (Call, "_stop_at", property(lambda self: self.since + timedelta(hours=1))),
-        "P[34]",
-        0,
-    ),
     "the write of a success is tried only once": ((Share, "_change_while_leased", Share._change), "P3", 0),
-    "a call starts on an old reading of the pauses": ((tuning, "FRESH_FOR", timedelta(seconds=5)), "pause", 0),
-    "a thread that is refused is an error": (
-        (threads, "started", lambda work: threads.start(work) or True),
-        "P2",
-        0,
-    ),
 }
 
 # Settings under which a fault shows sooner, which keeps the search short when a change moves the seeds.
 QUICK = {"events": 20, "pace": (0, 0.05), "expires": False, "limited": (), "endings": ()}
-PACED = {"limited": ("paced",), "long_share": 0, "missed_share": 0}
 CALM = {"events": 6, "fault_rate": 0, "unlimited": False, "erases": False, "endings": (), "missed_share": 0}
 SHIFTING = CALM | {"endings": ("shift_the_scope",), "changeable": ("collections",), "replaces_keys": False}
 DISABLING = CALM | {"administrator_weight": 6, "actions": ("blink",)}
@@ -284,14 +248,8 @@ SETTINGS = {
     "paced calls come a little early": PACED | {"rates": ("1/s",)},
     "concurrency is not read": PACED | {"rates": (None,), "concurrencies": (1,), "pace": (10,)},
     "batch.fail does nothing": {"limited": ("batched",), "failure_rate": 0.2, "rates": (None,)},
-    "a result on the lane is not heeded": BUSY | {"commands": ("replay",)},
-    "a drain decides on a row read before its lane": BUSY | {"commands": ("replay",)},
     "a claim does not notice that its lane has changed": BUSY,
-    "an event is made to run again without a lease": BUSY | TIES,
-    "a call is not stopped before its lease ends": BUSY | {"pace": (80,), "cut_off_share": 1, "events": 10},
     "the write of a success is tried only once": BUSY,
-    "a call starts on an old reading of the pauses": BUSY | {"commands": ("pause", "resume")},
-    "a thread that is refused is an error": BUSY | {"refusal_rate": 0.02},
 }
 
 
@@ -303,121 +261,3 @@ def test_the_checker_catches_a_deliberate_fault(monkeypatch, name):
     with pytest.raises(Violation, match=rf"Seed \d+ .*: {promises}: "):
         for seed in range(first, first + 400):
             play(seed, **QUICK | SETTINGS.get(name, {}))
-
-
-def deploy_during_a_call():
-    """Random schedules come to this too seldom for the quick set."""
-    story = Schedule(0)
-    vars(story).update(PACED, rates=(None,), concurrencies=(1,), pace=(15,), failure_rate=0, events=0)
-    with story.world.running():
-        story.declare_consumers()
-        story.connect()
-        for second in range(40):
-            if second == 15:
-                story.break_import("consumers.count")
-            story.emit()
-            story.sursa.deliver()
-            story.start(story.process)
-            story.world.time.advance(1)
-    assert len(story.journal.limited_calls) > 1
-    check_limits(story.journal)
-
-
-def test_the_checker_catches_a_deploy_that_does_not_count_the_calls_of_the_old_code(monkeypatch):
-    deploy_during_a_call()
-    monkeypatch.setattr(*wrapped(ConsumerLease, "release", lambda left, *_: replace(left, running=())))
-    with pytest.raises(Violation, match="concurrency"):
-        deploy_during_a_call()
-
-
-def crash_during_a_paced_call():
-    """Random schedules come to this too seldom for the quick set."""
-    story = Schedule(0)
-    vars(story).update(PACED, rates=("3/h",), pace=(15,), failure_rate=0, events=0)
-    world, crashed = story.world, False
-    with world.running():
-        story.declare_consumers()
-        story.connect()
-        for _ in range(2):
-            story.publish("card.updated", "c0")
-        story.sursa.deliver()
-        for _ in range(100):
-            story.start(story.sweep)
-            story.start(story.process)
-            world.time.advance(10 if crashed else 1)
-            if story.calling["paced"] and not crashed:
-                crashed = True
-                for invocation in list(world.invocations):
-                    invocation.kill()
-    assert crashed
-    check_limits(story.journal)
-
-
-def test_the_checker_catches_a_crash_that_loses_the_time_of_the_last_call(monkeypatch):
-    crash_during_a_paced_call()
-    monkeypatch.setattr(*wrapped(StoredLease, "_held", without_the_time_of_a_dead_holder))
-    with pytest.raises(Violation, match="rate"):
-        crash_during_a_paced_call()
-
-
-def fill_batches_side_by_side(seed, preempts_every):
-    story = Schedule(seed)
-    vars(story).update(limited=("batched",), rates=(None,), pace=(0,), failure_rate=0, events=0)
-    story.batch_bytes, world = 1500, story.world
-    vars(world.threads).update(preempts_every=preempts_every, refusal_rate=0)
-    with world.running(), patch.object(open_lane, "LARGEST_BATCH_BYTES", story.batch_bytes):
-        story.declare_consumers()
-        story.connect()
-        world.consumers = {"batched": world.consumers["batched"]}
-        for card in story.cards * 4:
-            story.publish("card.updated", card)
-        story.sursa.deliver()
-        world.fault_rate = 1e-9  # threads are troubled only while there are faults
-        for _ in range(3):
-            story.sweep()
-            world.process()
-            world.time.advance(100)
-    assert any(call.events > 1 for call in story.journal.limited_calls)
-    check_limits(story.journal)
-
-
-def test_only_preemption_shows_a_missing_lock(monkeypatch):
-    fill_batches_side_by_side(0, preempts_every=3)
-    monkeypatch.setattr(
-        *wrapped(ByteBudget, "__init__", lambda _, budget: setattr(budget, "_lock", nullcontext()))
-    )
-    fill_batches_side_by_side(0, preempts_every=0)
-    with pytest.raises(Violation, match="too many bytes"):
-        fill_batches_side_by_side(0, preempts_every=3)
-
-
-def fail_between_two_pages_of_the_feed():
-    """Random schedules come to this too seldom for the quick set."""
-    story = Schedule(0)
-    vars(story).update(limited=(), pace=(0,), troubled=False)
-    world, sursa = story.world, story.sursa
-    sursa.page_size, sursa.feed_order = 1, "newest"
-    with world.running():
-        story.declare_consumers()
-        story.connect()
-        for _ in range(2):
-            world.time.advance(5)
-            story.publish("card.updated", "c0", deliver=False)
-        world.time.advance(minutes=20)
-        sursa.fail("/v1/webhook-events", Response(500), after=1, times=4)
-        story.reconcile()
-        world.time.advance(minutes=20)
-        story.sweep()
-        world.process()
-        story.calm_down()
-        story.check("steady")
-
-
-def test_the_checker_catches_a_release_before_the_window_is_whole(monkeypatch):
-    def add_as_new(self, row, window=0):
-        return add(self, replace(row, state=State.NEW) if row.state is State.HELD else row, window)
-
-    fail_between_two_pages_of_the_feed()
-    monkeypatch.setattr(Events, "add", add_as_new)
-    with pytest.raises(Violation, match="P4"):
-        fail_between_two_pages_of_the_feed()
