@@ -231,10 +231,12 @@ def drain_while_a_tie_is_corrected():
         world.time.advance(5)
         for _ in range(4):
             story.publish("card.updated", "c0", deliver=False)
-        world.before(
-            lambda call: call.writes("event#") and CORRECTION in str(call.params),
-            lambda: run_another_processor(world, "copy"),
-        )
+        world.before(reopens_for_a_tie, lambda: run_another_processor(world, "copy"))
+        world.after(reopens_for_a_tie, Killed())
+
+
+def reopens_for_a_tie(call):
+    return call.writes("event#") and CORRECTION in str(call.params)
 
 
 def decide_without_results(event, lane, *rest):

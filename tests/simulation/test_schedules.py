@@ -89,7 +89,7 @@ def erase_unless_commanded(*arguments, **options):
 
 
 def offer_after_the_new(self, deployment=None):
-    return any(self._inbox.events.open(self._partition, State.NEW)) or offer_kept_events(self, deployment)
+    return any(self._inbox.events.open(self.partition, State.NEW)) or offer_kept_events(self, deployment)
 
 
 def owed_unless_widened(self, spec, view, until, compare=MirrorKeeper._compare_if_owed):
@@ -110,7 +110,7 @@ FAULTS = {
     "no condition on a lane": (
         unconditional(lambda item, _: item["sk"].startswith(lanes.PREFIX)),
         "P[234]",
-        3,
+        4,
     ),
     "no lease on a lane": (
         (
@@ -123,7 +123,7 @@ FAULTS = {
     "a new event passes those kept for a module": (
         (ObjectPass, "_offer_kept_events", offer_after_the_new),
         "P4",
-        6,
+        2,
     ),
     "a module that stops importing loses its consumers": (
         wrapped(Deployment, "merged", lambda merged, *given: replace(merged, specs=given[3], unknown=())),
@@ -131,7 +131,7 @@ FAULTS = {
         1,
     ),
     "the sweeper sends no reminders": ((DueIndex, "postpone", lambda *_: False), "P2", 3),
-    "the sweeper wakes no consumer": ((Sweeper, "wake", lambda *_: 0), "P2", 1),
+    "the sweeper wakes no consumer": ((Sweeper, "wake", lambda *_: 0), "P2", 3),
     "nothing expires": (
         wrapped(event_rows, "filing", lambda item, *_: item | {"expires_at": None}),
         "P10",
@@ -148,14 +148,14 @@ FAULTS = {
         0,
     ),
     "a delivery proves nothing": ((Deliveries, "of", lambda *_: None), "P6", 0),
-    "no daily pass": ((DailyPass, "_step", lambda _, state, *__: replace(state, stage="done")), "P6", 3),
+    "no daily pass": ((DailyPass, "_step", lambda _, state, *__: replace(state, stage="done")), "P6", 4),
     "each object pass ends in an error": (wrapped(ObjectPass, "_file", lambda *_: 1 / 0), "P2", 0),
     "what is not plainly outside is handed over": (
         wrapped(witness, "fate_of", lambda fate, *_: Fate.RECOVERED if fate is Fate.WITHHELD else fate),
         "P7",
         0,
     ),
-    "a mirror is not told of unsent events": ((MirrorWatch, "note_unsent", lambda *_: None), "P9", 26),
+    "a mirror is not told of unsent events": ((MirrorWatch, "note_unsent", lambda *_: None), "P9", 28),
     "a mirror knows only one of the endpoint's collections": (
         (Connection, "current_scope", property(lambda self: replace(self.scope, collections=NARROW))),
         "P9",
@@ -169,33 +169,33 @@ FAULTS = {
     "a card does not return": (
         wrapped(Copy, "given", lambda copy, *_: replace(copy, left_by_scope=False)),
         "P9",
-        7,
+        17,
     ),
     "no comparison follows a widening": ((MirrorKeeper, "_compare_if_owed", owed_unless_widened), "P9", 2),
     "later events put off a wait": ((absence, "judge", judge_after_the_newest_event), "P9", 1),
-    "a comparison adds without consent": ((Mirrors, "has_consent", lambda *_: True), "P7", 0),
+    "a comparison adds without consent": ((Mirrors, "has_consent", lambda *_: True), "P7", 2),
     "a disabling between two looks is not noticed": ((Coverage, "changed_at", lambda self, _: self), "P6", 1),
     "the audit always passes": ((Summary, "fails", False), "P6", 1),
     "the audit always fails": ((Summary, "fails", True), "P6", 0),
     "events are closed for a broken module": (
         wrapped(Deployment, "merged", lambda merged, *_: replace(merged, unknown=())),
         "P[246]",
-        1,
+        2,
     ),
-    "an erased object is forgotten": ((Objects, "note_erased", lambda *_: None), "P10", 1),
-    "an erased event keeps its body": ((Events, "erase", erase_unless_commanded), "P10", 2),
+    "an erased object is forgotten": ((Objects, "note_erased", lambda *_: None), "P10", 2),
+    "an erased event keeps its body": ((Events, "erase", erase_unless_commanded), "P10", 4),
     "a failing event holds nothing back": (
         (Lane, "is_idle", lambda self, now: not self.is_leased(now)),
         "P[24]",
         2,
     ),
     "nothing is ever late": ((lane, "compare", lambda *_: Order.NEXT), "P[34]", 0),
-    "ties are not corrected": ((Lane, "correction", lambda _: None), "P4", 24),
+    "ties are not corrected": ((Lane, "correction", lambda _: None), "P4", 34),
     "a lane forgets what it has run": ((step, "decide", decide_forgetfully), "P3", 0),
     "a replay stops before the newest": (
         wrapped(replay, "through_newest", lambda runs, *_: runs[:1] if isinstance(runs, list) else runs),
         "P4",
-        4,
+        10,
     ),
     "a stuck lane has no due time": (
         wrapped(Lane, "work", lambda work, self, _: work if self.block or self.commands else None),
@@ -203,14 +203,14 @@ FAULTS = {
         0,
     ),
     "paced calls come a little early": ((tuning, "RATE_MARGIN", 0.99), "rate", 0),
-    "concurrency is not read": ((Spec, "most_calls", DEFAULT_CONCURRENCY), "concurrency", 0),
-    "batch.fail does nothing": ((Batch, "fail", lambda *_: None), "P[246]", 6),
+    "concurrency is not read": ((Spec, "most_calls", DEFAULT_CONCURRENCY), "concurrency", 3),
+    "batch.fail does nothing": ((Batch, "fail", lambda *_: None), "P[246]", 10),
     "a claim does not notice that its lane has changed": (
         (Lane, "has_only_grown_since", lambda *_: True),
         "P[234]",
         0,
     ),
-    "the write of a success is tried only once": ((Share, "_change_while_leased", Share._change), "P3", 0),
+    "the write of a success is tried only once": ((Share, "_change_while_leased", Share._change), "P3", 2),
 }
 
 # Settings under which a fault shows sooner, which keeps the search short when a change moves the seeds.
