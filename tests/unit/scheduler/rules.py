@@ -165,14 +165,14 @@ def nothing_starts_after_a_known_pause_or_hold(world):
 
 @rule
 def an_open_breaker_lets_only_single_probes_through(world):
-    probed_at = {}
+    probed_at, started = {}, {call.number for call in world.started()}
     for time, each, states in with_states(world, do.Claim, news.LeaseNotHeld):
         if isinstance(each, news.LeaseNotHeld):  # the time of its last probe is lost with it
             probed_at.pop(each.consumer, None)
         elif states[name := each.spec.name].breaker_open:
             assert [places for _, places in each.lanes] == [1]
             assert time - probed_at.get(name, time - PROBE_EVERY) >= PROBE_EVERY
-            probed_at[name] = time
+            probed_at |= {name: time} if each.call in started else {}
 
 
 @rule
