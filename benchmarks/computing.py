@@ -77,26 +77,19 @@ def _take_turns(artifacts: Artifacts, workload: Workload) -> Run:
 
 
 def _fit(runs: list[Run]) -> Charges:
-    """A handler call costs what the consumers' processes spend. The rest is split between calls and rows."""
+    """The charges with the least squared relative error."""
     usual = mean(run.usual.each("ms") for run in runs)
     scaled = [(run.ours, usual / run.usual.each("ms")) for run in runs]  # the machine's speed drifts
-    handler_call = mean(
-        speed * used["ms_in_children"] / used["handler_calls"]
-        for used, speed in scaled
-        if used["handler_calls"] == used["events"]
-    )
 
-    def with_row_at(share: float) -> tuple[float, Charges]:
-        """The charges if a row costs that share of a call, after their squared relative error."""
+    def with_shares(row: float, handler: float) -> tuple[float, Charges]:
+        """The error and the charges, if a row and a handler call cost these shares of an AWS call."""
         shapes = [
-            (
-                (used["aws_calls"] + share * used["rows"]) / (speed * used["ms"]),
-                1 - handler_call * used["handler_calls"] / (speed * used["ms"]),
-            )
+            (used["aws_calls"] + row * used["rows"] + handler * used["handler_calls"]) / (speed * used["ms"])
             for used, speed in scaled
         ]
-        call = sum(x * y for x, y in shapes) / sum(x * x for x, _ in shapes)
-        error = sum((call * x - y) ** 2 for x, y in shapes)
-        return error, Charges(call, call * share, handler_call, usual / runs[0].usual.each("aws_calls"))
+        call = sum(shapes) / sum(x * x for x in shapes)
+        error = sum((call * x - 1) ** 2 for x in shapes)
+        return error, Charges(call, call * row, call * handler, usual / runs[0].usual.each("aws_calls"))
 
-    return min((with_row_at(percent / 100) for percent in range(5, 101)), key=lambda fit: fit[0])[1]
+    fits = (with_shares(row / 100, handler / 20) for row in range(5, 101) for handler in range(1, 81))
+    return min(fits, key=lambda fit: fit[0])[1]
