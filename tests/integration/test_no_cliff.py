@@ -167,3 +167,14 @@ def test_status_tells_an_old_backlog_that_is_being_worked_through_from_one_that_
     assert is_overdue()
     world.run_for(100)
     assert not is_overdue()
+
+
+def test_a_polled_notice_of_a_busy_object_is_deleted_before_it_shows_again(world):
+    world.pollers.slots[world.notices] = 1
+    app = Timed(world, seconds=2)
+    send(world, "first", every=1)
+    sent = send(world, *["busy"] * 25)
+    world.run_for(70)
+    replies = [call.reply or {} for call in world.calls if call.operation == "ReceiveMessage"]
+    received = [message["MessageId"] for reply in replies for message in reply.get("Messages", ())]
+    assert (app.done[1:], len(received)) == (list(sent), 25)

@@ -18,7 +18,7 @@ class Polling:
         self._is_long = True
         self._deleting = False
         self._dealt_with: list[str] = []
-        self._polled: set[str] = set()
+        self._polled: dict[str, datetime] = {}  # the receipts that it has yet to delete, and when each came
 
     @property
     def is_idle(self) -> bool:
@@ -26,7 +26,7 @@ class Polling:
 
     def came(self, news: MessagesCame, now: datetime) -> None:
         if news.polled:
-            self._polled.update(each.receipt for each in news.messages if each.receipt)
+            self._polled |= {each.receipt: now for each in news.messages if each.receipt}
             is_quiet = news.failed or not (self._is_long or news.messages)
             self._receive_at = now + timedelta(seconds=tuning.POLL_SECONDS * is_quiet)
 
@@ -40,13 +40,13 @@ class Polling:
         """To forward, it only glances at the queue, and so finds just what no free slot has taken."""
         if self._slot is None:
             return
-        receipts = tuple(each for each in self._dealt_with if stays or each in self._polled)[:DELETE_TOGETHER]
+        expiring = [each for each, at in self._polled.items() if moment.has_come(at + tuning.KEEP_POLLED_FOR)]
+        dealt_with = [each for each in self._dealt_with if stays or each in self._polled]
+        receipts = tuple(dict.fromkeys(expiring + dealt_with))[:DELETE_TOGETHER]
         if receipts and not self._deleting:
-            self._deleting, self._dealt_with = (
-                True,
-                [each for each in self._dealt_with if each not in receipts],
-            )
-            self._polled.difference_update(receipts)
+            self._deleting = True
+            self._dealt_with = [each for each in self._dealt_with if each not in receipts]
+            self._polled = {each: at for each, at in self._polled.items() if each not in receipts}
             moment.do(Delete(self._slot, receipts))
         if stays and (wants_work or forwards) and self._receive_at and moment.has_come(self._receive_at):
             self._receive_at, self._is_long = None, not forwards

@@ -18,6 +18,8 @@ HELD_BACK_AT_MOST = _seconds(
 # An invocation with work older than this keeps its queue's slot from Lambda, and so polls that queue itself.
 OVERDUE = _seconds(0.5)
 POLL_SECONDS = 1
+# A polled notice of a busy object would show again after 30 s, and end as a dead letter. Its events have due times.
+KEEP_POLLED_FOR = _seconds(15)
 MOST_OBJECTS_IN_IO = 10  # with more, it has all that it can compute
 
 # An invocation stops taking work at a random point of this part of its time, so that they do not all stop at once.
