@@ -15,6 +15,7 @@ from sursa_inbox.processing import commands, open_lane, step
 from sursa_inbox.processing.consumer_lease import StoredLease
 from sursa_inbox.processing.drain import Drain
 from sursa_inbox.processing.open_lane import ByteBudget
+from sursa_inbox.processing.share import Share
 from sursa_inbox.scheduler import tuning
 from sursa_inbox.scheduler.lease import ConsumerLease
 from sursa_inbox.storage.events import Events
@@ -23,12 +24,13 @@ from tests.simulation.checker import Violation, check_limits, check_pauses
 from tests.simulation.plants import PACED, wrapped
 from tests.simulation.schedule import Schedule
 from tests.support.time import Killed
+from tests.support.world import aws_error
 
 ALMOST_NEVER = 1e-9  # as a rate of faults. At 0, threads have no trouble either, and no processor is cut off.
 
 
-def give_cards(story):
-    story.cards = ["c0", "c1", "c2", "c3"]
+def give_cards(story, count):
+    story.cards = [f"c{number}" for number in range(count)]
     story.collections |= dict.fromkeys(story.cards, "sales")
     story.unlimited, story.missed_share, story.world.queue_delay = True, 0, 0
 
@@ -36,7 +38,7 @@ def give_cards(story):
 def deploy_during_a_call():
     story = Schedule(0)
     vars(story).update(PACED, rates=(None,), concurrencies=(1,), pace=(15,), failure_rate=0, events=0)
-    give_cards(story)
+    give_cards(story, 4)
     with story.world.running():
         story.declare_consumers()
         story.connect()
@@ -94,15 +96,15 @@ def test_the_checker_catches_a_crash_that_loses_the_time_of_the_last_call(monkey
 def fill_batches_side_by_side(seed, preempts_every):
     story = Schedule(seed)
     vars(story).update(limited=("batched",), rates=(None,), pace=(0,), failure_rate=0, events=0)
-    story.batch_bytes, world = 1500, story.world
-    give_cards(story)
+    story.batch_bytes, world = 700, story.world
+    give_cards(story, 24)
     vars(world.threads).update(preempts_every=preempts_every, refusal_rate=0)
     with world.running(), patch.object(open_lane, "LARGEST_BATCH_BYTES", story.batch_bytes):
         story.declare_consumers()
         story.connect()
         world.consumers = {"batched": world.consumers["batched"]}
-        for number in range(40):
-            story.publish("card.updated", f"c{number % 4}")
+        for card in story.cards:
+            story.publish("card.updated", card)
         story.sursa.deliver()
         world.fault_rate = ALMOST_NEVER
         for _ in range(3):
@@ -116,7 +118,7 @@ def test_only_preemption_shows_a_missing_lock(monkeypatch):
     with monkeypatch.context() as planted:
         planted.setattr(*wrapped(ByteBudget, "__init__", lambda _, new: setattr(new, "_lock", nullcontext())))
         with pytest.raises(Violation, match="too many bytes"):
-            for seed in range(8, 200):
+            for seed in range(30):
                 fill_batches_side_by_side(seed, preempts_every=3)
         fill_batches_side_by_side(seed, preempts_every=0)
     fill_batches_side_by_side(seed, preempts_every=3)
@@ -214,6 +216,12 @@ def crash_between_a_replay_and_its_result():
         story.command("replay", runs[0].event.id, "--consumer", "count")
 
 
+def refuse_the_write_of_a_success():
+    with story_of("count") as (story, world):
+        world.before(lambda call: story.journal.runs and call.writes("lane#count"), aws_error())
+        deliver(story)
+
+
 def drain_one_lane_twice_at_once():
     with story_of("count") as (story, world):
         world.cli("pause", "count", "--yes")
@@ -256,6 +264,11 @@ def run_again_without_a_lease(inbox, read, event, rerun):
 
 # The story, what is broken, and the promises of which one must fail.
 FAULTS = {
+    "the write of a success is tried only once": (
+        refuse_the_write_of_a_success,
+        (Share, "_change_while_leased", Share._change),
+        "P3",
+    ),
     "a call starts on an old reading of the pauses": (
         pause_during_a_claim,
         (tuning, "FRESH_FOR", timedelta(seconds=2.5)),

@@ -23,7 +23,6 @@ from sursa_inbox.model.recovery.missing import Fate
 from sursa_inbox.model.recovery.window import LEFT_TO_DELIVERIES, Window
 from sursa_inbox.processing import step
 from sursa_inbox.processing.object_pass import ObjectPass
-from sursa_inbox.processing.share import Share
 from sursa_inbox.recovery import witness
 from sursa_inbox.recovery.collect import Collector
 from sursa_inbox.recovery.daily import DailyPass
@@ -169,7 +168,7 @@ FAULTS = {
     "a card does not return": (
         wrapped(Copy, "given", lambda copy, *_: replace(copy, left_by_scope=False)),
         "P9",
-        17,
+        44,
     ),
     "no comparison follows a widening": ((MirrorKeeper, "_compare_if_owed", owed_unless_widened), "P9", 2),
     "later events put off a wait": ((absence, "judge", judge_after_the_newest_event), "P9", 1),
@@ -210,7 +209,6 @@ FAULTS = {
         "P[234]",
         0,
     ),
-    "the write of a success is tried only once": ((Share, "_change_while_leased", Share._change), "P3", 2),
 }
 
 # Settings under which a fault shows sooner, which keeps the search short when a change moves the seeds.
@@ -249,7 +247,6 @@ SETTINGS = {
     "concurrency is not read": PACED | {"rates": (None,), "concurrencies": (1,), "pace": (10,)},
     "batch.fail does nothing": {"limited": ("batched",), "failure_rate": 0.2, "rates": (None,)},
     "a claim does not notice that its lane has changed": BUSY,
-    "the write of a success is tried only once": BUSY,
 }
 
 
