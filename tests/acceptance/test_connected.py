@@ -48,6 +48,7 @@ def it(ministack: MiniStack, built: Project) -> Iterator[Connected]:
         "limited.updated",
         "patient.updated",
         "secret.requested",
+        "troubled.stuck",
     }  # which the test consumers take
     with serve(sursa) as url:
         it = Connected(ministack.deploy(built, "connected", SursaApiUrl=url), sursa, url)

@@ -4,14 +4,15 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from sursa_inbox import threads
-from sursa_inbox.model.consumers.spec import LARGEST_BATCH_BYTES, Spec
+from sursa_inbox.model.consumers.limits import fits_in_batch
+from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.processing.share import Share
 from sursa_inbox.scheduler.news import Candidate, Closed
 
 
 @dataclass
 class ByteBudget:
-    """The bytes of one batch. Its first event is let in whatever its size."""
+    """The bytes of one batch. Once an event does not fit, no later one is let in."""
 
     used: int = 0
     is_spent: bool = False
@@ -19,7 +20,7 @@ class ByteBudget:
 
     def take(self, size: int) -> bool:
         with self._lock:
-            self.is_spent |= self.used > 0 and self.used + size > LARGEST_BATCH_BYTES
+            self.is_spent |= not fits_in_batch(self.used, size)
             self.used += 0 if self.is_spent else size
             return not self.is_spent
 

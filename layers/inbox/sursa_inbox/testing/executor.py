@@ -7,8 +7,8 @@ from random import Random
 
 from sursa_inbox.consumers.calls import Reply
 from sursa_inbox.consumers.verdicts import next_batch_limit, splits, verdicts
-from sursa_inbox.model.consumers.limits import fills_at
-from sursa_inbox.model.consumers.spec import LARGEST_BATCH_BYTES, Spec
+from sursa_inbox.model.consumers.limits import fills_at, fits_in_batch
+from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.lanes.claim import LEASE, Claim
 from sursa_inbox.model.lanes.lane import UNTRIED
 from sursa_inbox.model.messages import Received, WakeUp
@@ -91,9 +91,9 @@ class Executor:
         for lane, places in claim.lanes:
             items = list[Item]()
             for item in lane.handle[:places]:
-                size += len(item.entry.row.body or b"")
-                if size <= LARGEST_BATCH_BYTES or not (parts or items):
+                if fits_in_batch(size, length := len(item.entry.row.body or b"")):
                     items.append(item)
+                size += length
             if items:
                 parts.append(items)
             else:

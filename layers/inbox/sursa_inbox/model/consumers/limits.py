@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from sursa_inbox.model.consumers.schedule import Schedule
-from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.consumers.spec import LARGEST_BATCH_BYTES, Spec
 from sursa_inbox.model.lanes.lane import MOST_IN_A_BATCH, UNTRIED
 from sursa_inbox.model.lanes.work import Work
 
@@ -20,6 +20,11 @@ def next_call_at(spec: Spec, schedule: Schedule, now: datetime) -> datetime | No
 def places(spec: Spec, work: Work) -> int:
     """How many of a call's places the lane could fill."""
     return 1 if spec.mirrors else min(work.events, spec.batch_size or 1, MOST_IN_A_BATCH)
+
+
+def fits_in_batch(used: int, size: int) -> bool:
+    """In bytes of bodies. A batch's first event is let in whatever its size."""
+    return used == 0 or used + size <= LARGEST_BATCH_BYTES
 
 
 def fills_at(spec: Spec, waiting: Iterable[Work], now: datetime) -> datetime | None:
