@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from sursa_inbox.model.consumers.consumer_state import PROBE_EVERY, ConsumerState
 from sursa_inbox.model.consumers.spec import LARGEST_BATCH_BYTES
-from sursa_inbox.model.messages import Notice, Slot, WakeUp
+from sursa_inbox.model.messages import Notice, WakeUp
 from sursa_inbox.scheduler import instructions as do
 from sursa_inbox.scheduler import news, tuning
 from tests.unit.scheduler.stage import START
@@ -237,4 +237,4 @@ def an_outdated_invocation_takes_no_more_work(world):
         outdated |= isinstance(each, news.ConsumersRead) and each.outdated
         if outdated:
             assert not isinstance(each, do.Claim | do.Start | do.TakeLease)
-            assert not isinstance(each, do.Receive) or (each.slot, each.seconds) == (Slot.WAKE_UPS, 0)
+            assert not isinstance(each, do.Receive) or each.seconds == 0

@@ -1,6 +1,6 @@
 """The FIFO queue of notices, and what it has in common with the standard queue."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from secrets import token_hex
 
 from sursa_inbox import clock
@@ -31,11 +31,12 @@ class ProcessorQueue:
         )
 
     def delete(self, receipts: Sequence[str]) -> None:
-        """One that SQS does not delete comes again, which does no harm."""
+        """One that stays may block its FIFO group for a while, and the sweeper goes past that."""
         entries = [{"Id": str(number), "ReceiptHandle": receipt} for number, receipt in enumerate(receipts)]
         self._clients["sqs"].delete_message_batch(QueueUrl=self._url, Entries=entries)
 
-    def _send_all(self, messages: Sequence[Mapping[str, object]]) -> None:
+    def send_all(self, unsent: Iterable[Notice | WakeUp]) -> None:
+        messages = list(map(self._entry, unsent))
         for start in range(0, len(messages), 10):
             entries = [
                 {"Id": str(number), **message} for number, message in enumerate(messages[start : start + 10])
@@ -49,23 +50,22 @@ class ProcessorQueue:
             else:
                 raise InboxError("SQS keeps refusing some notices. The sweeper will send them again.")
 
+    def _entry(self, message: Notice | WakeUp) -> dict[str, str]:
+        return {"MessageBody": message.body}
+
 
 class Queue(ProcessorQueue):
     def notify(self, partition: str) -> None:
-        self._clients["sqs"].send_message(QueueUrl=self._url, **_in_its_group(Notice(partition)))
+        self._clients["sqs"].send_message(QueueUrl=self._url, **self._entry(Notice(partition)))
 
     def notify_all(self, partitions: Iterable[str]) -> None:
         self.send_all(map(Notice, dict.fromkeys(partitions)))
 
-    def send_all(self, messages: Iterable[Notice | WakeUp]) -> None:
-        self._send_all([_in_its_group(each) for each in messages])
-
-
-def _in_its_group(message: Notice | WakeUp) -> dict[str, str]:
-    group = message.partition if isinstance(message, Notice) else f"consumer#{message.consumer}"
-    return {
-        "MessageBody": message.body,
-        "MessageGroupId": group if len(group) <= LONGEST_GROUP_ID else digest(group),
-        # With a reused id, SQS would drop a notice sent within 5 minutes of one that is long handled.
-        "MessageDeduplicationId": token_hex(16),
-    }
+    def _entry(self, message: Notice | WakeUp) -> dict[str, str]:
+        group = message.partition if isinstance(message, Notice) else f"consumer#{message.consumer}"
+        return {
+            "MessageBody": message.body,
+            "MessageGroupId": group if len(group) <= LONGEST_GROUP_ID else digest(group),
+            # With a reused id, SQS would drop a notice sent within 5 minutes of one that is long handled.
+            "MessageDeduplicationId": token_hex(16),
+        }

@@ -18,4 +18,4 @@ class WakeQueue(ProcessorQueue):
         self.send(WakeUp(consumer, tuple(lanes)), at)
 
     def remind(self, partitions: Iterable[str]) -> None:
-        self._send_all([{"MessageBody": Notice(each).body} for each in dict.fromkeys(partitions)])
+        self.send_all(map(Notice, dict.fromkeys(partitions)))

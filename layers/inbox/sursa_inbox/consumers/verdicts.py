@@ -53,7 +53,8 @@ def attempts_after(
     attempts: Attempts, setback: Setback, spec: Spec, now: datetime, jitter: float
 ) -> Attempts:
     if isinstance(setback, Later):
-        retry_at = now + timedelta(seconds=setback.seconds)
+        # `Retry-After: 0`, again and again, would otherwise be a busy loop that nothing ends.
+        retry_at = now + timedelta(seconds=max(setback.seconds, 1 if attempts.put_off_at else 0))
         return replace(attempts, retry_at=retry_at, put_off_at=attempts.put_off_at or now)
     message = f"GiveUp: {setback.reason}" if isinstance(setback, GaveUp) else setback.message
     failure = Failure(now, message.encode(errors="backslashreplace").decode()[:LONGEST_MESSAGE])

@@ -87,7 +87,7 @@ class StoredLease:
             return [LeaseNotHeld(self._consumer)]
         self._inherited = found.still_running
         has_died = found.lease_owner is not None
-        return [self._held(written, must_list=found.has_backlog or has_died)]
+        return [self._held(written, must_list=has_died)]
 
     def keep(self, *, calls_soon: bool) -> list[News]:
         def step(row: Schedule | None) -> Schedule | None:
@@ -145,6 +145,7 @@ class StoredLease:
             found.probes,
             self._paced_until,
             len(self._inherited),
-            must_list or found.woken,
+            must_list or self._must_list_again or (found.woken and not found.requests),
             found.requests,
+            found.has_backlog,
         )

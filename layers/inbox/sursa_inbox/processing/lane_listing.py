@@ -28,8 +28,9 @@ class LaneListing:
         name, works = told.consumer, list[Work]()
         if told.page:
             self._seen[name].clear()
-        if told.kinds is None:
+        if told.named or told.kinds is None:
             works += self._named(told)
+        if told.kinds is None:
             self._seen[name].clear()
             # Most consumers have few lanes, and one call then lists all kinds.
             if len(few := list(islice(self._index.of_consumer(name, PAGE + 1), PAGE + 1))) <= PAGE:
@@ -37,7 +38,7 @@ class LaneListing:
                 return (LanesListed(name, (*works, *(each for each in few if each.kind in PRIORITY))),)
         more: dict[WorkKind, datetime] = {}
         size = told.page or self._pages.get(name, PAGE)
-        for kind in told.kinds or PRIORITY:
+        for kind in PRIORITY if told.kinds is None else told.kinds:
             for listed in self._directions(name, kind, told.centre, size):
                 page = list(islice((each for each in listed if each not in self._seen[name]), size))
                 self._seen[name].update(page)

@@ -70,9 +70,10 @@ class Loop:
             case told.Record():
                 start(partial(it.handle.record, split=it.split))
             case told.FileEvent():
-                start(partial(it.handle.file, it.ended, go_on=it.go_on))
+                start(partial(it.handle.file, it.ended, go_on=it.go_on), news.ObjectDone(it.partition))
             case told.ReadObjects():
-                start(partial(read_objects, invocation, it.objects))
+                given_up = (news.ObjectDone(partition) for partition, _ in it.objects)
+                start(partial(read_objects, invocation, it.objects), *given_up)
             case told.OpenLanes():
                 failed = tuple(news.Closed(partition, failed=True) for partition in it.partitions)
                 start(partial(open_lanes, invocation, it), news.LanesReturned(it.consumer, closed=failed))
@@ -103,7 +104,7 @@ class Loop:
             case told.Send():
                 start(partial(messaging.send, invocation, it.message))
             case told.Forward():
-                start(partial(messaging.forward, invocation, it.messages))
+                start(partial(messaging.forward, invocation, it))
             case told.FinishImports():
                 start(self._finish_imports, news.ImportsEnded())
             case _:

@@ -1,12 +1,11 @@
 """The processor's own use of its two queues."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 from sursa_inbox.aws.queue import ProcessorQueue
-from sursa_inbox.model.messages import Notice, Received, Slot, WakeUp
+from sursa_inbox.model.messages import Notice, Slot, WakeUp
 from sursa_inbox.processing.invocation import Invocation
-from sursa_inbox.scheduler.instructions import Delete, Receive
+from sursa_inbox.scheduler.instructions import Delete, Forward, Receive
 from sursa_inbox.scheduler.news import MessagesCame, MessagesDeleted, News
 
 
@@ -24,12 +23,9 @@ def send(invocation: Invocation, message: Notice | WakeUp) -> None:
         invocation.inbox.wake_queue.send(message)
 
 
-def forward(invocation: Invocation, received: Iterable[Received]) -> None:
-    """The hops go on from the message's, or two outdated invocations could pass it back and forth."""
-    messages = (each.message for each in received if each.message)
-    invocation.inbox.queue.send_all(
-        replace(each, hops=max(each.hops, invocation.hops) + 1) for each in messages
-    )
+def forward(invocation: Invocation, told: Forward) -> None:
+    messages = (replace(each.message, hops=invocation.hops + 1) for each in told.messages if each.message)
+    _queue(invocation, told.to).send_all(messages)
 
 
 def _queue(invocation: Invocation, slot: Slot) -> ProcessorQueue:

@@ -51,6 +51,10 @@ def _has_room(consumer: ConsumerWork, spec: Spec, moment: Moment) -> bool:
     start = consumer.lease.next_start(spec.interval, moment.now, ahead)
     is_free = taken + consumer.lease.inherited_calls < spec.most_calls
     is_covered = consumer.lease.covers(spec.interval, start + tuning.FRESH_FOR)
+    if ahead and start - tuning.CLAIM_AHEAD > moment.now >= consumer.lease.next_start(
+        spec.interval, moment.now
+    ):
+        return False  # it waits for the call ahead to start, and not for a time
     return is_free and moment.has_come(start - tuning.CLAIM_AHEAD) and is_covered
 
 

@@ -8,6 +8,7 @@ from sursa_inbox.model.consumers.consumer_state import ConsumerState
 from sursa_inbox.model.consumers.limits import fills_at
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.lanes.lane import UNTRIED, WorkKind
+from sursa_inbox.model.lanes.work import Work
 from sursa_inbox.scheduler import news, tuning
 from sursa_inbox.scheduler.calls import Call
 from sursa_inbox.scheduler.due_lanes import PRIORITY
@@ -51,20 +52,26 @@ class ConsumerWork:
         self.attended_at = LONG_AGO
         self.lease: ConsumerLease | None = None
         self.changing_lease = False  # it is being taken or given up
+        self._filed_meanwhile: list[Work] = []  # its holder has not been told of these
+        self.to_read: tuple[str, ...] = ()  # the lanes that others have named to the lease's holder
         self.to_list: tuple[str, ...] | None = None  # a listing is owed, with these lanes by name
         self.listing = self.listed_for_probe = self.has_asked_for_help = False
         self.probe: str | None = None  # the partition of the lane that is open for one
 
     @property
     def is_idle(self) -> bool:
-        waits = self.lease or self.changing_lease or self.listing or self.to_list is not None
+        waits = self.lease or self.changing_lease or self.listing or self.owes_listing
         return not (waits or self.calls or self.offers or self.lanes)
+
+    @property
+    def owes_listing(self) -> bool:
+        return self.to_list is not None or bool(self.to_read)
 
     def let_go(self) -> None:
         """Of all but its calls."""
         self.lanes.due.forget(PRIORITY)
         self.lanes.has_own_work, self.lanes.due.centre = False, None
-        self.lease, self.to_list, self.listed_for_probe = None, None, False
+        self.lease, self.to_list, self.to_read, self.listed_for_probe = None, None, (), False
         self.rest()
 
     def rest(self) -> None:
@@ -77,6 +84,7 @@ class ConsumerWork:
         if at > self._recorded_at and not self._holders:
             self._own_hold = None  # the table has it by now, unless an operator has ended it
         self.state = state.held(self._own_hold)
+        self.probe = self.probe if state.breaker_open else None
 
     def wake(self, lanes: tuple[str, ...]) -> None:
         self.woken, self.to_list = True, (*(self.to_list or ()), *lanes)
@@ -96,6 +104,10 @@ class ConsumerWork:
             self.lanes.free(partition)
         for call in self.calls.values():
             call.for_offer &= call.partition != partition
+
+    def filed(self, work: Work) -> None:
+        self.lanes.filed(work)
+        self._filed_meanwhile += [work] if self.changing_lease else []
 
     def listed(self, listed: news.LanesListed) -> None:
         self.listing = False
@@ -142,8 +154,11 @@ class ConsumerWork:
             self.lease.checked(held, now)
         else:
             self.lease, self.changing_lease = ConsumerLease.taken(held, now), False
+            self.lease.has_unlisted, self._filed_meanwhile = held.has_backlog and not self.woken, []
         if held.must_list:
             self.to_list = (*(self.to_list or ()), *held.requests)
+        else:
+            self.to_read += held.requests
 
     def lease_not_held(self, refusal: news.LeaseNotHeld, now: datetime) -> None:
         if self.lease and refusal.may_be_kept and now < self.lease.ends:
@@ -153,10 +168,12 @@ class ConsumerWork:
         self.lease, self.changing_lease = None, False
         self.lanes.put_back(self.lanes.ready.values() if self.needs_lease else ())
         self.lanes.due.forget(PRIORITY if self.needs_lease else COMMANDS)  # they are the holder's
+        while self._filed_meanwhile:
+            self.lanes.filed(self._filed_meanwhile.pop())
         return None
 
     def left(self, left: news.Left) -> None:
-        self.changing_lease = False
+        self.changing_lease, self._filed_meanwhile = False, []
         for call in self.calls.values() if left.handed_over else ():
             call.lease = None
 

@@ -37,9 +37,10 @@ class Send:
 
 @dataclass(frozen=True, slots=True)
 class Forward:
-    """Nothing. The messages go from the standard queue to the FIFO queue, whose slots may be free."""
+    """Nothing. The messages go to the other queue, whose slots may be free."""
 
     messages: tuple[Received, ...]
+    to: Slot
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,6 +24,7 @@ class ConsumerLease:
     paced_until: datetime | None
     inherited_calls: int
     check_at: datetime | None  # None while a check is under way
+    has_unlisted: bool = False  # the last holder left due lanes, which are listed once a call is near
 
     @classmethod
     def taken(cls, news: LeaseHeld, now: datetime) -> "ConsumerLease":
@@ -67,4 +68,11 @@ class ConsumerLease:
             moment.do(KeepLease(consumer, self.handle, calls_soon))
 
     def release(self, running: tuple[str, ...], *, has_backlog: bool) -> Release:
-        return Release(self.handle, self.last_call_at, self.next_probe_at, self.probes, running, has_backlog)
+        return Release(
+            self.handle,
+            self.last_call_at,
+            self.next_probe_at,
+            self.probes,
+            running,
+            has_backlog or self.has_unlisted,
+        )

@@ -188,6 +188,7 @@ class LeaseHeld:
     inherited_calls: int = 0  # an earlier holder's, which are still running
     must_list: bool = False
     requests: tuple[str, ...] = ()  # the lanes that others have named
+    has_backlog: bool = False  # the last holder left due lanes
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,7 @@ class _Event:
     awaited: set[str]  # the consumers that have taken an offer, and whose calls have not ended
     others_wait_since: datetime | None  # when the first consumer was done with it
     ended: list[str] = field(default_factory=list)
+    file_by: datetime | None = None
 
 
 @dataclass(slots=True)
@@ -72,6 +73,12 @@ class Objects:
         event.ended += [consumer] if called else []
         event.others_wait_since = event.others_wait_since or now
 
+    def file_by(self, partition: str, consumer: str, due: datetime) -> None:
+        """An offer's call has left work, such as a retry, which cannot run until the event is filed."""
+        event = known.event if (known := self._objects.get(partition)) else None
+        if event and consumer in event.awaited:
+            event.file_by = min(due, event.file_by or due)
+
     def done(self, news: ObjectDone) -> None:
         known = self._objects[news.partition]
         known.in_io, known.must_read = False, known.must_read or news.again
@@ -100,8 +107,8 @@ class Objects:
         return abandoned
 
     def _is_time_to_file(self, known: _Object, event: _Event, moment: Moment) -> bool:
-        """A slow call is waited for unless it keeps a later event waiting."""
-        if not event.awaited:
+        """A slow call is waited for unless it keeps a later event or a retry waiting."""
+        if not event.awaited or (event.file_by and moment.has_come(event.file_by)):
             return True
         if not (event.has_more or known.must_read):
             if known.receipts and moment.has_come(event.read_at + tuning.OVERDUE):

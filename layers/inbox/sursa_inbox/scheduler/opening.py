@@ -19,10 +19,18 @@ def plan_listing(consumer: ConsumerWork, moment: Moment) -> None:
     due, now = consumer.lanes.due, moment.now
     if consumer.listing:
         return
-    if consumer.to_list is not None:
+    lease = consumer.lease
+    call_at = consumer.next_call_at(now) if lease and lease.has_unlisted else None
+    if consumer.to_list is not None or (call_at and call_at <= now + tuning.LONGEST_SLEEP):
         due.more.clear()
-        moment.do(ListLanes(consumer.name, consumer.to_list, centre=due.centre))
-        consumer.listing, consumer.to_list = True, None
+        moment.do(ListLanes(consumer.name, (*(consumer.to_list or ()), *consumer.to_read), centre=due.centre))
+        consumer.listing, consumer.to_list, consumer.to_read = True, None, ()
+        if lease:
+            lease.has_unlisted = False
+        return
+    if consumer.to_read:
+        moment.do(ListLanes(consumer.name, consumer.to_read, kinds=()))
+        consumer.listing, consumer.to_read = True, ()
         return
     wanted = (*COMMANDS, *CALLS) if consumer.may_call(now) and not consumer.state.breaker_open else COMMANDS
     low = max(tuning.PAGE // 2, consumer.spec.batch_size or 0 if consumer.spec else 0)

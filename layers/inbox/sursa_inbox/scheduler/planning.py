@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from sursa_inbox.model.consumers.schedule import ATTEND_EVERY
+from sursa_inbox.model.consumers.schedule import ATTEND_EVERY, MOST_REQUESTS
 from sursa_inbox.model.messages import MOST_LANES
 from sursa_inbox.scheduler import tuning
 from sursa_inbox.scheduler.calls import NOT_STARTED, Phase
@@ -24,7 +24,7 @@ def plan(consumer: ConsumerWork, moment: Moment) -> None:
     if (
         consumer.is_served_here
         and not consumer.changing_lease
-        and (consumer.lanes.due or consumer.to_list is not None)
+        and (consumer.lanes.due or consumer.owes_listing)
     ):
         plan_listing(consumer, moment)
         _plan_lease(consumer, moment)
@@ -77,7 +77,7 @@ def _plan_lease(consumer: ConsumerWork, moment: Moment) -> None:
 def _plan_leaving(consumer: ConsumerWork, moment: Moment) -> None:
     """With nothing to do soon, it gives up the lease, and leaves the rest to a wake-up."""
     lanes, now, lease = consumer.lanes, moment.now, consumer.lease
-    if not (lanes.due or lease or consumer.to_list is not None):
+    if not (lanes.due or lease or consumer.owes_listing):
         if not (lanes or consumer.listing or consumer.changing_lease):
             consumer.rest()
         return
@@ -92,9 +92,9 @@ def _plan_leaving(consumer: ConsumerWork, moment: Moment) -> None:
         sleep = tuning.LONGEST_SLEEP if consumer.woken or lease else timedelta()
         if at:
             moment.has_come(at)
-        if consumer.calls or consumer.to_list is not None or (at and at - now <= sleep):
+        if consumer.calls or consumer.owes_listing or (at and at - now <= sleep):
             return
-    elif consumer.to_list is not None:
+    elif consumer.owes_listing:
         at = now
     lanes.put_back(lanes.ready.values())
     running = tuple(call.partition for call in consumer.calls.values() if call.lease and call.takes_a_slot)
@@ -102,12 +102,16 @@ def _plan_leaving(consumer: ConsumerWork, moment: Moment) -> None:
     at = at if at and at - now <= tuning.LONGEST_DELAY else None
     if release or at:
         consumer.changing_lease = True
-        moment.do(
-            Leave(consumer.name, release, at, _some_lanes(consumer), bool(release) or not lanes.has_own_work)
-        )
+        # Each named lane costs a read, and by the time of a later wake-up the index has nearly all.
+        named = _some_lanes(consumer)[-MOST_REQUESTS if at and at > now + tuning.INDEX_LAG else 0 :]
+        moment.do(Leave(consumer.name, release, at, named, bool(release) or not lanes.has_own_work))
     consumer.let_go()
 
 
 def _some_lanes(consumer: ConsumerWork) -> tuple[str, ...]:
     """The last to be learnt of, which the index is least likely to show."""
-    return (*(consumer.to_list or ()), *(work.partition for work in consumer.lanes.due.works))[-MOST_LANES:]
+    return (
+        *(consumer.to_list or ()),
+        *consumer.to_read,
+        *(work.partition for work in consumer.lanes.due.works),
+    )[-MOST_LANES:]

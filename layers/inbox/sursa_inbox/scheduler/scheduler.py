@@ -44,6 +44,8 @@ class Scheduler:
         self._consumers: dict[str, ConsumerWork] = {}
         self._read = news.ConsumersRead(LONG_AGO)
         self._retire_at = self._last_write
+        if hops >= tuning.MOST_HOPS:
+            self._retire_at = min(self._retire_at, now + tuning.LONGEST_LAST_HOP)
         self._must_finish_imports = importing
         self._filed_while_importing: dict[str, None] = {}
 
@@ -78,6 +80,8 @@ class Scheduler:
             case news.LanesReturned():
                 self._consumers[item.consumer].returned(item, now)
                 for closed in item.closed:
+                    if closed.work:
+                        self._objects.file_by(closed.partition, item.consumer, closed.work.due)
                     if closed.file_before:
                         self._objects.notice(closed.partition, now, release_before=closed.file_before)
             case news.ConsumersRead():
@@ -92,7 +96,7 @@ class Scheduler:
                 self._filed_while_importing |= {item.partition: None} if self._shared.importing else {}
             case news.LanesFiled():
                 for work in item.works:
-                    self._consumer(work.consumer).lanes.filed(work)
+                    self._consumer(work.consumer).filed(work)
             case news.LanesListed():
                 self._consumers[item.consumer].listed(item)
             case news.LeaseHeld():
@@ -113,7 +117,7 @@ class Scheduler:
 
     def _take_messages(self, messages: tuple[Received, ...], moment: Moment) -> None:
         if self._forwards and messages:
-            moment.do(Forward(messages))
+            moment.do(Forward(messages, Slot.WAKE_UPS if self._slot is Slot.NOTICES else Slot.NOTICES))
         for each in messages:
             if isinstance(each.message, Notice) and not self._forwards:
                 self._objects.notice(each.message.partition, moment.now, each.receipt)
@@ -163,8 +167,8 @@ class Scheduler:
 
     @property
     def _forwards(self) -> bool:
-        """If both of the standard queue's slots only finish long calls, nothing else gets its messages."""
-        return self._shared.retired and self._slot is Slot.WAKE_UPS and self._hops < tuning.MOST_HOPS
+        """If all of a queue's slots only finish long calls, as after a deploy, nothing else gets its messages."""
+        return self._shared.retired and self._slot is not None and self._hops < tuning.MOST_HOPS
 
     # Planning
 
@@ -204,5 +208,5 @@ class Scheduler:
         # While every consumer has offers waiting, the queue is the cheapest place for more events to wait.
         swamped = sum(len(each.offers) >= tuning.MOST_OFFERS // 2 for each in busy)
         has_room = swamped < max(len(self._read.specs), 1) and self._objects.in_io < tuning.MOST_OBJECTS_IN_IO
-        wants_work = has_room and not self._shared.retired
+        wants_work = has_room and not self._shared.retired and self._hops < tuning.MOST_HOPS
         self._polling.plan(moment, stays=stays, wants_work=wants_work, forwards=self._forwards)

@@ -26,6 +26,7 @@ MOST_OBJECTS_IN_IO = 10  # with more, it has all that it can compute
 RETIRES_BETWEEN = (0.6, 1.0)
 RESERVE = _seconds(15)  # for the writes after the last call
 MOST_HOPS = 9  # Lambda stops a function that feeds its own queue at 16. The sweeper starts a new count.
+LONGEST_LAST_HOP = _seconds(120)  # it can pass nothing on, so it polls no queue, and soon frees its slot
 # A shorter wait is spent in the invocation. So the nine hops of a chain outlast the minute between two sweeps.
 LONGEST_SLEEP = _seconds(8)
 LONGEST_DELAY = _seconds(90)  # of a wake-up. The sweeper sees in time what is due later.
@@ -39,6 +40,7 @@ FRESH_FOR, OPEN_AHEAD, CLAIM_AHEAD = _seconds(1), _seconds(0.6), _seconds(0.25)
 RATE_MARGIN = 1.02  # on the interval, since a call takes a varying time to reach its handler
 
 PAGE = 100  # of the index, and the most lanes that are opened together
+INDEX_LAG = _seconds(5)  # as a rule, at most
 MOST_KNOWN = 2000  # lanes of one kind that it has filed. The index has the rest.
 PROBE_AMONG = 1000
 TIME_SLICE = _seconds(5)  # then a lane with a long backlog goes to the back of the queue
