@@ -9,8 +9,9 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from sursa_inbox.consumers.consumer import declared
+from sursa_inbox.model.consumers import limits
 from sursa_inbox.model.keys import object_key
-from sursa_inbox.processing import listing, open_lane
+from sursa_inbox.processing import listing
 from sursa_inbox.storage import lanes as lane_rows
 from sursa_inbox.storage.table import decode
 from tests.simulation import checker, mirror_checker
@@ -45,7 +46,7 @@ def play(seed, **settings):
         patch.object(os, "urandom", entropy),
         patch.object(random.SystemRandom, "randbytes", staticmethod(entropy)),
         patch.object(listing, "PORTION", schedule.rng.choice((2, listing.PORTION))),
-        patch.object(open_lane, "LARGEST_BATCH_BYTES", schedule.batch_bytes),
+        patch.object(limits, "LARGEST_BATCH_BYTES", schedule.batch_bytes),
     ):
         try:
             schedule.play()

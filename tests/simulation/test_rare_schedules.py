@@ -8,10 +8,11 @@ from unittest.mock import patch
 import pytest
 
 from sursa_inbox import clock
+from sursa_inbox.model.consumers import limits
 from sursa_inbox.model.events.stored_event import CORRECTION, State
 from sursa_inbox.model.lanes.decision import decide
 from sursa_inbox.model.messages import WakeUp
-from sursa_inbox.processing import commands, open_lane, step
+from sursa_inbox.processing import commands, step
 from sursa_inbox.processing.consumer_lease import StoredLease
 from sursa_inbox.processing.drain import Drain
 from sursa_inbox.processing.open_lane import ByteBudget
@@ -99,7 +100,7 @@ def fill_batches_side_by_side(seed, preempts_every):
     story.batch_bytes, world = 700, story.world
     give_cards(story, 24)
     vars(world.threads).update(preempts_every=preempts_every, refusal_rate=0)
-    with world.running(), patch.object(open_lane, "LARGEST_BATCH_BYTES", story.batch_bytes):
+    with world.running(), patch.object(limits, "LARGEST_BATCH_BYTES", story.batch_bytes):
         story.declare_consumers()
         story.connect()
         world.consumers = {"batched": world.consumers["batched"]}
