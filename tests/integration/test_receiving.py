@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
@@ -34,10 +33,14 @@ def test_a_put_that_collides_with_its_own_first_try_still_runs_once(world):
     assert app.done == ids(event)
 
 
+@pytest.mark.in_memory
 def test_the_same_delivery_on_20_connections_is_one_row_and_one_run(world):
-    app, event = world.consumer(), world.event()
-    with ThreadPoolExecutor(20) as pool:
-        assert set(pool.map(world.post, [event] * 20)) == {204}
+    app, event, answers = world.consumer(), world.event(), []
+    world.call_seconds = 0.01  # so that all 20 are under way at once
+    for _ in range(20):
+        world.spawn(lambda: answers.append(world.post(event)))
+    world.time.advance(0.1)
+    assert answers == [204] * 20
     world.process()
     assert (len(world.rows()), len(world.logged("event_stored")), app.done) == (1, 1, ids(event))
 
