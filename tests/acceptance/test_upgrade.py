@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from pathlib import Path
-from threading import Lock
 
 import pytest
 
@@ -25,7 +24,6 @@ from tests.acceptance.harness.project import Project
 CONSUMERS = ("steady", "fragile", "paused")
 DONE = [f"done-{number}" for number in range(4)]
 CARDS = [*DONE, "retrying", "parked", "large", "held"]
-FIRST_DEPLOY = Lock()  # two at once would both make SAM's own bucket
 
 
 def listed(stack: Stack, *arguments: str) -> list[dict]:
@@ -122,8 +120,7 @@ def upgrade(version: str, ministack: MiniStack, home: Path, api_url: str, sursa:
     if has_long_calls:
         old.add_consumers(Path(__file__).with_name("upgrade_consumers_0_2"))
     old.sam("build")
-    with FIRST_DEPLOY:
-        stack = ministack.deploy(old, name, SursaApiUrl=api_url)
+    stack = ministack.deploy(old, name, SursaApiUrl=api_url)
     old_code = released.OldCode(stack)
     stack.stop_schedules()  # or the job could end before the upgrade
     url_before = stack.webhook_url
@@ -173,12 +170,13 @@ def upgrade(version: str, ministack: MiniStack, home: Path, api_url: str, sursa:
 
 
 @pytest.fixture(scope="module")
-def upgrades(ministack: MiniStack, tmp_path_factory: pytest.TempPathFactory) -> Iterator[dict[str, Future]]:
-    """They mostly wait, so they run side by side."""
+def upgrades(tmp_path_factory: pytest.TempPathFactory) -> Iterator[dict[str, Future]]:
+    """They mostly wait, so they run side by side. Each has its own MiniStack, which a deploy blocks."""
     with ExitStack() as servers, ThreadPoolExecutor() as pool:
         started = {}
         for version in released.COMMITS:
             home, api_url = tmp_path_factory.mktemp("upgrade"), servers.enter_context(serve(sursa := Sursa()))
+            ministack = servers.enter_context(MiniStack.start(tmp_path_factory.mktemp("ministack")))
             started[version] = pool.submit(upgrade, version, ministack, home, api_url, sursa)
         yield started
 

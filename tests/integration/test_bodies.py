@@ -47,7 +47,8 @@ def test_long_errors_of_many_consumers_leave_the_row_small(world, letter):
     world.post(event := world.event())
     failures = (Failure(world.time.now(), "ValueError: " + letter * 1000),) * 3
     results = {f"app{n}": Result(Outcome.SKIPPED, world.time.now(), 3, failures=failures) for n in range(45)}
-    row = world.inbox.events.change(world.row(event), lambda found: found.with_results(results))
+    world.inbox.events.change(world.row(event), lambda found: found.with_results(results))
+    row = world.row(event)
     assert size(world.table.main.items[row.key]) < 64 * 1024
     messages = [failure.message for result in row.results.values() for failure in result.failures]
     assert len(messages) == 135

@@ -37,7 +37,7 @@ def give_cards(story, count):
 
 
 def deploy_during_a_call():
-    story = Schedule(0)
+    story = Schedule(1)
     vars(story).update(PACED, rates=(None,), concurrencies=(1,), pace=(15,), failure_rate=0, events=0)
     give_cards(story, 4)
     with story.world.running():

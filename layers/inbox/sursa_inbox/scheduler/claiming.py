@@ -34,7 +34,10 @@ def plan_claims(consumer: ConsumerWork, moment: Moment) -> None:
         if not more_coming and (consumer.fills_at(now) or now) > now:  # the index had promised more events
             lanes.put_back(each for each in lanes.ready.values() if each.work.kind in UNTRIED)
         candidates = [*lanes.ready.values(), *(offer for offer, _ in consumer.offers.values())]
-        if not (chosen := candidates and next_call(spec, candidates, more_coming=more_coming)):
+        if not (
+            chosen := candidates
+            and next_call(spec, candidates, more_coming=more_coming, centre=lanes.due.centre)
+        ):
             return
         _claim(consumer, spec, chosen, moment)
         if lanes.due:

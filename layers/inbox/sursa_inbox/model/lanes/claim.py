@@ -64,6 +64,9 @@ class Claim:
         lane = found.released().with_attempts(first, self.read.attempts.get(first))
         if not called:
             lane = replace(lane, copy=replace(self.read.copy, asked_for=found.copy.asked_for))
+            lane = (
+                lane.amended(ready_at=self.read.backlog.ready_at) if self.read.backlog else lane
+            )  # its place
         return lane if split else lane.amended(batch_limit=self.read.batch_limit)
 
     def recorded(
