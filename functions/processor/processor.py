@@ -24,9 +24,12 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 from pydantic import TypeAdapter
 
 from sursa_inbox import clock
+from sursa_inbox.consumers.cpus import keep_to_one_cpu
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.messages import Received, Slot, read_message
 from sursa_inbox.processing.process import describe, process
+
+keep_to_one_cpu()
 
 
 @cache

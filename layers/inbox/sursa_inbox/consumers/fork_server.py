@@ -78,8 +78,10 @@ def serve() -> None:
     """The server's side. A process is reaped only on request, so its pid is not reused while anyone knows it."""
     gc.disable()
     from sursa_inbox.consumers import child, mirror  # noqa: F401 (imported here once, for every fork)
+    from sursa_inbox.consumers.cpus import use_every_cpu
     from sursa_inbox.consumers.sharing import share_boto3
 
+    use_every_cpu()
     share_boto3(folder := Path(sys.argv[2]))
     gc.freeze()  # or each fork's first collection would copy the pages that hold these objects
     gc.enable()
