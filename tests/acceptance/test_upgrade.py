@@ -163,7 +163,8 @@ def upgrade(version: str, ministack: MiniStack, home: Path, api_url: str, sursa:
     deliver(sursa, *DONE, "held")
     everything = len(sursa.events) * len(CONSUMERS) - 1  # `fragile` skips the late one
     eventually(lambda: has_run(everything, failed=False, replayed=False), "every event", every=1)
-    eventually(stack.queues_are_empty, "the processor to finish")
+    # The queues need not empty. A batch that meets the new function with the old layer fails, and stays hidden.
+    eventually(lambda: not listed(stack, "lanes"), "the processor to finish")
     return Upgraded(
         old_code, stack, sursa, url_before, runs_before, runs_before_repairs, replayed, late["id"]
     )
