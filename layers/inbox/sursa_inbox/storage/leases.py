@@ -44,11 +44,6 @@ class Lease(Generic[T]):
         """Change the document, and renew the lease."""
         return self._write(lambda found: self._extended(step(self._owned(found))))
 
-    def read(self) -> T:
-        """The document as it is now, since others may add to it."""
-        self.value = self._owned(self._document.read() or self._default)
-        return self.value
-
     def renew(self) -> None:
         self.save(lambda found: found)
 
