@@ -318,7 +318,7 @@ class World:
 
         def reply():
             call.replied_at = self.now
-            self._tell(news.Replied(call.spec.name, call.number, call.hold_until))
+            self._tell(news.Replied(call.spec.name, call.number))
 
         self._later(start, begin)
 

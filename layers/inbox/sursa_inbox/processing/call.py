@@ -102,11 +102,11 @@ class HandlerCall:
                 if spec.interval:
                     self._invocation.post(news.Started(*self._id, clock.now()))
                 self._reply = self._watch(runner)
-        replied = news.Replied(*self._id, hold_until(self._reply, clock.now()) if self._reply else None)
-        if replied.hold_until:  # no other call may start while this one's process is being released
-            self._invocation.post(news.HoldAsked(*self._id, replied.hold_until))
+        # No other call may start while this one's process is being released.
+        if self._reply and (until := hold_until(self._reply, clock.now())):
+            self._invocation.post(news.HoldAsked(*self._id, until))
         self._release()
-        return [replied]
+        return [news.Replied(*self._id)]
 
     def renew(self) -> list[News]:
         """Once one fails, the call will be stopped, so a batch's other lanes need not fail as slowly."""

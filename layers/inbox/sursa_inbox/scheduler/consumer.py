@@ -131,11 +131,10 @@ class ConsumerWork:
             # Another invocation works here too, so one of the two turns to the other end of the backlog.
             self._centre_on(None if self.lanes.due.centre else now)
 
-    def hold(self, call: int, until: datetime | None) -> None:
-        if until:
-            self.state = self.state.held(until)
-            self._own_hold = max(until, self._own_hold or until)
-            self._holders.add(call)
+    def hold(self, call: int, until: datetime) -> None:
+        self.state = self.state.held(until)
+        self._own_hold = max(until, self._own_hold or until)
+        self._holders.add(call)
 
     def ended(self, ended: news.CallEnded, now: datetime) -> Call:
         call = self.calls.pop(ended.call)

@@ -151,12 +151,11 @@ class Replied:
 
     consumer: str
     call: int
-    hold_until: datetime | None = None  # it has asked that the whole consumer wait
 
 
 @dataclass(frozen=True, slots=True)
 class HoldAsked:
-    """Comes ahead of `Replied`, which may have to wait for the handler's process."""
+    """The whole consumer is to wait. It comes ahead of `Replied`, which may wait for the handler's process."""
 
     consumer: str
     call: int

@@ -67,11 +67,8 @@ class Scheduler:
     def _apply(self, item: news.News, moment: Moment) -> None:
         now = moment.now
         match item:
-            case news.Claimed() | news.Rechecked() | news.Started() | news.Renewed():
+            case news.Claimed() | news.Rechecked() | news.Started() | news.Renewed() | news.Replied():
                 self._consumers[item.consumer].calls[item.call].apply(item, now)
-            case news.Replied():
-                self._consumers[item.consumer].calls[item.call].apply(item, now)
-                self._consumers[item.consumer].hold(item.call, item.hold_until)
             case news.HoldAsked():
                 self._consumers[item.consumer].hold(item.call, item.until)
             case news.CallEnded():
