@@ -225,6 +225,15 @@ def test_narrowing_the_endpoint_removes_what_falls_outside(world, copy, key_foll
     assert (copy, world.unfinished()) == ({"c1": 1, "c2": None}, [])
 
 
+def test_a_tag_that_a_card_once_lacked_explains_no_404(world, copy):
+    world.deliver(world.event(tags=[]))
+    world.sursa.change_quietly("card.updated", "card", "c1", {"collection": "support", "tags": ["faq"]})
+    world.sursa.change_endpoint(world.endpoint, tags=["faq"])
+    store_key(world, "sales")
+    run_schedules(world, 60)
+    assert (copy.removals, reason(world)) == ([], "parked")
+
+
 def test_a_new_data_profile_removes_what_it_hides(world, copy):
     world.deliver(world.event(), world.event(object_id="c2"))
     world.reconcile()

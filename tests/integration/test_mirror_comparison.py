@@ -279,6 +279,19 @@ def test_status_names_an_outdated_key_even_after_a_sync_with_it(world, copy):
     assert "Store a new one" in shown(world)["problem"]
 
 
+def test_a_key_is_outdated_by_a_narrowing_that_follows_a_connect_that_was_cut_short(world, copy):
+    world.sursa.change_endpoint(world.endpoint, role="admin")
+    run_stack(world, 15)
+    flags = [f"--events={mask}" for mask in world.endpoint.events] + [f"--collection={name}" for name in BOTH]
+    key = world.sursa.issue_key("admin", (), BOTH)
+    world.after(lambda call: call.operation == "PutSecretValue", aws_error())
+    world.cli("connect", *flags, "--admin", "--yes", env={"SURSA_READER_KEY": key}, code=None)
+    assert (world.inbox.reader_key.read(), world.unused_faults) == (key, [])
+    world.sursa.change_endpoint(world.endpoint, role="reader")
+    run_stack(world, 15)
+    assert "Store a new one" in shown(world)["problem"]
+
+
 def test_it_needs_no_admin_key(world, copy):
     without_a_feed(world)
     world.deliver(world.event())

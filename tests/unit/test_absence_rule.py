@@ -28,6 +28,7 @@ TABLE = {
     "nor before one that a read has followed": ({"removed_at": -70}, WAIT),
     "an unsent event explains it": (HIDDEN, GONE),
     "unless a read has found the object since that was noted": (HIDDEN | {"found_at": -4}, WAIT),
+    "or since it happened, however late the feed shows it": (HIDDEN | {"found_at": -10}, WAIT),
     "or a later event was sent": (HIDDEN | {"sent_at": -1}, WAIT),
     "what was gone stays gone": ({"told_gone_at": -30}, GONE),
     "until an event is sent": ({"told_gone_at": -30, "sent_at": -1}, WAIT),

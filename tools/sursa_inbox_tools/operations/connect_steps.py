@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from secrets import token_hex
 
-from sursa_inbox import clock
+from sursa_inbox import clock, wiring
 from sursa_inbox.aws.secrets import BETWEEN_READS, MAX_AGE, Secret
 from sursa_inbox.endpoint.access import Access
 from sursa_inbox.endpoint.health import probe
@@ -84,7 +84,10 @@ class Connector:
             )
         admin_key = self._access.admin_key() if wanted.admin_key_in_aws else ""
         steps += self._key_step(self._inbox.admin_key, "admin", admin_key)
-        steps += self._key_step(self._inbox.reader_key, "reader", self._access.reader_key())
+        reader_key = self._access.reader_key()
+        replaces_key = stored and self._inbox.reader_key.read().strip() not in ("", reader_key) and reader_key
+        if not replaces_key:
+            steps += self._key_step(self._inbox.reader_key, "reader", reader_key)
         adopts = self._options.adopt and self._secret_is_new()
         if not wanted.endpoint_id:
             self._check_address_is_free()
@@ -99,6 +102,8 @@ class Connector:
             )
         elif wanted != stored:
             steps.append(Step("Store the endpoint's settings in AWS", self._change_settings))
+        if replaces_key:  # only now, since it is made for the settings that the steps above store
+            steps.append(Step("Store the reader key in Secrets Manager", self._replace_reader_key))
         if config and config.path and config.scope() != wanted.scope:
             steps.append(
                 Step(f"Write the scope to {config.path.name}", lambda: config.save_scope(wanted.scope))
@@ -153,7 +158,10 @@ class Connector:
                 f"At Sursa, {endpoint.id} has {'; '.join(drift)}. Give flags that match it, or change it in Sursa's "
                 "admin interface, or run `sursa-inbox disconnect` and connect anew."
             )
-        changed = same and (same.scope, same.url) != (scope, url)
+        changed = same and (
+            (same.scope, same.url) != (scope, url)
+            or (endpoint and not same.current_scope.sees_the_same_as(scope))
+        )
         return replace(wanted, seen=endpoint, trouble=None) if changed else wanted
 
     def _key_step(self, secret: Secret, role: str, key: str) -> list[Step]:
@@ -166,6 +174,11 @@ class Connector:
                 lambda: secret.write(key or BLANK),
             )
         ]
+
+    def _replace_reader_key(self) -> None:
+        key = self._access.reader_key()
+        wiring.mirror_keeper(self._inbox).note_next_key(key)
+        self._inbox.reader_key.write(key)
 
     def _secret_is_new(self) -> bool:
         if not self._options.secret:

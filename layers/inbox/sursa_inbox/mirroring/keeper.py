@@ -60,6 +60,11 @@ class MirrorKeeper:
         assert noted is not None
         return noted
 
+    def note_next_key(self, key: str) -> None:
+        """Call this just before a key is stored, so that it is known which narrowings the key follows."""
+        self.note_view()
+        self.mirrors.view.update(lambda found: replace(found, next_key=fingerprint(key)))
+
     def present_view(self, connection: Connection) -> ReaderView:
         """What `note_view` would store."""
         return _seen(self.mirrors.view.read(), connection, self._key())

@@ -161,6 +161,8 @@ class ObjectReader:
         progress = inbox.setup.progress.read() if has_feed else None
         said = replies.event_location(json.loads(self.body), object_type)
         place = copy.sighting.location if copy.sighting and said == Location() else said
+        # A key has collections and no tags, so only the collection can be why it answers 404.
+        is_placed_outside = scope.excludes(object_type, Location(place.collection))
         # A mirror's call covers events that are newer than its own, and these do not move the position.
         told_at = (
             self.lane.position.at if self.lane.position else None,
@@ -180,7 +182,7 @@ class ObjectReader:
             hidden_noted_at=facts.hidden_noted_at,
             hidden_by_move=facts.hidden_by_move,
             told_gone_at=max(filter(None, told_at), default=None) if copy.gone else None,
-            placed_outside_at=event.created_at if scope.excludes(object_type, place) else None,
+            placed_outside_at=event.created_at if is_placed_outside else None,
             narrowed_at=view.key_narrowed_at if view else None,
             checkpoint=progress.checkpoint if progress else None,
             looked_at=connection.seen_at if connection else None,

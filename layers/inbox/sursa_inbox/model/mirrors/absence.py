@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
+from sursa_inbox.model.recovery.expected_event import CLOCK_SKEW
 from sursa_inbox.model.recovery.window import LEFT_TO_DELIVERIES
 
 SHORTEST_CHECK, LONGEST_CHECK = timedelta(seconds=5), timedelta(minutes=5)  # between two reads
@@ -37,7 +38,9 @@ class Evidence:
     hidden_noted_at: datetime | None = None  # when the feed showed that event
     hidden_by_move: bool = False  # that event places it outside the collections or tags
     told_gone_at: datetime | None = None  # the consumer was told so, and has not had it since
-    placed_outside_at: datetime | None = None  # this event, if it or else the last read places it outside
+    placed_outside_at: datetime | None = (
+        None  # this event, if it or else the last read has it in a collection outside
+    )
     narrowed_at: datetime | None = None  # the endpoint's role or data profile
 
     # How far the inbox's knowledge reaches
@@ -77,8 +80,9 @@ def _is_outside(it: Evidence) -> bool:
 
 def _is_lost(it: Evidence) -> bool:
     """A reader key that sees too little answers 404 too, so something else must explain it."""
-    # An explanation counts only if no read has found the object since it was noted.
-    losses = [it.removed_at, it.told_gone_at, it.hidden_at if _is_news(it.hidden_noted_at, it) else None]
+    # An explanation counts only if no read has found the object since it happened, or since it was noted.
+    is_hidden = it.hidden_at and _is_news(it.hidden_at + CLOCK_SKEW, it) and _is_news(it.hidden_noted_at, it)
+    losses = [it.removed_at, it.told_gone_at, it.hidden_at if is_hidden else None]
     if _scope_holds(it):
         losses += [it.placed_outside_at, it.narrowed_at if _is_news(it.narrowed_at, it) else None]
     return _is_at_or_after(_latest(*losses), it.found_after, it.sent_at)
@@ -94,8 +98,8 @@ def _scope_holds(it: Evidence) -> bool:
     return looked_at > max(it.since, it.sent_at or it.since)
 
 
-def _is_news(noted_at: datetime | None, it: Evidence) -> bool:
-    return noted_at is not None and (it.found_at is None or noted_at > it.found_at)
+def _is_news(moment: datetime | None, it: Evidence) -> bool:
+    return moment is not None and (it.found_at is None or moment > it.found_at)
 
 
 def _is_at_or_after(moment: datetime | None, *others: datetime | None) -> bool:

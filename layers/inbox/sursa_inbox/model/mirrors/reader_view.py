@@ -21,6 +21,7 @@ class ReaderView:
     outdated_key: str | None = None  # the key from before `narrowed_at`
     # Each admin role and data profile from which the endpoint was narrowed while it had this key
     former_rights: tuple[Rights, ...] = ()
+    next_key: str | None = None  # one that `connect` was about to store, so it is older than any later scope
 
     @property
     def key_is_outdated(self) -> bool:
@@ -32,6 +33,9 @@ class ReaderView:
         return None if self.key_is_outdated else self.narrowed_at
 
     def after_seeing(self, scope: Scope, key: str | None, now: datetime) -> Self:
+        if key is not None and key == self.next_key:
+            with_key = replace(self, next_key=None).after_seeing(self.scope, key, now)
+            return with_key.after_seeing(scope, key, now)
         if key == self.key and scope.sees_the_same_as(self.scope):
             return self
         rights, before = (scope.admin, scope.data_profile), (self.scope.admin, self.scope.data_profile)
