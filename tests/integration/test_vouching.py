@@ -169,6 +169,36 @@ def test_a_410_that_disables_the_endpoint_is_a_blind_span(world, app, monkeypatc
     assert failing(world) == ids(lost)
 
 
+@pytest.mark.parametrize("widened", [True, False])
+def test_an_event_outside_the_scope_is_a_possible_loss_only_if_a_wider_one_may_have_gone_unseen(
+    world, app, widened
+):
+    if widened:
+        change(world, collections=["support", "sales"])
+    change(world, status="disabled")
+    event = world.event(collection="sales")
+    change(world, status="active")
+    change(world, collections=["support"])
+    world.reconcile(20)
+    assert (event["id"] in failing(world)) == widened
+
+
+def test_a_look_counts_from_when_sursa_was_asked(world, app):
+    lost = []
+
+    def disable_unseen():
+        change(world, status="disabled")
+        lost.append(world.event("card.deleted"))
+        world.time.advance(5)
+
+    world.before(lambda call: call.writes("connection"), disable_unseen)
+    world.reconcile()
+    later = world.event("card.deleted", "c2")
+    change(world, status="active", feed_delay=timedelta(days=2))
+    world.reconcile(20)
+    assert sorted(failing(world)) == sorted(ids(*lost, later))
+
+
 def test_a_change_of_another_endpoint_leaves_no_time_blind(world, app):
     world.time.advance(60)
     world.sursa.change_endpoint(world.sursa.register(f"{URL}/other"), status="disabled")

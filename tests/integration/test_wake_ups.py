@@ -99,3 +99,16 @@ def test_an_error_in_reading_an_object_keeps_no_invocation_waiting(world, monkey
     assert world.pollers.busy[world.notices] == 0
     send(world, "c1", every=1)
     assert len(app.done) == 2
+
+
+def test_a_replay_is_not_refused_for_an_event_that_another_consumer_runs_meanwhile(world):
+    app, _ = world.consumer("app", "card.updated"), world.consumer("other")
+    world.time.advance(10)
+    world.deliver(event := world.event())
+    world.cli("replay", event["id"], "--consumer", "app", "--yes", "--detach")
+    world.after(
+        lambda call: call.function == "Processor" and "#state" in call.params.get("FilterExpression", ""),
+        lambda: world.deliver(world.event("card.viewed")),
+    )
+    world.process()
+    assert (app.done, world.unused_faults) == ([event["id"]] * 2, [])

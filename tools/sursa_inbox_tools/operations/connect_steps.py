@@ -119,7 +119,7 @@ class Connector:
         if not (self._admin and self._endpoint_id):
             return None
         try:
-            return self._admin.endpoint(self._endpoint_id)
+            return self._look(self._endpoint_id)
         except SursaRefused as refusal:
             if not refusal.not_found:
                 raise
@@ -127,6 +127,11 @@ class Connector:
                 raise InboxError(f"Sursa has no endpoint {self._options.adopt}. Copy its id again.") from None
             self._endpoint_id = ""  # someone has deleted it
             return None
+
+    def _look(self, endpoint_id: str) -> Endpoint:
+        assert self._admin is not None
+        self._looked_at = clock.now()  # a person may take minutes to confirm the plan
+        return self._admin.endpoint(endpoint_id)
 
     def _wanted(self) -> Connection:
         options, stored, endpoint = self._options, self._stored, self._endpoint
@@ -241,7 +246,7 @@ class Connector:
                 self._admin.remove(other.id)
         self.connection = replace(wanted, endpoint_id=endpoint_id)
         self._save()
-        self._endpoint = self._admin.endpoint(endpoint_id)
+        self._endpoint = self._look(endpoint_id)
         self._note_endpoint()
         if drift := wanted.drift(self._endpoint):
             raise InboxError(
@@ -293,7 +298,7 @@ class Connector:
                 return found
             if endpoint.status == "disabled":
                 return found.seen_off(before, BlindReason.DISABLED)
-            return found.seen_live(before, endpoint, now)
+            return found.seen_live(before, endpoint, self._looked_at)
 
         self._inbox.setup.progress.update(step)
 

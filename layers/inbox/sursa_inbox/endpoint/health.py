@@ -44,7 +44,7 @@ class Look:
     def noted_in(self, progress: Progress, before: Connection) -> Progress:
         """`before` is the connection as it was stored until this look."""
         if self.live:
-            return progress.seen_live(before, self.live, clock.now())
+            return progress.seen_live(before, self.live, self.connection.seen_at or clock.now())
         # A 404 may be another organization's key. An endpoint that is really gone is never seen again.
         return progress.seen_off(before, BlindReason.DISABLED) if self.disabled else progress.watching(before)
 

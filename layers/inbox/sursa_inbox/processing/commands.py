@@ -83,8 +83,8 @@ class Commands:
         inbox, partition = self.invocation.inbox, self.lane.partition
         runs: list[StoredEvent] | replay.Refused
         if spec.late == "skip":
+            lanes = inbox.lanes.of(partition)  # first, or an event that has only just run would seem expired
             rows = [replace(row, body=None) for row in inbox.history.of_object(partition)]
-            lanes = inbox.lanes.of(partition)
             runs = replay.through_newest(
                 spec.name, lanes, command.events, rows, lambda row: spec.takes(row.type, partition)
             )

@@ -17,6 +17,8 @@ from sursa_inbox.recovery.deliveries import Deliveries
 from sursa_inbox.recovery.ledger import Ledger
 from sursa_inbox.sursa import replies
 
+ANYTHING = Scope(("*",), (), admin=True)
+
 
 @dataclass(frozen=True)
 class Witness:
@@ -62,13 +64,14 @@ class Witness:
             scopes_then=self.scopes if by_operator else then,
         )
         span = self.progress.blind_span_at(moment)
+        unseen = [ANYTHING] if span and self.progress.coverage.may_hide_a_scope(span) else []
         return Evidence(
             withheld=withheld,
             fate=fate,
             coming=clock.now() - moment < LEFT_TO_DELIVERIES and status != "exhausted",
             blind=span.reason if span else None if self.is_listed(moment) else BlindReason.TOO_OLD,
             # No endpoint is sent the news that it is disabled.
-            in_scope_then=may_be_meant(*event, then or self.scopes)
+            in_scope_then=may_be_meant(*event, [*(then or self.scopes), *unseen])
             and not replies.says_disabled(envelope.type),
             noted=noted or bool(withheld and span and span.withheld),
             accepted=self.ledger.acceptance_of(key(envelope.id), moment) is not None,

@@ -13,6 +13,7 @@ SECOND = timedelta(seconds=1)  # Sursa may date an event to the whole second
 MOST_PERIODS = 50
 MOST_LOOKS = 12
 MOST_CHANGES = 200
+CHANGES_THAT_HIDE_A_SCOPE = 4  # the endpoint is widened, disabled, enabled and narrowed again
 
 
 class BlindReason(StrEnum):
@@ -155,6 +156,10 @@ class Coverage:
         after = [each for each in self.periods if each.start > moment][:1]
         periods = [each for each in self.periods if each.holds(moment)] or (before and before + after)
         return [scope for period in periods for scope in period.scopes]
+
+    def may_hide_a_scope(self, span: BlindSpan) -> bool:
+        """Whether events of a scope that no look has seen may have been lost in it."""
+        return sum(map(span.holds, self.changes)) >= CHANGES_THAT_HIDE_A_SCOPE
 
     def is_of_another_endpoint(self, moment: datetime, endpoint_id: str) -> bool:
         """Whether that time's list of deliveries has gone with an earlier endpoint."""
