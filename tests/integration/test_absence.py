@@ -225,6 +225,17 @@ def test_narrowing_the_endpoint_removes_what_falls_outside(world, copy, key_foll
     assert (copy, world.unfinished()) == ({"c1": 1, "c2": None}, [])
 
 
+def test_a_removal_explains_no_404_after_a_later_edit_that_was_still_on_its_way(world, copy):
+    world.deliver(world.event())
+    removal, edit = world.event("card.deleted"), world.event("card.created")
+    store_key(world, "sales")
+    world.time.advance(60)
+    world.deliver(removal)
+    world.deliver(edit)
+    run_schedules(world)
+    assert (copy.removals, reason(world)) == (["c1"], "parked")
+
+
 def test_a_tag_that_a_card_once_lacked_explains_no_404(world, copy):
     world.deliver(world.event(tags=[]))
     world.sursa.change_quietly("card.updated", "card", "c1", {"collection": "support", "tags": ["faq"]})

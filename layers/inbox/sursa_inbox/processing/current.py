@@ -96,7 +96,12 @@ class ObjectReader:
         )
         self.belief = absence.judge(evidence)
         if self.belief is Belief.GONE:
-            self.reading = Reading(began, whole=whole, left_by_scope=absence.left_by_scope(evidence))
+            self.reading = Reading(
+                began,
+                whole=whole,
+                left_by_scope=absence.left_by_scope(evidence),
+                gone_as_of=absence.gone_as_of(evidence),
+            )
             return None
         return (
             GaveUp(DOUBT)
@@ -166,7 +171,7 @@ class ObjectReader:
         # A mirror's call covers events that are newer than its own, and these do not move the position.
         told_at = (
             self.lane.position.at if self.lane.position else None,
-            copy.synced_at and copy.synced_at - CLOCK_SKEW,
+            copy.gone_as_of or (copy.synced_at and copy.synced_at - CLOCK_SKEW),
         )
         return Evidence(
             now=clock.now(),

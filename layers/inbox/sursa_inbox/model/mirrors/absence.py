@@ -37,7 +37,7 @@ class Evidence:
     hidden_at: datetime | None = None  # the newest event that explains it, and that Sursa did not send
     hidden_noted_at: datetime | None = None  # when the feed showed that event
     hidden_by_move: bool = False  # that event places it outside the collections or tags
-    told_gone_at: datetime | None = None  # the consumer was told so, and has not had it since
+    told_gone_at: datetime | None = None  # `gone_as_of`, if the consumer was told so and has not had it since
     placed_outside_at: datetime | None = (
         None  # this event, if it or else the last read has it in a collection outside
     )
@@ -66,6 +66,12 @@ def left_by_scope(evidence: Evidence) -> bool:
     return _is_at_or_after(moved_at, otherwise, evidence.found_after)
 
 
+def gone_as_of(evidence: Evidence) -> datetime:
+    """For an object that is gone. An event that was sent after this calls for a new explanation."""
+    explained_at = None if evidence.accepted or evidence.outside else _explained_at(evidence)
+    return explained_at or evidence.now
+
+
 def next_check(evidence: Evidence) -> timedelta:
     """No delivery can settle an object that is outside, so there is no use in asking again soon."""
     waited = evidence.now - evidence.since
@@ -80,12 +86,16 @@ def _is_outside(it: Evidence) -> bool:
 
 def _is_lost(it: Evidence) -> bool:
     """A reader key that sees too little answers 404 too, so something else must explain it."""
+    return _is_at_or_after(_explained_at(it), it.found_after, it.sent_at)
+
+
+def _explained_at(it: Evidence) -> datetime | None:
     # An explanation counts only if no read has found the object since it happened, or since it was noted.
     is_hidden = it.hidden_at and _is_news(it.hidden_at + CLOCK_SKEW, it) and _is_news(it.hidden_noted_at, it)
     losses = [it.removed_at, it.told_gone_at, it.hidden_at if is_hidden else None]
     if _scope_holds(it):
         losses += [it.placed_outside_at, it.narrowed_at if _is_news(it.narrowed_at, it) else None]
-    return _is_at_or_after(_latest(*losses), it.found_after, it.sent_at)
+    return _latest(*losses)
 
 
 def _scope_holds(it: Evidence) -> bool:

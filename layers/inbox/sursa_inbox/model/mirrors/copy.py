@@ -39,6 +39,7 @@ class Reading:
     whole: str | None = None  # of all that Sursa answered. None after a 404.
     sighting: Sighting | None = None
     left_by_scope: bool = False
+    gone_as_of: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Copy:
     # A list's item may be shorter than its object, so it is also compared with the item that led to a read.
     asked_for: str | None = None  # the mark of the item for which a read waits
     read_for: str | None = None  # and of the one that the last read followed
+    gone_as_of: datetime | None = None  # the time of what explained its absence
 
     @property
     def is_held(self) -> bool:
@@ -97,6 +99,7 @@ class Copy:
             fingerprint=reading.fingerprint if self.is_mirror else None,
             gone=gone,
             left_by_scope=gone and left,
+            gone_as_of=(reading.gone_as_of or before.gone_as_of) if gone else None,
             asked_for=None if self.asked_for == before.asked_for else self.asked_for,
             read_for=reading.whole and (before.asked_for or same_item),
         )

@@ -28,7 +28,9 @@ stored_as(
 )
 stored_as(Location, "collection tags")
 stored_as(Sighting, "read_at event_at location")
-stored_as(Copy, "is_mirror fingerprint gone left_by_scope sighting synced_at whole asked_for read_for")
+stored_as(
+    Copy, "is_mirror fingerprint gone left_by_scope sighting synced_at whole asked_for read_for gone_as_of"
+)
 stored_as(Backlog, "start end since ready_at events bulk batch_limit")
 stored_as(Finished, "created_at result", dispatch_id="turn")
 stored_as(
