@@ -340,10 +340,10 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt ProcessorLogs.Arn
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:UpdateItem]
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
                 Resource: !GetAtt Table.Arn
               - Effect: Deny  # consumers run with this role, and must not widen the scope
-                Action: [dynamodb:PutItem, dynamodb:UpdateItem]
+                Action: [dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAnyValue:StringEquals: {dynamodb:LeadingKeys: [setup]}
@@ -356,6 +356,7 @@ Resources:
                   - !GetAtt Table.Arn
                   - !Sub ${Table.Arn}/index/open-events
                   - !Sub ${Table.Arn}/index/by-due-time
+                  - !Sub ${Table.Arn}/index/by-time
               - Effect: Allow
                 Action: [s3:GetObject, s3:DeleteObject]
                 Resource: !Sub ${Bodies.Arn}/*

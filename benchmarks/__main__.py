@@ -27,6 +27,7 @@ from benchmarks import (
     scaling,
     scheduling,
     throughput,
+    timing,
 )
 from benchmarks.artifacts import Artifacts
 from benchmarks.figure import Figure
@@ -46,6 +47,7 @@ COUNTED = {
     "draining": scheduling.draining,
     "cliffs": cliffs.measure,
     "limits": limits.measure,
+    "timing": timing.measure,
     "handlers": cost.handlers,
     "cost": cost.measure,
     "recipe": recipe.measure,

@@ -18,7 +18,8 @@ from sursa_inbox.model.events.stored_event import (
     event_sort,
 )
 from sursa_inbox.model.keys import object_key
-from sursa_inbox.model.lanes.lane import Attempts, Lane
+from sursa_inbox.model.lanes.attempts import Attempts
+from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.storage import event_rows
 from sursa_inbox_tools.stack_lookup import Stack
 from tests.support.world import URL

@@ -236,6 +236,19 @@ def test_a_removal_explains_no_404_after_a_later_edit_that_was_still_on_its_way(
     assert (copy.removals, reason(world)) == (["c1"], "parked")
 
 
+def test_an_old_event_does_not_hide_where_the_last_read_found_the_card(world, copy):
+    first, old = world.event(), world.event()
+    world.sursa.change_quietly("card.updated", "card", "c1", {"collection": "sales"})
+    world.time.advance(1)
+    world.deliver(first)
+    world.endpoint.collections.remove("sales")
+    store_key(world, "support")
+    world.time.advance(60)
+    world.deliver(old)
+    run_schedules(world)
+    assert (copy, world.unfinished()) == ({"c1": None}, [])
+
+
 def test_a_tag_that_a_card_once_lacked_explains_no_404(world, copy):
     world.deliver(world.event(tags=[]))
     world.sursa.change_quietly("card.updated", "card", "c1", {"collection": "support", "tags": ["faq"]})

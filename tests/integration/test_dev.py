@@ -118,7 +118,10 @@ def test_the_demo_plays_to_its_end():
         "recovers 2 events",
         "keeps to its rate",
         "the 4 events in 1 call",
-        "11 events, and nothing is wrong",
+        "embeds it in 1 call",
+        "pages for q2.",
+        "2 attempts, and 1 translation",
+        "18 events, and nothing is wrong",
         "none lost",
         "To open the console",
     ):

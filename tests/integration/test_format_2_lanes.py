@@ -15,10 +15,11 @@ from sursa_inbox.model.endpoint.scope import Location, Scope
 from sursa_inbox.model.events.object_facts import ObjectFacts
 from sursa_inbox.model.events.order import OrderKey, Position
 from sursa_inbox.model.events.stored_event import Failure, Outcome, Result, Source, State, StoredEvent
+from sursa_inbox.model.lanes.attempts import Absence, Attempts, Block, BlockReason
 from sursa_inbox.model.lanes.backlog import Backlog
 from sursa_inbox.model.lanes.command import Action, Command
 from sursa_inbox.model.lanes.job import Job, Task
-from sursa_inbox.model.lanes.lane import Absence, Attempts, Block, BlockReason, Finished, Lane, WorkKind
+from sursa_inbox.model.lanes.lane import Finished, Lane, WorkKind
 from sursa_inbox.model.mirrors.copy import Copy, Sighting
 from sursa_inbox.model.mirrors.reader_view import ReaderView
 from sursa_inbox.storage.mirrors import has_worked

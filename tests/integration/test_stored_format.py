@@ -20,10 +20,11 @@ from sursa_inbox.model.endpoint.scope import Scope
 from sursa_inbox.model.events.order import Position
 from sursa_inbox.model.events.stored_event import Failure, Outcome, Result, Source, State, StoredEvent
 from sursa_inbox.model.keys import stamp
+from sursa_inbox.model.lanes.attempts import Attempts, Block, BlockReason
 from sursa_inbox.model.lanes.backlog import Backlog
 from sursa_inbox.model.lanes.command import Action, Command
 from sursa_inbox.model.lanes.job import Job, Task
-from sursa_inbox.model.lanes.lane import Attempts, Block, BlockReason, Finished, Lane
+from sursa_inbox.model.lanes.lane import Finished, Lane
 from sursa_inbox.model.mirrors.copy import Copy
 from sursa_inbox.model.recovery.window import Gap, Progress, Window
 from sursa_inbox.storage.mirrors import has_worked

@@ -10,7 +10,8 @@ import pytest
 from sursa_inbox import GiveUp, RetryLater
 from sursa_inbox.consumers.calls import Failed
 from sursa_inbox.inbox import Resources
-from sursa_inbox.model.lanes.lane import Block, BlockReason, Lane
+from sursa_inbox.model.lanes.attempts import Block, BlockReason
+from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox_tools.cli.main import main
 from sursa_inbox_tools.dev.functions import queue_batch
 from sursa_inbox_tools.project import SHIPPED
@@ -98,6 +99,14 @@ def wake_while_no_slot_is_free(world):
     world.invoke("Processor", {"Records": [{"body": wake_up, "eventSourceARN": "arn:aws:sqs:::wake-ups"}]})
 
 
+def take_a_step_in_an_overdue_timer(world):
+    declare = world.consumer("desk", "job.*").consumer.after(
+        "question.*", wait=0, unless="job.*", name="page"
+    )
+    declare(lambda event, context: context.step("call", int))
+    world.deliver(world.event("question.unanswered", "q1"), world.event("question.viewed", "q2"))
+
+
 @pytest.fixture
 def tour(world, alerts):
     world.connect()
@@ -121,6 +130,7 @@ def tour(world, alerts):
     world.reconcile()
     world.cli("audit", code=1)
     wake_while_no_slot_is_free(world)
+    take_a_step_in_an_overdue_timer(world)
     world.cli("sync", "mirror", "--yes", "--detach")
     world.broken = {"consumers.a": Failed("SyntaxError", "")}
     world.wait(minutes=2)

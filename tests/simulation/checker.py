@@ -43,8 +43,8 @@ def check(journal, consumer, withheld):
             or (not e.meant and (e.id in withheld or e.object_type == "webhook"))
             or e.emitted < journal.joined.get(consumer, 0)
         }
-        _once(runs[name])
-        _ordered(runs[name], sent, excused)
+        check_once(runs[name])
+        check_order(runs[name], sent, excused)
         _complete(runs[name], sent, journal.skips_until.get(consumer, 0), excused, consumer)
         if journal.lates[consumer] == {"skip"} and runs[name]:
             _ends_on_the_newest(runs[name], sent, excused, consumer)
@@ -72,7 +72,7 @@ def _replayed_onwards(journal, runs, first, tick):
             require(run.event in again, "P4", "the replay from {} left out {}", first, run.event)
 
 
-def _once(runs):
+def check_once(runs):
     seen = set()
     for previous, run in zip([None, *runs], runs, strict=False):
         ran_before = any(event is run.event for event, _ in seen)
@@ -83,7 +83,7 @@ def _once(runs):
         seen.add((run.event, run.replay))
 
 
-def _ordered(runs, sent, excused):
+def check_order(runs, sent, excused):
     handled = []
     for previous, run in zip([None, *runs], runs, strict=False):
         event, late = run.event, run.late

@@ -64,6 +64,7 @@ class ConsumerStory(AdministratorStory):
         sent, invoked = self.journal.events[event.id], current_process().invocation.started
         tick, now = self.world.tick(), self.world.time.now()
         run = Run(consumer.name, consumer.late, sent, context.order, context.replay, tick, invoked, now)
+        run.key = context.idempotency_key
         self.journal.runs.append(run)
         self.note_joined(consumer.name)
         return run

@@ -25,8 +25,10 @@ class Sent:
     never_outside: bool  # by its type, collection and tags, whichever of its scopes the endpoint has
     late_in_feed: bool
     emitted: int  # a tick
+    emitted_at: datetime
     tried: float = NEVER  # the ticks of its first delivery, and of its first 2xx
     acknowledged: float = NEVER
+    acknowledged_at: datetime | None = None
 
     @property
     def object_type(self):
@@ -54,6 +56,28 @@ class Run:
     at: datetime
     succeeded: bool = False
     crashed: bool = True  # between the handler's return and the write that releases its lane
+    timer: str | None = None
+    key: str = ""
+
+
+@dataclass(eq=False)
+class StepRun:
+    """A step's function was called."""
+
+    run: Run
+    name: str
+    returned: float = NEVER  # the tick at which `context.step` gave its result
+
+
+@dataclass(frozen=True)
+class Waits:
+    """A debounce or a timer, as it is declared."""
+
+    types: tuple[str, ...]
+    seconds: int
+    unless: tuple[str, ...]
+    longest: int = 0
+    others: tuple[str, ...] = ()  # the types of the consumer's other handler
 
 
 @dataclass(eq=False)
@@ -146,6 +170,10 @@ class Journal:
     events: dict[str, Sent] = field(default_factory=dict)
     runs: list[Run] = field(default_factory=list)
     limited_calls: list[LimitedCall] = field(default_factory=list)
+    debounce: Waits | None = None
+    timers: dict[str, Waits] = field(default_factory=dict)
+    has_handler_beside_timers: bool = False
+    steps: list[StepRun] = field(default_factory=list)
     overlaps: list[Run] = field(default_factory=list)
     tests_run: set[str] = field(default_factory=set)
     skips: dict[tuple[str, str], int] = field(default_factory=dict)  # the last tick, by consumer and event

@@ -15,7 +15,12 @@ from unittest.mock import patch
 
 import sursa_inbox.processing.process  # noqa: F401 (it imports all that is shared)
 
-SHARED = ("sursa_inbox.processing.", "sursa_inbox.aws.secrets", "sursa_inbox.threads")
+SHARED = (
+    "sursa_inbox.processing.",
+    "sursa_inbox.aws.secrets",
+    "sursa_inbox.threads",
+    "sursa_inbox.side_by_side",
+)
 HOOK = "_may_be_preempted"
 
 

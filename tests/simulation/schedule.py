@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 from contextlib import chdir
 from datetime import datetime, timedelta
 from tempfile import TemporaryDirectory
@@ -14,11 +15,11 @@ from sursa_inbox.model.keys import object_key
 from sursa_inbox.processing import listing
 from sursa_inbox.storage import lanes as lane_rows
 from sursa_inbox.storage.table import decode
-from tests.simulation import checker, mirror_checker
+from tests.simulation import checker, mirror_checker, timing_checker
 from tests.simulation.checker import Violation, require
 from tests.simulation.faults import RETENTION_DAYS, Endless
 from tests.simulation.journal import NEVER
-from tests.simulation.story import Story
+from tests.simulation.story import EVENTS, Story
 from tests.simulation.sursa_story import WAYS_OUT, WIDE
 from tests.support.memory_aws.expressions import plain
 
@@ -189,6 +190,7 @@ class Schedule(Story):
         world.struck["retention outlasted"] += 1
         self.expired_withheld = self.withheld()
         kept = {row["id"] for row in self.rows() if row.get("state") == "wait"}
+        kept |= {row.id for row in world.rows() if row.is_kept_for_a_timer}
         for _ in range(2):  # the feed keeps 30 days
             self.settle_after(days=RETENTION_DAYS / 2 + 1)
         world.expire_rows()
@@ -218,7 +220,10 @@ class Schedule(Story):
         """Run the schedules, skipping to the next time at which anything is due."""
         world, calls = self.world, self.journal.limited_calls
         rounds, calls_before = 0, len(calls)
-        while rounds < 80 + len(calls) - calls_before:  # at a slow rate, each call takes a round
+        waits = EVENTS * len(self.journal.timers) + 10 * len(self.timed)
+        while (
+            rounds < 80 + waits + len(calls) - calls_before
+        ):  # each timer, or call at a slow rate, takes a round
             rounds += 1
             self.rotate(start=False)
             self.sursa.deliver()
@@ -231,7 +236,7 @@ class Schedule(Story):
             rows = self.rows()
             stuck = {f"lane#{name}" for name in (*self.unloaded, *world.inbox.pauses.all())}
             due = [
-                datetime.fromisoformat(row["due_at"].rpartition("#")[2])
+                due_time(row)
                 for row in rows
                 if row.get("agenda") in ("events", "work", "unloaded")
                 and not (is_parked(row) or row["sk"] in stuck or (world.broken and row["sk"] == "lane#*"))
@@ -254,7 +259,7 @@ class Schedule(Story):
                 world.time.advance(minutes=16)
             elif due:
                 # A lane that is due may wait for a rate or for a batch to fill, until the next sweep.
-                held_back = self.limited and min(due) <= world.time.now()
+                held_back = (self.limited or self.timed) and min(due) <= world.time.now()
                 world.time.wait(timedelta(minutes=1) if held_back else min(due) - world.time.now())
             else:
                 return
@@ -306,6 +311,7 @@ class Schedule(Story):
         ]
         require(not unfinished, "P2", "unfinished: {}", unfinished)
         stored = self.stored()
+        timing_checker.check(self.journal, stored)
         checker.check_scope(self.journal, self.withheld(), stored)
         checker.check_limits(self.journal)
         checker.check_pauses(self.journal)
@@ -342,6 +348,10 @@ class Schedule(Story):
 
     def withheld(self):
         return {row["id"] for row in self.rows() if row.get("state") == "withheld"} | self.expired_withheld
+
+
+def due_time(row):
+    return datetime.fromisoformat(re.search(r"\d{4}-[^#]+Z", row["due_at"])[0])
 
 
 def is_parked(row):

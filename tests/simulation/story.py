@@ -6,14 +6,14 @@ from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.simulator import Response
 from tests.simulation.journal import Erasure, Pause
-from tests.simulation.limited_story import LimitedStory
 from tests.simulation.mirror_story import KILLED
+from tests.simulation.timed_story import TimedStory
 
 EVENTS = 60
 COMMANDS = ("retry", "retry all", "replay", "replay", "replay all", "skip", "pause", "resume", "resume")
 
 
-class Story(LimitedStory):
+class Story(TimedStory):
     def __init__(self, seed):
         super().__init__(seed)
         self.events, self.commands = EVENTS, COMMANDS

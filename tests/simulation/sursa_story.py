@@ -124,6 +124,7 @@ class SursaStory:
             never_outside=in_masks and entry.place.collection in NARROW and entry.place.tags == TAGS,
             late_in_feed=bool(entry.appears_at),
             emitted=self.world.tick(),
+            emitted_at=self.world.time.now(),
         )
         event["data"]["note"] = sent.text
         return sent
@@ -143,6 +144,7 @@ class SursaStory:
         event.tried = min(event.tried, self.world.tick())
         if (answer := self.request(headers, body)).status == 204:
             event.acknowledged = min(event.acknowledged, self.world.tick())
+            event.acknowledged_at = event.acknowledged_at or self.world.time.now()
         return answer
 
     def redeliver(self):

@@ -13,6 +13,7 @@ from sursa_inbox.model.events.stored_event import CORRECTION, State
 from sursa_inbox.model.lanes.decision import decide
 from sursa_inbox.model.messages import WakeUp
 from sursa_inbox.processing import commands, step
+from sursa_inbox.processing.cancellers import StoredCancellers
 from sursa_inbox.processing.consumer_lease import StoredLease
 from sursa_inbox.processing.drain import Drain
 from sursa_inbox.processing.open_lane import ByteBudget
@@ -21,6 +22,7 @@ from sursa_inbox.scheduler import tuning
 from sursa_inbox.scheduler.lease import ConsumerLease
 from sursa_inbox.storage.events import Events
 from sursa_inbox_tools.simulator import Response
+from tests.simulation import timing_checker
 from tests.simulation.checker import Violation, check_limits, check_pauses
 from tests.simulation.plants import PACED, wrapped
 from tests.simulation.schedule import Schedule
@@ -305,3 +307,31 @@ def test_the_checker_catches_a_fault_in_a_rare_race(monkeypatch, name):
     monkeypatch.setattr(*fault)
     with pytest.raises(Violation, match=f"^{promises}: "):
         story()
+
+
+def let_a_timer_fall_due_before_its_canceller_is_filed():
+    story = Schedule(0)
+    vars(story).update(timed=("timed",), limited=(), timer_seconds=(40,), failure_rate=0, troubled=False)
+    give_cards(story, 1)
+    world = story.world
+    with world.running():
+        story.declare_consumers()
+        story.connect()
+        world.cli("status")  # which records the consumers
+        world.time.advance(60)
+        story.publish("card.updated", "c0")
+        story.sursa.deliver()
+        world.process()
+        story.publish("card.deleted", "c0")
+        story.sursa.deliver()
+        world.time.advance(45)
+        assert world.process_batch(world.wakes)
+        world.process()
+        timing_checker.check(story.journal, story.stored())
+
+
+def test_the_checker_catches_a_timer_that_only_filed_events_cancel(monkeypatch):
+    let_a_timer_fall_due_before_its_canceller_is_filed()
+    monkeypatch.setattr(StoredCancellers, "_list_unfiled", lambda _: None)
+    with pytest.raises(Violation, match=r"P11: .* was stored"):
+        let_a_timer_fall_due_before_its_canceller_is_filed()

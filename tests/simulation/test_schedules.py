@@ -11,9 +11,9 @@ from sursa_inbox.model.consumers.deployment import Deployment
 from sursa_inbox.model.consumers.spec import DEFAULT_CONCURRENCY, Spec
 from sursa_inbox.model.endpoint.connection import Connection
 from sursa_inbox.model.events.order import Order
-from sursa_inbox.model.events.stored_event import State
-from sursa_inbox.model.lanes import lane, replay
-from sursa_inbox.model.lanes.decision import decide
+from sursa_inbox.model.events.stored_event import Outcome, State, StoredEvent
+from sursa_inbox.model.lanes import debounce, lane, replay, timer_rules
+from sursa_inbox.model.lanes.decision import Ending, decide
 from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.model.mirrors import absence
 from sursa_inbox.model.mirrors.copy import Copy
@@ -21,8 +21,9 @@ from sursa_inbox.model.mirrors.reader_view import ReaderView
 from sursa_inbox.model.recovery.coverage import Coverage
 from sursa_inbox.model.recovery.missing import Fate
 from sursa_inbox.model.recovery.window import LEFT_TO_DELIVERIES, Window
-from sursa_inbox.processing import step
+from sursa_inbox.processing import step, timing
 from sursa_inbox.processing.object_pass import ObjectPass
+from sursa_inbox.processing.step_log import StepLog
 from sursa_inbox.recovery import witness
 from sursa_inbox.recovery.collect import Collector
 from sursa_inbox.recovery.daily import DailyPass
@@ -37,6 +38,7 @@ from sursa_inbox.storage.table import ABSENT, Table
 from sursa_inbox.sweeping.sweep import Sweeper
 from sursa_inbox_tools.operations.audit import Summary
 from tests.simulation.checker import Violation
+from tests.simulation.journal import SECOND
 from tests.simulation.plants import PACED, wrapped
 from tests.simulation.schedule import play
 from tests.simulation.story import EVENTS
@@ -103,8 +105,48 @@ def judge_after_the_newest_event(evidence, judge=absence.judge):
     return absence.Belief.WAIT if is_recent else judge(evidence)
 
 
+def all_superseded(events):
+    return {each.id: Ending(Outcome.SUPERSEDED, events[-1].order_key) for each in events}
+
+
 # What is broken, the promises of which one must fail, and the seed at which to start looking.
 FAULTS = {
+    "a timer that is due early": (
+        wrapped(
+            timer_rules,
+            "set_by",
+            lambda states, *_: {n: replace(s, due=s.due - 30 * SECOND) for n, s in states.items()},
+        ),
+        "P11",
+        14,
+    ),
+    "a timer whose success is not kept": (
+        (StoredEvent, "with_timer_result", lambda self, *_, **__: self),
+        "P(2|11)",
+        0,
+    ),
+    "a timer that the lane does not list": (
+        (timer_rules, "with_timers", lambda lane, *_, **__: lane),
+        "P(2|11)",
+        0,
+    ),
+    "nothing cancels a timer": ((timer_rules, "canceller", lambda *_: None), "P11", 0),
+    "a debounce that does not wait": (
+        wrapped(debounce, "_wait", lambda block, event, *_: replace(block, until=event.received_at)),
+        "P11",
+        3,
+    ),
+    "a burst that ends on nothing": (
+        wrapped(
+            timing,
+            "debounced",
+            lambda plan, events, *_: replace(plan, wait=None, endings=all_superseded(events)),
+        ),
+        "P11",
+        0,
+    ),
+    "steps are not looked up": ((StepLog, "_find", lambda *_: None), "P3", 18),
+    "steps are not removed": ((StepLog, "remove", lambda _: None), "P10", 0),
     "no condition on the put": (unconditional(lambda item, condition: condition == ABSENT), "P[234]", 2),
     "no condition on a lane": (
         unconditional(lambda item, _: item["sk"].startswith(lanes.PREFIX)),
@@ -212,13 +254,18 @@ FAULTS = {
 }
 
 # Settings under which a fault shows sooner, which keeps the search short when a change moves the seeds.
-QUICK = {"events": 20, "pace": (0, 0.05), "expires": False, "limited": (), "endings": ()}
+QUICK = {"events": 20, "pace": (0, 0.05), "expires": False, "limited": (), "timed": (), "endings": ()}
 CALM = {"events": 6, "fault_rate": 0, "unlimited": False, "erases": False, "endings": (), "missed_share": 0}
 SHIFTING = CALM | {"endings": ("shift_the_scope",), "changeable": ("collections",), "replaces_keys": False}
 DISABLING = CALM | {"administrator_weight": 6, "actions": ("blink",)}
 BUSY = {"fault_rate": 0.1, "duplicate_share": 0.5, "missed_share": 0, "erases": False}
 TIES = {"missed_share": 0.7, "late_share": 0, "tie_order": "reversed", "redelivers": True, "erases": False}
+TIMED = {"timed": ("timed",), "erases": False, "viewed_share": 0.3, "timer_seconds": (3, 40)}
+DEBOUNCED = {"timed": ("debounced",), "erases": False, "quiet_seconds": 60}
 SETTINGS = {
+    **{name: TIMED for name in FAULTS if "timer" in name or "cancel" in name},
+    **{name: DEBOUNCED for name in FAULTS if "debounce" in name or "burst" in name},
+    **{name: TIMED | {"failure_rate": 0.3} for name in FAULTS if name.startswith("steps")},
     "a change of scope is not counted": SHIFTING | {"syncs": True},
     "a card does not return": SHIFTING | {"syncs": False},
     "no comparison follows a widening": SHIFTING | {"syncs": True},

@@ -4,6 +4,7 @@ Every call that a function makes is checked against its role in template.yaml.
 """
 
 import json
+import zlib
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -95,6 +96,10 @@ class Recorder:
 
 def legible(item):
     """With its body decompressed too, or a search for leaked text would find nothing."""
+    if "zlib_result" in item:
+        return item | {
+            "result": zlib.decompressobj().decompress(item["zlib_result"]) if "name" in item else b""
+        }
     return item | {"body": decompressed(item["zlib_body"], item)} if "zlib_body" in item else item
 
 
@@ -408,4 +413,10 @@ class World:
 
     def unfinished(self):
         agendas = ("lanes", "parked", "work", "unloaded")
-        return [item for item in self.items() if "open_key" in item or item.get("agenda") in agendas]
+        return [
+            item
+            for item in self.items()
+            if "open_key" in item
+            or item.get("agenda") in agendas
+            or ("timers" in item and from_item(item).is_kept_for_a_timer)
+        ]

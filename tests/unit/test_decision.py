@@ -6,6 +6,7 @@ import pytest
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.order import Order
 from sursa_inbox.model.events.stored_event import CORRECTION, Failure, Outcome, Result
+from sursa_inbox.model.lanes.attempts import Attempts, Block, BlockReason
 from sursa_inbox.model.lanes.decision import (
     Circumstances,
     Finish,
@@ -15,7 +16,7 @@ from sursa_inbox.model.lanes.decision import (
     idempotency_key,
     replay_id,
 )
-from sursa_inbox.model.lanes.lane import Attempts, Block, BlockReason, Lane
+from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.model.mirrors.copy import Copy
 from tests.support.model import OBJECT, at, event
 

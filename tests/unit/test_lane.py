@@ -6,16 +6,9 @@ import pytest
 from sursa_inbox.errors import Busy
 from sursa_inbox.model.events.order import Order, Position
 from sursa_inbox.model.events.stored_event import Failure, Outcome, Result, Source
+from sursa_inbox.model.lanes.attempts import Attempts, Block, BlockReason
 from sursa_inbox.model.lanes.command import Action, Command
-from sursa_inbox.model.lanes.lane import (
-    REMEMBERED_ATTEMPTS,
-    REMEMBERED_COMMANDS,
-    Attempts,
-    Block,
-    BlockReason,
-    Lane,
-    WorkKind,
-)
+from sursa_inbox.model.lanes.lane import REMEMBERED_ATTEMPTS, REMEMBERED_COMMANDS, Lane, WorkKind
 from tests.support.model import OBJECT, at, event
 
 EMPTY = Lane(OBJECT, "app")

@@ -11,7 +11,7 @@ from sursa_inbox.recovery.audit import ANSWERS as BY_VERDICT
 from sursa_inbox.recovery.audit import Answer
 from sursa_inbox_tools.operations.blind_spans import acceptance_in_words
 from sursa_inbox_tools.operations.views import View, consumer_name
-from sursa_inbox_tools.wording import span
+from sursa_inbox_tools.wording import count, span
 
 ANSWERS = {
     Answer.UNKNOWN: "It is unknown to Sursa: the id is wrong, or the event is older than the feed's 30 days.",
@@ -75,3 +75,11 @@ def indented(text: str) -> str:
     with suppress(ValueError, RecursionError):
         return json.dumps(json.loads(text), indent=2, ensure_ascii=False, allow_nan=False)
     return text
+
+
+def planned(consumer: View) -> str | None:
+    """What waits on purpose, from a consumer's entry in `status`."""
+    objects, exact = consumer["planned"]["objects"], consumer["planned"]["exact"]
+    verb = "waits" if objects == 1 else "wait"
+    text = f"{'' if exact else 'at least '}{count(objects, 'object')} {verb} on purpose, for a debounce or a timer"
+    return text if objects else None

@@ -19,6 +19,7 @@ from sursa_inbox.storage.flags import FlagsRow
 from sursa_inbox.storage.history import History
 from sursa_inbox.storage.objects import Objects
 from sursa_inbox.storage.pauses import Pauses
+from sursa_inbox.storage.steps import Steps
 from sursa_inbox.storage.table import Table
 from sursa_inbox.telemetry import Measure, measure
 
@@ -70,6 +71,7 @@ class Inbox:
         self.pauses = Pauses(self.flags)
         self.consumer_states = ConsumerStates(self.flags)
         self.objects = Objects(self.table)
+        self.steps = Steps(self.table)
         self.measure: Measure = partial(measure, resources.stack)
         self.queue = Queue(clients, resources.queue)
         self.wake_queue = WakeQueue(clients, resources.wake_queue)

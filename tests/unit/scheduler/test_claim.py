@@ -6,8 +6,9 @@ import pytest
 
 from sursa_inbox.model.events.order import Order
 from sursa_inbox.model.events.stored_event import Failure, Outcome, Result, Source, State, StoredEvent
+from sursa_inbox.model.lanes.attempts import DIED, Attempts, Block, BlockReason
 from sursa_inbox.model.lanes.claim import LEASE, Claim, Success
-from sursa_inbox.model.lanes.lane import DIED, Attempts, Block, BlockReason, Lane
+from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.model.mirrors.copy import Reading
 from tests.unit.scheduler.stage import app, at
 

@@ -11,7 +11,7 @@ from sursa_inbox.consumers.verdicts import (
     splits,
     verdicts,
 )
-from sursa_inbox.model.lanes.lane import Attempts
+from sursa_inbox.model.lanes.attempts import Attempts
 from tests.unit.scheduler.stage import START, app, at
 
 FAILED, LATER, GAVE_UP = Failed("ValueError", "no title"), Later(30), GaveUp("no")

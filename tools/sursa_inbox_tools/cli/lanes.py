@@ -52,6 +52,8 @@ def lanes(stack: Stack, consumer: str | None, each: bool, cause: str | None, as_
 
 
 def _hint(consumer: str, state: str, cause: str | None) -> str | None:
+    if state == "not-deployed":
+        return f"To see them all: sursa-inbox timers --consumer {consumer}"
     if state == "not-loaded":
         return "To see what is not loaded: sursa-inbox status"
     if state in (*STUCK, "resting"):
@@ -112,6 +114,7 @@ def _lane_line(lane: View) -> str:
     coming = lane["retry_at"] and datetime.fromisoformat(lane["retry_at"]) > clock.now()
     parts = [
         f"{lane['state']}" + (f" on {lane['event']}" if lane["event"] else ""),
+        lane["timer"] and f"timer {lane['timer']}",
         lane["since"] and f"stuck for {distance(lane['since'])}",
         lane["attempts"] and count(lane["attempts"], "attempt"),
         coming and f"again in {distance(lane['retry_at'])}",

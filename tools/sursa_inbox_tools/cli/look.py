@@ -85,6 +85,7 @@ def _event_line(event: View) -> str:
         f"{consumer_name(name)} {outcome}" + (f": {event['why'][name]}" if name in event["why"] else "")
         for name, outcome in event["consumers"].items()
     ]
+    remarks += ("{consumer} timer {name} {outcome}".format_map(timer) for timer in event["timers"])
     remarks += filter(None, [event["erased"] and "erased", event["reason"]])
     state = event["state"] + (f" ({', '.join(remarks)})" if remarks else "")
     return plain("{received_at} {id:<36} {type:<19} {object:<15} {source:<8} ".format_map(event) + state)
@@ -117,14 +118,17 @@ def show(stack: Stack, event_id: str, as_json: bool) -> None:
         del event["verdict"], event["acceptance"]
         del event["why"]  # each consumer's lines have it
         consumers, text, changes = event.pop("consumers"), event.pop("body"), event.pop("actions")
+        timers = event.pop("timers")
         for name, value in event.items():
             if value is not None and value is not False:
                 click.echo(plain(f"{name:<12} {'yes' if value is True else value}"))
         if verdict:
             click.echo("\n" + plain(verdict))
         for name, result in consumers.items():
-            _print_result(name, result)
-        if not consumers and event["state"] == "closed":
+            _print_result(consumer_name(name), result)
+        for timer in timers:
+            _print_result("{consumer}'s timer {name}, due at {due}".format_map(timer), timer)
+        if not (consumers or timers) and event["state"] == "closed":
             say("\nNo consumer took this type when it came.")
         for change in changes:
             click.echo("\n" + actions.in_words(change))
@@ -143,15 +147,19 @@ def _trace_lines(trace: View, flags: str) -> str:
 
 def _print_result(name: str, result: View) -> None:
     remarks = [
-        result["outcome"] + (f" at {result['at']}" if "at" in result else ""),
+        result["outcome"]
+        + (f" by {result['by']}" if result.get("by") else "")
+        + (f" at {result['at']}" if "at" in result else ""),
         result["attempts"] and count(result["attempts"], "attempt"),
         result.get("order") in ("late", "unsure") and f"flagged {result['order']}",
         result.get("retry_at") and f"again at {result['retry_at']}",
-        result["rerun"],
-        result["note"],
+        result.get("rerun"),
+        result.get("note"),
     ]
-    say(f"\n{consumer_name(name)}: {', '.join(str(each) for each in remarks if each)}")
+    say(f"\n{name}: {', '.join(str(each) for each in remarks if each)}")
     if why := result.get("why"):
         click.echo(plain(f"  Why it waits: {why}."))
+    if result["steps"]:
+        click.echo(plain(f"  Finished steps: {', '.join(result['steps'])}"))
     for error in result["errors"]:
         click.echo(f"  {error['at']} {plain_lines(error['message'], ' ' * 23).lstrip()}")

@@ -28,6 +28,7 @@ COMMANDS = {
     "events": "look",
     "show": "look",
     "lanes": "lanes",
+    "timers": "timers",
     "actions": "actions",
     "retry": "retry",
     "skip": "retry",

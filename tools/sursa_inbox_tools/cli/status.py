@@ -106,6 +106,8 @@ def _print_consumers(report: View, flags: str) -> None:
                 f"{each['name']} no longer exists. To close what waits for it: sursa-inbox retire {each['name']}{flags}"
             )
             continue
+        if planned := explanations.planned(each):
+            hints.append(f"{each['name']}: {planned}, the first until {each['planned']['next_at']}.")
         if each["why"]:
             hints.append(f"{each['name']} waits: {each['why']}.")
         if each["ends_at"]:

@@ -21,9 +21,19 @@ JSON_TOKEN = re.compile(
 )
 TONES = {
     "good": ("done", "closed", "running", "active", "on", "finished"),
-    "bad": ("parked", "unreadable", "overdue", "removed", "not loaded", "not-loaded", "expired", "failed"),
+    "bad": (
+        "parked",
+        "unreadable",
+        "overdue",
+        "removed",
+        "not loaded",
+        "not-loaded",
+        "expired",
+        "failed",
+        "not-deployed",
+    ),
     "warn": ("retrying", "resting", "paused", "withheld", "off"),
-    "busy": ("new", "wait", "waiting", "held", "catching-up"),
+    "busy": ("new", "wait", "waiting", "held", "catching-up", "debouncing", "set", "due"),
 }
 
 

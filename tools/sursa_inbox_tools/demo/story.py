@@ -28,9 +28,10 @@ Sent = dict[str, Any]
 
 
 def play(say: Callable[[str], None]) -> None:
-    say("The real functions, on moto, with a simulated Sursa and four consumers:")
-    say('`search` (late="skip") and `audit` (late="deliver") take every event.')
-    say('`notify` (rate="1/s") and `export` (batches of 4) take new cards.\n')
+    say("The real functions, on moto, with a simulated Sursa and seven consumers:")
+    say('`search` (late="skip") and `audit` (late="deliver") take every event of a card.')
+    say('`notify` (rate="1/s") and `export` (batches of 4) take new cards.')
+    say("`rag` is debounced, `desk` has a timer, and `pipeline` has steps.\n")
     with TemporaryDirectory() as folder, patch.dict(os.environ, DEMO_JOURNAL=f"{folder}/journal"):
         journal = Path(os.environ["DEMO_JOURNAL"])
         journal.touch()
@@ -43,6 +44,7 @@ def play(say: Callable[[str], None]) -> None:
             story.failure()
             story.outage()
             story.burst(journal)
+            story.waiting(Path(f"{journal}-waiting"))
             story.report()
             story.audit()
         story.check([(consumer, event_id) for consumer, event_id, _ in _read(journal)])
@@ -137,6 +139,33 @@ class Story:
         if any(seconds < turn for turn, seconds in enumerate(limited)):
             raise InboxError("`notify` was called more often than once a second.")
 
+    def waiting(self, journal: Path) -> None:
+        emit = self._sursa.emit
+        saves = [emit("card.updated", "c9") for _ in range(3)]
+        asked = [emit("question.unanswered", name) for name in ("q1", "q2")]
+        emit("question.answered", "q1")
+        read = emit("announcement.read", "a1")
+        self._sursa.deliver()
+        for event in (*saves, *asked, read):
+            self._closed(event)
+
+        def handled(what: str, events: list[Sent]) -> list[Sent]:
+            lines = _read(journal)
+            return [event for event in events for line in lines if line == [what, event["id"]]]
+
+        embedded, paged = handled("embed", saves), handled("page", asked)
+        translated, notified = handled("translate", [read]), handled("notify", [read])
+        self._say("7. Card c9 is saved three times in a row.")
+        self._say(f"   `rag` waits until it is quiet, and embeds it in {count(len(embedded), 'call')}.")
+        self._say("8. Questions q1 and q2 are asked, and q1 is answered.")
+        self._say(f"   After 3 s, `desk` pages for {', '.join(each['object']['id'] for each in paged)}.")
+        self._say("9. `pipeline` translates an announcement, and then fails to notify the team.")
+        self._say(
+            f"   It takes {count(len(notified), 'attempt')}, and {count(len(translated), 'translation')}."
+        )
+        if (embedded, paged, len(translated), len(notified)) != (saves[-1:], asked[1:], 1, 2):
+            raise InboxError("A debounce, a timer or a step did not do as it should.")
+
     def audit(self) -> None:
         findings: list[Finding] = []
         summary = audit.apply(audit.plan(self._stack.for_operator()), findings.append, lambda _: None)
@@ -148,14 +177,14 @@ class Story:
         )
 
     def report(self) -> None:
-        rows = [(event, self._closed(event)) for event in self._sursa.events]
+        rows = [(event, self._closed(event)) for event in self._of_cards]
         self._say(f"\n{'Card':<6}{'Event':<16}{'Came by':<10}{'search':<20}audit")
         for event, row in rows:
             search, audited = (_outcome(row.results[name]) for name in ("search", "audit"))
             self._say(f"{event['object']['id']:<6}{event['type']:<16}{row.source:<10}{search:<20}{audited}")
 
     def check(self, journal: list[tuple[str, ...]]) -> None:
-        sent = self._sursa.events
+        sent = self._of_cards
         on_time = [event for event in sent if event not in self._late]
         cards = {event["id"]: event["object"]["id"] for event in sent}
         new = [event for event in sent if event["type"] == "card.created"]
@@ -167,8 +196,12 @@ class Story:
             if sorted(saw, key=lambda i: cards.get(i, "")) != sorted(expected, key=cards.__getitem__):
                 raise InboxError(f"`{consumer}` saw {saw}, but should have seen {expected}.")
         self._say(
-            f"Checked against the {len(sent)} events that Sursa recorded: none lost, repeated or reordered."
+            f"Checked against the {len(sent)} card events that Sursa recorded: none lost, repeated or reordered."
         )
+
+    @property
+    def _of_cards(self) -> list[Sent]:
+        return [event for event in self._sursa.events if event["object"]["type"] == "card"]
 
     def _row(self, event: Sent) -> StoredEvent | None:
         partition = object_key(event["object"]["type"], event["object"]["id"])
@@ -177,7 +210,7 @@ class Story:
     def _closed(self, event: Sent) -> StoredEvent:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:
-            if (row := self._row(event)) and row.state is State.CLOSED:
+            if (row := self._row(event)) and row.state is State.CLOSED and not row.is_unfinished:
                 return row
             time.sleep(0.1)
         raise InboxError(

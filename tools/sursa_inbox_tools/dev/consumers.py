@@ -10,14 +10,14 @@ from pathlib import Path
 from threading import Lock
 
 from sursa_inbox.consumers.calls import (
+    Answer,
     BatchCall,
     Call,
     Catalog,
     Done,
     Failed,
     GaveUp,
-    ReadRequest,
-    ReadResult,
+    Question,
     Reply,
     Runner,
 )
@@ -82,12 +82,12 @@ class WatchedPool:
         if (catalog := self.catalog()) == self._reported or self._closed:
             return False
         self._reported = catalog
-        names = (f"{spec.label} ({', '.join(spec.masks)})" for spec in catalog.specs.values())
+        names = (f"{spec.label} ({', '.join(spec.all_masks)})" for spec in catalog.specs.values())
         self._say(line("consumers", "; ".join(names) or "none"))
         if note := passed_over_note(self._folder):
             self._say(line("files", note))
         for spec in catalog.specs.values():
-            for warning in filter(None, map(typo_warning, spec.masks)):
+            for warning in filter(None, map(typo_warning, spec.all_masks)):
                 self._say(line("warning", f"{spec.label}: {warning}"))
         for module in catalog.loading:
             self._say(line("loading", f"{module} is slow to import; its events are kept meanwhile"))
@@ -129,7 +129,7 @@ class _WatchedRunner:
         self._bodies = [call.body] if isinstance(call, Call) else [item.body for item in call.items]
         self._runner.start(call)
 
-    def wait(self, seconds: float) -> Reply | ReadRequest | None:
+    def wait(self, seconds: float) -> Reply | Question | None:
         reply = self._runner.wait(seconds)
         failures = reply.failures if isinstance(reply, Done) else {0: reply} if len(self._bodies) == 1 else {}
         for place, failure in failures.items():
@@ -139,7 +139,7 @@ class _WatchedRunner:
                 )
         return reply
 
-    def answer(self, result: ReadResult) -> None:
+    def answer(self, result: Answer) -> None:
         self._runner.answer(result)
 
     def release(self) -> None:

@@ -22,6 +22,7 @@ LINES = {
     "delivery_refused": ("refused", "{reason}"),
     "receiver_unavailable": ("503", "{reason}"),
     "handler_failed": ("failed", ABOUT + " in {consumer}, attempt {attempt}: {cause}; again in {retry_in} s"),
+    "timer_set": ("timer", ABOUT + " in {consumer}, due at {due}"),
     "handler_waits": ("waits", ABOUT + " in {consumer}; again in {retry_in} s"),
     "lane_parked": ("parked", ABOUT + " in {consumer}, attempt {attempt}: {cause}"),
     "consumer_rested": ("resting", "{consumer} keeps failing; one call every {seconds} s until one succeeds"),
@@ -42,12 +43,15 @@ def line(word: str, text: str) -> str:
 
 
 def narrate(name: str, fields: Fields) -> str | None:
+    if fields.get("timer"):
+        fields = fields | {"consumer": f"{fields['consumer']}'s timer {fields['timer']}"}
     if name == "event_handled":
         remarks = [
             fields["order"] if fields["order"] not in (None, "next") else None,
             f"attempt {fields['attempt']}" if (fields["attempt"] or 0) > 1 else None,
             fields["rerun"],
             fields["note"],
+            fields.get("by") and f"by {fields['by']}",
         ]
         word = "skipped" if fields["outcome"] == "late" else fields["outcome"]
         remarks.append("late" if fields["outcome"] == "late" else None)

@@ -47,10 +47,15 @@ def check_renames(catalog: Catalog, renames: Mapping[str, str], flags: str) -> I
 
 
 def _consumer(spec: Spec, scope: Scope | None, types: list[str] | None, has_reader_key: bool) -> str:
-    for mask in spec.masks:
+    for mask in spec.all_masks:
         if types is not None and not any(covers(mask, name) for name in types):
             hint = "".join(f" Did you mean {name}?" for name in get_close_matches(mask, types, 1))
             raise InboxError(f"Sursa's catalog has no type for {mask}.{hint}")
+        if scope and mask in spec.unless and not _is_sent(mask, scope, types):
+            raise InboxError(
+                f"unless={mask!r} is not within the scope ({' '.join(scope.events)}), so it would not cancel. Add it "
+                f"to the endpoint. {typo_warning(mask) or ''}"
+            )
         if scope and not any(covers(mask, other) or covers(other, mask) for other in scope.events):
             raise InboxError(
                 f"{mask} is outside the scope ({' '.join(scope.events)}), so it never runs. Add it to the endpoint, "
@@ -62,8 +67,18 @@ def _consumer(spec: Spec, scope: Scope | None, types: list[str] | None, has_read
             )
     if spec.mirrors and not has_reader_key:
         raise InboxError(NO_READER_KEY)
-    if types is None and (typos := list(filter(None, map(typo_warning, spec.masks)))):
+    if types is None and (typos := list(filter(None, map(typo_warning, spec.all_masks)))):
         raise Warn(" ".join(typos))
     if spec.mirrors and scope and not any(covers(mask, f"{spec.mirrors}.*") for mask in scope.events):
         return f"mirrors {spec.mirrors}, though the scope takes only some of {spec.mirrors}.*"
-    return f"mirrors {spec.mirrors}" if spec.mirrors else f"takes {', '.join(spec.masks)}"
+    if spec.mirrors:
+        return f"mirrors {spec.mirrors}"
+    parts = [f"takes {', '.join(spec.masks)}"] if spec.masks else []
+    return "; ".join(parts + [f"timer {each.name} after {', '.join(each.masks)}" for each in spec.timers])
+
+
+def _is_sent(mask: str, scope: Scope, types: list[str] | None) -> bool:
+    """Wholly. Without Sursa's catalog, a wide mask passes if some of it is."""
+    if types is None:
+        return any(covers(mask, other) or covers(other, mask) for other in scope.events)
+    return all(scope.takes(name) for name in types if covers(mask, name))

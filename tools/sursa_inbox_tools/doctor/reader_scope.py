@@ -11,6 +11,7 @@ from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.endpoint.connection import Connection
 from sursa_inbox.model.endpoint.scope import Location, Scope
 from sursa_inbox.model.events.envelope import Envelope, read_fields
+from sursa_inbox.model.events.masks import is_removal
 from sursa_inbox.model.events.stored_event import State
 from sursa_inbox.model.recovery.coverage import BlindReason
 from sursa_inbox.model.recovery.window import LEFT_TO_DELIVERIES, Progress
@@ -52,9 +53,9 @@ def compare_with_endpoint(
                 f"The reader key sees the collection {collection}, and the endpoint does not. {FIX}"
             )
 
-    delivered = [
-        card for card, event in latest.items() if card in sent and not replies.explains_absence(event.type)
-    ][:MOST_READS]
+    delivered = [card for card, event in latest.items() if card in sent and not is_removal(event.type)][
+        :MOST_READS
+    ]
     hidden = [
         card for card, event in latest.items() if card not in sent and _was_hidden(event, scope, progress)
     ][:MOST_READS]
@@ -90,7 +91,7 @@ def _latest_card_events(admin: Admin, earliest: datetime) -> dict[str, Envelope]
             continue
         events = [each for each in map(read_fields, items) if isinstance(each, Envelope)]
         # Within a second the feed's order is unknown, so a removal counts as the last.
-        events.sort(key=lambda each: (each.created_at, replies.explains_absence(each.type)), reverse=True)
+        events.sort(key=lambda each: (each.created_at, is_removal(each.type)), reverse=True)
         latest: dict[str, Envelope] = {}
         for event in events:
             if (

@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from sursa_inbox import clock
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.stored_event import StoredEvent
 from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.model.lanes.replay import is_event
+from sursa_inbox.model.lanes.timers import waiting_timers
 from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.operations.waiting import only_event
 from sursa_inbox_tools.overlap import batches, overlapped
@@ -36,14 +38,18 @@ def count_waiting(stack: Stack, consumer: str, report: Callable[[str], None]) ->
     return Waiting(events, exact=next(lanes, None) is None)
 
 
-def own_lanes(survey: Survey, consumer: str) -> Iterator[Lane]:
+def own_lanes(survey: Survey, consumer: str, *, planned: bool = False) -> Iterator[Lane]:
     """By the stored name, in its own letter case."""
-    return (lane for lane in survey.lanes(consumer) if lane.consumer == consumer)
+    return (lane for lane in survey.lanes(consumer, planned=planned) if lane.consumer == consumer)
 
 
 def events_in(inbox: Inbox, lane: Lane) -> int:
-    """How many wait. That takes a call, unless the lane is stopped at its only event."""
-    return 1 if _is_one(lane) else inbox.history.count_waiting(lane.partition, lane.consumer)
+    """How many wait, with the timers that are due. That takes a call, unless the lane is stopped at its only event."""
+    if _is_one(lane):
+        return 1
+    timers = sum(each.due <= clock.now() for each in lane.timers.listed)
+    has_events = lane.backlog or not lane.timers
+    return timers + (inbox.history.count_waiting(lane.partition, lane.consumer) if has_events else 0)
 
 
 def _is_one(lane: Lane) -> bool:
@@ -70,8 +76,8 @@ def tallied(inbox: Inbox, lanes: Iterable[Lane]) -> Iterator[tuple[Lane, int, bo
 
 
 def waiting_by_lane(stack: Stack, consumer: str, report: Callable[[str], None]) -> Iterator[tuple[Lane, int]]:
-    """Each lane that has work, with exactly how many events wait in it."""
-    lanes = own_lanes(Survey(stack.inbox), consumer)
+    """Each lane that has work or a timer, with exactly how many events wait in it."""
+    lanes = own_lanes(Survey(stack.inbox), consumer, planned=True)
     for number, pair in enumerate(overlapped(lambda lane: (lane, events_in(stack.inbox, lane)), lanes), 1):
         report(f"Counting: {count(number, 'lane')}")
         yield pair
@@ -79,11 +85,13 @@ def waiting_by_lane(stack: Stack, consumer: str, report: Callable[[str], None]) 
 
 def why_not_waiting(event: StoredEvent, spec: Spec) -> str | None:
     """None if the event waits for the consumer, or will once it is dispatched."""
-    if spec.name in event.waiting:
+    if spec.name in event.waiting or waiting_timers(event, spec.name):
         return None
     if result := event.results.get(spec.name):
         return f"{event.id} is {result.outcome} in {spec.label}"
-    if is_event(event) and not spec.takes(event.type, event.partition):
+    for name, timer in event.timers_of(spec.name).items():
+        return f"{event.id}'s timer {name} is {timer.result and timer.result.outcome} in {spec.label}"
+    if is_event(event) and not (spec.takes(event.type, event.partition) or spec.timers_for(event.type)):
         return f"{spec.label} does not take {event.type}"
     if is_event(event) and event.awaits(spec.name):
         return None

@@ -8,11 +8,12 @@ from operator import methodcaller
 
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.events.order import oldest_first
-from sursa_inbox.model.events.stored_event import OPEN, UNLOADED, Source, StoredEvent, event_sort
+from sursa_inbox.model.events.stored_event import UNLOADED, Source, StoredEvent, event_sort
 from sursa_inbox.model.keys import object_key
 from sursa_inbox.model.lanes.command import Action
 from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.storage.batch_errors import BatchErrors
+from sursa_inbox.storage.steps import USED_BY
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.selection import STUCK, Selection, find_event, message_contains, with_id
@@ -39,7 +40,7 @@ class Plan:
 
     @property
     def unfinished(self) -> int:
-        return sum(event.state in OPEN and not event.erased for event in self.events)
+        return sum(event.is_unfinished and not event.erased for event in self.events)
 
     @property
     def summary(self) -> str:
@@ -110,6 +111,7 @@ def apply(plan: Plan, report: Callable[[str], None]) -> None:
         by_object[event.partition].append(event)
     width = max(CALLS_AT_ONCE // max(len(by_object), 1), 4)
     batch_errors = BatchErrors(plan.stack.inbox.table)
+    has_steps = bool(plan.stack.inbox.flags.read().members(USED_BY))
     # Now, in case this run is broken off, and again at the end, for a call that was under way.
     batch_errors.erase(by_object, plan.batch_errors)
 
@@ -118,6 +120,8 @@ def apply(plan: Plan, report: Callable[[str], None]) -> None:
         for _ in overlapped(plan.stack.inbox.events.erase, events, width):
             pass
         _erase_from_lanes(plan.stack, partition, events)
+        if has_steps:
+            plan.stack.inbox.steps.remove_events(partition, {event.id for event in events})
         return len(events)
 
     for erased in accumulate(overlapped(erase, sorted(by_object), CALLS_AT_ONCE)):
@@ -198,7 +202,7 @@ def _note_erasure(plan: Plan, partition: str, events: Sequence[StoredEvent]) -> 
         return events
     inbox.objects.note_erased_events(partition, events)
     # Now as well as afterwards: once a body is gone, --text cannot find its event to finish a broken-off run.
-    if unfinished := [event.id for event in events if event.state in OPEN]:
+    if unfinished := [event.id for event in events if event.is_unfinished]:
         for lane in inbox.lanes.of(partition).values():
             inbox.lanes.change(lane, methodcaller("without_messages", *unfinished))
     return events
@@ -207,7 +211,7 @@ def _note_erasure(plan: Plan, partition: str, events: Sequence[StoredEvent]) -> 
 def _erase_from_lanes(stack: Stack, partition: str, events: Sequence[StoredEvent]) -> None:
     erased = {event.id for event in events}
     # A handler may be running on the oldest of these, even for a consumer that has no lane yet.
-    unfinished = oldest_first(event for event in events if event.state in OPEN)
+    unfinished = oldest_first(event for event in events if event.is_unfinished)
     running = {event.id for event in unfinished[:MOST_POSSIBLY_RUNNING]}
     lanes = {name: Lane(partition, name) for name in (stack.recorded().specs if running else ())}
     for lane in (lanes | stack.inbox.lanes.of(partition)).values():

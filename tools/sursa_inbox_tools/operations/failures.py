@@ -8,7 +8,8 @@ from itertools import islice
 
 from sursa_inbox.model.events.stored_event import Failure
 from sursa_inbox.model.keys import digest, object_name
-from sursa_inbox.model.lanes.lane import BlockReason, Lane, WorkKind
+from sursa_inbox.model.lanes.attempts import BlockReason
+from sursa_inbox.model.lanes.lane import Lane, WorkKind
 from sursa_inbox_tools.operations import causes, views
 from sursa_inbox_tools.operations.backlog import tallied
 from sursa_inbox_tools.operations.names import Names
@@ -137,7 +138,7 @@ def _group(key: str, lanes: list[Lane], waits: Waits, names: Names) -> Group:
         first_at=min(since, default=None),
         last_at=latest.at if latest else max(since, default=None),
         message=latest.message if latest else None,
-        examples=tuple((object_name(lane.partition), waits.stopped_at(lane)) for lane in lanes[:EXAMPLES]),
+        examples=tuple((object_name(lane.partition), waits.stopped_event(lane)) for lane in lanes[:EXAMPLES]),
         states=dict(states.most_common()),
         retriable=any(map(waits.is_retriable, lanes)),
     )

@@ -7,9 +7,10 @@ from datetime import timedelta
 
 from sursa_inbox import clock
 from sursa_inbox.model.events.stored_event import event_sort
+from sursa_inbox.model.lanes.attempts import BlockReason
 from sursa_inbox.model.lanes.command import Action
 from sursa_inbox.model.lanes.job import Job
-from sursa_inbox.model.lanes.lane import BlockReason, Finished, Lane
+from sursa_inbox.model.lanes.lane import Finished, Lane
 from sursa_inbox.storage.lanes import PREFIX
 from sursa_inbox_tools.operations.jobs import LONGEST_POLL, SHORTEST_POLL
 from sursa_inbox_tools.operations.waiting import Waits

@@ -6,12 +6,13 @@ from datetime import datetime
 from functools import partial
 from itertools import chain
 
-from sursa_inbox import wiring
+from sursa_inbox import clock, wiring
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.events.order import oldest_first
 from sursa_inbox.model.events.stored_event import State, StoredEvent
 from sursa_inbox.model.keys import key, object_key
 from sursa_inbox.model.lanes.lane import Lane
+from sursa_inbox.model.lanes.timers import Timer, waiting_timers
 from sursa_inbox.model.recovery.verdict import Standing
 from sursa_inbox.recovery.audit import ANSWERS, Answer, Trace
 from sursa_inbox.storage.lanes import PREFIX
@@ -92,22 +93,47 @@ def _views(
         here = (
             lane
             for lane in lanes
-            if (lane.partition, waits.stopped_at(lane)) == (record.partition, record.id)
+            if (lane.partition, waits.stopped_event(lane)) == (record.partition, record.id)
         )
         return {names.label(lane.consumer): waits.lane_state(lane) for lane in here}
+
+    def timer_states(
+        record: StoredEvent, due: list[tuple[str, Timer]], lanes: dict[tuple[str, str], Lane]
+    ) -> dict[tuple[str, str], str]:
+        found = ((lanes.get((record.partition, name)), timer) for name, timer in due)
+        return {
+            (lane.consumer, timer.name): waits.of_timer(lane, lane.timers.get(timer.id) or timer)[0]
+            for lane, timer in found
+            if lane
+        }
 
     for records in groups:
         waited_for = {(record.partition, name) for record in records for name in record.waiting}
         stored = list(inbox.lanes.get_many([(partition, PREFIX + name) for partition, name in waited_for]))
         why = {(lane.partition, lane.consumer): waits.why(lane) for lane in stored}
         why |= {key: waits.why(Lane(*key)) for key in waited_for - why.keys()}
+        due = {record.key: _due_timers(record) for record in records}
+        keys = [(key[0], PREFIX + consumer) for key, timers in due.items() for consumer, _ in timers]
+        timed = {(lane.partition, lane.consumer): lane for lane in inbox.lanes.get_many(keys)}
         in_s3 = bodies and any(record.in_s3 for record in records)
         for record, body in zip(records, (overlapped if in_s3 else map)(with_body, records), strict=True):
             yield (
-                views.of_event(names, record, {name: why[record.partition, name] for name in record.waiting})
+                views.of_event(
+                    names,
+                    record,
+                    {name: why[record.partition, name] for name in record.waiting},
+                    timer_states(record, due[record.key], timed),
+                )
                 | body
                 | ({"stopped": stopped(record, stored)} if stops else {})
             )
+
+
+def _due_timers(record: StoredEvent) -> list[tuple[str, Timer]]:
+    consumers = {consumer for consumer, _ in record.timers}
+    return [
+        (name, each) for name in consumers for each in waiting_timers(record, name) if each.due <= clock.now()
+    ]
 
 
 def event_details(stack: Stack, event_id: str) -> Iterator[View]:
@@ -117,7 +143,8 @@ def event_details(stack: Stack, event_id: str) -> Iterator[View]:
         lanes = inbox.lanes.of(record.partition)
         why = {name: waits.why(lanes.get(name) or Lane(record.partition, name)) for name in record.waiting}
         yield views.of_event(names, record, why) | {
-            "consumers": views.of_consumers(waits, names, record, lanes),
+            "consumers": views.of_consumers(inbox, waits, names, record, lanes),
+            "timers": views.of_timers(inbox, waits, names, record, lanes),
             "actions": actions.of_event(stack, names, record),
             **_verdict_on_stored(stack, record),
             **export.body_fields(inbox.events.body(record)),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from sursa_inbox import clock
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.stored_event import StoredEvent
@@ -11,6 +12,7 @@ from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.lanes import replay as rules
 from sursa_inbox.model.lanes.command import Action, Command
 from sursa_inbox.model.lanes.job import Job
+from sursa_inbox.model.lanes.timer_rules import is_set_by_replay
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo, Refused
@@ -84,7 +86,11 @@ def plan_one(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
     event = find_event(stack.inbox, event_id)[0]
     if reason := rules.why_not_replayable(event, spec.name):
         raise InboxError(f"{event.id} cannot be replayed in {spec.label}: {reason}.")
-    if not spec.takes(event.type, event.partition):
+    if not _is_wanted(event, spec):
+        if spec.timers_for(event.type):
+            raise InboxError(
+                f"A replay sets only timers that are still ahead and not yet set, and {event.id} has none."
+            )
         raise InboxError(f"{spec.label} does not take {event.type}.")
     return plan_events(stack, spec, [event])
 
@@ -95,6 +101,10 @@ def apply(plan: Plan) -> Command | Job:
         return jobs.send_command(plan.stack, task.partition, plan.consumer, Action.REPLAY, task.events)
     _refuse_a_second_job(plan.stack, plan.consumer)  # one may have started since the plan was made
     return jobs.start(plan.stack, Action.REPLAY, plan.consumer, plan.tasks, plan.rate)
+
+
+def _is_wanted(event: StoredEvent, spec: Spec) -> bool:
+    return spec.takes(event.type, event.partition) or is_set_by_replay(event, spec, clock.now())
 
 
 def _refuse_a_second_job(stack: Stack, consumer: str) -> None:
@@ -132,7 +142,7 @@ def plan_events(
 ) -> Plan | NothingToDo:
     spool = Spool()
     for number, event in enumerate(events, 1):
-        if spec.takes(event.type, event.partition) and not rules.why_not_replayable(event, spec.name):
+        if _is_wanted(event, spec) and not rules.why_not_replayable(event, spec.name):
             spool.add(event, chosen=True)
         report(f"Choosing: looked at {count(number, 'event')}")
 

@@ -104,4 +104,5 @@ def _through_newest(
     )
     if isinstance(runs, rules.Refused):
         return Verdict(partition, len(ids), runs)
-    return Verdict(partition, len(ids), [Task(partition, named, len(runs))] if runs else [])
+    events = len({row.id for row in runs} | {row.id for row in chosen if spec.timers_for(row.type)})
+    return Verdict(partition, len(ids), [Task(partition, named, events)] if events else [])

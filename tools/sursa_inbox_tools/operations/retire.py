@@ -27,6 +27,7 @@ class Plan:
     events: int
     was_renamed: bool
     was_paused: bool
+    has_timers: bool = False
 
     @property
     def label(self) -> str:
@@ -37,7 +38,8 @@ class Plan:
         events, objects = count(self.events, "event"), count(len(self.partitions), "object")
         facts = ["renamed"] * self.was_renamed + ["paused"] * self.was_paused
         forget = f", and forget that it was {' and '.join(facts)}" if facts else ""
-        return f"Close {events} on {objects} as skipped by {self.label}{forget}."
+        timers = ", cancel its timers" if self.has_timers else ""
+        return f"Close {events} on {objects} as skipped by {self.label}{timers}{forget}."
 
 
 def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | NothingToDo:
@@ -58,10 +60,20 @@ def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | N
             f"{names.label(min(spellings))} is still deployed. Remove it and run `sam deploy`, or use `pause`."
         )
     name = min(removed)
-    waiting = {lane.partition: events for lane, events in waiting_by_lane(stack, name, report)}
+    lanes = list(waiting_by_lane(stack, name, report))
+    waiting, has_timers = (
+        {lane.partition: events for lane, events in lanes},
+        any(lane.timers for lane, _ in lanes),
+    )
     if waiting or name in renamed or name in paused:
         return Plan(
-            stack, name, tuple(sorted(waiting)), sum(waiting.values()), name in renamed, name in paused
+            stack,
+            name,
+            tuple(sorted(waiting)),
+            sum(waiting.values()),
+            name in renamed,
+            name in paused,
+            has_timers,
         )
     if others := sorted(map(names.label, set(survey.consumers) - deployed - {name})):
         raise InboxError(f"Nothing waits for {name}, but something does for: {', '.join(others)}.")

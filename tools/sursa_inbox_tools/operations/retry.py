@@ -21,6 +21,7 @@ class Plan:
     event: StoredEvent = field(repr=False)
     events_behind: int
     accepts_absence: bool
+    run: str  # the event's id, or that of its timer
 
     @property
     def label(self) -> str:
@@ -45,7 +46,11 @@ def plan(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
         return NothingToDo(f"There is nothing to retry: {reason}.{advice}")
     lane = stack.inbox.lanes.get(event.partition, spec.name)
     waits = Waits(stack.inbox)
-    if (head := waits.stopped_at(lane)) and head != event.id:
+    if event.offered and spec.name not in event.waiting and waits.stopped_event(lane) != event.id:
+        return NothingToDo(
+            f"There is nothing to retry: the timer of {event.id} has not failed. See `timers`."
+        )
+    if (head := waits.stopped_event(lane)) and head != event.id and not lane.is_debouncing:
         raise InboxError(
             f"{event.id} waits behind {head}, which is {waits.lane_state(lane)}. Retry or skip that one."
         )
@@ -54,13 +59,14 @@ def plan(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
             f"There is nothing to retry: {event.id} has not failed in {spec.label}, and is waiting to run: "
             f"{waits.why(lane)}."
         )
+    run = waits.stopped_at(lane) or event.id
     waiting = stack.inbox.history.count_waiting(event.partition, spec.name)
-    return Plan(stack, spec.name, event, max(waiting - 1, 0), doubts_absence(lane))
+    return Plan(stack, spec.name, event, max(waiting - (run == event.id), 0), doubts_absence(lane), run)
 
 
 def apply(plan: Plan) -> Command:
     action = Action.ACCEPT if plan.accepts_absence else Action.RETRY
-    return jobs.send_command(plan.stack, plan.event.partition, plan.consumer, action, (plan.event.id,))
+    return jobs.send_command(plan.stack, plan.event.partition, plan.consumer, action, (plan.run,))
 
 
 def doubts_absence(lane: Lane) -> bool:

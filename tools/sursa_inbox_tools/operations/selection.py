@@ -13,7 +13,7 @@ from sursa_inbox import clock
 from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.events.masks import covers
-from sursa_inbox.model.events.stored_event import OPEN, Outcome, State, StoredEvent, event_sort
+from sursa_inbox.model.events.stored_event import Outcome, State, StoredEvent, event_sort, split_run_id
 from sursa_inbox.model.keys import object_key
 from sursa_inbox.model.lanes.lane import WorkKind
 from sursa_inbox.storage.event_rows import DueCategory
@@ -69,7 +69,7 @@ class Selection:
             return record if self._has_text(inbox, record) else None
 
         for records in overlapped(read, batches(keys), width=8, gradually=True):
-            takes_calls = self.text is not None and any(each.in_s3 or each.state in OPEN for each in records)
+            takes_calls = self.text is not None and any(each.in_s3 or each.is_unfinished for each in records)
             yield from filter(None, (overlapped if takes_calls else map)(if_it_has_text, records))
 
     def follow(self, inbox: Inbox) -> Iterator[StoredEvent]:
@@ -107,7 +107,9 @@ class Selection:
             )
             yield from _unique(heads)
         elif self.state == State.WAIT:
-            partitions = _unique(lane.partition for lane in Survey(inbox).lanes(self.consumer))
+            partitions = _unique(
+                lane.partition for lane in Survey(inbox).lanes(self.consumer, planned=True) if lane.backlog
+            )
             for keys in overlapped(partial(_waiting_on, inbox), partitions, width=32):
                 yield from keys
         else:
@@ -127,19 +129,24 @@ class Selection:
     def _matches(self, record: StoredEvent) -> bool:
         names = [
             name
-            for name in {*record.results, *record.waiting}
+            for name in {*record.results, *record.waiting, *(consumer for consumer, _ in record.timers)}
             if name.lower() == (self.consumer or name).lower()
         ]
         if not self.may_match(record) or (self.consumer and not names):
             return False
         waiting = record.waiting.intersection(names)
-        states = {record.state.value, *(record.results[name].outcome.value for name in set(names) - waiting)}
+        results = [record.results.get(name) for name in set(names) - waiting]
+        results += (state.result for name in names for state in record.timers_of(name).values())
+        states = {record.state.value, *(each.outcome.value for each in results if each)}
         states -= set() if waiting else {State.WAIT.value}
         states |= {"erased"} if record.erased else set()
         return not self.state or self.state in (*states, *STUCK)
 
     def _has_text(self, inbox: Inbox, record: StoredEvent) -> bool:
         if self.text is None or _contains(inbox.events.body(record), self.text):
+            return True
+        steps = inbox.steps.of_event(record) if record.is_unfinished else ()
+        if any(_contains(f"{step.name} {step.text}".encode(), self.text) for step in steps):
             return True
         return any(message_contains(message, self.text) for message in _messages(inbox, record))
 
@@ -168,10 +175,10 @@ def _waiting_on(inbox: Inbox, partition: str) -> list[Key]:
 
 def _messages(inbox: Inbox, record: StoredEvent) -> Iterator[str]:
     """Those of its own calls. A batch's may quote another event, and so say nothing about this one."""
-    for result in record.results.values():
+    for result in filter(None, (*record.results.values(), *(each.result for each in record.timers.values()))):
         yield from (failure.message for failure in result.failures)
-    for lane in inbox.lanes.of(record.partition).values() if record.state in OPEN else ():
-        if attempts := lane.attempts.get(record.id):
+    for lane in inbox.lanes.of(record.partition).values() if record.is_unfinished else ():
+        for attempts in (each for run, each in lane.attempts.items() if split_run_id(run)[0] == record.id):
             yield from (failure.message for failure in attempts.failures)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from sursa_inbox.model.events.stored_event import StoredEvent
 from sursa_inbox.model.lanes.command import Action, Command
+from sursa_inbox.model.lanes.timers import waiting_timers
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.backlog import describe, why_not_waiting
 from sursa_inbox_tools.operations.outcomes import NothingToDo
@@ -19,6 +20,7 @@ class Plan:
     event: StoredEvent = field(repr=False)
     waits_behind: str | None  # the id of another event, which blocks the lane
     leaves_older_state: bool
+    timers: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:
@@ -27,6 +29,10 @@ class Plan:
     @property
     def summary(self) -> str:
         text = f"Skip 1 event in {self.label}: {describe(self.event)}"
+        if self.timers:
+            text += (
+                f", and cancel its {'timer' if len(self.timers) == 1 else 'timers'} {', '.join(self.timers)}"
+            )
         if self.waits_behind:
             text += f", when its turn comes behind {self.waits_behind}"
         if self.leaves_older_state:
@@ -44,9 +50,11 @@ def plan(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
     if reason := why_not_waiting(event, spec):
         return NothingToDo(f"There is nothing to skip: {reason}.")
     lane = stack.inbox.lanes.get(event.partition, spec.name)
-    head = Waits(stack.inbox).stopped_at(lane)
-    waits_behind = None if head == event.id else head
-    return Plan(stack, spec.name, event, waits_behind, lane.would_stay_behind_without(event))
+    head = Waits(stack.inbox).stopped_event(lane)
+    is_behind = head != event.id and event.awaits(spec.name) and not lane.is_debouncing
+    waits_behind = head if is_behind else None
+    timers = tuple(each.name for each in waiting_timers(event, spec.name))
+    return Plan(stack, spec.name, event, waits_behind, lane.would_stay_behind_without(event), timers)
 
 
 def apply(plan: Plan) -> Command:

@@ -12,11 +12,11 @@ from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.consumers.limits import items_in
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.stored_event import Source
-from sursa_inbox.model.lanes.lane import UNTRIED, WorkKind
+from sursa_inbox.model.lanes.lane import UNTRIED, Lane, WorkKind
 from sursa_inbox.model.lanes.work import Work, runnable_at
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.history import Arrival
-from sursa_inbox_tools.operations import alarm_topic, blind_spans, mirrors
+from sursa_inbox_tools.operations import alarm_topic, blind_spans, mirrors, timers
 from sursa_inbox_tools.operations.backlog import events_in, own_lanes
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.selection import DUE_CATEGORIES
@@ -157,16 +157,14 @@ def _ends_at(waits: Waits, spec: Spec, lanes: list[Work], unlisted_lanes: int) -
     return first + timedelta(seconds=(calls - 1) * (spec.interval or 0))
 
 
-def _events_by_lane(survey: Survey, name: str) -> dict[str, int]:
-    lanes = islice(own_lanes(survey, name), COUNTED_LANES)
+def _events_by_lane(survey: Survey, lanes: list[Lane]) -> dict[str, int]:
     return dict(overlapped(lambda lane: (lane.partition, events_in(survey.inbox, lane)), lanes, width=25))
 
 
 def _consumer(survey: Survey, waits: Waits, name: str, undispatched: datetime | None) -> View:
-    by_state, by_lane = (
-        begin(lambda: survey.count_states(name, waits)),
-        begin(lambda: _events_by_lane(survey, name)),
-    )
+    lanes = begin(lambda: list(islice(own_lanes(survey, name), COUNTED_LANES)))
+    by_state = begin(lambda: survey.count_states(name, waits))
+    by_lane = begin(lambda: _events_by_lane(survey, lanes()))
     job_lanes, listed = begin(lambda: survey.count(name, WorkKind.BULK)), survey.listed(name)
     due_times = [_unattended_since(survey, waits, name)] if waits.is_loaded(name) else []
     states, counted = by_state(), by_lane()
@@ -178,7 +176,7 @@ def _consumer(survey: Survey, waits: Waits, name: str, undispatched: datetime | 
         for each in listed
         if each.kind is not WorkKind.PARKED
     ]
-    limit = waits.own_limit(name) if any(each.kind in UNTRIED for each in listed) else None
+    limit = waits.own_limit(name) if any(each.kind in (*UNTRIED, WorkKind.TIMER) for each in listed) else None
     ends_at = (
         _ends_at(waits, spec, unparked, states.total() - len(listed))
         if spec and limit and not obstacle
@@ -191,7 +189,10 @@ def _consumer(survey: Survey, waits: Waits, name: str, undispatched: datetime | 
         "waiting": sum(counted.values()) + uncounted + further_events,
         "retrying": states["retrying"],
         "parked": states["parked"],
-        "why": obstacle or (limit and f"the consumer is {limit}"),
+        "planned": timers.planned(survey, name),
+        "why": obstacle
+        or (limit and f"the consumer is {limit}")
+        or next(filter(None, map(waits.stranded, lanes())), None),
         "rate": rate(spec.interval) if spec and spec.interval else None,
         "concurrency": spec.most_calls if spec else None,
         "batch": {"size": spec.batch_size, "wait": spec.batch_wait} if spec and spec.batch_size else None,

@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain, islice, pairwise
 
+from sursa_inbox import clock
 from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.events.stored_event import UNLOADED
-from sursa_inbox.model.lanes.lane import BlockReason, Lane, WorkKind
+from sursa_inbox.model.lanes.attempts import BlockReason
+from sursa_inbox.model.lanes.lane import PLANNED, Lane, WorkKind
 from sursa_inbox.model.lanes.work import Work
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.lanes import PREFIX
@@ -24,8 +26,13 @@ from sursa_inbox_tools.wording import count
 MOST_LISTED = 5000
 MOST_READ_TO_COUNT = 300  # of each consumer and kind
 KEYS_IN_A_PAGE = 1000
-KINDS = (WorkKind.PARKED, WorkKind.COMMAND, WorkKind.RETRY, WorkKind.LIVE, WorkKind.BULK)
-UNREAD_KINDS = (WorkKind.PARKED, WorkKind.LIVE, WorkKind.BULK)  # the kind alone gives such a lane's state
+KINDS = (WorkKind.PARKED, WorkKind.COMMAND, WorkKind.RETRY, WorkKind.TIMER, WorkKind.LIVE, WorkKind.BULK)
+UNREAD_KINDS = (
+    WorkKind.PARKED,
+    WorkKind.TIMER,
+    WorkKind.LIVE,
+    WorkKind.BULK,
+)  # the kind alone gives such a lane's state
 
 
 @dataclass
@@ -33,6 +40,7 @@ class Survey:
     """For one command: it finds out once which consumers have work."""
 
     inbox: Inbox
+    _listed: dict[str, list[Work]] = field(default_factory=dict)
 
     @cached_property
     def heads(self) -> list[Work]:
@@ -46,26 +54,54 @@ class Survey:
         return list(chain(*overlapped(lambda ends: list(self.inbox.work_index.heads(*ends)), stretches)))
 
     @cached_property
+    def distant(self) -> list[Work]:
+        """The first of the lanes whose debounce or timer is beyond the horizon."""
+        return list(islice(self.inbox.work_index.distant(page=MOST_LISTED), MOST_LISTED))
+
+    @cached_property
     def consumers(self) -> list[str]:
         """Those that have work."""
-        names = {head.consumer for head in self.heads}
+        names = {head.consumer for head in (*self.heads, *self.distant)}
         names.update(key[1].removeprefix(PREFIX) for key in self._format_1)
         if next(self.inbox.due_index.list(DueCategory.UNLOADED, page=1), None):
             names.add(UNLOADED)
         return sorted(names)
 
-    def lanes(self, consumer: str | None = None, kinds: Collection[WorkKind] = KINDS) -> Iterator[Lane]:
-        """The lanes that have work, parked ones first. Those of format 1 have no kind, and always come."""
-        names = [name for name in self.consumers if name.lower() == (consumer or name).lower()]
-        return self._read(self._keys(names, kinds))
+    def lanes(
+        self, consumer: str | None = None, kinds: Collection[WorkKind] = KINDS, *, planned: bool = False
+    ) -> Iterator[Lane]:
+        """The lanes that have work, parked ones first. Those of format 1 have no kind, and always come.
 
-    def listed(self, consumer: str) -> list[Work]:
+        With `planned`, those that wait on purpose come too.
+        """
+        names = [name for name in self.consumers if name.lower() == (consumer or name).lower()]
+        distant = (
+            (work.partition, PREFIX + work.consumer)
+            for work in (self.inbox.work_index.distant() if planned and self.distant else ())
+            if work.consumer.lower() == (consumer or work.consumer).lower()
+        )
+        return self._read(chain(self._keys(names, kinds), distant), planned=planned)
+
+    def listed(self, consumer: str, *, planned: bool = False) -> list[Work]:
         """What the index says of the consumer's first lanes of each kind, without reading them."""
-        lists = overlapped(lambda kind: self._first(consumer, kind, MOST_LISTED), self._kinds(consumer))
-        return list(chain(*lists))
+        if consumer not in self._listed:
+            lists = overlapped(lambda kind: self._first(consumer, kind, MOST_LISTED), self._kinds(consumer))
+            self._listed[consumer] = list(chain(*lists))
+        now = clock.now()
+        return [
+            work
+            for work in self._listed[consumer]
+            if (work.kind in PLANNED and (work.since or now) > now) == planned
+        ]
+
+    def is_cut_short(self, consumer: str) -> bool:
+        """Whether more may wait on purpose than `distant` and `listed` have."""
+        return MOST_LISTED in (len(self.distant), len(self.listed(consumer, planned=True)))
 
     def count(self, consumer: str, kind: WorkKind) -> int:
-        return self.inbox.work_index.count(consumer, kind) if kind in self._kinds(consumer) else 0
+        return (
+            self.inbox.work_index.count(consumer, kind, clock.now()) if kind in self._kinds(consumer) else 0
+        )
 
     def count_states(self, consumer: str, waits: Waits) -> Counter[str]:
         """How many lanes `waits` counts as each state. Most are counted in the index, without being read."""
@@ -128,9 +164,18 @@ class Survey:
         listing = self.inbox.work_index.list(consumer, kind, page=KEYS_IN_A_PAGE)
         return chain(list(islice(listing, 1)), listing)
 
-    def _read(self, keys: Iterable[Key]) -> Iterator[Lane]:
+    def _read(self, keys: Iterable[Key], *, planned: bool = False) -> Iterator[Lane]:
         for lanes in overlapped(self.inbox.lanes.get_many, batches(_unique(keys)), width=6):
-            yield from (lane for lane in lanes if lane.backlog or lane.commands)
+            yield from (lane for lane in lanes if _has_work(lane) and (planned or not _is_planned(lane)))
+
+
+def _has_work(lane: Lane) -> bool:
+    return bool(lane.backlog or lane.commands or lane.timers)
+
+
+def _is_planned(lane: Lane) -> bool:
+    until = lane.planned_until
+    return until is not None and until > clock.now() and not lane.timers.stranded_since
 
 
 def _unique(keys: Iterable[Key]) -> Iterator[Key]:

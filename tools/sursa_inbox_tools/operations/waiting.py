@@ -19,8 +19,10 @@ from sursa_inbox.model.consumers.limits import batch_due_at, fills_at, next_call
 from sursa_inbox.model.consumers.schedule import Schedule
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.order import oldest_first
-from sursa_inbox.model.events.stored_event import UNLOADED, Failure, State
-from sursa_inbox.model.lanes.lane import UNTRIED, BlockReason, Lane
+from sursa_inbox.model.events.stored_event import UNLOADED, Failure, State, split_run_id
+from sursa_inbox.model.lanes.attempts import BlockReason
+from sursa_inbox.model.lanes.lane import UNTRIED, Lane
+from sursa_inbox.model.lanes.timers import Hold, Timer
 from sursa_inbox.model.lanes.work import Work
 from sursa_inbox.storage.batch_errors import BatchErrors
 from sursa_inbox.storage.consumer_states import state_in
@@ -40,6 +42,12 @@ BLOCKS = {
     BlockReason.RETRYING: "the handler failed or asked for a wait, and will be tried again",
     BlockReason.CONFIRMING: "the object looks gone, and Sursa's feed has yet to confirm that",
     BlockReason.NOT_LOADED: "it is kept for a module that does not import",
+    BlockReason.DEBOUNCING: "the burst is debounced until {until}, or later if it goes on",
+}
+HOLDS = {
+    Hold.CATCHING_UP: "it was overdue when it was set, so it waits in case what cancels it is still on its way",
+    Hold.ENDPOINT_PAUSED: "the endpoint is paused, so what cancels it may be waiting at Sursa",
+    Hold.NOT_DEPLOYED: "the timer {name} is no longer deployed: deploy it again, or `skip` its events",
 }
 
 
@@ -172,6 +180,8 @@ class Waits:
             return CATCHING_UP
         if lane.block:
             return lane.block.reason.value
+        if self.stranded(lane):
+            return Hold.NOT_DEPLOYED.value
         unhindered = CATCHING_UP if self.is_loaded(lane.consumer) else BlockReason.NOT_LOADED.value
         return self._pause_or_rest(lane.consumer) or unhindered
 
@@ -182,13 +192,15 @@ class Waits:
 
     def is_retriable(self, lane: Lane) -> bool:
         if lane.block:
-            return lane.block.reason is not BlockReason.NOT_LOADED
+            return lane.block.reason not in (BlockReason.NOT_LOADED, BlockReason.DEBOUNCING)
         return lane.backlog is not None and self.counted_as(lane) == BlockReason.RETRYING
 
     def stopped_at(self, lane: Lane) -> str | None:
-        """The event at which the lane stands, unless it is moving."""
+        """The event or timer at which the lane stands, unless it is moving."""
         if lane.block:
             return lane.block.event
+        if lane.backlog is None and lane.timers.stranded_since:
+            return next(each.id for each in lane.timers.listed if each.hold is Hold.NOT_DEPLOYED)
         if lane.backlog is None or self.lane_state(lane) == CATCHING_UP:
             return None
         if only := only_event(lane):
@@ -197,20 +209,57 @@ class Waits:
         first = oldest_first(islice((each for each in entries if lane.consumer in each.waiting), HEAD_AMONG))
         return first[0].order_key.id if first else None
 
+    def stopped_event(self, lane: Lane) -> str | None:
+        """For a timer, the event that set it."""
+        head = self.stopped_at(lane)
+        return head and split_run_id(head)[0]
+
+    def stranded(self, lane: Lane) -> str | None:
+        """Why, if all that it waits for is a timer that is no longer deployed."""
+        names = (
+            each.name for each in lane.timers.listed if each.hold is Hold.NOT_DEPLOYED and not lane.backlog
+        )
+        return next((HOLDS[Hold.NOT_DEPLOYED].format(name=name) for name in names), None)
+
+    def of_timer(self, lane: Lane, timer: Timer) -> tuple[str, str | None]:
+        """Its state, and what it waits for other than its time."""
+        spec = self.spec(lane.consumer)
+        if spec is None:
+            return Hold.NOT_DEPLOYED.value, self.obstacle(lane.consumer)
+        if spec.timer(timer.name) is None:
+            return Hold.NOT_DEPLOYED.value, HOLDS[Hold.NOT_DEPLOYED].format(name=timer.name)
+        if timer.due > clock.now():
+            return "set", None
+        if timer.hold and timer.hold is not Hold.NOT_DEPLOYED:
+            return "held", HOLDS[timer.hold]
+        if lane.block and lane.block.event != timer.id and not lane.is_debouncing:
+            return "due", f"it is behind {split_run_id(lane.block.event)[0]}, which is {lane.block.reason}"
+        if lane.block and lane.block.event == timer.id:
+            return lane.block.reason.value, self.why(lane)
+        return "due", self.why(replace(lane, block=None))
+
     def in_full(self, failure: Failure) -> Failure:
         """With its message, if that is kept with its batch."""
         return replace(failure, message=self._batch_errors.in_full(failure.message))
 
-    def why(self, lane: Lane) -> str:
+    def why(self, lane: Lane, event: str | None = None) -> str:
+        """Why the lane waits, or that event on it."""
+        block = lane.block
+        if block and block.until and lane.is_debouncing and block.until <= clock.now():
+            block = None
         if lane.is_leased(clock.now()):
             return "a handler is running on this object now"
         obstacle = self.obstacle(lane.consumer)
         if lane.commands:
             own = f"an operator's `{lane.commands[0].action}` has yet to be carried out"
-        elif lane.block:
-            own = BLOCKS[lane.block.reason]
+        elif block and lane.is_debouncing and event not in (None, block.event):
+            own = f"{block.event} is newer, and will supersede it"
+        elif block:
+            own = BLOCKS[block.reason].format(until=block.until and moment(block.until))
         elif obstacle:
             return obstacle
+        elif stranded := self.stranded(lane):
+            own = stranded
         elif limit := self.own_limit(lane.consumer):
             own = f"the consumer is {limit}"
         elif lane.is_bulk:

@@ -23,7 +23,14 @@ CARD_CHANGES: dict[str, Json] = {
     "card.deleted": {},
 }
 # Only a start: the catalog also lists every type that was emitted.
-KNOWN_TYPES = (*CARD_CHANGES, "announcement.read", "question.unanswered", "person.updated", "webhook.test")
+KNOWN_TYPES = (
+    *CARD_CHANGES,
+    "announcement.read",
+    "question.unanswered",
+    "question.answered",
+    "person.updated",
+    "webhook.test",
+)
 NOBODY: frozenset[str] = frozenset()
 
 

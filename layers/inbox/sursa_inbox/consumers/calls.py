@@ -43,6 +43,7 @@ class Call:
     sequence: int | None
     context: Context
     timeout: float
+    timer: str | None = None
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,24 @@ class ReadRequest:
 
 
 ReadResult = dict[str, Any] | Failed | Later | GaveUp | None
-ReadObject = Callable[[ReadRequest], ReadResult]
+
+
+@dataclass(frozen=True)
+class FindStep:
+    """The answer is the text that an earlier attempt saved, or None."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class SaveStep:
+    name: str
+    text: str = field(repr=False)
+
+
+Question = ReadRequest | FindStep | SaveStep
+Answer = ReadResult | str
+Ask = Callable[[Question], Answer]
 
 
 class Runner(Protocol):
@@ -114,11 +132,11 @@ class Runner(Protocol):
 
     def start(self, call: Call | BatchCall) -> None: ...
 
-    def wait(self, seconds: float) -> Reply | ReadRequest | None:
+    def wait(self, seconds: float) -> Reply | Question | None:
         """None if the handler is still running after that time. A crash is a `Failed`."""
 
-    def answer(self, result: ReadResult) -> None:
-        """The reply to a `ReadRequest`. Any thread may give it, and after `release` it is dropped."""
+    def answer(self, result: Answer) -> None:
+        """The reply to a `Question`. Any thread may give it, and after `release` it is dropped."""
 
     def release(self) -> None:
         """Give the process back. If its call has not ended, it is killed before this returns.

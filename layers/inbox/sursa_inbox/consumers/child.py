@@ -15,7 +15,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, cast
 
-from sursa_inbox.consumers.calls import Done, Ended, FailureReport, ReadRequest, ReadResult
+from sursa_inbox.consumers.calls import Answer, Done, Ended, FailureReport, Question
 from sursa_inbox.consumers.consumer import Consumer, declared
 from sursa_inbox.consumers.event_loop import event_loop
 from sursa_inbox.consumers.failures import import_failure, plain_str
@@ -66,12 +66,12 @@ class _Reader:
         self._pipe = pipe
         self._lock = Lock()
 
-    def ask(self, question: ReadRequest) -> ReadResult:
+    def ask(self, question: Question) -> Answer:
         with self._lock:
             if self._pipe is None:
                 return TOO_LATE_TO_READ
             self._pipe.send(question)
-            answer: ReadResult = self._pipe.recv()
+            answer: Answer = self._pipe.recv()
             return answer
 
     def close(self) -> None:

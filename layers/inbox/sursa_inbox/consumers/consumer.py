@@ -1,21 +1,25 @@
 """Declaring a consumer."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, TypeVar
 
 from sursa_inbox.consumers.batch import Batch
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.consumers.event_loop import finish
-from sursa_inbox.consumers.options import Options, check_function, read_name
+from sursa_inbox.consumers.options import LONGEST_TIMER, Options, check_function, read_name
+from sursa_inbox.consumers.typed_data import DataModel, data_model_of
 from sursa_inbox.errors import ConsumerError
 from sursa_inbox.model.consumers.spec import HIGHEST_CONCURRENCY, LARGEST_BATCH, Late, Spec
+from sursa_inbox.model.consumers.timing import MOST_TIMERS, Debounce, TimerRule
 from sursa_inbox.model.events.event import Event
 from sursa_inbox.model.events.masks import best_mask
 from sursa_inbox.spans import Span
 
-Handler = Callable[[Event, Context], object]
+Masks = str | Iterable[str]
+Handler = Callable[[Event[Any], Context], object]
 BatchHandler = Callable[[Batch], object]
 FailureHook = Callable[[BaseException, Event, Context], object]
 H = TypeVar("H", bound=Handler)
@@ -71,11 +75,25 @@ class Consumer:
         self._batch_masks: list[str] = []
         self._batch_size: int | None = None
         self._batch_wait = 0.0
+        self._debounces: list[Debounce] = []
+        self._timers: dict[str, tuple[TimerRule, Handler]] = {}
+        self._models: dict[int, DataModel | None] = {}  # by the handler's id
         declared.append(self)
 
-    def on(self, *masks: str) -> Callable[[H], H]:
-        """Register a handler for these event types. Where masks overlap, the most specific one wins."""
+    def on(
+        self,
+        *masks: str,
+        debounce: Span | None = None,
+        max_wait: Span | None = None,
+        unless: Masks | None = None,
+    ) -> Callable[[H], H]:
+        """Register a handler for these event types. Where masks overlap, the most specific one wins.
+
+        With `debounce`, only the newest event of a burst runs: once its object has been quiet for that long, or
+        the burst has lasted `max_wait`. A newer event of a type in `unless` cancels it.
+        """
         clean = self._options.masks("on", masks)
+        rule = self._read_debounce(clean, debounce, max_wait, unless)
 
         def register(handler: H) -> H:
             self._check(handler, "event", "context")
@@ -87,15 +105,52 @@ class Consumer:
                     "or give one a consumer of its own."
                 )
             self.handlers |= dict.fromkeys(clean, handler)
+            if rule:
+                self._add_debounce(rule, handler)
             return handler
 
         return register
 
-    def batch(self, *masks: str, size: int = 100, wait: Span = 0) -> Callable[[B], B]:
+    def after(
+        self, *masks: str, wait: Span | None = None, unless: Masks | None = None, name: str | None = None
+    ) -> Callable[[H], H]:
+        """Register a timer, which calls the handler with each such event `wait` after it happened.
+
+        A newer event of a type in `unless` cancels it. It is stored under `name`, by default the function's.
+        """
+        clean, cancelling = self._options.masks("after", masks), self._options.unless(unless)
+        seconds = self._options.span("wait", wait, 0, LONGEST_TIMER)
+
+        def register(handler: H) -> H:
+            self._check(handler, "event", "context")
+            if (timer := self._options.timer_name(name, handler)) in self._timers:
+                raise ConsumerError(
+                    f'{self._options.owner} has two timers named "{timer}". Give one name="…".'
+                )
+            if len(self._timers) == MOST_TIMERS:
+                raise ConsumerError(
+                    f"{self._options.owner} has over {MOST_TIMERS} timers. Give some a consumer of their own."
+                )
+            rule = TimerRule(timer, tuple(sorted(clean)), timedelta(seconds=seconds), cancelling)
+            self._timers[timer] = rule, handler
+            return handler
+
+        return register
+
+    def batch(
+        self,
+        *masks: str,
+        size: int = 100,
+        wait: Span = 0,
+        debounce: Span | None = None,
+        max_wait: Span | None = None,
+        unless: Masks | None = None,
+    ) -> Callable[[B], B]:
         """Register the one handler, which runs at `size` events or when the oldest has waited for `wait`."""
         clean = self._options.masks("batch", masks)
         size = self._options.count("size", size, LARGEST_BATCH)
         seconds = self._options.span("wait", wait, 0, LONGEST_BATCH_WAIT)
+        rule = self._read_debounce(clean, debounce, max_wait, unless)
 
         def register(handler: B) -> B:
             self._check(handler, "batch")
@@ -108,6 +163,7 @@ class Consumer:
                 )
             self.batch_handler, self._batch_masks = handler, clean
             self._batch_size, self._batch_wait = size, seconds
+            self._debounces += [rule] if rule else []
             return handler
 
         return register
@@ -124,8 +180,10 @@ class Consumer:
 
     @property
     def spec(self) -> Spec:
-        if not (masks := self._batch_masks or list(self.handlers)):
+        if not ((masks := self._batch_masks or list(self.handlers)) or self._timers):
             raise ConsumerError(f"{self._options.owner} has no handler. Give it one, or remove it.")
+        for handler in (*self.handlers.values(), *(handler for _, handler in self._timers.values())):
+            self._model_of(handler)
         return Spec(
             self.stored_name,
             self.late,
@@ -137,16 +195,47 @@ class Consumer:
             batch_size=self._batch_size,
             batch_wait=self._batch_wait,
             renamed_to=None if self.name == self.stored_name else self.name,
+            debounces=tuple(self._debounces),
+            timers=tuple(rule for _, (rule, _) in sorted(self._timers.items())),
         )
 
-    def handle(self, event: Event, context: Context) -> None:
-        """Call the handler for the event's type, if there is one."""
-        if (mask := best_mask(self.handlers, event.type)) is not None:
-            finish(self.handlers[mask](event, context))
+    def handle(self, event: Event, context: Context, *, timer: str | None = None) -> None:
+        """Call that timer's handler, or else the one for the event's type, if there is one."""
+        handler = (
+            self._timers[timer][1] if timer else self.handlers.get(best_mask(self.handlers, event.type) or "")
+        )
+        if handler is not None:
+            model = self._model_of(handler)
+            finish(handler(model.parsed(event) if model else event, context))
+            if isinstance(context, Context) and context._steps:
+                context._steps.check_awaited()
 
     def handle_batch(self, batch: Batch) -> None:
         assert self.batch_handler is not None
         finish(self.batch_handler(batch))
+
+    def _model_of(self, handler: Handler) -> DataModel | None:
+        if id(handler) not in self._models:
+            self._models[id(handler)] = data_model_of(handler)
+        return self._models[id(handler)]
+
+    def _read_debounce(
+        self, masks: list[str], debounce: object, max_wait: object, unless: object
+    ) -> Debounce | None:
+        if debounce is not None and self.late != "skip":
+            raise ConsumerError(
+                f'{self._options.owner} has late="deliver", so every event counts, but a debounce runs only the '
+                'newest. Write late="skip", or give this handler a consumer of its own.'
+            )
+        return self._options.debounce(masks, debounce, max_wait, unless)
+
+    def _add_debounce(self, rule: Debounce, handler: Handler) -> None:
+        """One function under several decorators that agree is one handler, with one burst."""
+        for place, other in enumerate(self._debounces):
+            if self.handlers[other.masks[0]] == handler and replace(other, masks=rule.masks) == rule:
+                self._debounces[place] = replace(rule, masks=tuple(sorted((*other.masks, *rule.masks))))
+                return
+        self._debounces.append(rule)
 
     def _check(self, function: object, *parameters: str) -> None:
         check_function(function, *parameters)

@@ -2,10 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from sursa_inbox.errors import ConsumerError
 from sursa_inbox.model.events.order import Order
 from sursa_inbox.model.events.stored_event import Source
+
+if TYPE_CHECKING:
+    from sursa_inbox.consumers.steps import Steps
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +30,21 @@ class Context:
     body: bytes = field(default=b"", repr=False)
     """The event's bytes as they are stored."""
     _read: Callable[[], dict[str, Any] | None] | None = field(default=None, repr=False, compare=False)
+    _steps: "Steps | None" = field(default=None, repr=False, compare=False)
 
     def current(self) -> dict[str, Any] | None:
         """The event's object as it is now, read with the reader key. None if it is gone or out of scope."""
         assert self._read is not None
         return self._read()
+
+    def step(self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run the function, unless an earlier attempt has. Its result is stored, and returned, as JSON has it.
+
+        Await this if the function is async.
+        """
+        if self._steps is None:
+            raise ConsumerError(
+                "A batch handler cannot have steps, since a retry may get other events. Use an `on` handler."
+            )
+        result: T = self._steps.run(name, function, args, kwargs)
+        return result

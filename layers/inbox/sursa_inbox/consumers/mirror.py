@@ -22,6 +22,7 @@ class Mirror(Consumer):
     """Keeps a copy of one type of object. It reads each from Sursa, so no order of events misleads it.
 
     With `fields`, it gets only those top-level fields and `id`, and is called only when they change.
+    With `debounce`, it reads an object once for a burst of events. A removal does not wait.
     """
 
     def __init__(
@@ -35,6 +36,8 @@ class Mirror(Consumer):
         concurrency: int | None = None,
         formerly: str | None = None,
         fields: Iterable[str] | None = None,
+        debounce: Span | None = None,
+        max_wait: Span | None = None,
     ) -> None:
         if not isinstance(object_type, str) or not re.fullmatch(r"[a-z0-9_-]+", object_type.strip().lower()):
             raise ConsumerError(f'Mirror "{name}": {object_type!r} is not an object type, such as "card".')
@@ -49,13 +52,15 @@ class Mirror(Consumer):
             formerly=formerly,
         )
         self.fields = None if fields is None else self._options.fields(fields)
+        if rule := self._options.debounce([f"{self.object_type}.*"], debounce, max_wait, None):
+            self._debounces.append(rule)
 
     def sync(self, function: S) -> S:
         """Register the function that is given an object's id, and its state now or None if it is gone."""
         self._check_only(function, "object_id", "current")
 
         def handler(event: Event, context: Context) -> object:
-            return function(_object_id(event), context.current())
+            return function(event.object_id, context.current())
 
         super().on("*")(handler)
         return function
@@ -72,17 +77,20 @@ class Mirror(Consumer):
             self._check_only(function, "objects")
 
             def handler(batch: Batch) -> object:
-                return function({_object_id(event): context.current() for event, context in batch})
+                return function({event.object_id: context.current() for event, context in batch})
 
             register_handler(handler)
             return function
 
         return register
 
-    def on(self, *masks: str) -> NoReturn:
+    def after(self, *masks: str, **options: object) -> NoReturn:
+        raise ConsumerError(f'Mirror "{self.name}" takes no timers. Give this one a Consumer.')
+
+    def on(self, *masks: str, **options: object) -> NoReturn:
         raise ConsumerError(f'Mirror "{self.name}" takes no event handlers. Use @mirror.sync, or a Consumer.')
 
-    def batch(self, *masks: str, size: int = 100, wait: Span = 0) -> NoReturn:
+    def batch(self, *masks: str, **options: object) -> NoReturn:
         raise ConsumerError(
             f'Mirror "{self.name}" takes no event handlers. Use @mirror.sync_batch(), or a Consumer.'
         )
@@ -100,8 +108,3 @@ class Mirror(Consumer):
                 f'Mirror "{self.name}" has two sync functions. Keep one `sync` or one `sync_batch`, '
                 "and call both from it."
             )
-
-
-def _object_id(event: Event) -> str:
-    assert event.object is not None
-    return event.object.id

@@ -4,14 +4,18 @@ import inspect
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from sursa_inbox.consumers.failures import plain_str
 from sursa_inbox.errors import ConsumerError
+from sursa_inbox.model.consumers.timing import Debounce
 from sursa_inbox.model.events.masks import read_mask
 from sursa_inbox.spans import read_seconds, text_seconds
 
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.001, 3600
+DAY = 86400
+LONGEST_DEBOUNCE, LONGEST_MAX_WAIT, LONGEST_TIMER = DAY, 30 * DAY, 365 * DAY
 _RATE = re.compile(
     r"(\d{1,9}(?:\.\d+)?)\s*(?:(?:calls?|requests?|reqs?)\s*)?(?:/|(?:per|an?|every)\s)\s*(\S.*)", re.I
 )
@@ -110,6 +114,42 @@ class Options:
             return list(dict.fromkeys(map(read_mask, texts)))
         except ValueError as error:
             raise ConsumerError(f"{self.owner}: {error}") from None
+
+    def unless(self, unless: object) -> tuple[str, ...]:
+        if unless is None:
+            return ()
+        masks = list(unless) if isinstance(unless, list | tuple | set | frozenset) else [unless]
+        if not masks or not all(isinstance(mask, str) for mask in masks):
+            advice = 'Give a mask, or a list of them: unless=["card.archived", "card.deleted"].'
+            raise self._mistake("unless", unless, advice)
+        return tuple(sorted(self.masks("unless", tuple(masks))))
+
+    def debounce(
+        self, masks: Iterable[str], debounce: object, max_wait: object, unless: object
+    ) -> Debounce | None:
+        if debounce is None:
+            if unless is not None:
+                advice = 'Nothing waits, so it has nothing to cancel. Add debounce="2m", or use `after` for a timer.'
+                raise self._mistake("unless", unless, advice)
+            if max_wait is not None:
+                raise self._mistake(
+                    "max_wait", max_wait, 'It limits a debounce. Add one, as in debounce="2m".'
+                )
+            return None
+        quiet = self.span("debounce", debounce, 1, LONGEST_DEBOUNCE)
+        longest = 10 * quiet if max_wait is None else self.span("max_wait", max_wait, 1, LONGEST_MAX_WAIT)
+        if longest < quiet:
+            raise self._mistake("max_wait", max_wait, f"Give at least as much as the debounce, {debounce!r}.")
+        return Debounce(
+            tuple(sorted(masks)), timedelta(seconds=quiet), timedelta(seconds=longest), self.unless(unless)
+        )
+
+    def timer_name(self, name: object, function: object) -> str:
+        chosen = getattr(function, "__name__", None) if name is None else name
+        if not isinstance(chosen, str) or not re.fullmatch(r"[\w.-]{1,64}", chosen):
+            advice = 'A timer is stored under its name. Give it name="…", with up to 64 letters, digits and dashes.'
+            raise self._mistake("a timer's name", chosen, advice)
+        return plain_str(chosen)
 
     def _mistake(self, option: str, value: object, fix: str) -> ConsumerError:
         return ConsumerError(f"{self.owner}: {option} is {value!r}. {fix}")

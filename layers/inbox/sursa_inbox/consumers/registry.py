@@ -10,6 +10,7 @@ from typing import Any
 from sursa_inbox.causes import cause
 from sursa_inbox.consumers.batch import Batch
 from sursa_inbox.consumers.calls import (
+    Ask,
     BatchCall,
     BatchItem,
     Call,
@@ -18,7 +19,6 @@ from sursa_inbox.consumers.calls import (
     FailureReport,
     GaveUp,
     Later,
-    ReadObject,
     ReadRequest,
     Reply,
 )
@@ -27,10 +27,13 @@ from sursa_inbox.consumers.context import Context
 from sursa_inbox.consumers.event_loop import finish
 from sursa_inbox.consumers.failures import handler_reply
 from sursa_inbox.consumers.mirror import Mirror
+from sursa_inbox.consumers.steps import Steps
 from sursa_inbox.errors import GiveUp, RetryLater, SursaError
 from sursa_inbox.model.events.event import Event
 
-TOO_LATE_TO_READ = Failed("", "`context.current()` works only until its handler returns.")
+TOO_LATE_TO_READ = Failed(
+    "", "`context.current()` and `context.step()` work only until their handler returns."
+)
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Registry:
     def __init__(self, consumers: Iterable[Consumer]) -> None:
         self._consumers = {consumer.stored_name: consumer for consumer in consumers}
 
-    def attempt(self, call: Call | BatchCall, ask: ReadObject) -> Attempt:
+    def attempt(self, call: Call | BatchCall, ask: Ask) -> Attempt:
         batch, reply = Batch(()), None
         consumer = self._consumers.get(call.consumer)
         try:
@@ -69,7 +72,7 @@ class Registry:
             if isinstance(call, BatchCall):
                 consumer.handle_batch(batch)
             else:
-                consumer.handle(*batch[0])
+                consumer.handle(*batch[0], timer=call.timer)
             errors = dict(sorted(batch.failures.items()))
         except BaseException as error:  # sys.exit() in a handler is a failure like any other
             # A larger batch is split, so no event has failed yet.
@@ -92,20 +95,21 @@ class Registry:
         return Attempt(failure, consumer, tuple((error, *each) for each in events))
 
 
-def _events(call: Call | BatchCall, consumer: Consumer, ask: ReadObject) -> Batch:
+def _events(call: Call | BatchCall, consumer: Consumer, ask: Ask) -> Batch:
     if isinstance(call, Call):
-        return Batch([_open(BatchItem(call.body, call.sequence, call.context), 0, ask, False)])
+        context = replace(call.context, _steps=Steps(ask))
+        return Batch([_open(BatchItem(call.body, call.sequence, context), 0, ask, False)])
     was_read = isinstance(consumer, Mirror)
     return Batch(_open(item, place, ask, was_read) for place, item in enumerate(call.items))
 
 
-def _open(item: BatchItem, place: int, ask: ReadObject, was_read: bool) -> tuple[Event, Context]:
+def _open(item: BatchItem, place: int, ask: Ask, was_read: bool) -> tuple[Event, Context]:
     event = Event.from_body(item.body, item.sequence)
     read = (lambda: item.current) if was_read else partial(_current, event, place, ask)
     return event, replace(item.context, body=item.body, _read=read)
 
 
-def _current(event: Event, place: int, ask: ReadObject) -> dict[str, Any] | None:
+def _current(event: Event, place: int, ask: Ask) -> dict[str, Any] | None:
     if event.object is None or event.object.type is None:
         raise GiveUp("The event has no object, so `context.current()` has nothing to read.")
     match answer := ask(ReadRequest(event.object.type, event.object.id, place)):
@@ -116,4 +120,5 @@ def _current(event: Event, place: int, ask: ReadObject) -> dict[str, Any] | None
         case Failed(_, message):
             raise SursaError(message)
         case _:
+            assert not isinstance(answer, str)
             return answer

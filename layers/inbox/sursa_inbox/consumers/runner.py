@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 from sursa_inbox import clock
 from sursa_inbox.consumers.calls import (
+    Answer,
     BatchCall,
     Call,
     Done,
     Ended,
     Failed,
     FailureReport,
-    ReadRequest,
-    ReadResult,
+    Question,
     Reply,
 )
 from sursa_inbox.consumers.process import Process
@@ -32,8 +32,8 @@ class ProcessRunner:
         self._reusable = False
         self._process.send(call)
 
-    def wait(self, seconds: float) -> Reply | ReadRequest | None:
-        message: Ended | Failed | ReadRequest | None = self._process.receive(seconds)
+    def wait(self, seconds: float) -> Reply | Question | None:
+        message: Ended | Failed | Question | None = self._process.receive(seconds)
         if not isinstance(message, Ended):
             return message
         self._reusable = message.reusable
@@ -42,7 +42,7 @@ class ProcessRunner:
             self._process.sound_at = max(self._process.sound_at, clock.now())
         return message.reply
 
-    def answer(self, result: ReadResult) -> None:
+    def answer(self, result: Answer) -> None:
         # A call cannot end while its question is open. So a `release` that overtakes this kills the process,
         # and the answer reaches no later call.
         if not self._released:

@@ -9,7 +9,7 @@ from sursa_inbox.consumers.calls import Done, Failed, GaveUp, Later, Reply
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.stored_event import Failure
 from sursa_inbox.model.lanes import retry
-from sursa_inbox.model.lanes.lane import Attempts
+from sursa_inbox.model.lanes.attempts import Attempts
 
 LONGEST_MESSAGE = 1000
 

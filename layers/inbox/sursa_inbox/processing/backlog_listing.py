@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.order import OrderKey, oldest_first
-from sursa_inbox.model.events.stored_event import State
+from sursa_inbox.model.events.stored_event import State, split_run_id
 from sursa_inbox.model.lanes.lane import MOST_IN_A_BATCH, Lane
 from sursa_inbox.processing.listing import first_portion
 from sursa_inbox.scheduler.moment import LONG_AGO
@@ -18,16 +18,19 @@ class Waiting:
     next: list[OrderKey]
     rest_from: datetime | None = None  # the earliest event that may wait beyond these
     file_before: datetime | None = None  # none is next until new events are filed, and held ones before this
+    behind: tuple[OrderKey, ...] = ()  # the first of those beyond, filed or not
 
 
 def list_waiting(events: Events, lane: Lane, spec: Spec) -> Waiting:
     """A pass may be moving events from new to waiting, and a delivery may move one back. So the new ones are read
     before and after the waiting ones. One that slips past all three reads has changed the lane.
     """
+    if lane.backlog is None:
+        return Waiting([])
     ahead = _unfiled(events, lane.partition, spec)
     if not ahead and (only := lane.only_waiting):
-        return Waiting([only])
-    waiting = events.open(lane.partition, State.WAIT, lane.backlog.start if lane.backlog else None)
+        return Waiting([] if split_run_id(only.id)[1] else [only])  # a timer that fails makes a backlog too
+    waiting = events.open(lane.partition, State.WAIT, lane.backlog.start)
     listing = first_portion(
         (entry for entry in waiting if spec.name in entry.waiting),
         min(spec.batch_size or 1, MOST_IN_A_BATCH) + 1,
@@ -43,7 +46,13 @@ def list_waiting(events: Events, lane: Lane, spec: Spec) -> Waiting:
     first = [each.order_key for each in takewhile(lambda each: each not in ahead, ordered)]
     later = [each.order_key.created_at for each in ordered[len(first) :]]
     rest_from = min(filter(None, [*later, listing.rest_from]), default=None)
-    return Waiting(first, rest_from, newest or LONG_AGO if ahead and not first else None)
+    behind = (
+        each
+        for each in oldest_first([*ordered[len(first) :], *listing.behind])
+        if each.state is not State.HELD
+    )
+    file_before = newest or LONG_AGO if ahead and not first else None
+    return Waiting(first, rest_from, file_before, tuple(each.order_key for each in behind))
 
 
 def _unfiled(events: Events, partition: str, spec: Spec) -> list[OpenEvent]:

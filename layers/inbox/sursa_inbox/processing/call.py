@@ -5,19 +5,29 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from sursa_inbox import clock, threads
-from sursa_inbox.consumers.calls import LONGEST_REPORT, BatchCall, Call, Failed, ReadRequest, Reply, Runner
+from sursa_inbox.consumers.calls import (
+    LONGEST_REPORT,
+    BatchCall,
+    Call,
+    Failed,
+    Question,
+    ReadRequest,
+    Reply,
+    Runner,
+)
 from sursa_inbox.consumers.verdicts import hold_until
+from sursa_inbox.model.events.stored_event import split_run_id
 from sursa_inbox.processing.gathering import Gathering
 from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.processing.open_lane import OpenLane
 from sursa_inbox.processing.recording import Recording, note_failures, on_each
 from sursa_inbox.processing.share import Share, Turn
-from sursa_inbox.processing.side_by_side import WIDTH, side_by_side
 from sursa_inbox.scheduler import news
 from sursa_inbox.scheduler.instructions import Claim
 from sursa_inbox.scheduler.moment import LONG_AGO
 from sursa_inbox.scheduler.news import News
 from sursa_inbox.scheduler.tuning import RESERVE
+from sursa_inbox.side_by_side import WIDTH, side_by_side
 from sursa_inbox.storage.flags import MOST_EVENTS_READ
 
 WAIT_FOR_PROCESS = timedelta(seconds=90)
@@ -70,7 +80,7 @@ class HandlerCall:
         ]
 
     def recheck(self) -> list[News]:
-        """Waiting for a slot or a process may have taken long enough for a pause or an erasure to return."""
+        """Waiting for a slot or a process may have taken long enough for a pause, an erasure or a canceller."""
         read_at, events = clock.now(), [turn.event for turn in self._turns]
 
         def are_unchanged(start: int) -> bool:
@@ -82,7 +92,8 @@ class HandlerCall:
             )
 
         with self._invocation.surviving_errors(consumer=self._spec.label):
-            if all(side_by_side(are_unchanged, range(0, len(events), MOST_EVENTS_READ))):
+            is_cancelled = any(share.is_cancelled() for share in self._shares)
+            if not is_cancelled and all(side_by_side(are_unchanged, range(0, len(events), MOST_EVENTS_READ))):
                 return [news.Rechecked(*self._id, read_at)]
         return [news.Rechecked(*self._id, None)]
 
@@ -91,10 +102,11 @@ class HandlerCall:
         assert runner is not None
         with self._invocation.surviving_errors(consumer=spec.label):
             items = [item for share in self._shares for item in share.items()]
+            timer = split_run_id(self._turns[0].event.id)[1]
             self._call = (
                 BatchCall(spec.name, tuple(items), spec.timeout)
-                if spec.batch_size
-                else Call(spec.name, items[0].body, items[0].sequence, items[0].context, spec.timeout)
+                if spec.batch_size and not timer
+                else Call(spec.name, items[0].body, items[0].sequence, items[0].context, spec.timeout, timer)
             )
             if clock.now() <= not_after:
                 self._reply = LOST_TOUCH
@@ -167,8 +179,8 @@ class HandlerCall:
         while True:
             now = clock.now()
             message = runner.wait(max((min(ends, self.stop_at, now + CHECK_EVERY) - now).total_seconds(), 0))
-            if isinstance(message, ReadRequest):
-                self._answer(runner, turns[message.item], message)
+            if isinstance(message, Question):
+                self._answer(runner, turns[message.item if isinstance(message, ReadRequest) else 0], message)
             elif message is not None:
                 return message
             if clock.now() >= ends:
@@ -176,16 +188,20 @@ class HandlerCall:
             if clock.now() >= self.stop_at:
                 return LOST_LEASE
 
-    def _answer(self, runner: Runner, turn: Turn, request: ReadRequest) -> None:
-        def read() -> None:
+    def _answer(self, runner: Runner, turn: Turn, question: Question) -> None:
+        def answer() -> None:
             with self._invocation.surviving_errors(turn.event.partition, self._spec.label):
-                return runner.answer(turn.reader.answer(request))
-            return runner.answer(Failed("", "The object could not be read, after an error in the processor."))
+                if isinstance(question, ReadRequest):
+                    return runner.answer(turn.reader.answer(question))
+                return runner.answer(turn.steps.answer(question))
+            return runner.answer(Failed("", "The processor could not answer, after an error of its own."))
 
         if self._spec.mirrors:
             runner.answer(turn.current)
-        elif not threads.started(read):
-            runner.answer(Failed("", "The object could not be read, since handlers have taken all threads."))
+        elif not threads.started(answer):
+            runner.answer(
+                Failed("", "The processor could not answer, since handlers have taken all threads.")
+            )
 
     def _conclude(self, pairs: Sequence[tuple[OpenLane, Share]]) -> None:
         width = max(WIDTH // max(len(pairs), 1), 1)

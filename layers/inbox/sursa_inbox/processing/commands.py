@@ -8,31 +8,36 @@ from uuid import uuid4
 
 from sursa_inbox import clock
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.consumers.deployment import Deployment
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.order import oldest_first
 from sursa_inbox.model.events.stored_event import (
     CORRECTION,
+    ERASED,
     RETIRED,
     Outcome,
     Result,
     State,
     StoredEvent,
     event_sort,
+    split_run_id,
 )
 from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.lanes import replay
 from sursa_inbox.model.lanes.claim import LEASE
 from sursa_inbox.model.lanes.command import Action, Command
 from sursa_inbox.model.lanes.lane import Lane
-from sursa_inbox.processing.invocation import Invocation
+from sursa_inbox.model.lanes.timers import Timer, Timers, waiting_timers
+from sursa_inbox.processing.invocation import Consumers, Invocation
+from sursa_inbox.processing.step_log import without_steps
+from sursa_inbox.processing.timers import SKIPPED, LaneTimers
+from sursa_inbox.storage.steps import USED_BY
 from sursa_inbox.telemetry import logger
 
 
 @dataclass
 class Commands:
     invocation: Invocation
-    deployment: Deployment
+    consumers: Consumers
     lane: Lane
 
     def carry_out(self) -> Lane:
@@ -58,7 +63,7 @@ class Commands:
 
     @property
     def _spec(self) -> Spec | None:
-        return self.deployment.specs.get(self.lane.consumer)
+        return self.consumers.deployment.specs.get(self.lane.consumer)
 
     def _prepare(self, command: Command) -> bool:
         """Do what the command needs of other rows. False if it cannot be completed now."""
@@ -68,20 +73,43 @@ class Commands:
                 inbox.consumer_states.reset(name)
                 self.invocation.read_flags()
             case Action.SKIP:
-                if any(
-                    row.awaits(name) and not self.lane.result_of(row) for row in self._read(command.events)
-                ):
-                    self.lane = inbox.lanes.change(self.lane, lambda lane: lane.with_skip(command.events[0]))
+                self._skip(command.events[0])
+            case Action.ERASE:
+                self._end_timers(
+                    (each for each in self.lane.timers.listed if each.event.id in command.events), ERASED
+                )
+                if name in self.consumers.flags.members(USED_BY):
+                    inbox.steps.remove_events(self.lane.partition, command.events)
             case Action.REPLAY:
                 return self._spec is not None and self._replay(self._spec, command)
             case Action.RETIRE if self._spec is None:
                 # A module that does not import may declare this very consumer.
-                return not self.deployment.unknown and self._retire()
+                return not self.consumers.deployment.unknown and self._retire()
         return True
+
+    def _skip(self, run: str) -> None:
+        """An event with its timers, or one timer."""
+        name, only = self.lane.consumer, split_run_id(run)[1]
+        for row in self._read([run]):
+            if not only and row.awaits(name) and not self.lane.result_of(row):
+                self.lane = self.invocation.inbox.lanes.change(self.lane, lambda lane: lane.with_skip(run))
+            self._end_timers(
+                (each for each in waiting_timers(row, name) if only in (None, each.name)), SKIPPED
+            )
+
+    def _end_timers(self, timers: Iterable[Timer], note: str) -> None:
+        ending = LaneTimers(self.invocation, self.consumers, self.lane)
+        ending.end(dict.fromkeys(timers, Result(Outcome.SKIPPED, clock.now(), note=note)))
+        self.lane = ending.lane
 
     def _replay(self, spec: Spec, command: Command) -> bool:
         inbox, partition = self.invocation.inbox, self.lane.partition
         runs: list[StoredEvent] | replay.Refused
+        if spec.timers:
+            timers = LaneTimers(self.invocation, self.consumers, self.lane)
+            for row in replay.setting_timers(spec, command.events, self._rows_of(spec, command)):
+                timers.replay(row)
+            self.lane = timers.lane
         if spec.late == "skip":
             lanes = inbox.lanes.of(partition)  # first, or an event that has only just run would seem expired
             rows = [replace(row, body=None) for row in inbox.history.of_object(partition)]
@@ -90,7 +118,9 @@ class Commands:
             )
         else:
             runs = oldest_first(
-                row for row in self._read(command.events) if replay.is_event(row) and not row.erased
+                row
+                for row in self._read(command.events)
+                if replay.is_event(row) and not row.erased and spec.takes(row.type, partition)
             )
         if isinstance(runs, replay.Refused):
             log_refusal(self.lane, runs.reason)
@@ -112,19 +142,27 @@ class Commands:
         self.lane = inbox.lanes.change(self.lane, replaying)
         return True
 
+    def _rows_of(self, spec: Spec, command: Command) -> Iterable[StoredEvent]:
+        history = self.invocation.inbox.history
+        rows = history.of_object(self.lane.partition) if spec.late == "skip" else self._read(command.events)
+        return (replace(row, body=None) for row in rows)
+
     def _retire(self) -> bool:
+        if self.lane.timers:
+            self._end_timers(LaneTimers(self.invocation, self.consumers, self.lane).waiting(), RETIRED)
         inbox, read = self.invocation.inbox, self.lane
         result = Result(Outcome.SKIPPED, clock.now(), note=RETIRED)
         entries = chain.from_iterable(
             inbox.events.open(read.partition, state) for state in (State.NEW, State.WAIT)
         )
         for row in self._read(entry.order_key.id for entry in entries if read.consumer in entry.waiting):
-            inbox.events.change(row, lambda found: found.finished_by(read.consumer, result))
+            ended = without_steps(inbox, self.consumers.flags, read, row.id, result)
+            inbox.events.change(row, partial(StoredEvent.finished_by, consumer=read.consumer, result=ended))
             if not self.invocation.has_time_for():
                 return False
         # A replay that waits for the consumer would keep the lane due for ever.
         replays = [each for each in read.commands if each.action is Action.REPLAY]
-        retired = reduce(Lane.carried_out, replays, read.cleared())
+        retired = reduce(Lane.carried_out, replays, replace(read, timers=Timers()).cleared())
         self.lane = inbox.lanes.change(read, lambda found: retired if found == read else found)
         return self.lane.backlog is None
 

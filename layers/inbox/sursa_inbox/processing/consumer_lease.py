@@ -29,7 +29,7 @@ def leave(invocation: Invocation, told: Leave) -> list[News]:
     at, lanes, handed_over = told.wake_at, told.lanes, False
     is_delayed = at is not None and at > clock.now()
     booking = _Booking(
-        at if is_delayed and told.unless_one_comes and invocation.can_hop else None, invocation.hops + 1
+        at if is_delayed and invocation.can_hop else None, invocation.hops + 1, told.listed_from
     )
     with invocation.surviving_errors(consumer=told.consumer):
         if told.release:
@@ -49,12 +49,14 @@ def leave(invocation: Invocation, told: Leave) -> list[News]:
 class _Booking:
     """Notes a delayed wake-up on the row, so that a consumer has one chain of them and not one for each failure."""
 
-    def __init__(self, at: datetime | None, hops: int) -> None:
-        self.at, self._hops = at, hops
+    def __init__(self, at: datetime | None, hops: int, listed_from: datetime) -> None:
+        self.at = at if at and at > listed_from else None
+        self._hops, self._listed_from = hops, listed_from
         self.is_needed = True
 
     def step(self, found: Schedule) -> Schedule:
-        self.is_needed = self.at is None or not found.has_wake_up_by(self.at, self._hops, clock.now())
+        after = max(clock.now(), self._listed_from)
+        self.is_needed = self.at is None or not found.has_wake_up_by(self.at, self._hops, after)
         return replace(found, wake_at=self.at, wake_hops=self._hops) if self.at and self.is_needed else found
 
 

@@ -15,9 +15,12 @@ from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.endpoint.connection import Connection
 from sursa_inbox.model.endpoint.rotation import fingerprint
 from sursa_inbox.model.endpoint.scope import Location, Scope
+from sursa_inbox.model.events.masks import is_removal
 from sursa_inbox.model.events.stored_event import Source, State, StoredEvent
+from sursa_inbox.model.lanes.attempts import Absence, Attempts
 from sursa_inbox.model.lanes.decision import CLOCK_SKEW, needs_call
-from sursa_inbox.model.lanes.lane import Absence, Attempts, Lane
+from sursa_inbox.model.lanes.lane import Lane
+from sursa_inbox.model.lanes.replay import is_event
 from sursa_inbox.model.mirrors import absence
 from sursa_inbox.model.mirrors.absence import Belief, Evidence
 from sursa_inbox.model.mirrors.copy import Reading, Sighting, fingerprint_of, with_fields
@@ -146,7 +149,7 @@ class ObjectReader:
 
     def _sighting(self, read_at: datetime, location: Location) -> Sighting:
         earlier = self.lane.copy.sighting.event_at if self.lane.copy.sighting else None
-        own = None if self.event.source is Source.SYNC else self.event.created_at
+        own = None if self.event.source is Source.SYNC else (self.event.origin or self.event).created_at
         return Sighting(read_at, max(filter(None, (earlier, own)), default=None), location)
 
     def _absence(self, object_type: str, scope: Scope, found_in: Location | None) -> Absence:
@@ -159,13 +162,15 @@ class ObjectReader:
     def _evidence(
         self, object_type: str, connection: Connection | None, scope: Scope, since: datetime, *, outside: bool
     ) -> Evidence:
-        inbox, copy, event = self.inbox, self.lane.copy, self.event
-        removed_at, sent_at = self._newest_open_events()
+        inbox, copy, event = self.inbox, self.lane.copy, self.event.origin or self.event
+        removed_at, sent_at = self._newest_events()
         facts, view = inbox.objects.facts(event.partition), inbox.mirrors.view.read()
         has_feed = connection is not None and connection.live and connection.admin_key_in_aws
         progress = inbox.setup.progress.read() if has_feed else None
         said = replies.event_location(json.loads(self.body), object_type)
-        place = copy.sighting.location if copy.sighting and said == Location() else said
+        place, placed_at, seen = said, event.created_at, copy.sighting
+        if seen and (said == Location() or seen.read_at > event.created_at):
+            place, placed_at = seen.location, max(seen.read_at, event.created_at)
         # A key has collections and no tags, so only the collection can be why it answers 404.
         is_placed_outside = scope.excludes(object_type, Location(place.collection))
         # A mirror's call covers events that are newer than its own, and these do not move the position.
@@ -187,19 +192,29 @@ class ObjectReader:
             hidden_noted_at=facts.hidden_noted_at,
             hidden_by_move=facts.hidden_by_move,
             told_gone_at=max(filter(None, told_at), default=None) if copy.gone else None,
-            placed_outside_at=event.created_at if is_placed_outside else None,
+            placed_outside_at=placed_at if is_placed_outside else None,
             narrowed_at=view.key_narrowed_at if view else None,
             checkpoint=progress.checkpoint if progress else None,
             looked_at=connection.seen_at if connection else None,
         )
 
-    def _newest_open_events(self) -> tuple[datetime | None, datetime | None]:
-        """Of the object's open events from this one on: the time of the newest removal, and of any other."""
-        removals, others = list[datetime](), list[datetime]()
-        for state in (State.NEW, State.WAIT):
-            for entry in self.inbox.events.open(self.event.partition, state, self.event.created_at):
-                if not entry.is_sync_request:
-                    (removals if replies.explains_absence(entry.type) else others).append(
-                        entry.order_key.created_at
-                    )
+    def _newest_events(self) -> tuple[datetime | None, datetime | None]:
+        """Of the object's open events from this one on: the time of the newest removal, and of any other.
+
+        For a timer or a debounced event the closed ones count too, since they have passed it while it waited.
+        """
+        inbox, event = self.inbox, self.event.origin or self.event
+        if self.event.origin or (self.spec.debounce_of(event.type) and not self.spec.mirrors):
+            rows = (row for row in inbox.history.of_object(event.partition) if is_event(row))
+            found = [(row.type, row.created_at) for row in rows if row.created_at >= event.created_at]
+        else:
+            found = [
+                (entry.type, entry.order_key.created_at)
+                for state in (State.NEW, State.WAIT)
+                for entry in inbox.events.open(event.partition, state, event.created_at)
+                if not entry.is_sync_request
+            ]
+        removals, others = (
+            [at for kind, at in found if is_removal(kind) == wanted] for wanted in (True, False)
+        )
         return max(removals, default=None), max(others, default=None)

@@ -10,24 +10,32 @@ from functools import partial
 from uuid import uuid4
 
 from sursa_inbox import clock
-from sursa_inbox.model.consumers.deployment import Deployment
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.order import Order, OrderKey
-from sursa_inbox.model.events.stored_event import CORRECTION, Outcome, Result, StoredEvent, event_sort
+from sursa_inbox.model.events.stored_event import (
+    CORRECTION,
+    Outcome,
+    Result,
+    StoredEvent,
+    event_sort,
+    split_run_id,
+)
 from sursa_inbox.model.lanes.decision import Circumstances, Finish, Run, decide
-from sursa_inbox.model.lanes.lane import Lane
+from sursa_inbox.model.lanes.lane import Lane, WorkKind
 from sursa_inbox.model.lanes.work import work_of
 from sursa_inbox.processing import outcomes, unloaded
 from sursa_inbox.processing.backlog_listing import Waiting, list_waiting
 from sursa_inbox.processing.commands import Commands, log_refusal, run_again
-from sursa_inbox.processing.invocation import Invocation, Row
+from sursa_inbox.processing.invocation import Consumers, Invocation, Row
 from sursa_inbox.processing.open_lane import ByteBudget
 from sursa_inbox.processing.share import Share
-from sursa_inbox.processing.side_by_side import side_by_side
 from sursa_inbox.processing.step import Step
+from sursa_inbox.processing.step_log import without_steps
+from sursa_inbox.processing.timing import Timing, is_timer
 from sursa_inbox.scheduler.instructions import OpenLanes
 from sursa_inbox.scheduler.news import Candidate, Closed, LanesReturned, News
 from sursa_inbox.scheduler.tuning import FRESH_FOR
+from sursa_inbox.side_by_side import side_by_side
 from sursa_inbox.storage import event_rows
 from sursa_inbox.storage.flags import MOST_EVENTS_READ
 from sursa_inbox.storage.table import ConditionFailed, Key
@@ -36,17 +44,17 @@ from sursa_inbox.storage.table import ConditionFailed, Key
 def open_lanes(invocation: Invocation, told: OpenLanes) -> list[News]:
     read_at = clock.now()
     lanes, flags = invocation.inbox.lanes.with_flags(told.consumer, told.partitions)
-    deployment = invocation.consumers(flags, read_at).deployment
+    consumers = invocation.consumers(flags, read_at)
     drains = [Drain(invocation, lane) for lane in lanes]
 
     def attempt(drain: Drain) -> None:
         with invocation.surviving_errors(drain.partition, told.consumer):
-            return drain.open(deployment, with_commands=told.with_commands)
+            return drain.open(consumers, with_commands=told.with_commands)
         return drain.give_up()
 
     side_by_side(attempt, drains)
     if (
-        spec := deployment.specs.get(told.consumer)
+        spec := consumers.deployment.specs.get(told.consumer)
     ) and not spec.batch_size:  # a batch reads when it is claimed
         read_first_rows(invocation, drains)
     return [LanesReturned.of(told.consumer, [drain.report() for drain in drains])]
@@ -70,6 +78,8 @@ class Drain:
         self._waiting = Waiting([])
         self._progressed = self._failed = self._synced = self._has_large_events = False
         self._has_had_its_batch = False  # it is then listed again, so that it can fill the next
+        self._timing = Timing()
+        self._is_offered_alone = False  # it was last reported with a timer next, which shares no call
 
     @property
     def partition(self) -> str:
@@ -83,14 +93,14 @@ class Drain:
     def key(self, event_id: str) -> Key:
         return self.partition, event_sort(event_id)
 
-    def open(self, deployment: Deployment, *, with_commands: bool) -> None:
+    def open(self, consumers: Consumers, *, with_commands: bool) -> None:
         """Carry out the lane's commands, and list what is next."""
-        read = self.lane
+        read, deployment = self.lane, consumers.deployment
         if read.is_leased(clock.now()):
             return
         unloaded.offer_ahead_of(self._inbox, read, deployment)
         if with_commands:
-            self.lane = Commands(self._invocation, deployment, read).carry_out()
+            self.lane = Commands(self._invocation, consumers, read).carry_out()
         self._progressed = self.lane != read or (
             not with_commands and bool(read.commands or read.correction())
         )
@@ -103,6 +113,11 @@ class Drain:
         ):
             self._listed, self._waiting = self.lane, list_waiting(self._inbox.events, self.lane, spec)
             self.pending = list(self._waiting.next)
+            if spec.debounces or self.lane.timers:
+                self.lane, self.pending = self._timing.plan(
+                    self._invocation, consumers, self.lane, self._waiting
+                )
+                self._progressed |= self.lane != self._listed
             self._clear_if_drained()
 
     def report(self) -> Candidate | Closed:
@@ -111,15 +126,19 @@ class Drain:
         if work and self.pending and self._is_as_listed() and not self._has_had_its_batch:
             first = self.first_row.event if self.first_row else None
             is_large = first.in_s3 if first else self._has_large_events
-            return Candidate(replace(work, events=len(self.pending)), self, lane.batch_limit, is_large)
+            self._is_offered_alone = is_timer(self.pending[0])
+            if self._is_offered_alone:
+                return Candidate(replace(work, kind=WorkKind.TIMER, events=1), self, 1, is_large)
+            events = max(len(self.pending) - self._timing.ending, 1)
+            return Candidate(replace(work, events=events), self, lane.batch_limit, is_large)
         is_not_due = work is not None and work.due > now
         return Closed(
             self.partition,
             work,
-            progressed=self._progressed or is_not_due or not self._is_as_listed(),
+            progressed=self._progressed or is_not_due or not self._is_as_listed() or self._has_grown,
             failed=self._failed,
             was_taken=lane.is_leased(now),
-            file_before=self._waiting.file_before,
+            file_before=self._waiting.file_before or self._timing.file_before,
         )
 
     def conclude(self, share: Share, width: int = 1) -> None:
@@ -127,9 +146,11 @@ class Drain:
             return self.give_up()
         self.lane = share.lane
         self._progressed |= share.called or bool(share.results)
-        self._has_had_its_batch = bool(share.spec.batch_size and share.results)
+        self._has_had_its_batch = (
+            bool(share.spec.batch_size and share.results) and not share.turns[0].event.origin
+        )
         done = [(turn.event, result) for turn, result in zip(share.turns, share.results, strict=False)]
-        side_by_side(lambda pair: self._settle(*pair), done, width)
+        side_by_side(lambda pair: self._settle(*pair), [each for each in done if not each[0].origin], width)
         del self.pending[: len(done)]
         if share.called and share.withdrawn:
             return None  # the batch was split, and the same events are next
@@ -147,11 +168,16 @@ class Drain:
         rows, read_after = iter(list[Row]()), None
         while self.pending and self._is_as_listed() and self._invocation.has_time_for():
             if read_after is not self.lane:  # no decision may rest on an event that was read before its lane
-                rows, read_after = self._rows(room + 1 if spec.batch_size else 1), self.lane
+                rows, read_after = (
+                    self._rows(max(room + 1 if spec.batch_size else 1, self._timing.ending)),
+                    self.lane,
+                )
             row = next(rows)
             if row.consumers.deployment.specs.get(spec.name) != spec:
                 break
-            if (event := row.event) is None or spec.name not in event.waiting:
+            if self._timing.awaits_filing(row.event, self.pending[0], spec):
+                break
+            if (event := self._timing.run_of(row.event, self.pending[0], spec)) is None:
                 self._pop()
                 continue
             if (newest_is_lost := self._pin_newest(spec, event)) is None:
@@ -159,19 +185,35 @@ class Drain:
             # The scheduler would not start the call. This saves the claim, and a mirror's read of Sursa.
             may_call = room > 0 and row.consumers.states[spec.name].allows_call(clock.now(), probe=probe)
             given = Circumstances(clock.now(), self._inbox.retention, may_call, self._synced, newest_is_lost)
-            stepped = Step(self._inbox.lanes, spec, self.lane, event, given, self._oldest()).take()
+            flags, before, judged = (
+                row.consumers.flags,
+                self.lane,
+                self._timing.judged(given, event, self.lane),
+            )
+            stepped = Step(
+                self._inbox.lanes, spec, before, event, judged, self._oldest(), self._listed
+            ).take()
             if isinstance(stepped, Run):
+                if spec.batch_size and bool(event.origin) != self._is_offered_alone:
+                    return None  # the scheduler has made room for the other kind of call
                 share = Share(
-                    self._invocation, spec, self.lane, row.consumers.flags, row.read_at, self._oldest()
+                    self._invocation,
+                    spec,
+                    before,
+                    flags,
+                    row.read_at,
+                    self._oldest(),
+                    self._timing.cancellers,
                 )
-                if self._add(share, event, stepped.order, budget) and spec.batch_size and not spec.mirrors:
+                may_have_more = spec.batch_size and not (spec.mirrors or event.origin)
+                if self._add(share, event, stepped.order, budget) and may_have_more:
                     self._fill(share, rows, room, budget, given)
                 return share if share.turns else None
             self._progressed |= stepped.lane.block != self.lane.block
             self.lane = stepped.lane
             if stepped.result is None:
                 break
-            self._settle(event, stepped.result)
+            self._settle(event, without_steps(self._inbox, flags, before, event.id, stepped.result))
             self._pop()
         else:
             self._clear_if_drained()
@@ -191,12 +233,12 @@ class Drain:
         """Each further event is judged as if those before it had succeeded."""
         spec, first = share.spec, share.turns[0]
         ahead = self.lane.ran(first.event, first.order, spec.late)
-        while len(share.turns) < len(self.pending):
+        while len(share.turns) < len(self.pending) and not is_timer(self.pending[len(share.turns)]):
             event = next(rows).event
             if event is None or spec.name not in event.waiting:
                 self._pop(len(share.turns))
                 continue
-            match decide(event, ahead, spec, given):
+            match decide(event, ahead, spec, self._timing.judged(given, event, ahead)):
                 case Finish(Result(Outcome.SKIPPED) as result, False) if not ahead.must_record(event):
                     outcomes.log_result(event, spec.label, result)
                     self._settle(event, result)
@@ -240,6 +282,10 @@ class Drain:
     def _settle(self, event: StoredEvent, result: Result) -> None:
         """Write the result to the event. If a delivery has added a sequence, the lane learns that first."""
         inbox, name = self._inbox, self.lane.consumer
+        if event.origin and (timer := split_run_id(event.id)[1]):
+            inbox.events.change(event.origin, lambda found: found.with_timer_result(name, timer, result))
+            self._timing.ended.append(event.id)
+            return
         row: StoredEvent | None = event
         while row and name in row.waiting and row.dispatch_id(name) == event.dispatch_id(name):
             self.lane = inbox.lanes.change(self.lane, partial(Lane.with_sequence, event=row))
@@ -250,28 +296,40 @@ class Drain:
                 row = event_rows.from_item(failure.found) if failure.found else None
 
     def _clear_if_drained(self) -> None:
-        listed = self._listed
-        if self.pending or self._waiting.rest_from:
+        listed, timing, is_whole = self._listed, self._timing, self._waiting.rest_from is None
+        if self.pending or not (is_whole or timing.ended):
             return
 
         def cleared(found: Lane) -> Lane:
-            same = found.generation == listed.generation and _end(found) == _end(listed)
-            return (
-                found.cleared() if same and not found.commands and not found.is_leased(clock.now()) else found
-            )
+            lane, now = found.without_timers(timing.ended), clock.now()
+            same = found.generation == listed.generation and found.backlog_end == listed.backlog_end
+            if not (is_whole and same and found.backlog) or found.commands or found.is_leased(now):
+                return lane
+            if timing.wait and timing.waits_from:
+                return lane.drained_to(timing.waits_from, now).with_block(timing.wait)
+            return lane.cleared()
 
         self.lane, self._progressed = self._inbox.lanes.change(self.lane, cleared), True
+
+    @property
+    def _has_grown(self) -> bool:
+        return self.lane.backlog_end != self._listed.backlog_end and self._timing.cancellers is not None
 
     def _is_as_listed(self) -> bool:
         return self.lane.generation == self._listed.generation and self.lane.commands == self._listed.commands
 
     def _oldest(self) -> datetime:
-        return min(filter(None, [*(each.created_at for each in self.pending), self._waiting.rest_from]))
+        return min(
+            filter(
+                None,
+                [
+                    *(each.created_at for each in self.pending),
+                    self._waiting.rest_from,
+                    self._timing.waits_from,
+                ],
+            )
+        )
 
     def _pop(self, index: int = 0) -> None:
         del self.pending[index]
         self._progressed = True
-
-
-def _end(lane: Lane) -> OrderKey | None:
-    return lane.backlog.end if lane.backlog else None

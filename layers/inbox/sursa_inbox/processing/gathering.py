@@ -12,7 +12,7 @@ from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.processing.mirror_read import read_for_call
 from sursa_inbox.processing.open_lane import ByteBudget, OpenLane
 from sursa_inbox.processing.share import Share
-from sursa_inbox.processing.side_by_side import side_by_side
+from sursa_inbox.side_by_side import side_by_side
 
 READ_FOR = timedelta(seconds=10)  # the objects of a mirror's batch that are not read by then go in the next
 

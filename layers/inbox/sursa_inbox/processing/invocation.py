@@ -13,6 +13,7 @@ from sursa_inbox.model.consumers.consumer_state import ConsumerState
 from sursa_inbox.model.consumers.deployment import Deployment
 from sursa_inbox.model.events.stored_event import StoredEvent
 from sursa_inbox.model.keys import object_name
+from sursa_inbox.processing.deliveries import DeliveryWatch
 from sursa_inbox.scheduler.moment import LONG_AGO
 from sursa_inbox.scheduler.news import ConsumersRead, News
 from sursa_inbox.scheduler.tuning import MOST_HOPS, RESERVE
@@ -53,6 +54,7 @@ class Invocation:
         self.inbox, self.processes, self.deadline, self.hops = inbox, processes, deadline, hops
         self.began = clock.now()
         self.mailbox: threads.Mailbox[Letter] = threads.Mailbox()
+        self.deliveries = DeliveryWatch(inbox)
         self._lock = threads.lock()
         self._newest: Consumers | None = None
         self._newest_at = LONG_AGO

@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
-from itertools import islice
+from itertools import islice, takewhile
 
 from sursa_inbox import clock
-from sursa_inbox.model.lanes.lane import WorkKind
+from sursa_inbox.model.lanes.lane import PLANNED, WorkKind
 from sursa_inbox.model.lanes.work import Work, work_of
 from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.scheduler.due_lanes import PRIORITY
 from sursa_inbox.scheduler.instructions import ListLanes
 from sursa_inbox.scheduler.news import LanesListed, News
-from sursa_inbox.scheduler.tuning import PAGE
+from sursa_inbox.scheduler.tuning import LOOK_AHEAD, PAGE
 
 
 class LaneListing:
@@ -34,13 +34,18 @@ class LaneListing:
             self._seen[name].clear()
             # Most consumers have few lanes, and one call then lists all kinds.
             if len(few := list(islice(self._index.of_consumer(name, PAGE + 1), PAGE + 1))) <= PAGE:
-                self._seen[name].update(few)
+                self._seen[name].update(few := list(filter(_is_in_sight, few)))
                 return (LanesListed(name, (*works, *(each for each in few if each.kind in PRIORITY))),)
         more: dict[WorkKind, datetime] = {}
         size = told.page or self._pages.get(name, PAGE)
         for kind in PRIORITY if told.kinds is None else told.kinds:
             for listed in self._directions(name, kind, told.centre, size):
-                page = list(islice((each for each in listed if each not in self._seen[name]), size))
+                page = list(
+                    islice(
+                        (each for each in takewhile(_is_in_sight, listed) if each not in self._seen[name]),
+                        size,
+                    )
+                )
                 self._seen[name].update(page)
                 works += page
                 if len(page) == size:
@@ -63,3 +68,8 @@ class LaneListing:
             return [self._index.list(name, kind, page=page)]
         later = self._index.list(name, kind, first=centre, page=page)
         return [later, self._index.list(name, kind, last=centre, newest_first=True, page=page)]
+
+
+def _is_in_sight(work: Work) -> bool:
+    """Otherwise each sweep would set one more invocation waiting for the same debounces and timers."""
+    return work.kind not in PLANNED or work.due <= clock.now() + LOOK_AHEAD

@@ -17,6 +17,7 @@ LOOKAHEAD = 10  # a sequence may put one of the next few ahead of the portion's 
 class Listing:
     entries: list[OpenEvent]
     rest_from: datetime | None  # the earliest time among the events that follow. None: there are none.
+    behind: tuple[OpenEvent, ...] = ()  # the first few of those
 
 
 def first_portion(entries: Iterable[OpenEvent], at_least: int = 0) -> Listing:
@@ -28,9 +29,8 @@ def first_portion(entries: Iterable[OpenEvent], at_least: int = 0) -> Listing:
             and entry.order_key.created_at != taken[-1].order_key.created_at
         ):
             ordered = oldest_first(taken)
-            return Listing(
-                ordered[:-LOOKAHEAD], min(each.order_key.created_at for each in ordered[-LOOKAHEAD:])
-            )
+            behind = tuple(ordered[-LOOKAHEAD:])
+            return Listing(ordered[:-LOOKAHEAD], min(each.order_key.created_at for each in behind), behind)
         taken.append(entry)
     return Listing(oldest_first(taken), None)
 

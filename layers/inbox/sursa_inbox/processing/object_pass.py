@@ -9,7 +9,7 @@ There is no transaction. A crash between any two writes is safe because of their
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property, partial
 
 from sursa_inbox import clock, threads
@@ -26,22 +26,27 @@ from sursa_inbox.model.events.stored_event import (
     StoredEvent,
     event_sort,
 )
+from sursa_inbox.model.lanes import debounce
 from sursa_inbox.model.lanes.decision import Circumstances, Run
 from sursa_inbox.model.lanes.lane import Lane, WorkKind
 from sursa_inbox.model.lanes.replay import is_event
 from sursa_inbox.model.lanes.work import Work, work_of
 from sursa_inbox.model.mirrors.sync_request import request_of
 from sursa_inbox.processing import outcomes, unloaded
-from sursa_inbox.processing.invocation import Invocation, Row
+from sursa_inbox.processing.invocation import Consumers, Invocation, Row
 from sursa_inbox.processing.listing import first_portion, new_events
 from sursa_inbox.processing.offer import Offer
 from sursa_inbox.processing.share import Share
-from sursa_inbox.processing.side_by_side import side_by_side
 from sursa_inbox.processing.step import Step
+from sursa_inbox.processing.step_log import without_steps
+from sursa_inbox.processing.timers import LaneTimers
 from sursa_inbox.scheduler.news import Candidate, EventRead, LanesFiled, News, ObjectDone
+from sursa_inbox.scheduler.tuning import HELD_BACK_AT_MOST
+from sursa_inbox.side_by_side import side_by_side
 from sursa_inbox.storage.table import ConditionFailed, Key
 from sursa_inbox.telemetry import logger
 
+SET_AHEAD = timedelta(seconds=2)  # or a timer would count as overdue when it is set
 MOST_LANES_BY_KEY = 3  # of an object. A read by key is charged for each lane, and a query for all together.
 
 
@@ -70,7 +75,7 @@ class _Current:
     """The event that has been read, and not filed yet."""
 
     event: StoredEvent
-    deployment: Deployment
+    consumers: Consumers
     recipients: list[str]
     results: dict[str, Result] = field(default_factory=dict)
     offers: dict[str, Offer] = field(default_factory=dict)
@@ -144,7 +149,9 @@ class ObjectPass:
         offers = tuple(_candidate(name, offer) for name, offer in current.offers.items())
         return [
             *self._new_work(),
-            EventRead(self.partition, self, offers, bool(self._ids) or self._has_unlisted),
+            EventRead(
+                self.partition, self, offers, bool(self._ids) or self._has_unlisted, _needed_by(current)
+            ),
         ]
 
     def _end(self, *, again: bool) -> Sequence[News]:
@@ -180,7 +187,7 @@ class ObjectPass:
         if self._facts.erases(event, self._inbox.retention):
             self._inbox.events.erase(event)
             return None
-        current = _Current(event, deployment, deployment.recipients(event))
+        current = _Current(event, consumers, deployment.recipients(event))
         with_body = threads.once(partial(self._inbox.events.with_body, event))
         for spec in (deployment.specs[name] for name in current.recipients if name in deployment.specs):
             name, now = spec.name, clock.now()
@@ -189,7 +196,7 @@ class ObjectPass:
             is_free = (
                 lane.is_idle(now) and name in consumers.loaded and consumers.states[name].allows_call(now)
             )
-            if not is_free or spec.has_limits or event.source is Source.SYNC:
+            if not is_free or spec.has_limits or event.source is Source.SYNC or debounce.rule_of(event, spec):
                 continue
             given = Circumstances(now, self._inbox.retention, synced_since_listing=name in self._synced)
             with self._invocation.surviving_errors(self.partition, spec.label):
@@ -202,12 +209,20 @@ class ObjectPass:
                     continue
                 self._lanes[name] = stepped.lane
                 self._unreported.add(name)
-                current.results |= {name: stepped.result} if stepped.result else {}
+                if stepped.result:
+                    current.results[name] = without_steps(
+                        self._inbox, consumers.flags, lane, event.id, stepped.result
+                    )
         return current
 
     def _file(self, current: _Current) -> bool:
         """False if the event has changed. The results are on the lanes, so nothing runs again."""
-        event, deployment = current.event, current.deployment
+        event, deployment = current.event, current.consumers.deployment
+        watchers, timed = _watchers(current), event
+        for spec in watchers:
+            timers = LaneTimers(self._invocation, current.consumers, self._lane(spec.name))
+            timed, self._lanes[spec.name] = timers.file(timed), timers.lane
+            self._unreported.add(spec.name)
         for name, lane in self._lanes.copy().items():
             if _with_sequence(event, lane) != lane:
                 self._change(name, partial(_with_sequence, event))
@@ -221,11 +236,11 @@ class ObjectPass:
             waiting.add(UNLOADED)
         try:
             filed = self._inbox.events.save(
-                event, event.dispatched(current.results, frozenset(waiting), offered=offered)
+                event, timed.dispatched(current.results, frozenset(waiting), offered=offered)
             )
         except ConditionFailed:
             return False
-        if filed.state is State.CLOSED and not filed.results and not event.offered:
+        if filed.state is State.CLOSED and not (filed.results or event.offered or watchers):
             logger.info("event_unwanted", extra=outcomes.about(event))
         return True
 
@@ -259,6 +274,28 @@ class ObjectPass:
         self._unreported.add(name)
 
 
+def _watchers(current: _Current) -> list[Spec]:
+    """The consumers in which it sets a timer or cancels something."""
+    specs = () if current.event.offered else current.consumers.deployment.specs.values()
+    return [spec for spec in specs if spec.watches(current.event.type)]
+
+
+def _needed_by(current: _Current) -> datetime | None:
+    """So that one consumer's slow call holds back no other's limited call, debounce or timer."""
+    event, specs, times = current.event, current.consumers.deployment.specs, list[datetime]()
+    for spec in (specs[name] for name in current.recipients if name in specs):
+        if rule := debounce.rule_of(event, spec):
+            times.append(event.received_at + rule.quiet)
+        elif (spec.has_limits or spec.debounces) and spec.name not in current.offers:
+            times.append(event.received_at + timedelta(seconds=spec.batch_wait))
+    times += (
+        event.created_at + rule.wait - SET_AHEAD
+        for spec in _watchers(current)
+        for rule in spec.timers_for(event.type)
+    )
+    return max(min(times), clock.now() + HELD_BACK_AT_MOST) if times else None
+
+
 def _candidate(consumer: str, offer: Offer) -> Candidate:
     event = offer.event
     return Candidate(
@@ -278,6 +315,12 @@ def _left_waiting(event: StoredEvent, deployment: Deployment, lane: Lane) -> Lan
     if (request := request_of(event)) and request.mark:
         lane = replace(lane, copy=replace(lane.copy, asked_for=request.mark))
     is_news_to_a_mirror = spec and spec.mirrors and lane.block and lane.block.event != event.id
-    return (lane.with_object_changed(clock.now()) if is_news_to_a_mirror else lane).with_waiting(
-        event, clock.now()
+    now = clock.now()
+    lane = lane.with_object_changed(now) if is_news_to_a_mirror else lane
+    if spec and lane.timers:
+        lane = replace(lane, timers=replace(lane.timers, batch_wait=spec.batch_wait))
+    return (
+        debounce.with_waiting(lane, event, spec, now)
+        if spec and spec.debounces
+        else lane.with_waiting(event, now)
     )

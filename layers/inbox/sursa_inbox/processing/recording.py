@@ -13,7 +13,7 @@ from sursa_inbox.model.mirrors.absence import Belief
 from sursa_inbox.processing import outcomes
 from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.processing.share import Share
-from sursa_inbox.processing.side_by_side import side_by_side
+from sursa_inbox.side_by_side import side_by_side
 from sursa_inbox.storage.batch_errors import BatchErrors
 from sursa_inbox.storage.consumer_states import state_in
 

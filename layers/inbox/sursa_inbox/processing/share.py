@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import chain, repeat
 from random import random
 from uuid import uuid4
@@ -15,16 +16,19 @@ from sursa_inbox.consumers.context import Context
 from sursa_inbox.consumers.verdicts import Setback, Verdict, attempts_after
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.order import Order
-from sursa_inbox.model.events.stored_event import Outcome, Result, StoredEvent, envelope_body
+from sursa_inbox.model.events.stored_event import Outcome, Result, StoredEvent, envelope_body, split_run_id
 from sursa_inbox.model.keys import object_of
+from sursa_inbox.model.lanes.attempts import DIED, Attempts
 from sursa_inbox.model.lanes.claim import Claim, Success
 from sursa_inbox.model.lanes.decision import idempotency_key, replay_id, result_for
-from sursa_inbox.model.lanes.lane import DIED, Attempts, Lane
+from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.model.mirrors.absence import Belief
 from sursa_inbox.model.mirrors.sync_request import request_of
 from sursa_inbox.processing import outcomes
+from sursa_inbox.processing.cancellers import StoredCancellers
 from sursa_inbox.processing.current import ObjectReader
 from sursa_inbox.processing.invocation import Invocation
+from sursa_inbox.processing.step_log import StepLog
 from sursa_inbox.storage.flags import ConsumerFlags
 
 RECORD_AGAIN_AFTER = (0.1, 0.5, 1, 2, 4)  # seconds, and the last again and again
@@ -38,6 +42,7 @@ class Turn:
     event: StoredEvent
     order: Order
     reader: ObjectReader
+    steps: StepLog
     current: ReadResult = field(default=None, repr=False)  # for a mirror, which is read before its call
 
 
@@ -49,6 +54,7 @@ class Share:
     flags: ConsumerFlags
     read_at: datetime  # of the events and the flags
     oldest_waiting: datetime  # of its events and those behind them
+    cancellers: StoredCancellers | None = None
     turns: list[Turn] = field(default_factory=list)
     next_received_at: datetime | None = None  # of the event behind its last
     results: list[Result] = field(default_factory=list)  # for the first turns, once they are on the lane
@@ -73,6 +79,7 @@ class Share:
                 event,
                 order,
                 ObjectReader(self.inbox, self.spec, self.flags, self.read, attempts, event, body),
+                StepLog(self.inbox, self.flags, self.read, event),
             )
         )
 
@@ -100,6 +107,10 @@ class Share:
     def is_claimed(self) -> bool:
         return self._claim.holds(self.lane) and not self.failed
 
+    def is_cancelled(self) -> bool:
+        found = self.cancellers
+        return bool(found and any(found.ending_of(turn.event, self.lane, reread=True) for turn in self.turns))
+
     def claim(self, call_size: int) -> None:
         first = self.turns[0]
         presumed = attempts_after(first.reader.attempts, Failed("", DIED), self.spec, clock.now(), random())
@@ -123,21 +134,26 @@ class Share:
 
     def record(self, verdict: Verdict, ended: datetime, batch_limit: int | None) -> None:
         done, setback = verdict
+        self.turns[0].steps.close()
         successes = [
             Success(turn.event, turn.order, self._result(turn, ended), turn.reader.reading)
             for turn in self.turns[:done]
         ]
         failure = (self.turns[done].event, self._after(self.turns[done], setback, ended)) if setback else None
         ready_at = self.next_received_at or self.read_at
+        fired = [each for each in successes if each.event.origin]
+        for timer in fired:
+            self._while_leased(partial(self._record_timer, timer))
         self._change_while_leased(
             lambda found: self._claim.recorded(
                 found, successes, failure, clock.now(), batch_limit=batch_limit, next_ready_at=ready_at
             )
         )
-        self.results = [each.result for each in successes if self.lane.result_of(each.event)]
+        self.results = [each.result for each in successes if each in fired or self.lane.result_of(each.event)]
         for each in successes:
             outcomes.log_result(each.event, self.spec.label, each.result)
-        if self.results:
+        if self.results and not fired:
+            self.turns[0].steps.remove()
             self._note_correction()
         if setback and failure:
             outcomes.log_wait(self.inbox.measure, failure[0], self.spec.label, failure[1], setback)
@@ -158,12 +174,24 @@ class Share:
     def _change(self, step: Callable[[Lane], Lane]) -> None:
         self.lane = self.inbox.lanes.change(self.lane, step)
 
+    def _record_timer(self, timer: Success) -> None:
+        """It moves no position, so its result can go straight to the event, which saves a write of the lane."""
+        origin, name = timer.event.origin, split_run_id(timer.event.id)[1]
+        assert origin is not None and name is not None
+        self.inbox.events.change(
+            origin, lambda found: found.with_timer_result(self.spec.name, name, timer.result)
+        )
+        self.turns[0].steps.remove()
+
     def _change_while_leased(self, step: Callable[[Lane], Lane]) -> None:
+        self._while_leased(partial(self._change, step))
+
+    def _while_leased(self, write: Callable[[], None]) -> None:
         """If this write is given up, the call counts as a crash and is made again."""
         last_try = min(self.lane.lease_ends or self.invocation.deadline, self.invocation.deadline)
         for seconds in chain(RECORD_AGAIN_AFTER, repeat(RECORD_AGAIN_AFTER[-1])):
             try:
-                return self._change(step)
+                return write()
             except AWS_ERRORS:
                 if clock.now() + timedelta(seconds=seconds + 1) >= last_try:
                     raise
@@ -179,7 +207,8 @@ class Share:
 
     def _result(self, turn: Turn, now: datetime) -> Result:
         attempts = replace(turn.reader.attempts, total=turn.reader.attempts.total + 1)
-        return result_for(turn.event, self.spec.name, Outcome.DONE, attempts, now, order=turn.order)
+        result = result_for(turn.event, self.spec.name, Outcome.DONE, attempts, now, order=turn.order)
+        return replace(result, steps=tuple(turn.steps.names)) if turn.steps.names else result
 
     def _after(self, turn: Turn, setback: Setback, now: datetime) -> Attempts:
         reader = turn.reader

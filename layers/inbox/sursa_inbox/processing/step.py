@@ -9,9 +9,10 @@ from datetime import datetime
 
 from sursa_inbox import clock
 from sursa_inbox.model.consumers.spec import Spec
-from sursa_inbox.model.events.stored_event import Result, StoredEvent
+from sursa_inbox.model.events.stored_event import Outcome, Result, StoredEvent
+from sursa_inbox.model.lanes.attempts import Block
 from sursa_inbox.model.lanes.decision import Circumstances, Finish, Run, Wait, decide
-from sursa_inbox.model.lanes.lane import Block, Lane
+from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.processing import outcomes
 from sursa_inbox.storage.lanes import Lanes
 
@@ -30,6 +31,7 @@ class Step:
     event: StoredEvent
     given: Circumstances
     oldest_waiting: datetime  # of this event and those behind it
+    listed: Lane | None = None  # as it was when those were listed
 
     def take(self) -> Stepped | Run:
         match decide(self.event, self.lane, self.spec, self.given):
@@ -40,10 +42,18 @@ class Step:
             case Wait(None):
                 return Stepped(self.lane)
             case Wait(Block() as block):
-                return Stepped(
-                    self._change_as_decided(self._at_event.blocked(self.event, block, clock.now()))
-                )
+                return Stepped(self._block(block))
         raise AssertionError
+
+    def _block(self, block: Block) -> Lane:
+        """With a debounce, an event that was not listed may supersede this one."""
+        blocked, listed = self._at_event.blocked(self.event, block, clock.now()), self.listed
+        if not (self.spec.debounces and listed):
+            return self._change_as_decided(blocked)
+        is_as_listed = listed.backlog_end == self.lane.backlog_end
+        return self.lanes.change(
+            self.lane, lambda found: blocked if is_as_listed and found == self.lane else found
+        )
 
     @property
     def _at_event(self) -> Lane:
@@ -57,9 +67,12 @@ class Step:
 
     def _finish(self, result: Result) -> Stepped:
         """Most such results follow from the lane as it is, and so need no write of their own."""
-        event, lane = self.event, self.lane
-        if lane.must_record(event):
-            lane = self._change_as_decided(self._at_event.passed(event.id).finish(event, result))
+        event, lane, ending = self.event, self.lane, self.given.ending
+        passed = self._at_event
+        if ending and result.outcome is Outcome.SUPERSEDED and not self.spec.mirrors:
+            passed = passed.superseded(event, ending.by)
+        if lane.must_record(event) or passed.position != lane.position:
+            lane = self._change_as_decided(passed.passed(event.id).finish(event, result))
             if not lane.result_of(event):
                 return Stepped(lane)
         outcomes.log_result(event, self.spec.label, result)

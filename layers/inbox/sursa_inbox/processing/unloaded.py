@@ -11,7 +11,8 @@ from sursa_inbox import clock
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.consumers.deployment import Deployment
 from sursa_inbox.model.events.stored_event import UNLOADED, State, StoredEvent, event_sort
-from sursa_inbox.model.lanes.lane import Block, BlockReason, Lane
+from sursa_inbox.model.lanes.attempts import Block, BlockReason
+from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.storage.table import ConditionFailed
 
 

@@ -9,6 +9,7 @@ from sursa_inbox import clock
 from sursa_inbox.mirroring.unsent import Unsent
 from sursa_inbox.model.endpoint.scope import Location, Verdict, without_data
 from sursa_inbox.model.events.envelope import Envelope, Unreadable, read_fields
+from sursa_inbox.model.events.masks import is_removal
 from sursa_inbox.model.events.stored_event import Source, State, StoredEvent, stored_event_of
 from sursa_inbox.model.recovery.coverage import BlindReason
 from sursa_inbox.model.recovery.loss import Loss
@@ -115,9 +116,7 @@ class Triage:
                 entry, new_loss=Loss(record.id, record.type, record.created_at, record.partition, reason)
             )
         moved_out = self._is_outside(envelope, entry.object_type, entry.said)
-        explains_absence = (
-            moved_out or witness.was_offered(envelope) or replies.explains_absence(envelope.type)
-        )
+        explains_absence = moved_out or witness.was_offered(envelope) or is_removal(envelope.type)
         return replace(entry, fate=evidence.fate, explains_absence=explains_absence, moved_out=moved_out)
 
     def _is_outside(self, envelope: Envelope, object_type: str, said: Location) -> bool:

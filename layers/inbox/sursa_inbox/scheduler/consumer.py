@@ -17,8 +17,9 @@ from sursa_inbox.scheduler.lease import ConsumerLease
 from sursa_inbox.scheduler.moment import LONG_AGO
 from sursa_inbox.scheduler.news import Candidate
 
-COMMANDS, RETRIES = (WorkKind.COMMAND,), (WorkKind.RETRY,)
-CALLS = (WorkKind.LIVE, WorkKind.RETRY, WorkKind.BULK)
+COMMANDS = (WorkKind.COMMAND,)
+RETRIES = (WorkKind.RETRY, WorkKind.TIMER)  # these wait for no batch to fill
+CALLS = (WorkKind.LIVE, *RETRIES, WorkKind.BULK)
 
 
 @dataclass(slots=True)

@@ -11,7 +11,7 @@ from random import Random
 from sursa_inbox.model.lanes.lane import WorkKind
 from sursa_inbox.model.lanes.work import Work
 
-PRIORITY = {WorkKind.COMMAND: 0, WorkKind.LIVE: 1, WorkKind.RETRY: 1, WorkKind.BULK: 2}
+PRIORITY = {WorkKind.COMMAND: 0, WorkKind.LIVE: 1, WorkKind.RETRY: 1, WorkKind.TIMER: 1, WorkKind.BULK: 2}
 
 _Place = tuple[datetime, float, str]  # its due time, its number by arrival, and its partition
 
@@ -87,5 +87,5 @@ class DueLanes:
     def peek_probe(self, now: datetime, random: Random | None) -> Work | None:
         """A lane that has not failed yet says most about an outage: a random one, or else the newest."""
         if not (due := self.count_due(WorkKind.LIVE, now)):
-            return self.peek((WorkKind.RETRY, WorkKind.BULK), now)
+            return self.peek((WorkKind.TIMER, WorkKind.RETRY, WorkKind.BULK), now)
         return self._known[self._places[WorkKind.LIVE][random.randrange(due) if random else due - 1][2]][0]

@@ -189,7 +189,9 @@ class Leave:
     release: Release | None
     wake_at: datetime | None
     lanes: tuple[str, ...]
-    unless_one_comes: bool  # the index has these lanes, so an earlier wake-up will do
+    listed_from: (
+        datetime  # the index has these lanes by then, so any wake-up between that and `wake_at` will do
+    )
 
 
 Instruction = (

@@ -57,7 +57,9 @@ class Lanes:
             was_in_a_call = self.opening.pop(partition, None) is None
             self.ready[partition] = lane
             has_had_its_turn = was_in_a_call and now - self._taken[partition][1] >= tuning.TIME_SLICE
-            if has_had_its_turn and self.due.peek((WorkKind.LIVE, WorkKind.RETRY, WorkKind.BULK), now):
+            if has_had_its_turn and self.due.peek(
+                (WorkKind.LIVE, WorkKind.RETRY, WorkKind.TIMER, WorkKind.BULK), now
+            ):
                 self.put_back([lane])
         for closed in news.closed:
             self._close(closed, now)

@@ -59,6 +59,7 @@ class EventRead:
     handle: Any
     offers: tuple[Candidate, ...] = ()
     has_more: bool = False
+    file_by: datetime | None = None  # a consumer without an offer needs it on its lane by then
 
 
 @dataclass(frozen=True, slots=True)

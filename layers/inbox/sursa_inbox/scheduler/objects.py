@@ -63,7 +63,8 @@ class Objects:
     def offered(self, news: EventRead, takers: set[str], consumers: int, now: datetime) -> None:
         known = self._objects[news.partition]
         others_wait_since = now if len(takers) < consumers else None
-        known.in_io, known.event = False, _Event(news.handle, now, news.has_more, takers, others_wait_since)
+        known.in_io = False
+        known.event = _Event(news.handle, now, news.has_more, takers, others_wait_since, file_by=news.file_by)
 
     def answered(self, partition: str, consumer: str, now: datetime, *, called: bool) -> None:
         """A consumer's call on the event has ended, or it has given the offer back."""

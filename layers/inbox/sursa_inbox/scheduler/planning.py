@@ -104,7 +104,8 @@ def _plan_leaving(consumer: ConsumerWork, moment: Moment) -> None:
         consumer.changing_lease = True
         # Each named lane costs a read, and by the time of a later wake-up the index has nearly all.
         named = _some_lanes(consumer)[-MOST_REQUESTS if at and at > now + tuning.INDEX_LAG else 0 :]
-        moment.do(Leave(consumer.name, release, at, named, bool(release) or not lanes.has_own_work))
+        listed_from = now + tuning.INDEX_LAG if lanes.has_own_work and not release else now
+        moment.do(Leave(consumer.name, release, at, named, listed_from))
     consumer.let_go()
 
 

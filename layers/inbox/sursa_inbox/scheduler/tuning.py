@@ -30,6 +30,7 @@ LONGEST_LAST_HOP = _seconds(120)  # it can pass nothing on, so it polls no queue
 # A shorter wait is spent in the invocation. So the nine hops of a chain outlast the minute between two sweeps.
 LONGEST_SLEEP = _seconds(8)
 LONGEST_DELAY = _seconds(90)  # of a wake-up. The sweeper sees in time what is due later.
+LOOK_AHEAD = _seconds(65)  # of a listing: a little past the next sweep
 
 # A call is stopped before its lease ends, whatever becomes of a renewal.
 RENEW_AFTER, RENEW_AGAIN_AFTER, STOP_BEFORE_LEASE_ENDS = _seconds(15), _seconds(5), _seconds(10)

@@ -1,6 +1,7 @@
 """The index by due time. It lags, so whatever it lists is checked by a conditional write."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -48,10 +49,24 @@ class DueIndex:
             since = datetime.fromisoformat(item["since"]) if "since" in item else None
             yield DueEntry((item["pk"], item["sk"]), category, item["due_at"], since, item.get("notices", 0))
 
-    def count(self, category: DueCategory, first: str = "!", last: str = "~") -> int:
-        return self._table.count(
-            IN_RANGE, index="by-due-time", consistent=False, category=category, first=first, last=last
-        )
+    def count(
+        self, category: DueCategory, first: str = "!", last: str = "~", *, since_by: str | None = None
+    ) -> int:
+        only = "#since <= :since" if since_by else None
+        bounds = {"category": category, "first": first, "last": last, "since": since_by}
+        return self._table.count(IN_RANGE, index="by-due-time", only=only, consistent=False, **bounds)
+
+    def move(self, listed: DueEntry, due: str) -> None:
+        """Unless the row has changed its place since it was listed."""
+        with suppress(ConditionFailed):
+            self._table.update(
+                listed.key,
+                {"due_at": due},
+                STILL_DUE,
+                return_row=False,
+                category=listed.category,
+                due=listed.due,
+            )
 
     def postpone(self, listed: DueEntry, until: datetime) -> bool:
         """Move only the due time, and only if it is as listed."""

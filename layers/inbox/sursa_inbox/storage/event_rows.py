@@ -1,12 +1,21 @@
 """The stored form of an event."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
-from sursa_inbox.model.events.stored_event import Failure, Outcome, Result, Source, State, StoredEvent
+from sursa_inbox.model.events.stored_event import (
+    Failure,
+    Outcome,
+    Result,
+    Source,
+    State,
+    StoredEvent,
+    TimerState,
+)
 from sursa_inbox.model.keys import stamp
 from sursa_inbox.model.lanes.retry import NOTICE_GRACE
 from sursa_inbox.storage.compression import compressed, decompressed
@@ -87,7 +96,7 @@ def progress(record: StoredEvent) -> Item:
         "waiting": record.waiting,
         "results": _results_text(record.results) if record.results else None,
         "reruns": record.reruns or None,
-    }
+    } | ({"timers": _timers_text(record.timers)} if record.timers else {})
 
 
 def filing(record: StoredEvent, now: datetime, retention: timedelta, window: int = 0) -> Item:
@@ -106,6 +115,8 @@ def filing(record: StoredEvent, now: datetime, retention: timedelta, window: int
             return item | listed
         case State.WITHHELD | State.UNREADABLE:
             item |= {"agenda": DueCategory(record.state), "due_at": stamp(expiry)}
+        case _ if record.is_kept_for_a_timer:
+            return item
         case _ if record.in_s3:
             item |= {"agenda": DueCategory.LARGE, "due_at": stamp(expiry)}
     # DynamoDB's own expiry would leave a body in S3 behind, so the sweeper removes such a row.
@@ -147,13 +158,44 @@ def from_item(item: Item) -> StoredEvent:
         results={name: _result(fields) for name, fields in json.loads(item.get("results", "{}")).items()},
         reruns=item.get("reruns", {}),
         version=item["version"],
+        timers=_timers(item["timers"]) if "timers" in item else {},
     )
 
 
 def _results_text(results: dict[str, Result]) -> str:
     """However many consumers fail, and in whatever script, the row stays far below DynamoDB's 400 KB."""
-    share = MESSAGE_BYTES // max(sum(len(result.failures) for result in results.values()), 1)
-    fields = {name: _result_fields(result, share) for name, result in results.items()}
+    share = _share(results.values())
+    return _json({name: _result_fields(result, share) for name, result in results.items()})
+
+
+def _timers_text(timers: dict[tuple[str, str], TimerState]) -> str:
+    share = _share(each.result for each in timers.values() if each.result)
+    return _json(
+        [
+            {"consumer": consumer, "name": name, "due": stamp(each.due), "set_at": stamp(each.set_at)}
+            | ({"result": _result_fields(each.result, share)} if each.result else {})
+            for (consumer, name), each in timers.items()
+        ]
+    )
+
+
+def _timers(text: str) -> dict[tuple[str, str], TimerState]:
+    return {
+        (each["consumer"], each["name"]): TimerState(
+            datetime.fromisoformat(each["due"]),
+            datetime.fromisoformat(each["set_at"]),
+            _result(each["result"]) if "result" in each else None,
+        )
+        for each in json.loads(text)
+    }
+
+
+def _share(results: Iterable[Result]) -> int:
+    """The bytes for one message, or for one result's names of steps."""
+    return MESSAGE_BYTES // max(sum(len(each.failures) + bool(each.steps) for each in results), 1)
+
+
+def _json(fields: object) -> str:
     text = json.dumps(fields, separators=(",", ":"), ensure_ascii=False)
     return text.encode(errors="backslashreplace").decode()  # half a surrogate pair becomes JSON's escape
 
@@ -173,6 +215,8 @@ def _result_fields(result: Result, message_bytes: int) -> dict[str, Any]:
         "order": result.order,
         "note": result.note,
         "rerun": result.rerun,
+        "by": result.by,
+        "steps": result.steps and _shortened("\n".join(result.steps), message_bytes),
         "failures": [
             {"at": stamp(each.at), "message": _shortened(each.message, message_bytes)}
             for each in result.failures
@@ -189,6 +233,8 @@ def _result(fields: dict[str, Any]) -> Result:
         order=fields.get("order"),
         note=fields.get("note"),
         rerun=fields.get("rerun"),
+        by=fields.get("by"),
+        steps=tuple(fields.get("steps", "").splitlines()),
         failures=tuple(
             Failure(datetime.fromisoformat(each["at"]), each["message"])
             for each in fields.get("failures", ())

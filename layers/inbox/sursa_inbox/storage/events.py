@@ -130,7 +130,10 @@ class Events:
             return self.complete(read.version, changed)
         version = new_version()
         changes = rows.progress(changed) | {"version": version} | (rows.NO_BODY if changed.erased else {})
-        if changed.state is not read.state:
+        is_kept_anew = (
+            changed.state is State.CLOSED and changed.is_kept_for_a_timer != read.is_kept_for_a_timer
+        )
+        if changed.state is not read.state or is_kept_anew:
             changes |= rows.filing(changed, clock.now(), self._retention)
         self._table.update(
             read.key, changes, UNCHANGED_SINCE_READ, return_row=False, read=read.version, version=version
@@ -208,7 +211,8 @@ class Events:
         if (body := self.body(event)) is not None:
             return replace(event, body=body)
         logger.warning("body_missing", event_id=event.id, object=object_name(event.partition))
-        return self.change(event, StoredEvent.without_content) or event.without_content()
+        erased = self.change(event.origin or event, StoredEvent.without_content)
+        return erased if erased and not event.origin else event.without_content()
 
     def erase(self, event: StoredEvent) -> None:
         """Remove the body and the error messages."""

@@ -8,8 +8,10 @@ from sursa_inbox import clock
 from sursa_inbox.model.events.object_facts import ObjectFacts
 from sursa_inbox.model.events.stored_event import UNLOADED
 from sursa_inbox.model.keys import stamp
-from sursa_inbox.model.lanes.lane import BlockReason, Lane
+from sursa_inbox.model.lanes.attempts import BlockReason
+from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.model.lanes.retry import IMPORT_RETRY
+from sursa_inbox.model.lanes.work import HORIZON
 from sursa_inbox.storage import flags, formats, objects, work_index
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.flags import ConsumerFlags
@@ -117,11 +119,17 @@ def _to_item(lane: Lane, now: datetime) -> Item:
     kind, due = work
     # Waiting for the feed is no cause for an alarm.
     confirming = lane.block and lane.block.reason is BlockReason.CONFIRMING
-    item["since"] = stamp(due if confirming else lane.stuck_since or now)
+    planned = lane.planned_until
+    since = planned or (due if confirming else min(lane.stuck_since or now, now))
+    since = min(since, lane.timers.stranded_since or since)
+    item["since"] = stamp(since)
     if lane.consumer == UNLOADED:
         return item | {"agenda": DueCategory.UNLOADED, "due_at": stamp(now + IMPORT_RETRY)}
-    item |= {"notices": lane.queued} if lane.queued > 1 else {}  # the one number that the index carries
-    return item | {"agenda": DueCategory.WORK, "due_at": work_index.sort_key(lane.consumer, kind, due)}
+    item |= (
+        {"notices": lane.queued_to_run} if lane.queued_to_run > 1 else {}
+    )  # the one number that the index carries
+    sort_key = work_index.distant_key if planned and since > now + HORIZON else work_index.sort_key
+    return item | {"agenda": DueCategory.WORK, "due_at": sort_key(lane.consumer, kind, due)}
 
 
 def from_item(item: Item) -> Lane:

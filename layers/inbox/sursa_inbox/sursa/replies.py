@@ -17,9 +17,6 @@ from sursa_inbox.model.events.envelope import Envelope
 from sursa_inbox.model.recovery.missing import WEBHOOK
 from sursa_inbox.model.recovery.paging import Trail
 
-# The events after which an object may well be gone, by the last word of their type.
-REMOVALS = frozenset({"archived", "deleted", "removed", "unpublished", "moved", "restricted", "expired"})
-
 
 class _Reply(BaseModel):
     model_config = ConfigDict(hide_input_in_errors=True, coerce_numbers_to_str=True)
@@ -198,10 +195,6 @@ def location(fields: Any) -> Location:
 
 def version(fields: dict[str, Any]) -> object:
     return fields.get("version")
-
-
-def explains_absence(event_type: str) -> bool:
-    return event_type.rpartition(".")[2].lower() in REMOVALS
 
 
 def webhook_of(event: Envelope) -> str | None:

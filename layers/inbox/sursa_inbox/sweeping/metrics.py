@@ -66,6 +66,7 @@ class Backlogs:
         untried = [lane for lane in lanes if lane.kind in UNTRIED]
         batch_at = batch_due_at(spec, untried)
         yield from (_latest(lane.since, call_at, batch_at) for lane in untried)
+        yield from (_latest(lane.since, call_at) for lane in lanes if lane.kind is WorkKind.TIMER)
         # A command keeps the time from which its lane has had work, but is due from when it was left.
         yield from (_latest(lane.since, lane.due) for lane in lanes if lane.kind is WorkKind.COMMAND)
         tried = {lane.partition: lane.since for lane in lanes if lane.kind is WorkKind.RETRY}

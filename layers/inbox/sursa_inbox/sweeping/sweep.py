@@ -10,7 +10,8 @@ from sursa_inbox.aws.queue import Queue
 from sursa_inbox.aws.wake_queue import WakeQueue
 from sursa_inbox.model.keys import stamp
 from sursa_inbox.model.lanes.retry import IMPORT_RETRY, next_reminder
-from sursa_inbox.model.lanes.work import Work
+from sursa_inbox.model.lanes.work import HORIZON, Work
+from sursa_inbox.side_by_side import side_by_side
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.events import Events
@@ -33,6 +34,7 @@ SWEEP_EVERY = timedelta(minutes=1)
 MOST_NOTICES = 1000  # in one run, so that a large backlog reaches the queue in portions
 MOST_EXPIRIES = 100
 EXPIRY_TIME = timedelta(seconds=25)  # enough for about 1,500 bodies
+MOVING_TIME = timedelta(seconds=20)  # and for about 3,500 lanes whose timers have come near
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Sweeper:
         """
         now, parts = clock.now(), Parts()
         parts.run("migration", Migrator(self.flags, self.due_index, self.lanes, self.setup.migration).advance)
-        work = parts.run("index", self._read_work)
+        work = parts.run("index", self._read_work, parts)
         reminded = [
             parts.run("events", self.remind, DueCategory.EVENTS, lambda notices: next_reminder(notices, now)),
             parts.run("unloaded", self.remind, DueCategory.UNLOADED, lambda _: now + IMPORT_RETRY),
@@ -98,9 +100,17 @@ class Sweeper:
             self.wake_queue.wake(consumer, at=at)
         return len(soon)
 
-    def _read_work(self) -> tuple[list[Work], ConsumerFlags]:
-        heads = list(self.work_index.heads())
-        return heads, self.flags.read() if heads else ConsumerFlags({})
+    def _read_work(self, parts: Parts) -> tuple[list[Work], ConsumerFlags]:
+        heads, are_nearing = self.work_index.heads_and_nearing(clock.now() + HORIZON)
+        if are_nearing:
+            parts.run("timers", self._bring_near)
+            heads = list(self.work_index.heads())
+        return list(heads), self.flags.read() if heads else ConsumerFlags({})
+
+    def _bring_near(self) -> None:
+        began, moves = clock.now(), self.work_index.bring_near(clock.now() + HORIZON)
+        while clock.now() - began < MOVING_TIME and (portion := list(islice(moves, 100))):
+            side_by_side(lambda move: move(), portion)
 
     def _read_backlogs(self, heads: list[Work], flags: ConsumerFlags) -> list[ConsumerBacklog]:
         unpaused = (head for head in heads if head.consumer not in paused_in(flags))

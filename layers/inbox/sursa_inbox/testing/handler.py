@@ -6,39 +6,45 @@ from functools import partial
 from typing import Any
 
 from sursa_inbox.consumers.batch import Batch
-from sursa_inbox.consumers.calls import Done, Later, Reply
+from sursa_inbox.consumers.calls import Answer, Done, FindStep, Later, Question, Reply, SaveStep
 from sursa_inbox.consumers.consumer import Consumer
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.consumers.failures import handler_reply
 from sursa_inbox.consumers.registry import Attempt
+from sursa_inbox.consumers.steps import Steps
 from sursa_inbox.errors import InboxError
+from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.event import Event
-from sursa_inbox.model.events.stored_event import Source
+from sursa_inbox.model.events.stored_event import Source, split_run_id
 from sursa_inbox.model.lanes.decision import idempotency_key
 from sursa_inbox.model.mirrors.copy import with_fields
-from sursa_inbox.testing.table import Item
+from sursa_inbox.testing.entry import Entry, Item
 
 
 @dataclass(frozen=True)
 class Handler:
     consumer: Consumer
+    spec: Spec
     source: Source
     replay: str | None
     objects: Mapping[str, dict[str, Any]] | None
     raises: bool
+    waits: bool  # for a RetryLater, even if it raises
 
     def call(self, items: Sequence[Item]) -> tuple[Reply, Mapping[int, BaseException]]:
         """The reply, and the error at each place of the call that has one."""
-        batch = Batch((each.entry.event, self._context(each)) for each in items)
+        timer = split_run_id(items[0].entry.row.id)[1]
+        is_batch = bool(self.spec.batch_size) and not timer
+        batch = Batch((each.entry.event, self._context(each, is_batch=is_batch)) for each in items)
         try:
-            if self.consumer.spec.batch_size:
+            if is_batch:
                 self.consumer.handle_batch(batch)
             else:
-                self.consumer.handle(*batch[0])
+                self.consumer.handle(*batch[0], timer=timer)
         except (Exception, SystemExit) as error:
             if len(batch) == 1:
                 self._report(batch, {0: error})
-            if self.raises:
+            if self.raises and not (self.waits and isinstance(handler_reply(error), Later)):
                 raise
             return handler_reply(error), dict.fromkeys(range(len(batch)), error)
         self._report(batch, batch.failures)
@@ -49,18 +55,26 @@ class Handler:
             if self.consumer.failure_hook and not isinstance(reply := handler_reply(error), Later):
                 Attempt(reply, self.consumer, ((error, *batch[place]),)).report()
 
-    def _context(self, item: Item) -> Context:
-        row, spec = item.entry.row, self.consumer.spec
-        keyed = replace(row, reruns={spec.name: self.replay} | row.reruns) if self.replay else row
+    def _context(self, item: Item, *, is_batch: bool) -> Context:
+        row, spec = item.entry.row, self.spec
+        replay = None if row.origin else self.replay
+        keyed = replace(row, reruns={spec.name: replay} | row.reruns) if replay else row
         return Context(
             order=item.order,
             source=self.source,
             attempt=item.attempts.total + 1,
-            replay=self.replay,
+            replay=replay,
             idempotency_key=idempotency_key(keyed, spec),
             body=row.body or b"",
             _read=partial(_current, self.objects, item.entry.event, spec.fields),
+            _steps=None if is_batch else Steps(partial(_step, item.entry)),
         )
+
+
+def _step(entry: Entry, question: Question) -> Answer:
+    if isinstance(question, SaveStep):
+        entry.steps[question.name] = question.text
+    return entry.steps.get(question.name) if isinstance(question, FindStep) else None
 
 
 def _current(

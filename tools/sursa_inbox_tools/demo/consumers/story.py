@@ -24,7 +24,7 @@ def index(event: Event, context: Context) -> None:
     note(search, event)
 
 
-@audit.on("*")
+@audit.on("card.*")
 def record(event: Event, context: Context) -> None:
     note(audit, event)
 

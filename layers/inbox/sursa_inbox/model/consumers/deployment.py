@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.events.order import LARGEST_CLOCK_SLIP
 from sursa_inbox.model.events.stored_event import UNLOADED, StoredEvent
 from sursa_inbox.model.keys import digest
 
@@ -28,10 +29,14 @@ class Deployment:
     unknown: tuple[str, ...] = ()  # those that no instance of this build has imported
     previous_build: str = ""
     renames: dict[str, str] = field(default_factory=dict)  # stored name to new name. It outlives `formerly`.
+    unless_since: dict[str, datetime] = field(default_factory=dict)  # when each last gained an `unless`
 
     @property
     def fingerprint(self) -> str:
-        masks = sorted((name, spec.masks) for name, spec in self.specs.items())
+        masks = sorted(
+            (name, (*spec.masks, *sorted(spec.unless), *(repr(each) for each in spec.timers)))
+            for name, spec in self.specs.items()
+        )
         return digest(repr((masks, self.unknown)))[:16]
 
     def label(self, consumer: str) -> str:
@@ -40,6 +45,10 @@ class Deployment:
             return spec.label
         label = self.renames.get(consumer, consumer)
         return consumer if label in self.specs else label
+
+    def notes_cancellers_from(self, consumer: str) -> datetime:
+        """Whatever cancels a later event is noted on the consumer's lane when it is filed."""
+        return self.unless_since.get(consumer, self.since[consumer]) + LARGEST_CLOCK_SLIP
 
     def without_rename(self, consumer: str) -> "Deployment":
         return replace(self, renames={old: new for old, new in self.renames.items() if old != consumer})
@@ -77,6 +86,10 @@ class Deployment:
         def is_unknown(module: str) -> bool:
             return not same_build or module in self.unknown or module not in self.modules
 
+        def unless_since(name: str) -> datetime:
+            is_known = name in self.unless_since and merged[name].unless <= self.specs[name].unless
+            return self.unless_since[name] if is_known else now + TAKES_EFFECT_WITHIN
+
         lacking = {*missing, *filter(is_missing, self.modules)} - {*imported}
         merged = {name: spec for name, spec in self.specs.items() if is_missing(spec.module)} | dict(specs)
         renames = self.renames | {name: spec.label for name, spec in merged.items()}
@@ -89,4 +102,5 @@ class Deployment:
             tuple(sorted(filter(is_unknown, lacking))),
             self.previous_build if same_build else self.build,
             {old: new for old, new in sorted(renames.items()) if old != new},
+            {name: unless_since(name) for name in sorted(merged) if merged[name].unless},
         )

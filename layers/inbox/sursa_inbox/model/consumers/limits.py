@@ -33,8 +33,14 @@ def fills_at(spec: Spec, waiting: Iterable[Work], now: datetime) -> datetime | N
     sizes = [places(spec, work) for work in untried if work.due <= now]
     if sum(sizes) >= (spec.batch_size or 1) or MOST_IN_A_BATCH in sizes:
         return now
-    oldest = min((work.due for work in untried), default=None)
-    return oldest and oldest + timedelta(seconds=spec.batch_wait)
+    if not untried:
+        return None
+    latest, taken = min(work.due for work in untried) + timedelta(seconds=spec.batch_wait), sum(sizes)
+    for work in sorted((each for each in untried if now < each.due < latest), key=lambda each: each.due):
+        taken += places(spec, work)  # its debounce ends
+        if taken >= (spec.batch_size or 1):
+            return work.due
+    return latest
 
 
 def batch_due_at(spec: Spec, untried: Iterable[Work]) -> datetime | None:

@@ -33,6 +33,6 @@ class Schedule(Leasable):
             self.attended_at is not None and now - self.attended_at < 2 * ATTEND_EVERY
         )
 
-    def has_wake_up_by(self, moment: datetime, hops: int, now: datetime) -> bool:
+    def has_wake_up_by(self, moment: datetime, hops: int, after: datetime) -> bool:
         """One with more hops does not count, since its chain would end sooner."""
-        return self.wake_at is not None and now < self.wake_at <= moment and self.wake_hops <= hops
+        return self.wake_at is not None and after < self.wake_at <= moment and self.wake_hops <= hops

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from sursa_inbox.model.events.masks import best_mask
+from sursa_inbox.model.consumers.timing import Debounce, TimerRule
+from sursa_inbox.model.events.masks import any_covers, best_mask
 from sursa_inbox.model.keys import object_key
 
 Late = Literal["skip", "deliver"]
@@ -32,6 +33,8 @@ class Spec:
     batch_wait: float = 0  # seconds
     renamed_to: str | None = None  # with `formerly`, the name that people use. `name` is the stored one.
     fields: tuple[str, ...] | None = None  # all that a mirror gets of an object, beside `id`
+    debounces: tuple[Debounce, ...] = ()
+    timers: tuple[TimerRule, ...] = ()
 
     @property
     def label(self) -> str:
@@ -56,3 +59,35 @@ class Spec:
         if self.mirrors:
             return partition.startswith(object_key(self.mirrors, ""))
         return best_mask(self.masks, event_type) is not None
+
+    @property
+    def unless(self) -> set[str]:
+        """The masks that cancel anything."""
+        rules: tuple[Debounce | TimerRule, ...] = (*self.debounces, *self.timers)
+        return {mask for rule in rules for mask in rule.unless}
+
+    @property
+    def all_masks(self) -> list[str]:
+        """Those of its handlers, its timers and each `unless`."""
+        return sorted({*self.masks, *(mask for each in self.timers for mask in each.masks), *self.unless})
+
+    def is_cancelled_by(self, event_type: str) -> bool:
+        return any_covers(self.unless, event_type)
+
+    def debounce_of(self, event_type: str) -> Debounce | None:
+        if self.mirrors or not self.debounces:
+            return next(iter(self.debounces), None)
+        mask = best_mask(self.masks, event_type)
+        return next((each for each in self.debounces if mask in each.masks), None)
+
+    def timer(self, name: str) -> TimerRule | None:
+        return next((each for each in self.timers if each.name == name), None)
+
+    def timers_for(self, event_type: str) -> list[TimerRule]:
+        return [each for each in self.timers if any_covers(each.masks, event_type)]
+
+    def watches(self, event_type: str) -> bool:
+        """Whether such an event sets a timer or cancels anything, with or without a handler."""
+        if not (self.timers or self.debounces):
+            return False
+        return bool(self.timers_for(event_type)) or self.is_cancelled_by(event_type)

@@ -2,12 +2,15 @@
 
 import json
 from datetime import datetime
-from typing import Any, Self, cast
+from typing import Any, Generic, Self, cast
 
 from pydantic import BaseModel, ConfigDict, SerializeAsAny
+from typing_extensions import TypeVar
 
-from sursa_inbox.errors import InboxError
+from sursa_inbox.errors import GiveUp, InboxError
 from sursa_inbox.model.events.envelope import Unreadable, read_fields
+
+Data = TypeVar("Data", default=dict[str, Any] | None)
 
 
 class _Open(BaseModel):
@@ -30,8 +33,11 @@ class EventObject(_Open):
     id: str
 
 
-class Event(_Open):
-    """One event from Sursa. Fields that are not named here are kept as attributes too."""
+class Event(_Open, Generic[Data]):
+    """One event from Sursa. Fields that are not named here are kept as attributes too.
+
+    A handler whose first parameter is annotated with `Event[Model]` gets `data` as that pydantic model.
+    """
 
     id: str
     type: str
@@ -41,7 +47,13 @@ class Event(_Open):
     api_version: SerializeAsAny[str | None] = None
     sequence: int | None = None
     object: EventObject | None = None
-    data: SerializeAsAny[dict[str, Any] | None] = None
+    data: SerializeAsAny[Data] = cast(Any, None)
+
+    @property
+    def object_id(self) -> str:
+        if self.object is None:
+            raise GiveUp(f"An event of type {self.type} has come with no object. Check `event.object` first.")
+        return self.object.id
 
     @classmethod
     def from_body(cls, body: bytes | str, sequence: int | None = None) -> Self:

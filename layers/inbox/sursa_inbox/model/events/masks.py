@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 _WORD = r"[a-z0-9_-]+"
 _MASK = re.compile(rf"\*|{_WORD}(\.{_WORD})*\.({_WORD}|\*)")
+# The events after which an object may well be gone, by the last word of their type.
+REMOVALS = frozenset({"archived", "deleted", "removed", "unpublished", "moved", "restricted", "expired"})
 
 
 def read_mask(text: str) -> str:
@@ -20,6 +22,14 @@ def covers(mask: str, other: str) -> bool:
     """Whether `mask` takes the event type `other`, or all that the mask `other` takes."""
     other = other.lower()
     return other.startswith(mask[:-1]) if mask.endswith("*") else other == mask
+
+
+def any_covers(masks: Iterable[str], event_type: str) -> bool:
+    return any(covers(mask, event_type) for mask in masks)
+
+
+def is_removal(event_type: str) -> bool:
+    return event_type.rpartition(".")[2].lower() in REMOVALS
 
 
 def best_mask(masks: Iterable[str], event_type: str) -> str | None:

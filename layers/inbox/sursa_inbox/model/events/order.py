@@ -65,8 +65,10 @@ class Position:
 
 
 def compare(event: OrderKey, position: Position | None) -> Order:
-    if position is None or event.id == position.last:
+    if position is None:
         return Order.NEXT
+    if event.id == position.last:  # unless it has run, it has superseded one that it ties with
+        return Order.NEXT if event.id in position.handled else Order.UNSURE
     gap = event.created_at - position.at
     known = [sequence for sequence in position.handled.values() if sequence is not None]
     by_sequence = abs(gap) <= SEQUENCE_REACH and event.sequence is not None and bool(known)
@@ -104,6 +106,17 @@ def advance(position: Position | None, event: OrderKey, order: Order) -> Positio
     handled = dict(others) | {event.id: sequence}
     versions = {name: each for name, each in position.versions.items() if name in handled} | version
     return Position(position.at, handled, event.id, position.unsure or unsure, versions)
+
+
+def is_newer(event: OrderKey, other: OrderKey) -> bool | None:
+    """None in a tie that nothing orders."""
+    if event.created_at != other.created_at:
+        earlier, later = sorted((event, other), key=lambda each: each.created_at)
+        return (event is later) != _came_first(later, dated_earlier=earlier)
+    for ours, theirs in ((event.sequence, other.sequence), (event.version, other.version)):
+        if ours is not None and theirs is not None and ours != theirs:
+            return ours > theirs
+    return None
 
 
 def sort_key(event: OrderKey, rank: int) -> tuple[datetime, bool, int, str]:

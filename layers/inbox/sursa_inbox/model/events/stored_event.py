@@ -14,6 +14,7 @@ from sursa_inbox.model.keys import key, object_key, stamp
 RETIRED = "the consumer was retired"  # the note on what `retire` skips
 UNLOADED = "*"  # stands for the consumers of modules that fail to import, whose names nobody knows
 CORRECTION = "tie-"  # starts the id of a rerun that corrects a tie
+ERASED = "the event was erased"
 
 
 class Source(StrEnum):
@@ -42,6 +43,8 @@ class Outcome(StrEnum):
     LATE = "late"
     SKIPPED = "skipped"
     EXPIRED = "expired"
+    SUPERSEDED = "superseded"  # by a newer event of its debounced handler
+    CANCELLED = "cancelled"  # by an `unless`
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,19 @@ class Result:
     note: str | None = None
     rerun: str | None = None
     failures: tuple[Failure, ...] = ()
+    by: str | None = None  # the event that superseded or cancelled it
+    steps: tuple[str, ...] = ()  # the names of those that finished
+
+    def without_text(self) -> Self:
+        """Without what may quote the event."""
+        return replace(self, failures=(), steps=())
+
+
+@dataclass(frozen=True)
+class TimerState:
+    due: datetime
+    set_at: datetime
+    result: Result | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +102,8 @@ class StoredEvent:
     results: dict[str, Result] = field(default_factory=dict)
     reruns: dict[str, str] = field(default_factory=dict)  # per waiting consumer: the replay or correction
     version: str = ""
+    timers: dict[tuple[str, str], TimerState] = field(default_factory=dict)  # by consumer and name
+    origin: "StoredEvent | None" = field(default=None, repr=False)  # only in a `timer_run`
 
     @property
     def key(self) -> tuple[str, str]:
@@ -106,7 +124,7 @@ class StoredEvent:
     def with_results(self, results: dict[str, Result]) -> Self:
         merged = self.results | results
         if self.erased:
-            merged = {name: replace(result, failures=()) for name, result in merged.items()}
+            merged = {name: result.without_text() for name, result in merged.items()}
         reruns = {name: rerun for name, rerun in self.reruns.items() if name not in results}
         return replace(self, results=merged, waiting=self.waiting - set(results), reruns=reruns)
 
@@ -145,7 +163,13 @@ class StoredEvent:
 
     def without_content(self) -> Self:
         """Erased. The id stays, so that the event cannot come in again."""
-        return replace(self, erased=True, body=None, object_version=None).with_results({})
+        timers = {
+            name: replace(
+                each, result=(each.result or Result(Outcome.SKIPPED, each.set_at, note=ERASED)).without_text()
+            )
+            for name, each in self.timers.items()
+        }
+        return replace(self, erased=True, body=None, object_version=None, timers=timers).with_results({})
 
     def reopened(self, consumer: str, rerun: str) -> Self:
         """A replay or a tie correction makes it wait for the consumer again, unless that rerun has run."""
@@ -158,9 +182,61 @@ class StoredEvent:
             reruns=self.reruns | {consumer: rerun},
         )
 
+    # Timers
 
-def event_sort(event_id: str) -> str:
-    return f"event#{event_id}"
+    @property
+    def is_kept_for_a_timer(self) -> bool:
+        return any(each.result is None for each in self.timers.values())
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.state in OPEN or self.is_kept_for_a_timer
+
+    def timers_of(self, consumer: str) -> dict[str, TimerState]:
+        return {name: state for (owner, name), state in self.timers.items() if owner == consumer}
+
+    def may_yet_set(self, consumer: str, name: str) -> bool:
+        return self.state is State.NEW and not self.offered and (consumer, name) not in self.timers
+
+    def with_timer(self, consumer: str, name: str, state: TimerState) -> Self:
+        return replace(self, timers=self.timers | {(consumer, name): state})
+
+    def with_timers_of(self, other: Self) -> Self:
+        return self if self.erased else replace(self, timers=other.timers | self.timers)
+
+    def with_timer_result(self, consumer: str, name: str, result: Result) -> Self:
+        if (state := self.timers.get((consumer, name))) is None or state.result:
+            return self
+        return self.with_timer(consumer, name, replace(state, result=result))
+
+    def timer_run(self, consumer: str, name: str) -> Self:
+        """A timer as its lane sees it: an event of its due time, with an id of its own. It is never stored."""
+        state = self.timers.get((consumer, name))
+        return replace(
+            self,
+            id=run_id(self.id, name),
+            created_at=state.due if state else self.created_at,
+            waiting=frozenset([consumer] if state and state.result is None else []),
+            results={},
+            reruns={},
+            origin=self,
+        )
+
+
+def run_id(event_id: str, timer: str) -> str:
+    """No event's key has an "@"."""
+    return f"{event_id}@{timer}"
+
+
+def split_run_id(run: str) -> tuple[str, str | None]:
+    """The event, and the timer if it is one."""
+    event_id, _, timer = run.partition("@")
+    return event_id, timer or None
+
+
+def event_sort(run: str) -> str:
+    """Of an event's row, which also holds its timers."""
+    return f"event#{run.partition('@')[0]}"
 
 
 def stored_event_of(

@@ -7,6 +7,12 @@ from sursa_inbox.model.events.order import OrderKey
 
 
 @dataclass(frozen=True)
+class Burst:
+    event: str  # the newest of a debounced handler's, which has superseded the others
+    began: datetime  # when the first was received
+
+
+@dataclass(frozen=True)
 class Backlog:
     start: datetime  # no older event waits
     end: OrderKey | None = None  # no newer one does. Without an id, it is only a time.
@@ -15,3 +21,4 @@ class Backlog:
     events: int = 0  # about how many
     bulk: bool = False  # it is all a job's work
     batch_limit: int | None = None  # after a setback in a batch, the most events in its next
+    burst: Burst | None = None

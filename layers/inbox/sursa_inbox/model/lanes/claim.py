@@ -7,7 +7,9 @@ from datetime import datetime, timedelta
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.order import Order
 from sursa_inbox.model.events.stored_event import Result, StoredEvent
-from sursa_inbox.model.lanes.lane import Attempts, Lane
+from sursa_inbox.model.lanes.attempts import Attempts
+from sursa_inbox.model.lanes.decision import may_be_superseded
+from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.model.mirrors.copy import Reading
 
 LEASE = timedelta(seconds=60)
@@ -91,7 +93,12 @@ class Claim:
         # With a limit, even a job's lane counts as a retry, and so does not wait for a batch to fill.
         lane = lane.with_attempts(event.id, attempts).amended(batch_limit=batch_limit or self.spec.batch_size)
         # A blocked lane is not listed, so results that are not on their events yet would stay here.
-        if successes or self._is_overtaken(found):
+        # And a debounced event that has failed may have a newer one behind it, which supersedes it.
+        if (
+            successes
+            or (found.backlog and may_be_superseded(event, self.spec))
+            or self._is_overtaken(found, event)
+        ):
             return lane
         return lane.blocked(event, attempts.block(event.id), now)
 
@@ -111,12 +118,16 @@ class Claim:
             if reading := each.reading:
                 copy = lane.copy.given(reading, self.read.copy)
                 lane = replace(lane, copy=replace(copy, synced_at=reading.at) if self.spec.mirrors else copy)
+            if (
+                each.event.origin
+            ):  # a timer is alone in its call, moves no position, and has its result already
+                return lane.without_timers([each.event.id])
             lane = lane.ran(each.event, each.order, self.spec.late)
         lane = lane.amended(events=max(lane.queued - len(successes), 0))
         return lane.finish_all([(each.event, each.result) for each in successes])
 
-    def _is_overtaken(self, found: Lane) -> bool:
-        """An older event may have come during the call, and must not wait for this one's retry."""
+    def _is_overtaken(self, found: Lane, event: StoredEvent) -> bool:
+        """An older event, or one that cancels this, may have come during the call. It must not wait for a retry."""
         if found.backlog is None:
-            return False
+            return event.origin is not None and found.generation != self.read.generation
         return found.generation != self.read.generation or found.backlog.start < self.oldest_waiting

@@ -1,13 +1,14 @@
 """What to do with the event that is next on a lane: run it, finish it without a call, or wait."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from sursa_inbox.model.consumers.spec import Spec
-from sursa_inbox.model.events.order import Order
-from sursa_inbox.model.events.stored_event import CORRECTION, Outcome, Result, Source, StoredEvent
+from sursa_inbox.model.events.order import Order, OrderKey
+from sursa_inbox.model.events.stored_event import CORRECTION, ERASED, Outcome, Result, Source, StoredEvent
 from sursa_inbox.model.keys import object_of
-from sursa_inbox.model.lanes.lane import Attempts, Block, Lane
+from sursa_inbox.model.lanes.attempts import Attempts, Block
+from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.model.mirrors.sync_request import request_of
 
 CLOCK_SKEW = timedelta(seconds=2)  # between two functions
@@ -33,6 +34,14 @@ Decision = Run | Finish | Wait
 
 
 @dataclass(frozen=True)
+class Ending:
+    """A newer event has superseded or cancelled it."""
+
+    outcome: Outcome
+    by: OrderKey
+
+
+@dataclass(frozen=True)
 class Circumstances:
     """What the pass knows, beside the event and the lane."""
 
@@ -41,6 +50,7 @@ class Circumstances:
     may_call: bool = True
     synced_since_listing: bool = False  # a mirror has read the object since the pass listed this event
     newest_is_lost: bool = False  # the event that a replay would have to end on cannot run
+    ending: Ending | None = None
 
 
 def decide(event: StoredEvent, lane: Lane, spec: Spec, given: Circumstances) -> Decision:
@@ -58,19 +68,26 @@ def decide(event: StoredEvent, lane: Lane, spec: Spec, given: Circumstances) -> 
         return finish(Outcome.SKIPPED, "the consumer is no longer a mirror")
     # A mirror needs no body, and the erased event may have been the object's removal.
     if event.erased and not (spec.mirrors and object_of(event.partition)):
-        return finish(Outcome.SKIPPED, "the event was erased")
-    if not spec.takes(event.type, event.partition):
+        return finish(Outcome.SKIPPED, ERASED)
+    if not (event.origin or spec.takes(event.type, event.partition)):
         return finish(Outcome.SKIPPED, "the consumer no longer takes this type")
     if spec.mirrors and (given.synced_since_listing or _was_synced(event, lane, spec)):
         return finish(Outcome.DONE, "merged into one call with an earlier event")
     if given.newest_is_lost:
         return finish(Outcome.SKIPPED, "the replay would have ended on an old state")
-    verdict = Order.NEXT if spec.mirrors else lane.judge(event, spec.late, given.retention)
+    verdict = Order.NEXT if spec.mirrors or event.origin else lane.judge(event, spec.late, given.retention)
     if isinstance(verdict, Outcome):
         return finish(verdict)
+    if given.ending:
+        return Finish(replace(finish(given.ending.outcome).result, by=given.ending.by.id))
     if attempts and (attempts.retry_at is None or attempts.retry_at > given.now):
-        return Wait(attempts.block(event.id))
+        return Wait(replace(attempts.block(event.id), is_debounced=may_be_superseded(event, spec)))
     return Run(verdict) if given.may_call else Wait()
+
+
+def may_be_superseded(event: StoredEvent, spec: Spec) -> bool:
+    """Once it has failed. A mirror tries again instead."""
+    return not (event.origin or spec.mirrors) and spec.debounce_of(event.type) is not None
 
 
 def result_for(

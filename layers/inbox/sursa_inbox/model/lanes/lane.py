@@ -1,6 +1,6 @@
 """A lane: one consumer's progress on one object. Each method returns the lane after a step."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -8,35 +8,28 @@ from typing import Any, Self
 
 from sursa_inbox.errors import Busy
 from sursa_inbox.model.consumers.spec import Late
-from sursa_inbox.model.endpoint.scope import Location
-from sursa_inbox.model.events.order import Order, OrderKey, Position, advance, compare, sort_key
-from sursa_inbox.model.events.stored_event import CORRECTION, Failure, Outcome, Result, Source, StoredEvent
+from sursa_inbox.model.events.order import Order, OrderKey, Position, advance, compare, is_newer, sort_key
+from sursa_inbox.model.events.stored_event import (
+    CORRECTION,
+    Outcome,
+    Result,
+    Source,
+    StoredEvent,
+    split_run_id,
+)
+from sursa_inbox.model.lanes.attempts import Attempts, Block, BlockReason
 from sursa_inbox.model.lanes.backlog import Backlog
 from sursa_inbox.model.lanes.command import Action, Command
+from sursa_inbox.model.lanes.timers import Timers
 from sursa_inbox.model.lease import Leasable
 from sursa_inbox.model.mirrors.copy import Copy
 
 # These keep a lane within DynamoDB's item size.
 REMEMBERED_ATTEMPTS = 8
-REMEMBERED_FAILURES = 3
 MOST_IN_A_BATCH = 200  # of one lane's events
 REMEMBERED_RESULTS = 8
 REMEMBERED_COMMANDS = 16
 REMEMBERED_SKIPS = 100
-
-# An attempt is stored as this failure before its handler starts, so that a crash counts as one.
-DIED = "The processor died, or lost its connection to the table, during this attempt."
-
-
-class BlockReason(StrEnum):
-    RETRYING = "retrying"
-    PARKED = "parked"
-    CONFIRMING = "confirming"  # the object looks gone, and the feed may yet explain that
-    NOT_LOADED = "not-loaded"
-    # Only format 1 has these three. They are now the consumer's state, and such a lane is read as unblocked.
-    BREAKER_OPEN = "resting"
-    POSTPONED = "postponed"
-    PAUSED = "paused"
 
 
 class WorkKind(StrEnum):
@@ -45,53 +38,16 @@ class WorkKind(StrEnum):
     COMMAND = "command"  # an operator's command or a tie correction, which a pause does not hold back
     LIVE = "live"  # a first attempt
     RETRY = "retry"
+    TIMER = "timer"
     BULK = "bulk"  # a job's work, which gives way to the others
     PARKED = "parked"  # a person
 
 
-UNTRIED = (WorkKind.LIVE, WorkKind.BULK)  # these wait for a batch to fill. A retry has waited already.
-
-
-@dataclass(frozen=True)
-class Block:
-    """Why the lane does not move, at which event, and until when (None: until someone acts)."""
-
-    reason: BlockReason
-    event: str
-    until: datetime | None = None
-
-
-@dataclass(frozen=True)
-class Absence:
-    """The first of the reads in a row that have not found the object in scope."""
-
-    since: datetime
-    found_in: Location | None = None  # outside the scope. None after a 404.
-
-
-@dataclass(frozen=True)
-class Attempts:
-    """The attempts at an event that has not succeeded yet. Without a retry time, it is parked."""
-
-    total: int = 0
-    used: int = 0  # the attempts that count towards parking
-    retry_at: datetime | None = None
-    failures: tuple[Failure, ...] = ()
-    absence_doubted: bool = False  # parked because the object looks gone, and nothing explains that
-    absence: Absence | None = None  # while nothing explains it
-    absence_accepted: bool = False  # by an operator
-    put_off_at: datetime | None = None  # when the handler first asked for a wait
-
-    def failed(self, failure: Failure, retry_at: datetime | None) -> "Attempts":
-        failures = (*self.failures, failure)[-REMEMBERED_FAILURES:]
-        return Attempts(
-            self.total + 1, self.used + 1, retry_at, failures, absence_accepted=self.absence_accepted
-        )
-
-    def block(self, event: str) -> Block:
-        if self.retry_at is None:
-            return Block(BlockReason.PARKED, event)
-        return Block(BlockReason.CONFIRMING if self.absence else BlockReason.RETRYING, event, self.retry_at)
+UNTRIED = (
+    WorkKind.LIVE,
+    WorkKind.BULK,
+)  # these wait for a batch to fill. A retry or a timer has waited already.
+PLANNED = (WorkKind.LIVE, WorkKind.TIMER)  # such a lane waits on purpose while its `since` is ahead
 
 
 @dataclass(frozen=True)
@@ -115,6 +71,7 @@ class Lane(Leasable):
     position: Position | None = None
     finished: tuple[Finished, ...] = ()
     attempts: dict[str, Attempts] = field(default_factory=dict)
+    has_forgotten_attempts: bool = False  # more of what waits was tried than a lane remembers
     backlog: Backlog | None = None
     generation: int = 0  # counts the changes to the backlog other than a newer event at its end
     block: Block | None = None
@@ -123,11 +80,28 @@ class Lane(Leasable):
     applied: tuple[str, ...] = ()  # the ids of the last commands, so that one sent twice is carried out once
     skipped: tuple[str, ...] = ()  # the events that an operator has skipped, which may outlive their rows
     copy: Copy = field(default_factory=Copy)
+    timers: Timers = field(default_factory=Timers)
+    cancellers: dict[str, OrderKey] = field(default_factory=dict)  # the newest of each type in an `unless`
     version: str = field(default="", compare=False)
 
     @property
     def is_parked(self) -> bool:
         return self.block is not None and self.block.until is None
+
+    @property
+    def is_debouncing(self) -> bool:
+        return self.block is not None and self.block.reason is BlockReason.DEBOUNCING
+
+    @property
+    def planned_until(self) -> datetime | None:
+        """When its next work is due, if it waits for nothing but a debounce or a timer."""
+        if not (self.timers or self.is_debouncing) or self.commands or self.correction():
+            return None
+        if self.backlog and not self.is_debouncing:
+            return None
+        return min(
+            filter(None, (self.block.until if self.block else None, self.timers.next_at)), default=None
+        )
 
     @property
     def is_bulk(self) -> bool:
@@ -138,8 +112,17 @@ class Lane(Leasable):
         return self.backlog.events if self.backlog else 0
 
     @property
+    def queued_to_run(self) -> int:
+        """Of a burst, only the newest will."""
+        return min(self.queued, 1) if self.is_debouncing else self.queued
+
+    @property
     def stuck_since(self) -> datetime | None:
         return self.backlog.since if self.backlog else None
+
+    @property
+    def backlog_end(self) -> OrderKey | None:
+        return self.backlog.end if self.backlog else None
 
     @property
     def batch_limit(self) -> int | None:
@@ -164,19 +147,23 @@ class Lane(Leasable):
         return self.backlog is None and not self.commands and not self.is_leased(now)
 
     def can_drain(self, now: datetime) -> bool:
-        if self.backlog is None or self.is_leased(now):
+        if self.is_leased(now):
             return False
+        if self.backlog is None or self.is_debouncing:
+            return (until := self.planned_until) is not None and until <= now
         return self.block is None or (self.block.until is not None and self.block.until <= now)
 
     def has_only_grown_since(self, read: Self) -> bool:
-        """Whether a decision made on `read` still holds: at most, newer events have joined the backlog."""
+        """Whether a decision made on `read` still holds: at most, newer events have been filed."""
         return self.with_growth_of(read) == read
 
     def with_growth_of(self, other: Self) -> Self:
-        grown = other.backlog
+        lane, grown = self, other.backlog
+        if other.timers != self.timers or other.cancellers != self.cancellers:
+            lane = replace(self, timers=other.timers, cancellers=other.cancellers)
         if grown is None or grown is self.backlog:
-            return self
-        return self.amended(end=grown.end, bulk=grown.bulk, events=grown.events)
+            return lane
+        return lane.amended(end=grown.end, bulk=grown.bulk, events=grown.events)
 
     def correction(self) -> str | None:
         """The event to run again, if a tie ended on the wrong one and nothing newer is on its way."""
@@ -188,6 +175,10 @@ class Lane(Leasable):
         """What the lane waits for, and when that is due. For a parked lane, since when it has waited."""
         if self.commands or self.correction():
             kind, due = WorkKind.COMMAND, now
+        elif until := self.planned_until:
+            kind, due = self._past_batches(
+                WorkKind.TIMER if until == self.timers.next_at else WorkKind.LIVE, until
+            )
         elif self.backlog is None:
             return None
         elif self.is_parked:
@@ -198,9 +189,18 @@ class Lane(Leasable):
             untried = (
                 WorkKind.BULK if self.backlog.bulk else WorkKind.RETRY if self.attempts else WorkKind.LIVE
             )
-            kind = WorkKind.RETRY if self.batch_limit else untried
-            due = self.backlog.ready_at or self.backlog.since or now
+            kind, due = self._past_batches(
+                WorkKind.RETRY if self.batch_limit else untried,
+                self.backlog.ready_at or self.backlog.since or now,
+            )
         return kind, max(due, self.lease_ends or due)
+
+    def _past_batches(self, kind: WorkKind, due: datetime) -> tuple[WorkKind, datetime]:
+        """A timer waits for no batch to fill."""
+        wait, timer_at = self.timers.batch_wait, self.timers.next_at if self.timers.batch_wait else None
+        if timer_at and kind in UNTRIED and timer_at < due + timedelta(seconds=wait):
+            return WorkKind.TIMER, timer_at
+        return kind, due
 
     def judge(self, event: StoredEvent, late: Late, retention: timedelta) -> Order | Outcome:
         """The order in which to hand the event over, or its outcome if it is not to run."""
@@ -253,22 +253,56 @@ class Lane(Leasable):
         """No event older than `start` waits any longer. The lane goes to the back of its consumer's queue."""
         if (backlog := self.backlog) is None:
             return self
-        return replace(
-            self, backlog=replace(backlog, start=max(start, backlog.start), ready_at=now), block=None
-        )
+        since = backlog.since and min(backlog.since, now)
+        start = (
+            min(start, backlog.end.created_at) if backlog.end else start
+        )  # a timer may be due after all events
+        backlog = replace(backlog, start=max(start, backlog.start), ready_at=now, since=since)
+        return replace(self, backlog=backlog, block=None)
 
     def blocked(self, event: StoredEvent, block: Block, now: datetime) -> Self:
-        return replace(self if self.backlog else self.with_waiting(event, now), block=block)
+        return (self if self.backlog else self.with_waiting(event, now)).with_block(block)
+
+    def with_block(self, block: Block) -> Self:
+        """The time of a debounce does not count as being behind."""
+        lane = replace(self, block=block)
+        return lane.amended(since=block.until) if lane.is_debouncing else lane
 
     def cleared(self) -> Self:
         finished = self.finished[-REMEMBERED_RESULTS:]
+        attempts = {
+            name: each for name, each in self.attempts.items() if self.timers and split_run_id(name)[1]
+        }
+        forgotten = self.has_forgotten_attempts and bool(self.timers)
         return replace(
-            self.released(), backlog=None, block=None, attempts={}, catalog=None, finished=finished
+            self.released(),
+            backlog=None,
+            block=None,
+            attempts=attempts,
+            has_forgotten_attempts=forgotten,
+            catalog=None,
+            finished=finished,
         )
 
+    def without_timers(self, timer_ids: Collection[str]) -> Self:
+        if not timer_ids:
+            return self
+        return replace(
+            self.unblocked(*timer_ids),
+            timers=self.timers.without(timer_ids),
+            attempts={name: each for name, each in self.attempts.items() if name not in timer_ids},
+        )
+
+    def may_have_tried(self, event: str) -> bool:
+        if event in self.attempts or self.has_forgotten_attempts:
+            return True
+        return any(each.event == event for each in self.finished)
+
     def with_attempts(self, event: str, attempts: Attempts | None) -> Self:
-        others = [pair for pair in self.attempts.items() if pair[0] != event][1 - REMEMBERED_ATTEMPTS :]
-        return replace(self, attempts=dict(others) | ({event: attempts} if attempts else {}))
+        others = [pair for pair in self.attempts.items() if pair[0] != event]
+        lane = self if len(others) < REMEMBERED_ATTEMPTS else replace(self, has_forgotten_attempts=True)
+        kept = dict(others[1 - REMEMBERED_ATTEMPTS :])
+        return replace(lane, attempts=kept | ({event: attempts} if attempts else {}))
 
     def with_sequence(self, event: StoredEvent) -> Self:
         return replace(self, position=self.position.with_sequence(event.order_key)) if self.position else self
@@ -283,26 +317,35 @@ class Lane(Leasable):
             return replace(self, position=replace(self.position, last=event))
         return self
 
+    def superseded(self, event: StoredEvent, by: OrderKey) -> Self:
+        """If nothing orders the two, both count as handled, so that their sequences can still correct the tie."""
+        position = self.position
+        if by.created_at != event.created_at or (position and position.at > event.created_at):
+            return self
+        if is_newer(by, event.order_key) and not (position and position.last == event.id):
+            return self
+        return replace(self, position=replace(advance(position, event.order_key, Order.UNSURE), last=by.id))
+
     def must_record(self, event: StoredEvent) -> bool:
-        """Whether the event's result changes the lane even without a call."""
-        return event.id in self.attempts or self.consumer in event.reruns
+        """Whether the event's result goes on the lane even without a call. A timer's never does."""
+        return not event.origin and (event.id in self.attempts or self.consumer in event.reruns)
 
     def finish(self, event: StoredEvent, result: Result) -> Self:
         return self.finish_all([(event, result)])
 
     def finish_all(self, results: Sequence[tuple[StoredEvent, Result]]) -> Self:
+        ids = {event.id for event, _ in results}
+        attempts = {name: each for name, each in self.attempts.items() if name not in ids}
         # Events go oldest first, so the result of an older one is on its row. A newer one's may not be.
         oldest = min(event.created_at for event, _ in results)
         unsettled = [each for each in self.finished if each.created_at >= oldest]
         # The messages go to the event's row alone, so that they expire with it.
         added = [
-            Finished(event.dispatch_id(self.consumer), event.created_at, replace(result, failures=()))
+            Finished(event.dispatch_id(self.consumer), event.created_at, result.without_text())
             for event, result in results
         ]
         # A backlog may hold a batch whose results are on no event yet.
         most = 2 * MOST_IN_A_BATCH if self.backlog else REMEMBERED_RESULTS
-        ids = {event.id for event, _ in results}
-        attempts = {name: each for name, each in self.attempts.items() if name not in ids}
         return replace(self, attempts=attempts, finished=(*unsettled, *added)[-most:])
 
     def result_of(self, event: StoredEvent) -> Result | None:
@@ -359,13 +402,14 @@ class Lane(Leasable):
         return replace(self, block=None) if self.block and self.block.event in events else self
 
     def mentions(self) -> set[str]:
-        """The events whose error messages may be here, or that block the lane."""
+        """The events whose error messages may be here, that block the lane, or that have a timer on it."""
         finished = (each.event for each in self.finished if each.result.failures)
-        return {*self.attempts, *finished, *([self.block.event] if self.block else [])}
+        runs = {*self.attempts, *finished, *([self.block.event] if self.block else [])}
+        return {split_run_id(each)[0] for each in runs} | {each.event.id for each in self.timers.listed}
 
     def without_messages(self, *events: str) -> Self:
         attempts = {
-            name: replace(each, failures=()) if name in events else each
+            name: replace(each, failures=()) if name in events or split_run_id(name)[0] in events else each
             for name, each in self.attempts.items()
         }
         return replace(self, attempts=attempts).without_finished_messages()

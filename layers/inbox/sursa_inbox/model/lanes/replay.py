@@ -1,8 +1,10 @@
 """Which events a replay runs."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import dropwhile
 
+from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.order import oldest_first
 from sursa_inbox.model.events.stored_event import OPEN, Source, State, StoredEvent
 from sursa_inbox.model.lanes.lane import Lane
@@ -25,6 +27,12 @@ def why_not_replayable(record: StoredEvent, consumer: str) -> str | None:
     return "it has yet to run" if record.awaits(consumer) else None
 
 
+def setting_timers(spec: Spec, chosen: Collection[str], rows: Iterable[StoredEvent]) -> list[StoredEvent]:
+    """Of the rows from the first chosen one on. One that is still to be filed sets its timers then."""
+    events = dropwhile(lambda row: row.id not in chosen, oldest_first(filter(is_event, rows)))
+    return [row for row in events if row.offered and spec.timers_for(row.type)]
+
+
 def through_newest(
     consumer: str,
     lanes: Mapping[str, Lane],
@@ -37,7 +45,10 @@ def through_newest(
     lane = lanes.get(consumer) or Lane("", consumer)
     position = lane.position
     handled = position.handled if position else {}
-    first = next((index for index, row in enumerate(events) if row.id in chosen), len(events))
+    # A chosen event may only set a timer.
+    onwards = {
+        row.id for row in dropwhile(lambda row: row.id not in chosen, oldest_first(filter(is_event, rows)))
+    }
 
     def again(row: StoredEvent) -> bool:
         if row.id in lane.skipped and row.id not in chosen and not (position and row.id == position.last):
@@ -45,7 +56,7 @@ def through_newest(
         # One that is still to come runs anyway. But a crash may have left a row open that has run.
         return not row.awaits(lane.consumer) or lane.consumer in row.reruns or row.id in handled
 
-    runs = [row for row in events[first:] if again(row)]
+    runs = [row for row in events if row.id in onwards and again(row)]
     # A new consumer has no position, but the other lanes may remember a newer event.
     stored = {row.id for row in rows}
     for each in (other for other in lanes.values() if runs and not other.copy.is_mirror):

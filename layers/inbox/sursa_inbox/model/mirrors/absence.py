@@ -39,7 +39,7 @@ class Evidence:
     hidden_by_move: bool = False  # that event places it outside the collections or tags
     told_gone_at: datetime | None = None  # `gone_as_of`, if the consumer was told so and has not had it since
     placed_outside_at: datetime | None = (
-        None  # this event, if it or else the last read has it in a collection outside
+        None  # the newer of this event and the last read has its collection outside
     )
     narrowed_at: datetime | None = None  # the endpoint's role or data profile
 

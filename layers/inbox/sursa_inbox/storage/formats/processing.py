@@ -3,22 +3,25 @@
 from sursa_inbox.model.consumers.deployment import Deployment
 from sursa_inbox.model.consumers.schedule import Schedule
 from sursa_inbox.model.consumers.spec import Spec
+from sursa_inbox.model.consumers.timing import Debounce, TimerRule
 from sursa_inbox.model.endpoint.scope import Location
 from sursa_inbox.model.events.order import OrderKey, Position
 from sursa_inbox.model.events.stored_event import Failure, Result
-from sursa_inbox.model.lanes.backlog import Backlog
+from sursa_inbox.model.lanes.attempts import Absence, Attempts, Block
+from sursa_inbox.model.lanes.backlog import Backlog, Burst
 from sursa_inbox.model.lanes.command import Command
 from sursa_inbox.model.lanes.job import Job, Task
-from sursa_inbox.model.lanes.lane import Absence, Attempts, Block, Finished, Lane
+from sursa_inbox.model.lanes.lane import Finished, Lane
+from sursa_inbox.model.lanes.timers import Timer, Timers
 from sursa_inbox.model.mirrors.copy import Copy, Sighting
 from sursa_inbox.storage.formats.format import Format, stored_as
 
 stored_as(Failure, "at message")
-stored_as(Result, "outcome at attempts order note rerun failures")
+stored_as(Result, "outcome at attempts order note rerun failures by steps")
 stored_as(Position, "at handled last unsure versions")
 stored_as(OrderKey, "id created_at sequence version")
 stored_as(Command, "id action events")
-stored_as(Block, "event until", reason="why")
+stored_as(Block, "event until latest is_debounced", reason="why")
 stored_as(Absence, "since found_in")
 stored_as(
     Attempts,
@@ -31,19 +34,25 @@ stored_as(Sighting, "read_at event_at location")
 stored_as(
     Copy, "is_mirror fingerprint gone left_by_scope sighting synced_at whole asked_for read_for gone_as_of"
 )
-stored_as(Backlog, "start end since ready_at events bulk batch_limit")
+stored_as(Backlog, "start end since ready_at events bulk batch_limit burst")
+stored_as(Burst, "event began")
+stored_as(Timer, "name type event due catch_up_until hold held_until")
+stored_as(Timers, "listed rest_from overflows batch_wait")
+stored_as(Debounce, "masks quiet max_wait unless")
+stored_as(TimerRule, "name masks wait unless")
 stored_as(Finished, "created_at result", dispatch_id="turn")
 stored_as(
     Lane,
     "partition consumer late position finished backlog generation block catalog commands applied skipped copy "
-    "lease_owner lease_ends version",
+    "has_forgotten_attempts timers cancellers lease_owner lease_ends version",
     attempts="trials",
 )
 stored_as(
     Spec,
-    "name late masks timeout retry_for mirrors module interval concurrency batch_size batch_wait renamed_to fields",
+    "name late masks timeout retry_for mirrors module interval concurrency batch_size batch_wait renamed_to "
+    "fields debounces timers",
 )
-stored_as(Deployment, "build loaded_at specs since modules unknown previous_build renames")
+stored_as(Deployment, "build loaded_at specs since modules unknown previous_build renames unless_since")
 stored_as(
     Schedule,
     "woken requests wake_at wake_hops has_backlog attended_at next_probe_at probes "

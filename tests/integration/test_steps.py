@@ -1,0 +1,178 @@
+"""A step that is stored does not run again in a retry, and its result goes when its run ends."""
+
+import asyncio
+import random
+
+import pytest
+
+from sursa_inbox import Consumer, GiveUp, RetryLater
+from tests.support.timing import send, shown
+from tests.support.world import Killed, aws_error
+
+pytestmark = pytest.mark.in_memory
+
+
+class Pipeline:
+    """Its first step is paid for. `errors` are raised after it, one in each attempt."""
+
+    def __init__(self, world, *errors, result="<the result>", **options):
+        self.world, self.errors, self.result, self.paid, self.got = world, list(errors), result, 0, []
+        self.consumer = world.consumers["app"] = Consumer("app", late="deliver", **options)
+        self.consumer.on("card.*")(self.handle)
+
+    def handle(self, event, context):
+        self.got.append(context.step("translate", self.translate))
+        context.step("notify", self.notify)
+
+    def translate(self):
+        self.paid += 1
+        return self.result
+
+    def notify(self):
+        error = self.errors.pop(0) if self.errors else None
+        if error == "hang":
+            self.world.time.advance(1000)
+        elif error:
+            raise error
+
+
+def stored_steps(world):
+    return [item for item in world.items() if item["sk"].startswith("step#")]
+
+
+@pytest.mark.parametrize("options", [{}, {"rate": "5/s"}])
+@pytest.mark.parametrize("error", [ValueError(), RetryLater(30), Killed(), "hang"])
+def test_a_result_outlives_whatever_ends_an_attempt(world, error, options):
+    pipeline = Pipeline(world, error, error, result=("a", {1: "é\ud800"}), **options)
+    event = send(world, "card.published", then=2000)
+    assert (pipeline.paid, pipeline.got) == (1, [["a", {"1": "é\ud800"}]] * 3)
+    assert (shown(world, event)["consumers"]["app"]["steps"], stored_steps(world)) == (
+        ["translate", "notify"],
+        [],
+    )
+
+
+def test_a_result_outlives_a_deploy_and_a_replay_starts_afresh(world, capsys):
+    Pipeline(world, GiveUp("down"))
+    event = send(world, "card.published")
+    assert "Finished steps: translate\n" in world.cli("show", event["id"])
+    pipeline = Pipeline(world, timeout=30)
+    for command, paid in (("retry", 0), ("replay", 1)):
+        world.cli(command, event["id"], "--consumer", "app", "--yes")
+        world.run_for(130)
+        assert (pipeline.paid, pipeline.got[-1]) == (paid, "<the result>")
+    assert "<the result>" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("how", ["skip", "erase", "erase --object", "retire"])
+def test_results_go_with_an_event_that_never_succeeds(world, how):
+    Pipeline(world, GiveUp("down"))
+    event = send(world, "card.published", then=200)
+    assert len(stored_steps(world)) == 1
+    if how == "retire":
+        del world.consumers["app"]
+    target = {
+        "skip": [event["id"], "--consumer", "app"],
+        "erase": [event["id"]],
+        "retire": ["app"],
+    }
+    world.cli(*how.split(), *target.get(how, ["card:c1"]), "--yes")
+    world.run_for(0 if "erase" in how else 70)
+    assert stored_steps(world) == []
+
+
+def test_a_result_that_is_stored_after_an_erasure_goes_too(world):
+    def translate():
+        world.as_function(None, lambda: world.cli("erase", "--object", "card:c1", "--yes"))
+        return "secret"
+
+    Pipeline(world, GiveUp("down")).translate = translate
+    send(world, "card.published", then=70)
+    assert (stored_steps(world), world.unfinished()) == ([], [])
+
+
+def test_a_timer_and_its_event_each_have_their_own(world):
+    pipeline = Pipeline(world, GiveUp("down"))
+    pipeline.consumer.after("card.published", wait=5)(pipeline.handle)
+    event = send(world, "card.published", then=10)
+    pipeline.errors.append(ValueError())
+    world.cli("retry", event["id"], "--consumer", "app", "--yes")
+    world.run_for(100)
+    assert (pipeline.paid, stored_steps(world)) == (2, [])
+    assert shown(world, event)["timers"][0]["steps"] == ["translate", "notify"]
+
+
+def test_a_result_of_a_megabyte_is_kept_whole(world):
+    pipeline = Pipeline(world, ValueError(), result=random.Random(1).randbytes(500_000).hex())
+    send(world, "card.published", then=20)
+    assert (pipeline.paid, pipeline.got[1] == pipeline.result, stored_steps(world)) == (1, True, [])
+
+
+@pytest.mark.parametrize(
+    ("result", "words"),
+    [("x" * 1_100_000, "1 MB"), ({1}, "not JSON"), (float("nan"), "not JSON")],
+    ids=["large", "set", "nan"],
+)
+def test_a_result_that_cannot_be_kept_parks_the_event_and_names_the_step(world, result, words):
+    Pipeline(world, result=result)
+    details = shown(world, send(world, "card.published"))["consumers"]["app"]
+    assert details["outcome"] == "parked"
+    assert words in details["errors"][0]["message"] and '"translate"' in details["errors"][0]["message"]
+
+
+def test_a_step_that_could_not_be_stored_fails_its_attempt_and_runs_again(world):
+    pipeline = Pipeline(world)
+    world.before(lambda call: call.writes("step#"), aws_error())
+    event = send(world, "card.published", then=10)
+    assert (pipeline.paid, world.outcome(event), stored_steps(world)) == (2, "done", [])
+
+
+def test_async_steps_are_awaited_in_every_attempt(world):
+    ran, got = [], []
+
+    async def fetch(name):
+        await asyncio.sleep(0)
+        ran.append(name)
+        return name
+
+    async def handle(event, context):
+        got.append(
+            await asyncio.gather(context.step("a", fetch, name="a"), context.step("b", lambda: fetch("b")))
+        )
+        assert context.attempt > 1
+
+    consumer = world.consumers["app"] = Consumer("app", late="deliver")
+    consumer.on("*")(handle)
+    send(world, "card.published", then=10)
+    assert (ran, got) == (["a", "b"], [["a", "b"]] * 2)
+
+
+def test_a_step_costs_two_calls_and_a_consumer_without_any_never_looks(world):
+    def calls_of(kind):
+        world.calls.clear()
+        send(world, kind)
+        return sum(call.function == "Processor" for call in world.calls)
+
+    Pipeline(world).consumer.on("question.*")(lambda event, context: None)
+    failing = world.consumer("plain", "announcement.*")
+    send(world, "card.published", then=20)
+    assert calls_of("card.published") == calls_of("question.answered") + 4
+    failing.always = ValueError()
+    calls_of("announcement.published")
+    failing.always = None
+    world.run_for(10)
+    assert (len(failing.done), "step#" in repr([call.params for call in world.calls])) == (1, False)
+
+
+def test_erase_text_finds_a_step_result(world):
+    app = world.consumers["app"] = Consumer("app", late="deliver")
+
+    @app.on("card.*")
+    def handle(event, context):
+        context.step("look up", lambda: "ana@example.com")
+        raise GiveUp("down")
+
+    send(world, "card.published")
+    world.cli("erase", "--text", "ana@example.com", "--yes")
+    world.run_for(70)
+    assert "ana@example.com" not in repr(world.items())
