@@ -178,3 +178,17 @@ def test_a_polled_notice_of_a_busy_object_is_deleted_before_it_shows_again(world
     replies = [call.reply or {} for call in world.calls if call.operation == "ReceiveMessage"]
     received = [message["MessageId"] for reply in replies for message in reply.get("Messages", ())]
     assert (app.done[1:], len(received)) == (list(sent), 25)
+
+
+def test_a_backlog_is_handled_while_two_passes_still_file_it(world):
+    app = Timed(world, concurrency=1)
+    with world.pollers.running():
+        world.time.advance(10)
+    events = [world.event() for _ in range(300)]
+    for event in events:
+        world.post(event)
+    world.call_seconds = 0.05
+    world.inbox.wake_queue.remind(["object#card:c1"])
+    world.run_for(30)
+    unfiled = sum(row.state == "new" for row in world.rows())
+    assert (unfiled > 0, len(app.done) > 60) == (True, True), len(app.done)

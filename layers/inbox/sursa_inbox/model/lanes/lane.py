@@ -222,15 +222,23 @@ class Lane(Leasable):
         return older and self.consumer in event.reruns
 
     def with_waiting(self, event: StoredEvent, now: datetime) -> Self:
-        """The event joins the backlog. This always changes the lane, so that whoever has it open learns of it."""
+        """The event joins the backlog. That changes the lane, so that whoever has it open learns of it.
+
+        Only what comes out of order starts a new generation, or a busy object's listing would never hold.
+        """
         key, backlog, is_sync = event.order_key, self.backlog, event.source is Source.SYNC
         if backlog is None:
             return replace(self, backlog=Backlog(event.created_at, key, now, event.received_at, 1, is_sync))
+        if backlog.end and backlog.end.id == event.id and not (event.offered or event.waiting):
+            return self  # two passes are filing it
         lane = self.amended(bulk=backlog.bulk and is_sync)
         if backlog.end and sort_key(key, 0)[:-1] > sort_key(backlog.end, 0)[:-1]:
             return lane.amended(end=key, events=backlog.events + 1)
         goes_first = event.created_at <= backlog.start and self.block and self.block.event != event.id
-        return replace(lane.with_backlog(event.created_at, now), block=None if goes_first else self.block)
+        lane = lane.with_backlog(event.created_at, now)
+        if backlog.end:
+            lane = lane.amended(end=OrderKey("", max(backlog.end.created_at, event.created_at)))
+        return replace(lane, block=None if goes_first else self.block)
 
     def with_backlog(self, start: datetime, now: datetime, count: int = 1) -> Self:
         """`count` events from `start` on may wait, in any place among those that did before."""
