@@ -64,7 +64,7 @@ class LaneListing:
         self, name: str, kind: WorkKind, centre: datetime | None, size: int
     ) -> Iterable[Iterable[Work]]:
         page = size + size // 4  # some will have been seen
-        if centre is None or kind is not WorkKind.LIVE:
+        if centre is None or kind not in PLANNED:
             return [self._index.list(name, kind, page=page)]
         later = self._index.list(name, kind, first=centre, page=page)
         return [later, self._index.list(name, kind, last=centre, newest_first=True, page=page)]
