@@ -6,7 +6,10 @@ from datetime import timedelta
 import pytest
 
 from sursa_inbox import Consumer, GiveUp
+from sursa_inbox.model.keys import object_key
 from sursa_inbox.model.lanes.timers import MOST_LISTED
+from sursa_inbox.model.messages import WakeUp
+from sursa_inbox_tools.dev.functions import queue_batch
 from tests.integration.test_template import emitted, ringing
 from tests.support.timing import Calls, desk, lines, send, shown, skip_to
 from tests.support.world import ids
@@ -448,3 +451,31 @@ def test_status_counts_due_timers(world):
     [status] = lines(world, "status")
     [row] = status["consumers"]
     assert (row["waiting"], row["planned"]["objects"]) == (9, 0)
+
+
+def test_a_processor_that_read_a_timer_before_another_ran_it_does_not_run_it_again(world):
+    desk(world, calls := Calls(world), wait=60, unless=None)
+    world.cli("pause", "desk", "--yes")
+    asked = send(world, ASKED, "q1")
+    world.run_for(100)
+    wake_up = queue_batch([WakeUp("desk", (object_key("question", "q1"),)).body])
+    world.before(lambda call: call.writes("lane#"), lambda: world.invoke("Processor", wake_up))
+    world.cli("resume", "desk", "--yes")
+    world.run_for(100)
+    assert (calls.ids, world.unused_faults, world.unfinished()) == (ids(asked), [], [])
+
+
+def test_events_that_are_filed_between_two_overdue_timers_are_not_passed_over(world):
+    consumer = desk(world, calls := Calls(world), wait=60, unless=None, rate="100/s")
+    consumer.after(ASKED, wait=70)(calls.handler("remind"))
+    consumer.on("question.viewed")(calls.handler("note"))
+    world.cli("pause", "desk", "--yes")
+    asked, views = send(world, ASKED, "q1"), [world.event("question.viewed", "q1") for _ in range(2)]
+    world.run_for(100)
+    world.after(
+        lambda call: call.writes("lane#") and '"trials":{"' + asked["id"] + "@" in repr(call.params),
+        lambda: [world.deliver(each) for each in views],
+    )
+    world.cli("resume", "desk", "--yes")
+    world.run_for(100)
+    assert (calls.ids, world.unused_faults, world.unfinished()) == (ids(asked, *views, asked), [], [])

@@ -1,7 +1,7 @@
 """Judges a schedule by what Sursa sent, what the operator asked for and what the handlers saw."""
 
 from collections import defaultdict
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import pairwise
 
 from tests.simulation.journal import NEVER
@@ -205,8 +205,14 @@ def check_audit(journal, audit, feed_begins, parked):
 
 
 def _vouched(journal, event):
-    looks = journal.looks_around(event.emitted)
-    return looks and looks[1] - looks[0] <= LONGEST_BETWEEN_LOOKS
+    """Sursa dates it to the second, so it may as well have come before a look of that second."""
+    same_second = (
+        look.began
+        for look in journal.looks
+        if look.began < event.emitted and look.began_at >= datetime.fromisoformat(event.second)
+    )
+    around = (journal.looks_around(tick) for tick in (event.emitted, *same_second))
+    return all(looks and looks[1] - looks[0] <= LONGEST_BETWEEN_LOOKS for looks in around)
 
 
 def check_erasures(journal, stored):

@@ -192,6 +192,7 @@ class FaultyWorld(MemoryWorld):
         )
         is_record = row in invocation.unrecorded and "Item" in call.params and not lane_in(call).lease_owner
         records = invocation.unrecorded[row] if is_record else ()
+        lane_row = row if is_record else self._lane_of_fired_timer(invocation, row)
         fault = self._choose_fault(invocation)
         if call.function == "Processor" and fault in ("fail", "lose the reply", "repeat"):
             self.mishaps.append(self.tick())
@@ -207,14 +208,14 @@ class FaultyWorld(MemoryWorld):
             invocation.kill()
             raise Killed
         if fault == "fail":
-            if records:
-                self._excuse_if_last_try(invocation, row)
+            if lane_row:
+                self._excuse_if_last_try(invocation, lane_row)
             raise Refusal("InternalServerError")
         try:
             return self._carry_out(call, row, records, is_heard=fault != "lose the reply")
         except Refusal:
-            if fault == "lose the reply" and records:  # to the function, this is a failed write
-                self._excuse_if_last_try(invocation, row)
+            if fault == "lose the reply" and lane_row:  # to the function, this is a failed write
+                self._excuse_if_last_try(invocation, lane_row)
             raise
         finally:
             if fault == "late reply":
@@ -224,6 +225,13 @@ class FaultyWorld(MemoryWorld):
                 raise Killed
             elif fault == "lose the reply":
                 raise ReadTimeoutError(endpoint_url="")
+
+    def _lane_of_fired_timer(self, invocation, row):
+        """A timer's success is written to its event first."""
+        for lane_row, runs in invocation.unrecorded.items():
+            if any(run.timer and row == (lane_row[0], f"event#{run.event.id}") for run in runs):
+                return lane_row
+        return None
 
     def _choose_fault(self, invocation):
         rng, now = self.rng, self.aws.now()

@@ -122,6 +122,7 @@ class Schedule(Story):
     def calm_down(self):
         world = self.world
         world.fault_rate, self.troubled, self.down = 0, False, False
+        self.sursa.recover()
         self.lift_the_slowest_rate()
         world.time.advance(10)
         world.join()

@@ -58,6 +58,11 @@ class Sursa(Organization):
         with self.lock:
             self._failures.plan(path_part, response, after, times)
 
+    def recover(self) -> None:
+        """Drop the failures that have yet to strike."""
+        with self.lock:
+            self._failures = Faults()
+
     def lose_reply(self, path_part: str, times: int = 1) -> None:
         """The next matching requests take effect, but the caller hears nothing."""
         with self.lock:

@@ -316,7 +316,11 @@ class Drain:
         return self.lane.backlog_end != self._listed.backlog_end and self._timing.cancellers is not None
 
     def _is_as_listed(self) -> bool:
-        return self.lane.generation == self._listed.generation and self.lane.commands == self._listed.commands
+        """An event that was filed since goes behind the listed events, but may go before a timer."""
+        lane, listed, end = self.lane, self._listed, self._listed.backlog_end
+        if self.pending and lane.backlog_end != end and (end is None or end.created_at < self._oldest()):
+            return False
+        return lane.generation == listed.generation and lane.commands == listed.commands
 
     def _oldest(self) -> datetime:
         return min(

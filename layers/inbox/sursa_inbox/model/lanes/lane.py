@@ -81,6 +81,7 @@ class Lane(Leasable):
     skipped: tuple[str, ...] = ()  # the events that an operator has skipped, which may outlive their rows
     copy: Copy = field(default_factory=Copy)
     timers: Timers = field(default_factory=Timers)
+    timers_ended: int = 0  # a timer moves no position, so only this shows another processor that one has run
     cancellers: dict[str, OrderKey] = field(default_factory=dict)  # the newest of each type in an `unless`
     version: str = field(default="", compare=False)
 
@@ -298,6 +299,7 @@ class Lane(Leasable):
         return replace(
             self.unblocked(*timer_ids),
             timers=self.timers.without(timer_ids),
+            timers_ended=self.timers_ended + 1,
             attempts={name: each for name, each in self.attempts.items() if name not in timer_ids},
         )
 
