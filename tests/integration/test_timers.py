@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from sursa_inbox import Consumer, GiveUp
+from sursa_inbox.consumers.calls import Failed
 from sursa_inbox.model.keys import object_key
 from sursa_inbox.model.lanes.timers import MOST_LISTED
 from sursa_inbox.model.messages import WakeUp
@@ -479,3 +480,20 @@ def test_events_that_are_filed_between_two_overdue_timers_are_not_passed_over(wo
     world.cli("resume", "desk", "--yes")
     world.run_for(100)
     assert (calls.ids, world.unused_faults, world.unfinished()) == (ids(asked, *views, asked), [], [])
+
+
+def test_a_tie_keeps_its_timer_when_a_broken_module_has_its_events_filed_again(world):
+    world.connect(admin=True)
+    world.sursa.id_only_data = True
+    desk(world, calls := Calls(world), unless=ASKED)
+    world.broken = {"consumers.other": Failed("SyntaxError", "")}
+    world.deliver(world.event(ASKED, "q0"))
+    world.time.advance(minutes=10)
+    tie = [world.event(ASKED, "q1", gap=0)]
+    while tie[-1]["id"] >= tie[0]["id"]:  # the newest is to lose by its id
+        tie.append(world.event(ASKED, "q1", gap=0))
+    world.deliver(*tie[:-1])
+    world.reconcile()
+    world.deliver(tie[-1])
+    skip_to(world, hours=5)
+    assert len(set(calls.ids) & set(ids(*tie))) == 1

@@ -37,10 +37,13 @@ class LaneTimers:
     def file(self, event: StoredEvent) -> StoredEvent:
         """A new event cancels and sets timers. Returns it with those, for the caller to save."""
         spec, now = self._spec, clock.now()
+        # If it is filed again, its sequence must not win it a tie in which it has lost its own timer.
+        is_noted = bool(event.timers_of(spec.name))
         event = self._set(event, only_ahead=self._is_history(event))
 
         def filed(found: Lane) -> Lane:
-            return rules.with_timers(rules.with_canceller(found, event, spec, now), event, spec)
+            noted = found if is_noted else rules.with_canceller(found, event, spec, now)
+            return rules.with_timers(noted, event, spec)
 
         self.lane = self._inbox.lanes.change(self.lane, filed)
         if spec.timers and spec.is_cancelled_by(event.type):
