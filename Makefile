@@ -57,6 +57,8 @@ lock: | $(UV)
 	$(UV) lock
 	$(UV) export --quiet --frozen --only-group layer --no-hashes --no-header --no-annotate \
 		--output-file layers/inbox/requirements.txt
+	$(UV) export --quiet --frozen --only-group receiver --no-hashes --no-header --no-annotate \
+		--output-file layers/inbox/receiver.txt
 
 # Puts python3.13 and sam in .tools/bin, and installs the emulators.
 tools: .tools/bin/python3.13 .tools/bin/sam $(EMULATORS)

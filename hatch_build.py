@@ -16,7 +16,7 @@ class ShipProject(BuildHookInterface):
         root = Path(self.root)
         scaffold = root / "tools/sursa_inbox_tools/scaffold"
         contents = run_path(str(scaffold / "contents.py"))
-        patterns = (contents["TEMPLATE"], *contents["INBOX"], *contents["LAYER_BUILD"], *contents["EXAMPLES"])
+        patterns = (contents["TEMPLATE"], *contents["INBOX"], *contents["EXAMPLES"])
         files = contents["matching"](root, patterns)
         # Not the checkout's own: these may hold the builder's region, scope and private packages.
         for name in ("samconfig.toml", "functions/processor/requirements.txt"):

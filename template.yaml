@@ -56,10 +56,79 @@ Parameters:
     Default: ""
     AllowedPattern: (arn:.+)?
     Description: An SNS topic of your own for the alarms, in place of a new one.
+  # The rest is for a company's rules. docs/production.md says what each needs.
+  VpcSubnetIds:
+    Type: CommaDelimitedList
+    Default: ""
+    AllowedPattern: \s*(subnet-[0-9a-f]+)?\s*
+    ConstraintDescription: must be subnet ids with commas between them
+    Description: Private subnets for the processor, which runs your consumers.
+  VpcSecurityGroupIds:
+    Type: CommaDelimitedList
+    Default: ""
+    AllowedPattern: \s*(sg-[0-9a-f]+)?\s*
+    ConstraintDescription: must be security group ids with commas between them
+    Description: The processor's security groups in those subnets.
+  KmsKeyArn:
+    Type: String
+    Default: ""
+    AllowedPattern: (arn:[a-z-]+:kms:[a-z0-9-]+:\d{12}:key/[a-z0-9-]+)?
+    ConstraintDescription: must be a key's ARN, since CloudWatch Logs takes no alias or id
+    Description: Your own symmetric key, in this region, for the table, bucket, queues, secrets, logs and topic.
+  PermissionsBoundaryArn:
+    Type: String
+    Default: ""
+    AllowedPattern: (arn:[a-z-]+:iam::(\d{12}|aws):policy/\S+)?
+    ConstraintDescription: must be an IAM policy's ARN
+    Description: The permissions boundary of every role.
+  Tracing:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "True", "TRUE", "false", "False", "FALSE"]
+    Description: X-Ray on every function. A handler's spans join its event's trace.
+  DomainName:
+    Type: String
+    Default: ""
+    AllowedPattern: (([a-z0-9-]+\.)+[a-z0-9-]+)?
+    ConstraintDescription: must be a host name in lower case, without https:// or a path, as in hooks.example.com
+    Description: The webhook's own host name.
+  CertificateArn:
+    Type: String
+    Default: ""
+    AllowedPattern: (arn:[a-z-]+:acm:[a-z0-9-]+:\d{12}:certificate/\S+)?
+    ConstraintDescription: must be an ACM certificate's ARN
+    Description: A certificate for DomainName, in this region.
+
+Rules:
+  SubnetsNeedGroups:
+    RuleCondition: !Contains [!Ref VpcSecurityGroupIds, ""]
+    Assertions:
+      - Assert: !Contains [!Ref VpcSubnetIds, ""]
+        AssertDescription: VpcSubnetIds needs VpcSecurityGroupIds. Give both or neither, with no comma at the end.
+  GroupsNeedSubnets:
+    RuleCondition: !Contains [!Ref VpcSubnetIds, ""]
+    Assertions:
+      - Assert: !Contains [!Ref VpcSecurityGroupIds, ""]
+        AssertDescription: VpcSecurityGroupIds needs VpcSubnetIds. Give both or neither, with no comma at the end.
+  DomainNeedsCertificate:
+    RuleCondition: !Equals [!Ref CertificateArn, ""]
+    Assertions:
+      - Assert: !Equals [!Ref DomainName, ""]
+        AssertDescription: DomainName needs CertificateArn. Give both or neither.
+  CertificateNeedsDomain:
+    RuleCondition: !Equals [!Ref DomainName, ""]
+    Assertions:
+      - Assert: !Equals [!Ref CertificateArn, ""]
+        AssertDescription: CertificateArn needs DomainName. Give both or neither.
 
 Conditions:
   MakesTopic: !Equals [!Ref AlarmTopicArn, ""]
   HasEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
+  InVpc: !Not [!Equals [!Join ["", !Ref VpcSubnetIds], ""]]
+  HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
+  HasBoundary: !Not [!Equals [!Ref PermissionsBoundaryArn, ""]]
+  IsTraced: !Or [!Equals [!Ref Tracing, "true"], !Equals [!Ref Tracing, "True"], !Equals [!Ref Tracing, "TRUE"]]
+  HasDomain: !And [!Not [!Equals [!Ref DomainName, ""]], !Not [!Equals [!Ref CertificateArn, ""]]]
 
 Globals:
   Function:
@@ -67,6 +136,8 @@ Globals:
     Architectures: [!Ref Architecture]
     MemorySize: 512
     Layers: [!Ref InboxLayer]
+    Tracing: !If [IsTraced, Active, PassThrough]
+    PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]  # for a function that you add
     Environment:
       Variables:
         INBOX_STACK: !Ref AWS::StackName
@@ -80,6 +151,10 @@ Globals:
         INBOX_READER_KEY: !Ref ReaderKey
         INBOX_SURSA_URL: !Ref SursaApiUrl
         INBOX_AWS_ENDPOINT: ""  # for `sam local invoke`, which sets only the variables named here
+        INBOX_TRACING: !If [IsTraced, "true", !Ref AWS::NoValue]
+        # Or Powertools' tracer would copy what a function returns or raises, which may quote an event, to X-Ray.
+        POWERTOOLS_TRACER_CAPTURE_RESPONSE: !If [IsTraced, "false", !Ref AWS::NoValue]
+        POWERTOOLS_TRACER_CAPTURE_ERROR: !If [IsTraced, "false", !Ref AWS::NoValue]
 
 Resources:
   # ---------------------------------------------------------------- your consumers' permissions
@@ -104,6 +179,7 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
+      SSESpecification: !If [HasKey, {SSEEnabled: true, SSEType: KMS, KMSMasterKeyId: !Ref KmsKeyArn}, !Ref AWS::NoValue]
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
       TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
       AttributeDefinitions:
@@ -153,7 +229,10 @@ Resources:
         RestrictPublicBuckets: true
       BucketEncryption:
         ServerSideEncryptionConfiguration:
-          - ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}
+          - !If
+            - HasKey
+            - {ServerSideEncryptionByDefault: {SSEAlgorithm: "aws:kms", KMSMasterKeyID: !Ref KmsKeyArn}, BucketKeyEnabled: true}
+            - {ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}}
 
   # No SecretString: CloudFormation would write it over the real value whenever it changed.
   SigningSecret:
@@ -162,6 +241,7 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       Description: Sursa's signing secrets (whsec_...), newest first, separated by white space.
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   AdminKey:
     Type: AWS::SecretsManager::Secret
@@ -169,6 +249,7 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       Description: A Sursa key with the admin role and webhooks:manage, for the feed and the endpoint.
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   ReaderKey:
     Type: AWS::SecretsManager::Secret
@@ -176,10 +257,22 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       Description: A Sursa key with the endpoint's role, data profile and collections, for reading objects.
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   # ---------------------------------------------------------------- shared code and the queue
 
   InboxLayer:
+    Type: AWS::Serverless::LayerVersion
+    Metadata:
+      BuildMethod: makefile
+    Properties:
+      ContentUri: layers/inbox
+      CompatibleRuntimes: [python3.13]
+      CompatibleArchitectures: [arm64, x86_64]
+      RetentionPolicy: Delete
+
+  # cryptography is large, and the processor needs the room for your packages.
+  ReceiverLayer:
     Type: AWS::Serverless::LayerVersion
     Metadata:
       BuildMethod: makefile
@@ -196,7 +289,8 @@ Resources:
       DeduplicationScope: messageGroup
       FifoThroughputLimit: perMessageGroupId
       VisibilityTimeout: 960  # the processor's timeout and a minute. The sweeper goes past a blocked group.
-      SqsManagedSseEnabled: true
+      SqsManagedSseEnabled: !If [HasKey, false, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
       RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 5}
 
   # Wake-ups can be delayed, which a FIFO queue's messages cannot. The sweeper makes up for any that is lost.
@@ -205,14 +299,16 @@ Resources:
     Properties:
       VisibilityTimeout: 960  # the processor's timeout and a minute
       MessageRetentionPeriod: 900
-      SqsManagedSseEnabled: true
+      SqsManagedSseEnabled: !If [HasKey, false, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   DeadLetters:
     Type: AWS::SQS::Queue
     Properties:
       FifoQueue: true
       MessageRetentionPeriod: 1209600
-      SqsManagedSseEnabled: true
+      SqsManagedSseEnabled: !If [HasKey, false, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   # ---------------------------------------------------------------- receiver
 
@@ -247,6 +343,18 @@ Resources:
         ThrottlingRateLimit: !Ref RequestsPerSecond
         ThrottlingBurstLimit: !Ref RequestsPerSecond
 
+  Domain:
+    Type: AWS::ApiGatewayV2::DomainName
+    Condition: HasDomain
+    Properties:
+      DomainName: !Ref DomainName
+      DomainNameConfigurations: [{CertificateArn: !Ref CertificateArn, EndpointType: REGIONAL, SecurityPolicy: TLS_1_2}]
+
+  DomainMapping:
+    Type: AWS::ApiGatewayV2::ApiMapping
+    Condition: HasDomain
+    Properties: {ApiId: !Ref Api, DomainName: !Ref Domain, Stage: !Ref ApiStage}
+
   ApiPermission:
     Type: AWS::Lambda::Permission
     Properties:
@@ -261,12 +369,15 @@ Resources:
       CodeUri: functions/receiver
       Handler: receiver.handle
       Timeout: 9  # Sursa waits 10 s
+      Layers: [!Ref ReceiverLayer]
       Role: !GetAtt ReceiverRole.Arn
       LoggingConfig: {LogGroup: !Ref ReceiverLogs}
 
   ReceiverLogs:
     Type: AWS::Logs::LogGroup
-    Properties: {RetentionInDays: !Ref LogRetentionDays}
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   ReceiverRole:
     Type: AWS::IAM::Role
@@ -274,6 +385,10 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
+      ManagedPolicyArns:
+        - !If [HasKey, !Ref KeyPermissions, !Ref AWS::NoValue]
+        - !If [IsTraced, !Ref TracingPermissions, !Ref AWS::NoValue]
       Policies:
         - PolicyName: receiver
           PolicyDocument:
@@ -299,6 +414,9 @@ Resources:
 
   Processor:
     Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: makefile  # as SAM would, and then precompiled
+      ContextPath: !Sub functions/processor/sam-build/${Architecture}
     Properties:
       CodeUri: functions/processor
       Handler: processor.handle
@@ -306,6 +424,7 @@ Resources:
       MemorySize: !Ref ProcessorMemory
       Role: !GetAtt ProcessorRole.Arn
       LoggingConfig: {LogGroup: !Ref ProcessorLogs}
+      VpcConfig: !If [InVpc, {SubnetIds: !Ref VpcSubnetIds, SecurityGroupIds: !Ref VpcSecurityGroupIds}, !Ref AWS::NoValue]
       Events:
         Notices:
           Type: SQS
@@ -322,7 +441,9 @@ Resources:
 
   ProcessorLogs:
     Type: AWS::Logs::LogGroup
-    Properties: {RetentionInDays: !Ref LogRetentionDays}
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   ProcessorRole:
     Type: AWS::IAM::Role
@@ -330,7 +451,12 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
-      ManagedPolicyArns: [!Ref ConsumerPermissions]
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
+      ManagedPolicyArns:
+        - !Ref ConsumerPermissions
+        - !If [InVpc, !Ref VpcPermissions, !Ref AWS::NoValue]
+        - !If [HasKey, !Ref KeyPermissions, !Ref AWS::NoValue]
+        - !If [IsTraced, !Ref TracingPermissions, !Ref AWS::NoValue]
       Policies:
         - PolicyName: processor
           PolicyDocument:
@@ -391,9 +517,11 @@ Resources:
 
   SweeperLogs:
     Type: AWS::Logs::LogGroup
-    Properties: {RetentionInDays: !Ref LogRetentionDays}
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
-  # For the messages that name a failing consumer. If your own topic has a KMS key, allow its use here.
+  # For the messages that name a failing consumer. If your own topic has another key than KmsKeyArn, allow its use here.
   AlertPermissions:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -410,7 +538,11 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
-      ManagedPolicyArns: [!Ref AlertPermissions]
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
+      ManagedPolicyArns:
+        - !Ref AlertPermissions
+        - !If [HasKey, !Ref KeyPermissions, !Ref AWS::NoValue]
+        - !If [IsTraced, !Ref TracingPermissions, !Ref AWS::NoValue]
       Policies:
         - PolicyName: sweeper
           PolicyDocument:
@@ -450,7 +582,9 @@ Resources:
 
   ReconcilerLogs:
     Type: AWS::Logs::LogGroup
-    Properties: {RetentionInDays: !Ref LogRetentionDays}
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   ReconcilerRole:
     Type: AWS::IAM::Role
@@ -458,6 +592,10 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
+      ManagedPolicyArns:
+        - !If [HasKey, !Ref KeyPermissions, !Ref AWS::NoValue]
+        - !If [IsTraced, !Ref TracingPermissions, !Ref AWS::NoValue]
       Policies:
         - PolicyName: reconciler
           PolicyDocument:
@@ -500,8 +638,17 @@ Resources:
     Properties:
       DefinitionUri: statemachines/rotation.asl.json
       DefinitionSubstitutions: {Rotator: !GetAtt Rotator.Arn}
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]  # its role and its schedule's
+      Tracing: !If [IsTraced, {Enabled: true}, !Ref AWS::NoValue]
       Policies:
         - Statement: [{Effect: Allow, Action: lambda:InvokeFunction, Resource: !GetAtt Rotator.Arn}]
+        - !If
+          - IsTraced
+          - Statement:
+              - Effect: Allow
+                Action: [xray:PutTraceSegments, xray:PutTelemetryRecords, xray:GetSamplingRules, xray:GetSamplingTargets]
+                Resource: "*"
+          - !Ref AWS::NoValue
       Events:
         Daily:  # it goes by the secret's age, since a 90-day rate would start over at each change
           Type: Schedule
@@ -521,7 +668,9 @@ Resources:
 
   RotatorLogs:
     Type: AWS::Logs::LogGroup
-    Properties: {RetentionInDays: !Ref LogRetentionDays}
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   RotatorRole:
     Type: AWS::IAM::Role
@@ -529,6 +678,10 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
+      ManagedPolicyArns:
+        - !If [HasKey, !Ref KeyPermissions, !Ref AWS::NoValue]
+        - !If [IsTraced, !Ref TracingPermissions, !Ref AWS::NoValue]
       Policies:
         - PolicyName: rotator
           PolicyDocument:
@@ -546,6 +699,56 @@ Resources:
               - Effect: Allow
                 Action: secretsmanager:PutSecretValue
                 Resource: !GetAtt SigningSecret.Id
+
+  # ---------------------------------------------------------------- what the functions need for a key, a VPC and tracing
+
+  # Each function both reads and writes something under the key.
+  KeyPermissions:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasKey
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [kms:Decrypt, kms:GenerateDataKey]
+            Resource: !Ref KmsKeyArn
+            Condition:
+              StringEquals:
+                kms:ViaService:
+                  - !Sub dynamodb.${AWS::Region}.amazonaws.com
+                  - !Sub logs.${AWS::Region}.amazonaws.com
+                  - !Sub s3.${AWS::Region}.amazonaws.com
+                  - !Sub secretsmanager.${AWS::Region}.amazonaws.com
+                  - !Sub sns.${AWS::Region}.amazonaws.com
+                  - !Sub sqs.${AWS::Region}.amazonaws.com
+
+  VpcPermissions:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: InVpc
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action:
+              - ec2:CreateNetworkInterface
+              - ec2:DeleteNetworkInterface
+              - ec2:DescribeNetworkInterfaces
+              - ec2:DescribeSubnets
+              - ec2:AssignPrivateIpAddresses
+              - ec2:UnassignPrivateIpAddresses
+            Resource: "*"  # Lambda accepts no less
+            Condition:
+              "Null": {lambda:SourceFunctionArn: "true"}  # for Lambda itself, and not for the consumers' code
+
+  TracingPermissions:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: IsTraced
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: [xray:PutTraceSegments, xray:PutTelemetryRecords], Resource: "*"}]
 
   # ---------------------------------------------------------------- operators' permissions
 
@@ -578,6 +781,17 @@ Resources:
           - Effect: Allow
             Action: s3:ListBucket  # without it, S3 answers a read of a missing body with 403
             Resource: !GetAtt Bodies.Arn
+          - !If
+            - HasKey
+            - Effect: Allow
+              Action: kms:Decrypt
+              Resource: !Ref KmsKeyArn
+              Condition:
+                StringEquals:
+                  kms:ViaService:
+                    - !Sub dynamodb.${AWS::Region}.amazonaws.com
+                    - !Sub s3.${AWS::Region}.amazonaws.com
+            - !Ref AWS::NoValue
 
   OperatorPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -622,6 +836,19 @@ Resources:
           - Effect: Allow
             Action: states:DescribeExecution
             Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${Rotation.Name}:*
+          - !If
+            - HasKey
+            - Effect: Allow
+              Action: [kms:Decrypt, kms:GenerateDataKey]
+              Resource: !Ref KmsKeyArn
+              Condition:
+                StringEquals:
+                  kms:ViaService:
+                    - !Sub dynamodb.${AWS::Region}.amazonaws.com
+                    - !Sub s3.${AWS::Region}.amazonaws.com
+                    - !Sub secretsmanager.${AWS::Region}.amazonaws.com
+                    - !Sub sqs.${AWS::Region}.amazonaws.com
+            - !Ref AWS::NoValue
 
   SetupPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -633,12 +860,27 @@ Resources:
           - Effect: Allow
             Action: [secretsmanager:GetSecretValue, secretsmanager:PutSecretValue]
             Resource: [!GetAtt SigningSecret.Id, !GetAtt AdminKey.Id, !GetAtt ReaderKey.Id]
+          - Effect: Allow
+            Action: sns:Subscribe
+            Resource: !If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]
+            Condition: {StringEquals: {sns:Protocol: email}}
+          - Effect: Allow
+            Action: iam:ListEntitiesForPolicy  # what would keep `sam delete` from deleting the stack's policies
+            Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${AWS::StackName}-*
+          - !If
+            - HasKey
+            - Effect: Allow
+              Action: [kms:DescribeKey, kms:GetKeyPolicy]
+              Resource: !Ref KmsKeyArn
+            - !Ref AWS::NoValue
 
   # ---------------------------------------------------------------- alarms. docs/runbook.md covers each.
 
   AlarmTopic:
     Type: AWS::SNS::Topic
     Condition: MakesTopic
+    Properties:
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   AlarmSubscription:
     Type: AWS::SNS::Subscription
@@ -911,7 +1153,18 @@ Outputs:
     Value: "0.3.0"
   WebhookUrl:
     Description: The address to register at Sursa.
+    Value: !If [HasDomain, !Sub "https://${DomainName}/sursa", !Sub "${Api.ApiEndpoint}/sursa"]
+  ApiUrl:
+    Condition: HasDomain
+    Description: API Gateway's own address, which goes on working.
     Value: !Sub ${Api.ApiEndpoint}/sursa
+  DomainTarget:
+    Condition: HasDomain
+    Description: Point DomainName here in your DNS, with a CNAME or an alias.
+    Value: !GetAtt Domain.RegionalDomainName
+  KmsKeyArn:
+    Condition: HasKey
+    Value: !Ref KmsKeyArn
   SigningSecret:
     Description: Holds the secret that Sursa shows when the endpoint is registered.
     Value: !Ref SigningSecret

@@ -69,11 +69,10 @@ class Artifacts:
             Path(shutil.copytree(HERE / "baselines", self.scratch / "baselines")), inbox.scratch
         )
         pinned = (ROOT / "layers/inbox/requirements.txt").read_text().splitlines()
-        needed = (line for line in pinned if not line.startswith(("cryptography", "cffi", "pycparser")))
-        (baselines.directory / "usual/requirements.txt").write_text("\n".join(needed))
+        (baselines.directory / "usual/requirements.txt").write_text("\n".join(pinned))
         baselines.sam("build")
         return {
-            "receiver": [inbox.artifact("Receiver"), layer],
+            "receiver": [inbox.artifact("Receiver"), *inbox.layers("Receiver")],
             "reconciler": [inbox.artifact("Reconciler"), layer],
             "floor": [baselines.directory / "floor", layer],
             "usual": [baselines.artifact("Usual")],

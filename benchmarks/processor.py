@@ -1,6 +1,7 @@
 """The processor's cold start, taking turns with that of release 0.1.0, and its memory with ten consumers."""
 
 import json
+import platform
 import shutil
 import subprocess
 import time
@@ -23,9 +24,11 @@ from sursa_inbox_tools.dev.functions import api_request, queue_batch
 from sursa_inbox_tools.dev.template import Template
 from sursa_inbox_tools.simulator import Sursa, new_secret, sign
 from tests.acceptance.harness.processes import ROOT, tool
+from tests.acceptance.harness.project import Project
 
 RELEASE = "14737ca"
-COLD_STARTS = 15
+COLD_STARTS, HEAVY_STARTS = 15, 5
+HEAVY = "openai"
 CONSUMER = """
 import os, time
 from sursa_inbox import Consumer
@@ -78,6 +81,7 @@ class Stack:
 
 def measure(artifacts: Artifacts) -> Iterator[Figure]:
     _add_functions(artifacts)
+    _add_heavy_functions(artifacts)
     with (
         servers.serving(servers.aws(lambda *_: None, lambda _: None)) as url,
         _stack(artifacts, url, "receiver") as new,
@@ -89,6 +93,10 @@ def measure(artifacts: Artifacts) -> Iterator[Figure]:
         ours, theirs = (median(seconds) * 1000 for seconds in zip(*turns, strict=True))
         times = f"{ours:.0f} ms and {theirs:.0f} ms"
         yield Figure("Processor's cold start against 0.1.0", times, ours / theirs, 1)
+        turns = [(new.cold_start("heavy"), new.cold_start("heavy_source")) for _ in range(HEAVY_STARTS)]
+        ours, theirs = (median(seconds) * 1000 for seconds in zip(*turns, strict=True))
+        times = f"{ours:.0f} ms and {theirs:.0f} ms"
+        yield Figure(f"Cold start with {HEAVY}, against SAM's own build", times, ours / theirs, 0.5)
         small = new.megabytes("ten_consumers")
         heavy = f"{new.megabytes('ten_with_boto3'):.0f} MB if each makes a boto3 client"
         yield Figure("Processor's memory, ten small consumers", heavy, small, 400, "MB")
@@ -112,7 +120,7 @@ def _stack(artifacts: Artifacts, url: str, receiver: str) -> Iterator[Stack]:
 
 def _add_functions(artifacts: Artifacts) -> None:
     """The release runs on today's packages, so that only the inbox's own code differs."""
-    layer, old = artifacts.paths["receiver"][-1], artifacts.scratch / RELEASE
+    layers, old = artifacts.paths["receiver"][1:], artifacts.scratch / RELEASE
     old.mkdir()
     archive = subprocess.check_output(["git", "archive", RELEASE, "functions", "layers"], cwd=ROOT)
     subprocess.run(["tar", "-x"], input=archive, cwd=old, check=True)
@@ -131,4 +139,29 @@ def _add_functions(artifacts: Artifacts) -> None:
         shutil.copy(project / "functions" / function / f"{function}.py", folder / f"{name}.py")
         for number in range(consumers):
             (folder / f"consumers/c{number}.py").write_text(CONSUMER.format(name=f"c{number}", setup=setup))
-        artifacts.paths[name] = [folder, old / "layers/inbox", layer] if project == old else [folder, layer]
+        artifacts.paths[name] = (
+            [folder, old / "layers/inbox", *layers] if project == old else [folder, artifacts.layer]
+        )
+
+
+def _add_heavy_functions(artifacts: Artifacts) -> None:
+    """A real build with a large package. Without its bytecode, that is what SAM's own build gives."""
+    (consumers := artifacts.scratch / "heavy/consumers").mkdir(parents=True)
+    project = Project.copy(consumers.parent, consumers=consumers)
+    for example in project.consumers.glob("*.py"):
+        example.unlink()
+    setup = f"import {HEAVY}\nclient = {HEAVY}.OpenAI(api_key='none')"
+    (project.consumers / "heavy.py").write_text(CONSUMER.format(name="heavy", setup=setup))
+    (project.consumers.parent / "requirements.txt").write_text(f"-c constraints.txt\n{HEAVY}\n")
+    project.sam(
+        "build",
+        "Processor",
+        "--parameter-overrides",
+        f"Architecture={platform.machine().replace('aarch', 'arm')}",
+    )
+    for name, left_out in (("heavy", ()), ("heavy_source", ("__pycache__",))):
+        folder = shutil.copytree(
+            project.artifact("Processor"), consumers.parent / name, ignore=shutil.ignore_patterns(*left_out)
+        )
+        (folder / "processor.py").rename(folder / f"{name}.py")
+        artifacts.paths[name] = [folder, artifacts.layer]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sursa_inbox.consumers.calls import Catalog, Processes
+from sursa_inbox.consumers.fork_server import IS_FORKED
 from sursa_inbox.consumers.pool import ProcessPool
 
 
@@ -17,7 +18,7 @@ def handlers() -> Processes:
     return ProcessPool(Path(__file__).parent / "consumers")
 
 
-if "AWS_LAMBDA_FUNCTION_NAME" in os.environ:
+if "AWS_LAMBDA_FUNCTION_NAME" in os.environ and IS_FORKED not in os.environ:
     handlers()  # their processes load while this one does
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
@@ -28,6 +29,7 @@ from sursa_inbox.consumers.cpus import keep_to_one_cpu
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.messages import Received, Slot, read_message
 from sursa_inbox.processing.process import describe, process
+from sursa_inbox.processing.reach import unreachable
 
 keep_to_one_cpu()
 
@@ -44,6 +46,8 @@ def catalog_format() -> TypeAdapter[Catalog]:
 
 def handle(batch: dict[str, Any], context: LambdaContext) -> Any:
     deadline = clock.now() + timedelta(milliseconds=context.get_remaining_time_in_millis())
+    if batch.get("reach"):  # `doctor` asks what it can reach from its network
+        return unreachable(inbox())
     processes = handlers()
     if batch.get("describe"):  # the command asks which consumers are deployed
         return catalog_format().dump_python(describe(inbox(), processes, deadline), mode="json")

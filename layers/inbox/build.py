@@ -1,4 +1,4 @@
-"""Build the layer: sursa_inbox and its packages, precompiled, for both of Lambda's architectures.
+"""Build a layer: its packages, and sursa_inbox if that is named, precompiled, for both of Lambda's architectures.
 
 SAM does not tell a makefile build which architecture it is for, so one layer serves both. Python loads
 only the native modules whose names carry its own architecture, which lets the two sets lie side by side.
@@ -16,26 +16,28 @@ import tempfile
 from pathlib import Path
 from py_compile import PycInvalidationMode
 
-SOURCE = Path(__file__).resolve().parent
 ARCHITECTURES = ("aarch64", "x86_64")
 GLIBC_MINOR = 34  # Amazon Linux 2023 has glibc 2.34
 MOUNTED_AT = "/opt/python"
 
 
-def build(package: Path, layer: Path) -> None:
+def build(layer: Path, requirements: Path, package: Path | None = None) -> None:
     packages = layer / "python"
     shutil.rmtree(packages, ignore_errors=True)
     for architecture in ARCHITECTURES:
         with tempfile.TemporaryDirectory() as scratch:
             installed = Path(scratch)
-            install(architecture, installed)
+            install(requirements, architecture, installed)
             name_native_modules(architecture, installed)
             merge(installed, packages)
-    shutil.copytree(package, packages / "sursa_inbox", ignore=shutil.ignore_patterns("__pycache__"))
+    if package and package.is_dir():
+        shutil.copytree(package, packages / "sursa_inbox", ignore=shutil.ignore_patterns("__pycache__"))
+    elif package:
+        shutil.unpack_archive(package, packages / "sursa_inbox")
     precompile(packages)
 
 
-def install(architecture: str, target: Path) -> None:
+def install(requirements: Path, architecture: str, target: Path) -> None:
     # pip does not infer the older manylinux_2_N tags from a newer one.
     tags = [*(f"manylinux_2_{minor}" for minor in range(GLIBC_MINOR, 16, -1)), "manylinux2014"]
     pip = subprocess.run(
@@ -44,7 +46,7 @@ def install(architecture: str, target: Path) -> None:
             *("--no-deps", "--no-compile", "--only-binary=:all:"),
             *(f"--platform={tag}_{architecture}" for tag in tags),
             f"--target={target}",
-            f"--requirement={SOURCE / 'requirements.txt'}",
+            f"--requirement={requirements}",
         ],
         check=False,
     )
@@ -52,8 +54,9 @@ def install(architecture: str, target: Path) -> None:
         sys.exit(f"pip could not install the layer's packages for {architecture}. Its reason is above.")
     # Scripts name the interpreter that installed them, and a RECORD would be wrong after the merge.
     shutil.rmtree(target / "bin", ignore_errors=True)
-    for record in target.glob("*.dist-info/RECORD"):
-        record.unlink()
+    # botocore reads its examples only to write documentation.
+    for unused in (*target.glob("*.dist-info/RECORD"), *target.glob("botocore/data/*/*/examples-*")):
+        unused.unlink()
 
 
 def name_native_modules(architecture: str, installed: Path) -> None:
@@ -93,17 +96,18 @@ def precompile(packages: Path) -> None:
 
 
 def main(arguments: list[str]) -> None:
-    if len(arguments) != 2 or not all(arguments):
+    if len(arguments) not in (2, 3) or not all(arguments):
+        sys.exit("Run `sam build`, or: python3.13 build.py DIR requirements.txt sursa_inbox")
+    if not all(Path(name).exists() for name in arguments[1:]):
         sys.exit(
-            "Run `sam build`, or name the package and where to build: python3.13 build.py sursa_inbox DIR"
+            "layers/inbox lacks sursa_inbox.zip or a list of packages. Run `sursa-inbox init . --upgrade`."
         )
     if sys.implementation.cache_tag != "cpython-313":
         sys.exit("Lambda reads only Python 3.13's bytecode. Run this with python3.13.")
     if importlib.util.find_spec("pip") is None:
         sys.exit("This Python has no pip. Run `python3.13 -m ensurepip`.")
     sys.pycache_prefix = None  # PYTHONPYCACHEPREFIX would put the bytecode outside the layer
-    package, layer = (Path(argument).resolve() for argument in arguments)
-    build(package, layer)
+    build(*(Path(argument).resolve() for argument in arguments))
 
 
 if __name__ == "__main__":

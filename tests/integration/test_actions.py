@@ -148,7 +148,9 @@ def test_a_viewer_sees_what_an_operator_sees_and_is_told_what_is_missing(world):
 
 def test_a_viewer_has_an_operators_reads_but_for_secrets_and_rotation_and_nothing_else(world):
     reads = {each for each in world.grants["Operator"] if each[0].partition(":")[2].startswith(READ_PREFIXES)}
-    assert world.grants["Viewer"] == {each for each in reads if not each[0].startswith(("secrets", "states"))}
+    assert world.grants["Viewer"] == {
+        each for each in reads if not each[0].startswith(("secrets", "states", "iam"))
+    }
 
 
 def test_a_viewers_audit_reads_the_receipts(world):

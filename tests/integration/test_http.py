@@ -6,6 +6,7 @@ import socket
 import ssl
 import struct
 from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -178,3 +179,24 @@ def test_only_a_safe_request_is_repeated_after_a_reset_and_only_once():
 def test_dev_keeps_the_hosts_that_the_user_has_exempted(monkeypatch, own, both):
     monkeypatch.setenv("NO_PROXY", own)
     assert loopback_without_proxy() == {"no_proxy": both, "NO_PROXY": both}
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "AWS_CA_BUNDLE"])
+def test_the_ca_bundle_is_parsed_once_for_all_connections(site, monkeypatch, variable):
+    monkeypatch.setenv(variable, site.ca)
+    parsed = []
+    for name in ("load_default_certs", "load_verify_locations"):
+        real = getattr(ssl.SSLContext, name)
+        monkeypatch.setattr(
+            ssl.SSLContext, name, lambda *a, name=name, real=real, **k: (parsed.append(name), real(*a, **k))
+        )
+
+    def request(_):
+        return http.request("GET", site.url, headers={"Connection": "close"}).status
+
+    with ThreadPoolExecutor(4) as threads:
+        assert set(threads.map(request, range(8))) == {204}
+    assert http.new_pool(site.url).request("GET", site.url).status == 204
+    assert (
+        sorted(parsed) == ["load_default_certs", "load_verify_locations"][: 1 + (variable != "SSL_CERT_FILE")]
+    )

@@ -95,14 +95,14 @@ def test_a_new_project_has_its_own_stack_and_all_that_the_template_names(project
     assert (project / ".gitignore").is_file()
 
 
-def test_a_new_project_is_small_and_has_no_copy_of_the_inbox(project):
+def test_a_new_project_is_small_and_has_no_source_of_the_inbox_to_edit(project):
     names = [name for name in files(project) if not name.startswith("docs/")]
-    assert len(names) <= 25
+    assert len(names) <= 32
     assert [name for name in names if "sursa_inbox/" in name] == []
 
 
 def test_the_docs_list_every_parameter():
-    section = NOW.template.decode().partition("\nParameters:\n")[2].partition("\nConditions:")[0]
+    section = NOW.template.decode().partition("\nParameters:\n")[2].partition("\nRules:")[0]
     documented = re.findall(r"^\| `([A-Z]\w+)` \|", NOW.files["docs/deploying.md"].decode(), re.MULTILINE)
     assert sorted(documented) == sorted(re.findall(r"^  (\w+):", section, re.MULTILINE))
 
@@ -277,7 +277,6 @@ pythonpath = functions/processor layers/inbox
 PROGRAMS = {
     "dev": (".", "sursa-inbox dev --port 0"),
     "pytest": (".", "pytest"),
-    "build": ("layers/inbox", "make build-InboxLayer"),
 }
 
 
@@ -310,11 +309,16 @@ def test_another_commit_or_a_damaged_pin_is_refused_until_an_upgrade(project, up
     assert (project / PIN).read_bytes() == NOW.files[PIN]
 
 
-def test_a_build_without_the_command_names_the_version_to_install(project, tmp_path):
-    result = run_in(project, "build", path=tmp_path)
-
-    assert result.returncode != 0
-    assert f"needs sursa-inbox {installed_version()}" in result.stderr
+def test_an_upgrade_names_each_new_resource(project, upgrade):
+    added = (
+        b"Resources:\n  Later: {Type: AWS::SQS::Queue}\n  Extra: {Type: AWS::IAM::Role, Condition: InVpc}\n"
+    )
+    release = replace(NEXT, template=NOW.template.replace(b"Resources:\n", added))
+    output = upgrade(release=release).output
+    assert re.findall(r"\w+ \(AWS::.*", output) == [
+        "Later (AWS::SQS::Queue)",
+        "Extra (AWS::IAM::Role, if InVpc)",
+    ]
 
 
 @pytest.fixture

@@ -403,18 +403,16 @@ def test_without_smaps_a_fork_counts_for_what_it_has_allocated(start, monkeypatc
     assert 50 <= memory.memory_of(process, is_fork=True) / memory.MB < 70
 
 
-def test_the_build_changes_with_code_packages_and_settings_but_not_with_the_instance(folder, monkeypatch):
+def test_the_build_changes_with_code_and_packages_but_not_with_the_instance(folder, monkeypatch):
     root, builds = folder.parent, [build_digest(folder)]
     for path in ("consumers/a.py", "helper.py", "lib/db.py", "redis-5.0.dist-info/RECORD"):
         (root / path).parent.mkdir(exist_ok=True)
         (root / path).write_text("redis/client.py,,")
         builds.append(build_digest(folder))
-    monkeypatch.setenv("REGION_OF_SHOP", "eu")
-    builds.append(build_digest(folder))
-    assert len(set(builds)) == 6
+    assert len(set(builds)) == 5
 
     (root / "redis").mkdir()
     (root / "redis/client.py").touch()
-    for name in ("AWS_SESSION_TOKEN", "AWS_LAMBDA_LOG_STREAM_NAME", "_X_AMZN_TRACE_ID"):
+    for name in ("AWS_SESSION_TOKEN", "OTEL_RESOURCE_ATTRIBUTES", "ANY_AGENTS_INSTANCE"):
         monkeypatch.setenv(name, "another")
     assert build_digest(folder) == builds[-1]

@@ -68,7 +68,7 @@ def erase_as_large_events_come(world):
 def alerts(world):
     """Gives the stack its alarm topic. Returns a function that lists what the sweeper has published."""
     [sweeper] = [each for each in world.template.resources("IAM::Role").values() if "sweeper" in repr(each)]
-    [attached] = sweeper["ManagedPolicyArns"]
+    [attached, *_] = sweeper["ManagedPolicyArns"]
     [grant] = world.template.resources("IAM::ManagedPolicy")[attached["Ref"]]["PolicyDocument"]["Statement"]
     variables = world.template.resources("Serverless::Function")["Sweeper"]["Environment"]["Variables"]
     alarm = world.template.resources("CloudWatch::Alarm")["ParkedAlarm"]

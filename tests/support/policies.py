@@ -16,7 +16,7 @@ def grants(statements):
     return frozenset(
         (action.removesuffix("*"), _resource(resource))
         for statement in statements
-        if statement["Effect"] == "Allow"
+        if statement.get("Effect") == "Allow"  # one under a condition is not there by default
         for action in listed(statement["Action"])
         for resource in listed(statement["Resource"])
     )
@@ -41,9 +41,17 @@ def allows(granted, need):
 
 def needed(service, operation, params):
     action = f"{service}:{operation}"
-    resource = {"dynamodb": "Table", "s3": "Bodies/*", "sns": "AlarmTopic", "sqs": "Queue"}.get(service)
+    resource = {
+        "dynamodb": "Table",
+        "s3": "Bodies/*",
+        "sns": "AlarmTopic",
+        "sqs": "Queue",
+        "kms": "KmsKeyArn",
+    }.get(service)
     if service == "sqs" and not params.get("QueueUrl", "").endswith(".fifo"):
         resource = "WakeQueue"
+    if service == "iam":
+        resource = "arn:AWS::Partition:iam::AWS::AccountId:policy/AWS::StackName-Policy"
     if "IndexName" in params:
         resource += f"/index/{params['IndexName']}"
     if service == "secretsmanager":

@@ -144,6 +144,7 @@ class World:
         self.time, self.clients, clients.world = time, clients, self
         self.template, self.functions, self.grants = shared()
         self.calls, self.logs, self.denied = [], [], []
+        self.addresses, self.outputs = {URL}, {"WebhookUrl": URL}
         self.consumers, self.broken, self.loading, self.build = {}, {}, (), None
         self._faults, self._visible_at, self._delayed = [], {}, []
         self.template.create(clients)
@@ -167,10 +168,11 @@ class World:
 
     def send(self, method, url, headers, body, seconds):
         """In the place of the inbox's HTTP requests."""
-        if url == URL:
+        if url in self.addresses:
             answer = self.request(headers, body)
+        elif not url.startswith(API):
+            raise SursaUnavailable(f"{url} gave no answer.")
         else:
-            assert url.startswith(API)
             answer = self.sursa.api(method, url.removeprefix(API), headers, body or b"")
         if not answer.status:
             raise SursaUnavailable("No answer.")
@@ -323,7 +325,7 @@ class World:
 
     def run_command(self, *arguments, role="Operator", **options):
         """Click's result. The command finds this world as its deployed stack."""
-        stack = Stack(self.resources.stack, self.template.outputs() | {"WebhookUrl": URL}, self.clients)
+        stack = Stack(self.resources.stack, self.template.outputs() | self.outputs, self.clients)
 
         def invoke(function, payload):
             if role == "Viewer":

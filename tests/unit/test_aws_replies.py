@@ -45,6 +45,6 @@ def test_an_execution_that_is_not_known_yet_has_not_failed(time):
 def test_a_pending_subscriber_is_not_a_confirmed_one():
     clients = Clients()
     with Stubber(clients["sns"]) as stub:
-        pending = [{"SubscriptionArn": "PendingConfirmation"}, {"SubscriptionArn": "Deleted"}]
+        pending = [{"SubscriptionArn": each, "Endpoint": each} for each in ("PendingConfirmation", "Deleted")]
         stub.add_response("list_subscriptions_by_topic", {"Subscriptions": pending})
-        assert not Topic(clients, "arn:topic").has_confirmed_subscriber()
+        assert Topic(clients, "arn:topic").subscribers() == {"PendingConfirmation": False}

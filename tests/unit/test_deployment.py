@@ -66,7 +66,6 @@ def test_the_fingerprint_changes_with_who_takes_what_and_not_with_the_build():
 @pytest.mark.parametrize(
     ("build", "loaded", "invoked", "expected"),
     [
-        pytest.param("new", 50, 101, True, id="the same build"),
         pytest.param("newer", 101, 101, True, id="a later deploy"),
         pytest.param("old", 0, 90, False, id="an invocation that outlasts the deploy"),
         pytest.param("old", 0, 219, False, id="old code that is invoked just after the deploy"),
@@ -75,6 +74,16 @@ def test_the_fingerprint_changes_with_who_takes_what_and_not_with_the_build():
 )
 def test_only_the_current_code_may_say_which_consumers_there_are(build, loaded, invoked, expected):
     assert merged(OLD, "a").yields_to(build, at(loaded), at(invoked)) is expected
+
+
+def test_the_same_code_is_another_deploy_only_if_it_declares_something_else():
+    assert OLD.is_of("old", OLD.specs, ["a", "b"]) and OLD.is_of("old", {"a": OLD.specs["a"]}, ["a"])
+    assert not OLD.is_of("new", OLD.specs, ["a", "b"])
+    assert not OLD.is_of("old", {"a": OLD.specs["a"]}, ["a", "b"])
+
+    narrowed = merged(OLD, "a", "b", build="old", mask="card.*")
+    assert narrowed.loaded_at == at(100) and not narrowed.is_of("old", OLD.specs, ["a", "b"])
+    assert not narrowed.yields_to("old", at(101), at(101))
 
 
 def test_an_event_goes_to_those_that_take_it_and_those_that_it_waits_for():

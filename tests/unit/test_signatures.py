@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from standardwebhooks import Webhook
 
 from sursa_inbox.errors import SecretError
-from sursa_inbox.model.endpoint.signatures import read_secrets, signed_headers, verify
+from sursa_inbox.model.endpoint.signatures import read_secrets, signed_headers
+from sursa_inbox.model.endpoint.verification import verify
 from sursa_inbox_tools.simulator import sign
 
 CASES = json.loads((Path(__file__).parents[1] / "cases/signatures.json").read_text(encoding="utf-8"))

@@ -110,6 +110,15 @@ class Stack:
         if mismatch := self.version_mismatch():
             raise InboxError(mismatch)
 
+    def dns_advice(self, url: str) -> str:
+        """What may be wrong, if this address is on the stack's own domain."""
+        if url != self.outputs["WebhookUrl"] or "DomainTarget" not in self.outputs:
+            return ""
+        host = urllib3.util.parse_url(url).host
+        return (
+            f"Point {host} to {self.outputs['DomainTarget']} in your DNS, with a certificate that names it."
+        )
+
     def caller(self) -> str:
         """Who AWS says the operator is. Asking needs no permission."""
         return "local" if self.local_aws else str(self.clients["sts"].get_caller_identity()["Arn"])

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cache
 from ipaddress import ip_address
 from pathlib import Path
+from threading import Lock
 from typing import Any
 from urllib.parse import unquote
 from urllib.request import getproxies, proxy_bypass
@@ -15,10 +16,12 @@ from urllib3.exceptions import HTTPError, ProtocolError, ProxyError, ProxyScheme
 
 from sursa_inbox.errors import InboxError
 
-# OpenSSL reads SSL_CERT_FILE and SSL_CERT_DIR by itself.
+OPENSSL_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR")  # it reads these by itself
 CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE")
 # How a kept-alive connection fails if it was dropped while idle.
 DROPPED = (ProtocolError, ProxyError, SSLError)
+
+_loading = Lock()
 
 
 def request(method: str, url: str, **options: Any) -> urllib3.BaseHTTPResponse:
@@ -66,20 +69,27 @@ def basic_auth(url: urllib3.util.Url) -> str | None:
     return unquote(f"{user}:{password}", encoding="latin-1") if url.auth else None
 
 
-def _settings(url: str) -> tuple[str | None, tuple[str, ...] | None]:
-    """The proxy, and the files of further CAs (None without TLS)."""
+def tls_context() -> ssl.SSLContext:
+    """Made once, since parsing the CAs takes longer than a request."""
+    with _loading:
+        return _trusting(
+            tuple(filter(None, map(os.environ.get, CA_VARIABLES))), *map(os.environ.get, OPENSSL_VARIABLES)
+        )
+
+
+def _settings(url: str) -> tuple[str | None, ssl.SSLContext | None]:
+    """The proxy, and the context for TLS."""
     target = urllib3.util.parse_url(url)
     is_tls = target.scheme == "https"
-    bundles = tuple(filter(None, map(os.environ.get, CA_VARIABLES))) if is_tls else None
+    context = tls_context() if is_tls else None
     # A proxy could read a key that is sent in the clear to this machine.
     if (not is_tls and is_loopback(target.host or "")) or proxy_bypass(target.netloc or ""):
-        return None, bundles
+        return None, context
     proxies = getproxies()
-    return proxies.get(target.scheme or "http") or proxies.get("all"), bundles
+    return proxies.get(target.scheme or "http") or proxies.get("all"), context
 
 
-def _pool(proxy: str | None, bundles: tuple[str, ...] | None) -> urllib3.PoolManager:
-    context = None if bundles is None else _trusting(bundles)
+def _pool(proxy: str | None, context: ssl.SSLContext | None) -> urllib3.PoolManager:
     if not proxy:
         return urllib3.PoolManager(retries=False, ssl_context=context)
     try:
@@ -101,7 +111,8 @@ def _pool(proxy: str | None, bundles: tuple[str, ...] | None) -> urllib3.PoolMan
 _shared_pool = cache(_pool)
 
 
-def _trusting(bundles: tuple[str, ...]) -> ssl.SSLContext:
+@cache
+def _trusting(bundles: tuple[str, ...], *_openssl_settings: str | None) -> ssl.SSLContext:
     """The bundles add to the system's CAs, since one that was set for AWS may hold no others."""
     context = urllib3.util.create_urllib3_context()
     context.load_default_certs()

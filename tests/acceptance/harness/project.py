@@ -55,13 +55,20 @@ class Project:
     def artifact(self, logical_id: str) -> Path:
         return self.directory / ".aws-sam/build" / logical_id
 
+    def layers(self, function: str) -> list[Path]:
+        names = ["InboxLayer", "ReceiverLayer"] if function == "Receiver" else ["InboxLayer"]
+        return [self.artifact(name) / "python" for name in names]
+
     def sam(self, *arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
         # SAM asks the package index for a newer version, unless its settings say that it just has.
         settings = self.scratch / "sam"
         settings.mkdir(exist_ok=True)
         (settings / "metadata.json").write_text(json.dumps({"lastVersionCheck": time.time()}))
         env = environment(self.scratch, **{"__SAM_CLI_APP_DIR": str(settings)} | variables)
-        if (self.directory / ".sursa-inbox").is_dir():  # a clone must build without the command
+        if (self.directory / "layers/inbox/version.txt").exists() and not (
+            self.directory / "layers/inbox/build.py"
+        ).exists():
+            # Only a project of 0.2.0 needs the command to build. A container would not have it.
             env["PATH"] = os.pathsep.join([str(self.command.parent), env["PATH"]])
         return run([tool("bin/sam"), *arguments], cwd=self.directory, env=env)
 

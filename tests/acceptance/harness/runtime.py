@@ -33,7 +33,7 @@ def emulated(
     env = environment(
         project.scratch,
         LAMBDA_TASK_ROOT=str(code),
-        PYTHONPATH=os.pathsep.join([str(code), str(project.artifact("InboxLayer") / "python")]),
+        PYTHONPATH=os.pathsep.join(map(str, [code, *project.layers(function)])),
         PYTHONDONTWRITEBYTECODE="1",  # Lambda's code is read-only
     )
     log = project.scratch / f"{function}.log"

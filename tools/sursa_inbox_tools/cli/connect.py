@@ -9,7 +9,7 @@ import click
 from sursa_inbox.model.endpoint.scope import Scope
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.cli.sync import sync_objects
-from sursa_inbox_tools.operations import blind_spans
+from sursa_inbox_tools.operations import alarm_topic, blind_spans
 from sursa_inbox_tools.operations import connect as connecting
 from sursa_inbox_tools.operations import disconnect as disconnecting
 from sursa_inbox_tools.operations.connect_steps import ConnectOptions
@@ -35,6 +35,17 @@ def _endpoint_id(text: str) -> str:
     return bare(text)
 
 
+def _email(text: str) -> str:
+    """Also as a mail program copies it: `Name <address>`, or `mailto:address`."""
+    address = re.sub(r"(?i)^[^<>,;]*<(.*)>$|^mailto:", r"\1", bare(text))
+    if address and not re.fullmatch(r"[^@\s,;<>]+@[^@\s,;<>]+\.[^@\s,;<>.]+", address):
+        raise ValueError("give one email address, as in ops@example.com")
+    return address
+
+
+EMAIL = options.Parsed("address", _email)
+
+
 @click.command(short_help="Register the stack at Sursa, and store its secret and keys.")
 @options.with_scope
 @click.option(
@@ -52,7 +63,10 @@ def _endpoint_id(text: str) -> str:
     default=None,
     help="Without the key in AWS, recovery, healing and rotation happen only when you run them.  [default: store]",
 )
-@click.option("--url", help="The address to register, if the API has a domain of its own.")
+@click.option(
+    "--url", help="The address to register, or to move the endpoint to.  [default: the stack's WebhookUrl]"
+)
+@click.option("--alarm-email", type=EMAIL, help="Subscribe this address to the alarms.")
 @click.option(
     "--object-path",
     "paths",
@@ -71,6 +85,7 @@ def connect(
     replace_endpoint: bool,
     store_admin_key: bool | None,
     url: str | None,
+    alarm_email: str | None,
     paths: tuple[tuple[str, str], ...],
     dry_run: bool,
     yes: bool,
@@ -86,7 +101,8 @@ def connect(
       sursa-inbox connect --events "card.*" --collection support
       sursa-inbox connect --adopt wh_123 --no-store-admin-key --events "*" --all-collections
     """
-    missing = connecting.missing_keys(stack, store_admin_key) if sys.stdin.isatty() and not yes else set()
+    may_ask = sys.stdin.isatty() and not yes
+    missing = connecting.missing_keys(stack, store_admin_key) if may_ask else set()
     admin_key = reader_key = ""
     if "admin" in missing:
         admin_key = _ask("Sursa admin key (Enter for none)" if adopt else "Sursa admin key")
@@ -95,8 +111,16 @@ def connect(
     secret = os.environ.get("SURSA_WEBHOOK_SECRET", "").strip() if adopt else ""
     if adopt and not secret and sys.stdin.isatty():
         secret = _ask("The endpoint's secret (whsec_...)")
+    is_unheard = not alarm_email and alarm_topic.subscribers(stack) == {}
+    if is_unheard and may_ask:
+        question = "No one gets the alarms. An email address for them (Enter for none)"
+        alarm_email = click.prompt(question, default="", type=EMAIL, show_default=False, err=True)
+    elif is_unheard:
+        say(alarm_topic.UNHEARD, err=True)
 
-    wanted = ConnectOptions(scope, url, dict(paths), store_admin_key, adopt, secret, replace_endpoint)
+    wanted = ConnectOptions(
+        scope, url, dict(paths), store_admin_key, adopt, secret, replace_endpoint, alarm_email
+    )
     plan = connecting.plan(stack, wanted, admin_key, reader_key)
     if not plan.steps:
         say(f"{stack.name} is connected to {plan.connection.endpoint_id} already. Nothing was changed.")
@@ -120,7 +144,7 @@ def connect(
     _print_blind_spans(stack)
     for mirror in connecting.mirrors_to_sync(stack):
         say(mirror["may_lack"])
-        if sys.stdin.isatty() and not yes and click.confirm(f"Sync {mirror['name']} now?", err=True):
+        if may_ask and click.confirm(f"Sync {mirror['name']} now?", err=True):
             sync_objects(stack, mirror["name"], [], DEFAULT_RATE, detach=True, dry_run=False, yes=True)
     say(f"To check it all: sursa-inbox doctor{stack.flags}")
 
@@ -142,8 +166,8 @@ def _ask(what: str) -> str:
 def disconnect(stack: Stack, dry_run: bool, yes: bool) -> None:
     """Report unfinished work, recover what was missed up to now, and remove the endpoint at Sursa.
 
-    It lists what `sam delete` will leave. A later `connect` prints the command that brings in what happened
-    in between, up to 30 days back.
+    It lists what `sam delete` will leave, and the policies to detach before that. A later `connect` prints
+    the command that brings in what happened in between, up to 30 days back.
 
     \b
     Example:
@@ -164,6 +188,13 @@ def disconnect(stack: Stack, dry_run: bool, yes: bool) -> None:
     )
     for label, name in left.items():
         say(f"  {label:<15}{name}")
+    if (commands := disconnecting.detach_commands(stack)) is None:
+        say(
+            "Your role may not list who has the stack's policies. `sam delete` fails until they are detached."
+        )
+    elif commands:
+        say("`sam delete` cannot delete a policy that someone has, so run these first:")
+        say("\n".join(f"  {command}" for command in commands))
 
 
 def _describe_removal(plan: disconnecting.Plan) -> str:

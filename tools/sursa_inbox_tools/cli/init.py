@@ -100,3 +100,6 @@ def _describe(upgrade: Upgrade) -> Iterator[str]:
         yield f"  keep    {name} (you have edited it, and this version does not change it)"
     if upgrade.template is not None:
         yield f"  merge   {TEMPLATE}{' (with conflicts, for you to resolve)' if upgrade.conflicts else ''}"
+    if new := upgrade.new_resources:
+        yield "New resources. The parameters reach them, but an edit that you made to others of their kind does not:"
+        yield from (f"  {name} ({kind})" for name, kind in new.items())

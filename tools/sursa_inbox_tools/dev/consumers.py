@@ -24,7 +24,7 @@ from sursa_inbox.consumers.calls import (
 from sursa_inbox.consumers.pool import ProcessPool
 from sursa_inbox_tools.dev.changes import Changes
 from sursa_inbox_tools.dev.narrator import line
-from sursa_inbox_tools.doctor.consumers import passed_over_note
+from sursa_inbox_tools.doctor.project import passed_over_note
 from sursa_inbox_tools.terminal import plain_lines
 from sursa_inbox_tools.typos import typo_warning
 

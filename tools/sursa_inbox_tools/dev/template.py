@@ -112,7 +112,10 @@ class Template:
         )
 
     def outputs(self) -> dict[str, str]:
-        return self._resolve({name: spec["Value"] for name, spec in self.document["Outputs"].items()})
+        def value(spec: dict[str, Any]) -> Any:
+            return {"If": [spec["Condition"], spec["Value"], None]} if "Condition" in spec else spec["Value"]
+
+        return self._resolve({name: value(spec) for name, spec in self.document["Outputs"].items()})
 
     def _resolve(self, values: dict[str, Any]) -> dict[str, str]:
         """What only a deploy can work out is left out."""

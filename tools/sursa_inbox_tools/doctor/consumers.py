@@ -3,10 +3,8 @@
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from functools import partial
-from pathlib import Path
 
 from sursa_inbox.consumers.calls import Catalog
-from sursa_inbox.consumers.modules import passed_over
 from sursa_inbox.endpoint.access import NO_READER_KEY
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.consumers.spec import Spec
@@ -25,12 +23,6 @@ def check_consumers(
         yield Finding("warn", "consumers", "There are none. Add a module to functions/processor/consumers/.")
     for spec in catalog.specs.values():
         yield check(f"consumer {spec.label}", partial(_consumer, spec, scope, types, has_reader_key))
-
-
-def passed_over_note(folder: Path) -> str | None:
-    """So that a consumer in `ab_test.py` does not go missing unnoticed."""
-    names = [str(path) for path in passed_over(folder) if not str(path).startswith(".")]
-    return f"not loaded, being named like tests or copies: {', '.join(names)}" if names else None
 
 
 def check_renames(catalog: Catalog, renames: Mapping[str, str], flags: str) -> Iterator[Finding]:

@@ -11,11 +11,12 @@ from sursa_inbox.endpoint.access import NO_ADMIN_KEY, NO_READER_KEY, NOT_CONNECT
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.endpoint.connection import Connection
 from sursa_inbox.model.endpoint.signatures import read_secrets
-from sursa_inbox.sursa import transport
 from sursa_inbox.sursa.api import Admin
 from sursa_inbox_tools.doctor.assumptions import check_assumptions
 from sursa_inbox_tools.doctor.consumers import check_consumers, check_renames
 from sursa_inbox_tools.doctor.findings import Finding, Skip, Warn, check
+from sursa_inbox_tools.doctor.key_policy import check_key
+from sursa_inbox_tools.doctor.network import check_reach, check_receiver
 from sursa_inbox_tools.doctor.reader_scope import compare_with_endpoint
 from sursa_inbox_tools.operations import alarm_topic, blind_spans
 from sursa_inbox_tools.stack_lookup import Stack
@@ -32,14 +33,18 @@ def check_stack(stack: Stack) -> Iterator[Finding]:
     yield check("signing secret", partial(_secret, stack))
     found = inbox.setup.connection.read()
     connection = found if found and found.live else None
-    yield check(
-        "receiver", partial(_receiver, (connection and connection.url) or stack.outputs["WebhookUrl"])
-    )
+    url = (connection and connection.url) or stack.outputs["WebhookUrl"]
+    yield check("receiver", partial(check_receiver, stack, url))
+    if "DomainTarget" in stack.outputs and url != stack.outputs["WebhookUrl"]:
+        yield check("domain", partial(_unused_domain, stack))
+    if "KmsKeyArn" in stack.outputs:
+        yield check("key", partial(check_key, stack))
     admin_key = check("admin key", partial(_admin_key, stack, connection))
     yield admin_key
     reader_key = check("reader key", partial(_reader_key, wiring.access(inbox)))
     yield reader_key
     admin = stack.access.admin() if admin_key.status != "fail" else None
+    yield check("processor's network", partial(check_reach, stack, reads_objects=reader_key.status != "warn"))
     deployed = check("processor", lambda: f"it answers, with {count(len(stack.catalog.specs), 'consumer')}")
     yield deployed
     specs = stack.catalog.specs.values() if deployed.status == "ok" else ()
@@ -102,17 +107,9 @@ def _secret(stack: Stack) -> str:
     )
 
 
-def _receiver(url: str) -> str:
-    """An unsigned request, since a signed one would be stored."""
-    status = transport.send("POST", transport.checked_url(url), {}, b"", 15).status
-    if status != 400:
-        fix = (
-            "Its secret is not usable: run `sursa-inbox connect`."
-            if status == 503
-            else "See `sam logs -n Receiver`."
-        )
-        raise InboxError(f"{url} answers {status} to an unsigned request, not 400. {fix}")
-    return f"{url} refuses an unsigned request"
+def _unused_domain(stack: Stack) -> str:
+    check_receiver(stack, url := stack.outputs["WebhookUrl"])
+    raise Warn(f"It leads to the receiver, but Sursa sends elsewhere. Run `sursa-inbox connect --url {url}`.")
 
 
 def _admin_key(stack: Stack, connection: Connection | None) -> str:
@@ -136,6 +133,8 @@ def _reader_key(access: Access) -> str:
 def _endpoint(stack: Stack, admin: Admin | None, connection: Connection) -> str:
     if admin is None or not connection.endpoint_id:
         raise Skip("needs the admin key and the endpoint's id")
+    if connection.move:
+        raise InboxError(f"Its move to {connection.move.url} is unfinished. Run `sursa-inbox connect`.")
     checked = health.refresh(admin, connection)
     if checked.trouble == health.PAUSED:
         raise InboxError(
@@ -146,11 +145,12 @@ def _endpoint(stack: Stack, admin: Admin | None, connection: Connection) -> str:
     endpoint = admin.endpoint(connection.endpoint_id)  # `look` lets an outage pass
     if (
         ".execute-api." in endpoint.url
-        and endpoint.url != stack.outputs["WebhookUrl"]
+        and endpoint.url != stack.outputs.get("ApiUrl", stack.outputs["WebhookUrl"])
         and not stack.local_aws
     ):
         raise InboxError(
-            f"It points to {endpoint.url}, which is not this stack. Disconnect, and connect with --url."
+            f"It points to {endpoint.url}, which is not this stack. Run `sursa-inbox connect --url "
+            f"{stack.outputs['WebhookUrl']}`."
         )
     return f"{endpoint.id} is active, with the stored address and scope"
 

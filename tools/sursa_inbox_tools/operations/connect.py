@@ -11,7 +11,7 @@ from sursa_inbox.errors import InboxError
 from sursa_inbox.model.endpoint.connection import Connection
 from sursa_inbox.model.recovery.coverage import SEEN_OFF
 from sursa_inbox.sursa.transport import checked_url
-from sursa_inbox_tools.operations import blind_spans, mirrors
+from sursa_inbox_tools.operations import alarm_topic, blind_spans, mirrors
 from sursa_inbox_tools.operations.connect_steps import ConnectOptions, Connector, Step
 from sursa_inbox_tools.operations.views import View
 from sursa_inbox_tools.stack_lookup import Stack
@@ -56,7 +56,7 @@ def plan(stack: Stack, options: ConnectOptions, admin_key: str = "", reader_key:
     connector = Connector(
         stack, access, replace(options, scope=scope, url=options.url and checked_url(options.url))
     )
-    steps = connector.plan()
+    steps = connector.plan() + _alarm_steps(stack, options.alarm_email)
     return Plan(stack, stack.inbox.resources.sursa_url, connector.connection, steps, access, connector)
 
 
@@ -88,6 +88,20 @@ def spans_to_bring_in(stack: Stack) -> list[View]:
         if span["withheld"]
         or (span["reason"] in SEEN_OFF and (span["to"] or "~") > moment(progress.checkpoint))
     ]
+
+
+def _alarm_steps(stack: Stack, email: str | None) -> list[Step]:
+    if not email:
+        return []
+    if not alarm_topic.exists(stack):
+        raise InboxError(f"{stack.name} has no alarms, so leave out --alarm-email.")
+    if any(
+        is_confirmed and each.lower() == email.lower()
+        for each, is_confirmed in (alarm_topic.subscribers(stack) or {}).items()
+    ):
+        return []
+    description = f"Subscribe {email} to the alarms. Open the link that AWS sends there"
+    return [Step(description, lambda: alarm_topic.subscribe(stack, email))]
 
 
 def _access(stack: Stack, admin_key: str = "", reader_key: str = "") -> Access:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from secrets import token_hex
 
 from sursa_inbox import clock, wiring
-from sursa_inbox.aws.secrets import BETWEEN_READS, MAX_AGE, Secret
+from sursa_inbox.aws.secrets import BETWEEN_READS, BLANK, MAX_AGE, Secret
 from sursa_inbox.endpoint.access import Access
 from sursa_inbox.endpoint.health import probe
 from sursa_inbox.endpoint.rotate import fence_rotations
@@ -14,14 +14,12 @@ from sursa_inbox.model.endpoint.connection import Connection, Endpoint
 from sursa_inbox.model.endpoint.rotation import Rotation, fingerprint
 from sursa_inbox.model.endpoint.scope import Scope
 from sursa_inbox.model.endpoint.signatures import read_secrets
-from sursa_inbox.model.keys import digest
 from sursa_inbox.model.recovery.coverage import BlindReason
 from sursa_inbox.model.recovery.window import Progress
-from sursa_inbox.sursa.api import Admin
-from sursa_inbox_tools.operations import organization
+from sursa_inbox_tools.operations import organization, registration
+from sursa_inbox_tools.operations.move import Mover
 from sursa_inbox_tools.stack_lookup import Stack
 
-BLANK = " "  # Secrets Manager takes no empty value
 TEST_TRIES = 3
 NEEDS_ADMIN_KEY = (
     "Registering needs a Sursa key with the admin role and webhooks:manage: set SURSA_ADMIN_KEY. Or make the "
@@ -40,6 +38,7 @@ class ConnectOptions:
     adopt: str | None
     secret: str = field(repr=False)
     replace_endpoint: bool = False
+    alarm_email: str | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +61,7 @@ class Connector:
             self._stored.endpoint_id if self._stored and self._stored.live else ""
         )
         self._endpoint = self._read_endpoint()
+        self._move_to = self._new_address()
         self.connection = self._wanted()
         if self._stored:
             organization.check_replacement(
@@ -90,7 +90,7 @@ class Connector:
             steps += self._key_step(self._inbox.reader_key, "reader", reader_key)
         adopts = self._options.adopt and self._secret_is_new()
         if not wanted.endpoint_id:
-            self._check_address_is_free()
+            self._check_address_is_free(wanted.url)
             steps.append(Step(f"Register {wanted.url} at Sursa, and store its secret", self._register))
         elif adopts:
             self.connection = replace(wanted, tested=False)
@@ -108,7 +108,13 @@ class Connector:
             steps.append(
                 Step(f"Write the scope to {config.path.name}", lambda: config.save_scope(wanted.scope))
             )
-        if not (self.connection.tested or adopts):
+        if self._move_to:
+            self._check_address_is_free(self._move_to)
+            description = (
+                f"Register {self._move_to}, recover what the old endpoint is owed, and remove that one"
+            )
+            steps.append(Step(description, self._move))
+        if self._move_to or not (self.connection.tested or adopts):
             description = (
                 "Have Sursa send a test event" if self._admin else "Send the receiver a signed probe"
             )
@@ -133,6 +139,34 @@ class Connector:
         self._looked_at = clock.now()  # a person may take minutes to confirm the plan
         return self._admin.endpoint(endpoint_id)
 
+    def _url(self) -> str:
+        """The stored one, unless that is API Gateway's own and the stack now has a domain."""
+        stored, outputs = self._stored, self._stack.outputs
+        if url := self._options.url or (stored and stored.move and stored.move.url):
+            return url
+        has_no_key = self._admin is None  # then it cannot be moved from here
+        if (
+            stored
+            and stored.url
+            and not stored.pending
+            and (has_no_key or stored.url != outputs.get("ApiUrl"))
+        ):
+            return stored.url
+        return outputs["WebhookUrl"]
+
+    def _new_address(self) -> str | None:
+        """If the endpoint is to move. One that was changed in Sursa's admin interface has moved already."""
+        stored, endpoint, url = self._stored, self._endpoint, self._url()
+        if not (stored and stored.live and endpoint and endpoint.id == stored.endpoint_id):
+            return None
+        if stored.move and stored.move.old_endpoint_id != endpoint.id:
+            return stored.url  # only the old one's removal is left
+        return url if stored.move or endpoint.url == stored.url != url else None
+
+    def _move(self) -> None:
+        assert self._admin is not None and self._move_to is not None
+        self.connection = Mover(self._stack, self._admin).move(self._move_to)
+
     def _wanted(self) -> Connection:
         options, stored, endpoint = self._options, self._stored, self._endpoint
         if not (self._endpoint_id or self._admin):
@@ -145,9 +179,7 @@ class Connector:
                 'The scope has no default. Say what to receive, as in: --events "card.*" --collection support '
                 "(or --all-collections)."
             )
-        url = options.url or (
-            stored.url if stored and stored.url and not stored.pending else self._stack.outputs["WebhookUrl"]
-        )
+        url = same.url if same and self._move_to else self._url()
         keep_key = options.store_admin_key
         if keep_key is None:  # a key that was kept out stays out
             keep_key = stored is None or stored.admin_key_in_aws
@@ -202,19 +234,12 @@ class Connector:
         replaced = (*self._stored.replaced_secrets, *(last.retirement.fingerprints if last else ()))
         return pasted not in stored and fingerprint(pasted) not in replaced
 
-    def _at_our_address(self, admin: Admin) -> list[Endpoint]:
-        try:
-            return [each for each in admin.endpoints() if each.url == self.connection.url]
-        except SursaRefused as refusal:
-            if refusal.status not in (404, 405):  # Sursa's guides promise no such list
-                raise
-            return []
-
-    def _check_address_is_free(self) -> None:
+    def _check_address_is_free(self, url: str) -> None:
         assert self._admin is not None
-        pending = self._stored.pending if self._stored else None
-        for other in self._at_our_address(self._admin):
-            if not (pending and pending in other.description):
+        stored = self._stored
+        token = stored and (stored.move.token if stored.move else stored.pending)
+        for other in registration.listed(self._admin):
+            if other.url == url and not (token and token in other.description):
                 raise InboxError(
                     f"Sursa's endpoint {other.id} has this address already. Run `sursa-inbox connect --adopt "
                     f"{other.id}`, or delete it in Sursa."
@@ -230,29 +255,20 @@ class Connector:
         self._note_old_endpoint(BlindReason.REPLACED)
         self._inbox.setup.connection.change(lambda _: replace(self._identified(), pending=token))
         fence_rotations(self._inbox.setup, endpoint_ends=True)
-        description = f"sursa-inbox, stack {self._stack.name} ({token})"
-        idempotency_key = digest(repr((token, wanted.url, wanted.scope)))[:32]
         try:
-            with self._inbox.setup.expected_events.own_call():
-                endpoint_id, value = self._admin.register(
-                    wanted.url, description, wanted.scope, idempotency_key
-                )
+            endpoint_id, value = registration.register(self._stack, self._admin, wanted, token)
         except SursaRefused:
             self._inbox.setup.connection.change(lambda _: self._stored)
             raise
         secret.write(value)
-        for other in self._at_our_address(self._admin):  # from a run with other flags that was cut short
-            if other.id != endpoint_id and token in other.description:
-                self._admin.remove(other.id)
+        for stray in registration.strays(self._admin, token, endpoint_id):
+            self._admin.remove(stray)
         self.connection = replace(wanted, endpoint_id=endpoint_id)
         self._save()
         self._endpoint = self._look(endpoint_id)
         self._note_endpoint()
         if drift := wanted.drift(self._endpoint):
-            raise InboxError(
-                f"Sursa made {endpoint_id} with {'; '.join(drift)}. Correct it in Sursa's admin interface, and run "
-                "`sursa-inbox connect` again."
-            )
+            raise registration.made_otherwise(endpoint_id, drift)
 
     def _adopt(self) -> None:
         """Store the pasted secret and test it. If that ends in any way but success, the old one comes back."""

@@ -1,17 +1,20 @@
 """Removing the endpoint at Sursa. The checkpoint and the stored events stay."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from sursa_inbox import clock
+from sursa_inbox.aws.access import holders
+from sursa_inbox.aws.clients import AWS_ERRORS
+from sursa_inbox.aws.secrets import BLANK
 from sursa_inbox.endpoint import health
 from sursa_inbox.endpoint.rotate import fence_rotations
-from sursa_inbox.errors import InboxError, SursaRefused
+from sursa_inbox.errors import InboxError
 from sursa_inbox.model.recovery.coverage import BlindReason
 from sursa_inbox.recovery.requests import Request
 from sursa_inbox.sursa.api import Admin
-from sursa_inbox_tools.operations import organization, reconcile, survey
-from sursa_inbox_tools.operations.connect_steps import BLANK
+from sursa_inbox_tools.operations import organization, reconcile, registration, survey
 from sursa_inbox_tools.stack_lookup import Stack
 
 # What outlives `sam delete`, and the stack output that names it.
@@ -22,6 +25,7 @@ RETAINED = {
     "admin key": "AdminKey",
     "reader key": "ReaderKey",
 }
+POLICIES = ("ViewerPolicy", "OperatorPolicy", "SetupPolicy")
 
 
 @dataclass(frozen=True)
@@ -40,11 +44,30 @@ def retained_resources(stack: Stack) -> dict[str, str]:
     return {label: stack.outputs[output] for label, output in RETAINED.items()}
 
 
+def detach_commands(stack: Stack) -> list[str] | None:
+    """For the AWS CLI. None if IAM does not say."""
+    policies = [] if stack.local_aws else [stack.outputs[name] for name in POLICIES if name in stack.outputs]
+    try:
+        return [
+            shlex.join(
+                ["aws", "iam", f"detach-{kind}-policy", f"--{kind}-name", name, "--policy-arn", policy]
+            )
+            for policy in policies
+            for kind, name in holders(stack.clients, policy)
+        ]
+    except AWS_ERRORS:
+        return None
+
+
 def plan(stack: Stack) -> Plan | None:
     """None if the stack is not connected."""
     connection = stack.inbox.setup.connection.read()
     if connection and connection.pending:
         raise InboxError("A `connect` was cut short, and may have left an endpoint. Finish it first.")
+    if connection and connection.move:
+        raise InboxError(
+            "A move to another address was cut short, so Sursa may have two endpoints. Run `sursa-inbox connect` first."
+        )
     if not (connection and connection.live):
         return None
     stack.check_version()
@@ -62,12 +85,7 @@ def apply(plan: Plan, report: Callable[[str], None]) -> reconcile.Result | None:
     if plan.admin:
         recovered = _recover_up_to_now(plan.stack, plan.admin, report)
         report("Removing the endpoint")
-        try:
-            with inbox.setup.expected_events.own_call():
-                plan.admin.remove(plan.endpoint_id)
-        except SursaRefused as refusal:
-            if not refusal.not_found:
-                raise
+        registration.remove(inbox.setup, plan.admin, plan.endpoint_id)
     fence_rotations(inbox.setup, endpoint_ends=True)
     if connection := inbox.setup.connection.read():
         ended = replace(connection, ended=True)

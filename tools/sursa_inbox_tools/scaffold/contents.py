@@ -17,15 +17,19 @@ INBOX = (
     "events/notice.json",
     "events/schedule.json",
     "functions/processor/constraints.txt",
+    "functions/processor/sam-build/*.py",
+    "functions/processor/sam-build/*/Makefile",
     "functions/processor/processor.py",
     "functions/receiver/receiver.py",
     "functions/reconciler/reconciler.py",
     "functions/rotator/rotator.py",
     "functions/sweeper/sweeper.py",
+    f"{LAYER}/Makefile",
+    f"{LAYER}/build.py",
+    f"{LAYER}/receiver.txt",
+    f"{LAYER}/requirements.txt",
     "statemachines/*.asl.json",
 )
-# These stay in the wheel, where a project's `sam build` runs them.
-LAYER_BUILD = (f"{LAYER}/Makefile", f"{LAYER}/build.py", f"{LAYER}/requirements.txt")
 # `dev` runs these outside a project.
 EXAMPLES = ("functions/processor/consumers/help_center.py", "functions/processor/consumers/unanswered.py")
 

@@ -7,6 +7,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+import yaml
+
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.scaffold.contents import TEMPLATE
 from sursa_inbox_tools.scaffold.embedded import EMBEDDED, PYTEST_INI, embedded_files, use_installed_package
@@ -40,6 +42,12 @@ class Upgrade:
         merged = digest(_pristine(self.project).read_bytes()) == digest(self.release.template)
         leftovers = any((self.project / name).exists() for name in (NEXT_PRISTINE, EMBEDDED))
         return bool(self.changes) or not (recorded and merged) or leftovers
+
+    @property
+    def new_resources(self) -> dict[str, str]:
+        """With their types. An edit that the user has made to each resource of a kind does not reach them."""
+        old, new = _resources(_pristine(self.project).read_bytes()), _resources(self.release.template)
+        return {name: kind for name, kind in new.items() if name not in old}
 
     @property
     def conflicts(self) -> bool:
@@ -114,6 +122,14 @@ def _pristine(project: Path) -> Path:
     """The next copy counts from the moment that the merged template has been moved into place."""
     moved = (project / NEXT_PRISTINE).exists() and not (project / MERGED).exists()
     return project / (NEXT_PRISTINE if moved else PRISTINE)
+
+
+def _resources(template: bytes) -> dict[str, str]:
+    resources = yaml.load(template, yaml.BaseLoader)["Resources"].items()  # it takes any tag for plain text
+    return {
+        name: each["Type"] + (f", if {each['Condition']}" if "Condition" in each else "")
+        for name, each in resources
+    }
 
 
 def _read(path: Path) -> bytes | None:

@@ -30,6 +30,14 @@ class ProcessorQueue:
             Received(read_message(each["Body"]), each["ReceiptHandle"]) for each in reply.get("Messages", ())
         )
 
+    def count(self) -> int:
+        name = "ApproximateNumberOfMessages"
+        return int(
+            self._clients["sqs"].get_queue_attributes(QueueUrl=self._url, AttributeNames=[name])[
+                "Attributes"
+            ][name]
+        )
+
     def delete(self, receipts: Sequence[str]) -> None:
         """One that stays may block its FIFO group for a while, and the sweeper goes past that."""
         entries = [{"Id": str(number), "ReceiptHandle": receipt} for number, receipt in enumerate(receipts)]

@@ -9,6 +9,7 @@ from sursa_inbox.aws.clients import AWS_ERRORS, Clients, error_code
 from sursa_inbox.errors import SecretError
 from sursa_inbox.telemetry import cause
 
+BLANK = " "  # Secrets Manager takes no empty value
 MAX_AGE = timedelta(seconds=30)
 LONGEST_USE = timedelta(seconds=60)  # even if rereads fail, a leaked secret is refused after this
 BETWEEN_READS = timedelta(seconds=3)

@@ -13,7 +13,15 @@ class Topic:
     def publish(self, subject: str, message: str) -> None:
         self._clients["sns"].publish(TopicArn=self._arn, Subject=subject[:LONGEST_SUBJECT], Message=message)
 
-    def has_confirmed_subscriber(self) -> bool:
+    def subscribe(self, email: str) -> None:
+        """AWS sends the address a link to confirm."""
+        self._clients["sns"].subscribe(TopicArn=self._arn, Protocol="email", Endpoint=email)
+
+    def subscribers(self) -> dict[str, bool]:
+        """Whether each has confirmed."""
         pages = self._clients["sns"].get_paginator("list_subscriptions_by_topic").paginate(TopicArn=self._arn)
         # Any other has a word, such as PendingConfirmation, in place of its ARN.
-        return any(arn.startswith("arn:") for arn in pages.search("Subscriptions[].SubscriptionArn"))
+        return {
+            each["Endpoint"]: each["SubscriptionArn"].startswith("arn:")
+            for each in pages.search("Subscriptions[?SubscriptionArn != 'Deleted']")
+        }

@@ -5,22 +5,16 @@ from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
 
-# Lambda sets these, and they may differ between the instances of one deploy.
-RUNTIME_PREFIXES = ("AWS_", "LAMBDA_", "_")
-RUNTIME_NAMES = {"LANG", "LD_LIBRARY_PATH", "PATH", "PWD", "PYTHONPATH", "SHLVL", "TZ"}
-
 
 def build_digest(folder: Path) -> str:
-    """Of the Python files in and beside `folder`, the packages installed there, the inbox and the settings."""
+    """Of the Python files in and beside `folder`, the packages installed there, and the inbox.
+
+    Not of the environment, to which a layer may add variables that differ in each instance.
+    """
     root, inbox = folder.parent, Path(__file__).parent.parent
     packages = sorted(root.glob("*.dist-info"))  # a name holds the version, so their files need not be read
     installed = {name for package in packages for name in _top_level_names(package)}
     parts: list[object] = [package.name for package in packages]
-    parts += sorted(
-        (name, value)
-        for name, value in os.environ.items()
-        if not name.startswith(RUNTIME_PREFIXES) and name not in RUNTIME_NAMES
-    )
     # The inbox counts by its code, which a clone changes without a new version number.
     for base, paths in (
         (folder, folder.rglob("*.py")),

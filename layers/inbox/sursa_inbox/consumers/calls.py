@@ -28,7 +28,7 @@ class Catalog:
     broken: dict[str, Failed] = field(default_factory=dict)  # the modules that failed to import
     loading: tuple[str, ...] = ()  # the modules whose first import has not ended yet
     modules: tuple[str, ...] = ()  # those that have imported, with or without a consumer
-    build: str = ""  # the same in all instances of one deploy, and another after each
+    build: str = ""  # a digest of the code
     loaded_at: datetime = datetime.min.replace(tzinfo=UTC)  # noqa: RUF009 (when this instance read the code)
 
     def printable(self) -> "Catalog":
@@ -44,6 +44,7 @@ class Call:
     context: Context
     timeout: float
     timer: str | None = None
+    trace: str | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class BatchCall:
     consumer: str
     items: tuple[BatchItem, ...]
     timeout: float
+    trace: str | None = None
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ class Ended:
 
     reply: Reply
     reusable: bool
-    reporting: bool = False  # `on_failure` runs next, and then another `Ended` follows
+    reporting: bool = False  # `on_failure` runs next, or spans are sent, and then another `Ended` follows
 
 
 @dataclass(frozen=True)

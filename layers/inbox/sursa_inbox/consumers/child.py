@@ -15,6 +15,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, cast
 
+from sursa_inbox.consumers import tracing
 from sursa_inbox.consumers.calls import Answer, Done, Ended, FailureReport, Question
 from sursa_inbox.consumers.consumer import Consumer, declared
 from sursa_inbox.consumers.event_loop import event_loop
@@ -47,14 +48,18 @@ def run(descriptor: int, folder: Path) -> None:
         call, reader = pipe.recv(), _Reader(pipe)
         tasks = asyncio.all_tasks(event_loop())
         lost = isinstance(call, FailureReport)
-        attempt = registry.lost_attempt(call) if lost else registry.attempt(call, reader.ask)
-        reader.close()
-        # What is left of a failed call, as after `gather`, would go on during a later one, out of order.
-        abandoned = attempt.reply != Done() and not asyncio.all_tasks(event_loop()) <= tasks
-        if attempt.unreported:  # the outcome leaves first, so that nothing in `on_failure` can change it
-            _flush()
-            pipe.send(Ended(attempt.reply, reusable=False, reporting=True))
-            attempt.report()
+        with tracing.within((call.call if lost else call).trace):
+            attempt = registry.lost_attempt(call) if lost else registry.attempt(call, reader.ask)
+            reader.close()
+            # What is left of a failed call, as after `gather`, would go on during a later one, out of order.
+            abandoned = attempt.reply != Done() and not asyncio.all_tasks(event_loop()) <= tasks
+            send_spans = tracing.pending_flush()
+            if attempt.unreported or send_spans:  # the outcome leaves first, so that neither can change it
+                _flush()
+                pipe.send(Ended(attempt.reply, reusable=False, reporting=True))
+                attempt.report()
+        if send_spans:
+            send_spans()
         _flush()
         pipe.send(Ended(attempt.reply, reusable=not abandoned and not leaks.found()))
 

@@ -16,6 +16,8 @@ from pathlib import Path
 from threading import Lock
 
 _START = "from sursa_inbox.consumers.fork_server import serve; serve()"
+IS_FORKED = "INBOX_IN_FORK_SERVER"  # a variable, which the server and all that it starts have
+_NOT_INSTRUMENTED = "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS"
 _NUMBER = struct.Struct("i")  # a request is the pid to stop, or 0 with the descriptor for a new process
 
 
@@ -29,7 +31,7 @@ class ForkServer:
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-BPc", _START, str(theirs.fileno()), str(folder)],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                env=_environment(),
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # Lambda logs both streams, and some emulators keep standard output for themselves
                 pass_fds=[theirs.fileno()],
@@ -74,15 +76,24 @@ class ForkServer:
             return int(_NUMBER.unpack(answer)[0])
 
 
+def _environment() -> dict[str, str]:
+    """A layer's `sitecustomize` runs in the server too, and OpenTelemetry's would import the function's handler."""
+    return os.environ | {
+        "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+        IS_FORKED: "1",
+        _NOT_INSTRUMENTED: f"{os.environ.get(_NOT_INSTRUMENTED, '')},aws-lambda".lstrip(","),
+    }
+
+
 def serve() -> None:
     """The server's side. A process is reaped only on request, so its pid is not reused while anyone knows it."""
     gc.disable()
     from sursa_inbox.consumers import child, mirror  # noqa: F401 (imported here once, for every fork)
     from sursa_inbox.consumers.cpus import use_every_cpu
-    from sursa_inbox.consumers.sharing import share_boto3
+    from sursa_inbox.consumers.sharing import share
 
     use_every_cpu()
-    share_boto3(folder := Path(sys.argv[2]))
+    share(folder := Path(sys.argv[2]))
     gc.freeze()  # or each fork's first collection would copy the pages that hold these objects
     gc.enable()
     control = socket.socket(fileno=int(sys.argv[1]))

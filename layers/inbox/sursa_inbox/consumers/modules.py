@@ -13,6 +13,7 @@ from sursa_inbox.model.consumers.spec import MOST_CONSUMERS, Spec
 PACKAGE = "consumers"
 # Tests, and the names that editors and file managers give to copies: "a.old", "a copy", "a (1)", "#a#".
 PASSED_OVER = re.compile(r"[^\w-]|^test_|_test$|^tests$|^conftest$")
+LOOKS_LIKE_PYTHON = re.compile(r"\.py(\.[^.]+)?$", re.IGNORECASE)  # also "A.PY" and "a.py.txt"
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,12 @@ def find_modules(folder: Path) -> list[str]:
 
 
 def passed_over(folder: Path) -> list[Path]:
-    paths = (path.relative_to(folder) for path in folder.rglob("*.py"))
-    return sorted(path for path in paths if any(map(PASSED_OVER.search, path.with_suffix("").parts)))
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if LOOKS_LIKE_PYTHON.search(path.name))
+    return sorted(
+        path
+        for path in paths
+        if path.suffix != ".py" or any(map(PASSED_OVER.search, path.with_suffix("").parts))
+    )
 
 
 def combine(imports: Mapping[str, Imported | None]) -> Catalog:

@@ -17,7 +17,7 @@ from sursa_inbox.consumers.calls import (
 )
 from sursa_inbox.consumers.process import Process
 
-REPORT_SECONDS = 5  # for `on_failure`, on top of the handler's timeout
+REPORT_SECONDS = 5  # for `on_failure` and for sending spans, on top of the handler's timeout
 
 
 class ProcessRunner:

@@ -12,6 +12,7 @@ MOST_SERVICES = 8  # a description takes up to tens of MB
 
 _IMPORTS_BOTO = re.compile(r"^[ \t]*(?:import|from) [^#\n]*\bboto(?:3|core)\b", re.MULTILINE)
 _CLIENT = re.compile(r"""\b(?:client|resource)\(\s*(?:service_name\s*=\s*)?["']([a-z0-9-]+)["']""")
+_USES_HTTP = re.compile(r"\bhttp\.request\(|\bforward\.http\(")
 _THROUGH_THE_INBOX = {
     "secretsmanager": re.compile(r"\bsecret\(|\bforward\.http\("),
     "sqs": re.compile(r"\bforward\.sqs\("),
@@ -19,9 +20,18 @@ _THROUGH_THE_INBOX = {
 }
 
 
-def share_boto3(folder: Path) -> None:
-    """Only if a consumer seems to use it, which would then have spent the same time on it."""
+def share(folder: Path) -> None:
+    """Only what a consumer seems to use, which would then have spent the same time on it."""
     text = "\n".join(map(_read, folder.rglob("*.py")))
+    _share_boto3(text)
+    if _USES_HTTP.search(text):
+        with suppress(Exception):  # the request reports a bad setting
+            from sursa_inbox.http import tls_context
+
+            tls_context()
+
+
+def _share_boto3(text: str) -> None:
     services = [name for name, use in _THROUGH_THE_INBOX.items() if use.search(text)]
     if _IMPORTS_BOTO.search(text):
         services += [name for name, _ in Counter(_CLIENT.findall(text)).most_common(MOST_SERVICES)]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
-from sursa_inbox import clock, threads
+from sursa_inbox import clock, threads, traces
 from sursa_inbox.consumers.calls import (
     LONGEST_REPORT,
     BatchCall,
@@ -103,10 +103,11 @@ class HandlerCall:
         with self._invocation.surviving_errors(consumer=spec.label):
             items = [item for share in self._shares for item in share.items()]
             timer = split_run_id(self._turns[0].event.id)[1]
+            first, trace = items[0], self._trace()
             self._call = (
-                BatchCall(spec.name, tuple(items), spec.timeout)
+                BatchCall(spec.name, tuple(items), spec.timeout, trace)
                 if spec.batch_size and not timer
-                else Call(spec.name, items[0].body, items[0].sequence, items[0].context, spec.timeout, timer)
+                else Call(spec.name, first.body, first.sequence, first.context, spec.timeout, timer, trace)
             )
             if clock.now() <= not_after:
                 self._reply = LOST_TOUCH
@@ -156,6 +157,11 @@ class HandlerCall:
     @property
     def _lease_ends(self) -> datetime:
         return min(share.lane.lease_ends or LONG_AGO for share in self._shares)
+
+    def _trace(self) -> str | None:
+        """A call of several events belongs to none of theirs, and so to the invocation's."""
+        first, *others = self._turns
+        return first.event.trace if first.event.trace and not others and traces.is_on() else traces.current()
 
     def _reserve(self, turns: Sequence[Turn]) -> bool:
         invocation = self._invocation

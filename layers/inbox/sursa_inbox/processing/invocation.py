@@ -88,7 +88,7 @@ class Invocation:
         with self._lock:
             if read_at >= self._newest_at:
                 if found is not self._newest:
-                    outdated = catalog.build != found.deployment.build
+                    outdated = not _is_of(catalog, found.deployment)
                     self.post(
                         ConsumersRead(read_at, found.deployment.specs, found.states, found.loaded, outdated)
                     )
@@ -99,7 +99,7 @@ class Invocation:
         """The deployed consumers are brought up to date with this instance's, unless its code is older."""
 
         def update(found: Deployment) -> Deployment:
-            if not found.yields_to(catalog.build, catalog.loaded_at, self.began):
+            if not (_is_of(catalog, found) or found.yields_to(catalog.build, catalog.loaded_at, self.began)):
                 return found
             return found.merged(
                 catalog.build,
@@ -113,7 +113,7 @@ class Invocation:
 
         deployment = self.inbox.deployments.change(flags, update)
         specs = deployment.specs
-        own = catalog.specs if catalog.build == deployment.build else {}
+        own = catalog.specs if _is_of(catalog, deployment) else {}
         loaded = frozenset(name for name, spec in specs.items() if own.get(name) == spec)
         return Consumers(flags, catalog, deployment, {name: state_in(flags, name) for name in specs}, loaded)
 
@@ -127,3 +127,7 @@ class Invocation:
         except Exception as error:
             logger.error("visit_failed", object=object_name(partition), consumer=consumer, cause=cause(error))
             self.inbox.measure(ProcessorErrors=1)
+
+
+def _is_of(catalog: Catalog, deployment: Deployment) -> bool:
+    return deployment.is_of(catalog.build, catalog.specs, catalog.modules)

@@ -9,7 +9,8 @@ from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.aws.queue import Queue
 from sursa_inbox.aws.secrets import CachedSecret
 from sursa_inbox.errors import InboxError
-from sursa_inbox.model.endpoint.signatures import NO_MATCH, NO_SIGNATURE, Refusal, read_secrets, verify
+from sursa_inbox.model.endpoint.signatures import read_secrets
+from sursa_inbox.model.endpoint.verification import NO_MATCH, NO_SIGNATURE, Refusal, verify
 from sursa_inbox.model.events.envelope import read_body
 from sursa_inbox.model.events.stored_event import Source, State, StoredEvent, stored_event_of
 from sursa_inbox.model.keys import object_name

@@ -66,6 +66,7 @@ def to_item(record: StoredEvent, version: str, retention: timedelta, window: int
         "source": record.source,
         "rank": record.rank or None,
         "reason": record.reason,
+        "trace": record.trace,
         "window": window if record.state is State.WITHHELD else None,
         "version": version,
     }
@@ -152,6 +153,7 @@ def from_item(item: Item) -> StoredEvent:
         rank=item.get("rank", 0),
         delivered=item.get("delivered", False),
         reason=item.get("reason"),
+        trace=item.get("trace"),
         erased=item.get("erased", False),
         offered=item.get("offered", False),
         waiting=frozenset(item.get("waiting", ())),

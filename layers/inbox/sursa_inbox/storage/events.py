@@ -9,7 +9,7 @@ from typing import cast
 
 from botocore.exceptions import ClientError
 
-from sursa_inbox import clock
+from sursa_inbox import clock, traces
 from sursa_inbox.aws.clients import Clients, error_code
 from sursa_inbox.model.events.order import OrderKey
 from sursa_inbox.model.events.stored_event import (
@@ -196,8 +196,11 @@ class Events:
         """None if it was withheld or erased, or is missing from S3, as after a restore of the table."""
         if record.erased or not record.in_s3 or record.body is not None:
             return record.body
+        return self.read_body(record.key)
+
+    def read_body(self, key: Key) -> bytes | None:
         try:
-            reply = self._clients["s3"].get_object(Bucket=self._bucket, Key=_s3_key(record.key))
+            reply = self._clients["s3"].get_object(Bucket=self._bucket, Key=_s3_key(key))
         except ClientError as error:
             if error_code(error) != "NoSuchKey":  # which S3 says only to a role with s3:ListBucket
                 raise
@@ -263,6 +266,7 @@ class Events:
         self._clients["s3"].put_object(Bucket=self._bucket, Key=_s3_key(record.key), Body=record.body)
 
     def _stored_form(self, record: StoredEvent, window: int) -> tuple[StoredEvent, Item]:
+        record = replace(record, trace=traces.current())
         item = rows.to_item(record, new_version(), self._retention, window)
         return replace(record, in_s3=bool(item["in_s3"]), version=item["version"]), item
 

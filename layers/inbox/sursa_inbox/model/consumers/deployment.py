@@ -58,13 +58,27 @@ class Deployment:
         takers = (name for name, spec in self.specs.items() if spec.takes(event.type, event.partition))
         return sorted({*event.waiting, *filter(event.awaits, takers)} - {UNLOADED})
 
+    def is_of(self, build: str, specs: Mapping[str, Spec], imported: Collection[str]) -> bool:
+        """Whether an instance is of this deploy. A deploy of settings alone shows in what the code declares."""
+
+        def declared(every: Mapping[str, Spec], modules: Collection[str]) -> set[str]:
+            return {name for name, spec in every.items() if spec.module in modules}
+
+        compared = set(imported) & (set(self.modules) - set(self.unknown))
+        return build == self.build and all(
+            name in specs
+            and name in self.specs
+            and replace(specs[name], module="") == replace(self.specs[name], module="")
+            for name in declared(specs, compared) | declared(self.specs, compared)
+        )
+
     def yields_to(self, build: str, loaded_at: datetime, invoked_at: datetime) -> bool:
-        """Whether an invocation has the current code.
+        """Whether an instance of another deploy is the current one.
 
         Just after a deploy, an instance of the old code may still start. Later on, that is a rollback.
         """
         is_newer = build != self.previous_build and loaded_at >= self.loaded_at
-        return build == self.build or is_newer or invoked_at - OLD_CODE_IS_INVOKED_FOR >= self.loaded_at
+        return is_newer or invoked_at - OLD_CODE_IS_INVOKED_FOR >= self.loaded_at
 
     def merged(
         self,
@@ -78,7 +92,7 @@ class Deployment:
         now: datetime,
     ) -> "Deployment":
         """With what an instance has loaded. A module that it lacks keeps its last known consumers."""
-        same_build, missing = build == self.build, {*broken, *loading}
+        same_build, missing = self.is_of(build, specs, imported), {*broken, *loading}
 
         def is_missing(module: str) -> bool:
             return module in missing or PACKAGE in missing

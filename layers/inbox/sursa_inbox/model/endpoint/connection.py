@@ -18,6 +18,15 @@ class Endpoint:
 
 
 @dataclass(frozen=True)
+class Move:
+    """A change of address that has begun. Sursa's API has none, so a new endpoint takes the old one's place."""
+
+    url: str
+    token: str  # in the new endpoint's description, and part of its registration's idempotency key
+    old_endpoint_id: str
+
+
+@dataclass(frozen=True)
 class Connection:
     endpoint_id: str
     url: str
@@ -34,6 +43,7 @@ class Connection:
     org_id: str | None = None  # whose events the stack holds. It never changes once it is known.
     admin_key_digest: str | None = None  # of the key that connected, which may be kept out of AWS
     replaced_secrets: tuple[str, ...] = ()  # fingerprints of those that rotations have replaced
+    move: Move | None = None
 
     @property
     def live(self) -> bool:

@@ -103,6 +103,7 @@ class StoredEvent:
     reruns: dict[str, str] = field(default_factory=dict)  # per waiting consumer: the replay or correction
     version: str = ""
     timers: dict[tuple[str, str], TimerState] = field(default_factory=dict)  # by consumer and name
+    trace: str | None = None  # X-Ray's header, of the invocation that stored it
     origin: "StoredEvent | None" = field(default=None, repr=False)  # only in a `timer_run`
 
     @property

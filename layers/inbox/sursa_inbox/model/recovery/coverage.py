@@ -103,6 +103,14 @@ class Coverage:
         looks = (*(each for each in self.looks if each < now), now)
         return replace(self, periods=_bounded([*earlier, *latest]), looks=looks[-MOST_LOOKS:], ended=None)
 
+    def taken_over_by(self, endpoint_id: str) -> Self:
+        """That endpoint was live at the last look too, with the same scope, so no time is blind between them."""
+        if not self.periods or (last := self.periods[-1]).endpoint_id == endpoint_id:
+            return self
+        return replace(
+            self, periods=_bounded([*self.periods, Period(last.end, last.end, endpoint_id, last.scopes[-1:])])
+        )
+
     def seen_off(self, reason: BlindReason) -> Self:
         return replace(self, ended=reason)
 
