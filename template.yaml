@@ -101,15 +101,20 @@ Parameters:
 
 Rules:
   SubnetsNeedGroups:
-    RuleCondition: !Contains [!Ref VpcSecurityGroupIds, ""]
+    RuleCondition: !EachMemberEquals [!Ref VpcSecurityGroupIds, ""]
     Assertions:
-      - Assert: !Contains [!Ref VpcSubnetIds, ""]
-        AssertDescription: VpcSubnetIds needs VpcSecurityGroupIds. Give both or neither, with no comma at the end.
+      - Assert: !EachMemberEquals [!Ref VpcSubnetIds, ""]
+        AssertDescription: VpcSubnetIds needs VpcSecurityGroupIds. Give both or neither.
   GroupsNeedSubnets:
-    RuleCondition: !Contains [!Ref VpcSubnetIds, ""]
+    RuleCondition: !EachMemberEquals [!Ref VpcSubnetIds, ""]
     Assertions:
-      - Assert: !Contains [!Ref VpcSecurityGroupIds, ""]
-        AssertDescription: VpcSecurityGroupIds needs VpcSubnetIds. Give both or neither, with no comma at the end.
+      - Assert: !EachMemberEquals [!Ref VpcSecurityGroupIds, ""]
+        AssertDescription: VpcSecurityGroupIds needs VpcSubnetIds. Give both or neither.
+  NoEmptyIds:
+    RuleCondition: !Not [!EachMemberEquals [!Ref VpcSubnetIds, ""]]
+    Assertions:
+      - Assert: !Not [!Or [!Contains [!Ref VpcSubnetIds, ""], !Contains [!Ref VpcSecurityGroupIds, ""]]]
+        AssertDescription: VpcSubnetIds needs VpcSecurityGroupIds, and neither may have a comma too many.
   DomainNeedsCertificate:
     RuleCondition: !Equals [!Ref CertificateArn, ""]
     Assertions:

@@ -1,4 +1,4 @@
-"""The parameters for production, set on a live stack and taken off again."""
+"""The parameters for production, set on a live stack."""
 
 import json
 
@@ -66,13 +66,13 @@ def test_setting_them_all_replaces_nothing_and_events_go_on(ministack: MiniStack
     assert [
         name for name in before if after[name]["PhysicalResourceId"] != before[name]["PhysicalResourceId"]
     ] == []
-    roles = [
-        each["PhysicalResourceId"] for each in after.values() if each["ResourceType"] == "AWS::IAM::Role"
+    # MiniStack puts no boundary on a role, but it does run SAM's transform, which makes two of them.
+    made = ministack.client("cloudformation").get_template(StackName=stack.name, TemplateStage="Processed")[
+        "TemplateBody"
     ]
-    boundaries = [
-        iam.get_role(RoleName=name)["Role"]["PermissionsBoundary"]["PermissionsBoundaryArn"] for name in roles
-    ]
-    assert boundaries == [parameters["PermissionsBoundaryArn"]] * 7
+    roles = [each["Properties"] for each in made["Resources"].values() if each["Type"] == "AWS::IAM::Role"]
+    boundaries = [role["PermissionsBoundary"]["Fn::If"][1] for role in roles]
+    assert boundaries == [{"Ref": "PermissionsBoundaryArn"}] * 7
     assert deployed.outputs["WebhookUrl"] == "https://hooks.example.com/sursa"
     sursa.emit("card.updated", "in-production", text="x" * 100_000)
     sursa.deliver()

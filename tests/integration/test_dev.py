@@ -197,5 +197,5 @@ def test_doctor_offline_suggests_the_near_match_for_a_mask(tmp_path):
     (tmp_path / "app.py").write_text(CONSUMER.replace("card.*", "card.publshed"))
     (tmp_path / "app.old.py").write_text("import missing")
     result = run("doctor", "--offline", "--consumers", tmp_path, cwd=tmp_path)
-    assert "tests or copies: app.old.py" in result.stdout
+    assert "ending in .py: app.old.py" in result.stdout
     assert (result.returncode, "Did you mean card.published?" in result.stdout) == (0, True)

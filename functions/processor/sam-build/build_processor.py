@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 BUILDER = "aws-lambda-builders==1.67.0"
 MB = 2**20
-LIMIT, INBOX_LAYER = 250 * MB, 54 * MB  # Lambda's limit is on a function and its layers together
+LIMIT, INBOX_LAYER = 250 * MB, 49 * MB  # Lambda's limit is on a function and its layers together
 ROOM_FOR_OTHER_LAYERS = 50 * MB  # bytecode does not take this
 # As in sursa_inbox.consumers.modules, which cannot be imported here.
 PASSED_OVER = re.compile(r"[^\w-]|^test_|_test$|^tests$|^conftest$")

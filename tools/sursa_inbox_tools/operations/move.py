@@ -37,9 +37,11 @@ class Mover:
             )  # Sursa shows a secret only once, so first check that it can be stored
             move = replace(move, url=url)
             self._take_over(old, move)
+        moved = self._connection()
+        setup.progress.update(lambda found: found.after_move(moved))
         for endpoint_id in (
             move.old_endpoint_id,
-            *registration.strays(self.admin, move.token, self._connection().endpoint_id),
+            *registration.strays(self.admin, move.token, moved.endpoint_id),
         ):
             registration.remove(setup, self.admin, endpoint_id)
         secret.write(secret.read().split()[0])
@@ -65,7 +67,6 @@ class Mover:
         )
         fence_rotations(setup, endpoint_ends=True)
         secret.write(" ".join(dict.fromkeys([value, *secret.read().split()])))
-        setup.progress.update(lambda found: replace(found, coverage=found.coverage.taken_over_by(new.id)))
         setup.connection.update(lambda found: _at(new, found))
 
     def _check_address(self, url: str) -> None:

@@ -160,8 +160,14 @@ class Progress(Leasable):
 
     def seen_live(self, before: Connection, endpoint: Endpoint, now: datetime) -> Self:
         """`before` is the connection as it was stored until this look."""
-        watching = self.watching(before)
+        watching = self.watching(before).after_move(before)
         return replace(watching, coverage=watching.coverage.seen_live(endpoint.id, endpoint.scope, now))
+
+    def after_move(self, connection: Connection) -> Self:
+        """A move's new endpoint is stored only after a look at which both were live."""
+        if connection.move is None or connection.move.old_endpoint_id == connection.endpoint_id:
+            return self
+        return replace(self, coverage=self.coverage.taken_over_by(connection.endpoint_id))
 
     def seen_off(self, before: Connection, reason: BlindReason) -> Self:
         watching = self.watching(before)
