@@ -163,5 +163,6 @@ def _add_heavy_functions(artifacts: Artifacts) -> None:
         folder = shutil.copytree(
             project.artifact("Processor"), consumers.parent / name, ignore=shutil.ignore_patterns(*left_out)
         )
-        (folder / "processor.py").rename(folder / f"{name}.py")
+        for each in ("heavy", "heavy_source"):  # the same files in both, so that they count as one deploy
+            shutil.copy(folder / "processor.py", folder / f"{each}.py")
         artifacts.paths[name] = [folder, artifacts.layer]
