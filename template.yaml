@@ -722,11 +722,16 @@ Resources:
               StringEquals:
                 kms:ViaService:
                   - !Sub dynamodb.${AWS::Region}.amazonaws.com
-                  - !Sub logs.${AWS::Region}.amazonaws.com
                   - !Sub s3.${AWS::Region}.amazonaws.com
                   - !Sub secretsmanager.${AWS::Region}.amazonaws.com
                   - !Sub sns.${AWS::Region}.amazonaws.com
                   - !Sub sqs.${AWS::Region}.amazonaws.com
+          - Effect: Allow
+            Action: [kms:Encrypt, kms:Decrypt, kms:ReEncrypt*, kms:GenerateDataKey*, kms:DescribeKey]
+            Resource: !Ref KmsKeyArn
+            Condition:
+              StringEquals:
+                kms:ViaService: [!Sub "logs.${AWS::Region}.amazonaws.com"]
 
   VpcPermissions:
     Type: AWS::IAM::ManagedPolicy

@@ -2,6 +2,7 @@ import shutil
 import tomllib
 from pathlib import Path
 from runpy import run_path
+from zipfile import ZipFile
 
 import pytest
 
@@ -83,7 +84,18 @@ def test_a_users_packages_are_for_the_architecture_and_precompiled(
 ) -> None:
     copy = Project(tmp_path / "project", tmp_path)
     shutil.copytree(project.directory, copy.directory, ignore=shutil.ignore_patterns(".aws-sam"))
-    (copy.consumers.parent / "requirements.txt").write_text("-c constraints.txt\nmarkupsafe\n")
+    (copy.consumers.parent / "requirements.txt").write_text(
+        "-c constraints.txt\nmarkupsafe\n-r ../../more.txt\n"
+    )
+    (copy.directory / "more.txt").write_text("./vendor/shared-1-py3-none-any.whl\n")
+    (copy.directory / "vendor").mkdir()
+    with ZipFile(copy.directory / "vendor/shared-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("shared.py", "")
+        wheel.writestr("shared-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: shared\nVersion: 1\n")
+        wheel.writestr(
+            "shared-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+        )
+        wheel.writestr("shared-1.dist-info/RECORD", "")
     (copy.consumers.parent / ".env").write_text("TOKEN=private")
     (copy.consumers / "UPPER.PY").touch()
     template = copy.directory / "template.yaml"  # its layer would be built too, which takes longer
@@ -98,4 +110,5 @@ def test_a_users_packages_are_for_the_architecture_and_precompiled(
         4
     ] & 1  # by hash, not time
     assert "consumers/UPPER.PY" in output
+    assert (built / "shared.py").exists()
     assert not (built / ".env").exists()

@@ -403,13 +403,15 @@ def test_without_smaps_a_fork_counts_for_what_it_has_allocated(start, monkeypatc
     assert 50 <= memory.memory_of(process, is_fork=True) / memory.MB < 70
 
 
-def test_the_build_changes_with_code_and_packages_but_not_with_the_instance(folder, monkeypatch):
+def test_the_build_changes_with_code_packages_and_settings_but_not_with_the_instance(folder, monkeypatch):
     root, builds = folder.parent, [build_digest(folder)]
     for path in ("consumers/a.py", "helper.py", "lib/db.py", "redis-5.0.dist-info/RECORD"):
         (root / path).parent.mkdir(exist_ok=True)
-        (root / path).write_text("redis/client.py,,")
+        (root / path).write_text("redis/client.py,,region_of_shop,OTEL_RESOURCE_ATTRIBUTES")
         builds.append(build_digest(folder))
-    assert len(set(builds)) == 5
+    monkeypatch.setenv("REGION_OF_SHOP", "eu")
+    builds.append(build_digest(folder))
+    assert len(set(builds)) == 6
 
     (root / "redis").mkdir()
     (root / "redis/client.py").touch()

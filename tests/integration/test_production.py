@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from runpy import run_path
 
@@ -314,3 +315,61 @@ def test_doctor_says_that_a_build_is_too_large_before_the_deploy_does(world, pro
             file.truncate(size * 2**20)
     status, text = finding(world, "size", "--offline")
     assert (status, "250" in text, "pandas" in text) == (expected, True, expected != "ok")
+
+
+def cut_short_after_registering(world):
+    add_domain(world)
+    old = world.endpoint
+    world.before(lambda call: len(world.sursa.endpoints) == 2, Killed())
+    with suppress(Killed):
+        world.cli("connect", "--yes")
+    assert len(world.sursa.endpoints) == 2
+    return old
+
+
+def test_a_move_whose_old_endpoint_was_deleted_leaves_one_endpoint(world):
+    old = cut_short_after_registering(world)
+    del world.sursa.endpoints[old.id]
+    world.cli(
+        "connect", "--events", "card.*", "--collection", "support", "--replace-endpoint", "--yes", code=None
+    )
+    assert [each.url for each in world.sursa.endpoints.values()] == [DOMAIN]
+
+
+def test_a_move_can_be_called_off_without_replacing_the_endpoint(world):
+    old = cut_short_after_registering(world)
+    world.cli("connect", "--url", URL, "--yes", code=None)
+    assert list(world.sursa.endpoints) == [old.id]
+
+
+def test_a_move_that_is_finished_days_later_ends_with_an_active_endpoint(world):
+    cut_short_after_registering(world)
+    for number in range(3):
+        world.sursa.emit("card.updated", f"c{number}")
+    for _ in range(90):
+        world.time.advance(3600)
+        world.sursa.deliver()
+    world.cli("connect", "--yes", code=None)
+    assert [each.status for each in world.sursa.endpoints.values()] == ["active"]
+
+
+def test_a_move_from_a_disabled_endpoint_is_refused_before_it_registers_another(world):
+    add_domain(world)
+    world.endpoint.status = "disabled"
+    world.cli("connect", "--yes", code=None)
+    world.cli("disconnect", "--yes", code=None)
+    assert len(world.sursa.endpoints) <= 1
+
+
+def test_an_event_that_shows_up_late_in_the_feed_is_not_lost_by_a_move(world):
+    add_domain(world)
+    app = world.consumer()
+    world.time.advance(5)
+    event = world.sursa.emit("card.updated", "c1", feed_delay=timedelta(minutes=2))
+    world.time.advance(5)
+    world.cli("connect", "--yes", code=None)
+    for _ in range(3):
+        world.time.advance(1000)
+        world.sursa.deliver()
+        world.reconcile()
+    assert app.done == ids(event)

@@ -497,3 +497,17 @@ def test_a_tie_keeps_its_timer_when_a_broken_module_has_its_events_filed_again(w
     world.deliver(tie[-1])
     skip_to(world, hours=5)
     assert len(set(calls.ids) & set(ids(*tie))) == 1
+
+
+def test_an_event_from_the_feed_cancels_though_an_older_one_of_its_type_has_a_greater_id(world):
+    world.connect(admin=True)
+    world.sursa.id_only_data = True
+    desk(world, calls := Calls(world))
+    early = [world.event(ANSWERED, "q1", gap=0) for _ in range(8)]
+    asked, late = world.event(ASKED, "q1", gap=0), world.event(ANSWERED, "q1", gap=0)
+    assert late["id"] < max(ids(*early))
+    world.deliver(*early, asked)
+    world.time.advance(minutes=10)
+    world.reconcile()
+    skip_to(world, hours=5)
+    assert calls.ids == []

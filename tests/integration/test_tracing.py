@@ -203,3 +203,13 @@ def test_a_call_carries_the_trace_of_its_events_delivery_and_a_batch_the_process
         (name, trace if is_on else None) for name, trace in expected
     ]
     assert ("Root=" in repr(world.items())) == is_on
+
+
+def test_a_collector_that_is_down_does_not_cost_each_call_its_process(tmp_path, monkeypatch):
+    imports = tmp_path / "imports"
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        setup = OWN_PROVIDER + f"open({str(imports)!r}, 'a').write('x')"
+        call_twice(tmp_path, OPENTELEMETRY.format(setup=setup, prefix=""))
+    assert imports.read_text() == "x"

@@ -4,6 +4,7 @@
 """
 
 import compileall
+import os
 import re
 import shutil
 import subprocess
@@ -22,7 +23,7 @@ PASSED_OVER = re.compile(r"[^\w-]|^test_|_test$|^tests$|^conftest$")
 LOOKS_LIKE_PYTHON = re.compile(r"\.py(\.[^.]+)?$", re.IGNORECASE)
 
 
-def assemble(architecture: str, target: Path) -> None:
+def assemble(source: Path, architecture: str, target: Path) -> None:
     with TemporaryDirectory() as tools, TemporaryDirectory() as scratch:
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
         if subprocess.run(
@@ -33,16 +34,16 @@ def assemble(architecture: str, target: Path) -> None:
         builder = import_module("aws_lambda_builders.builder").LambdaBuilder("python", "pip", None)
         try:
             builder.build(
-                str(Path.cwd()),
+                str(source),
                 str(target),
                 scratch,
-                str(Path("requirements.txt").resolve()),
+                str(source / "requirements.txt"),
                 runtime="python3.13",
                 architecture=architecture,
             )
         except import_module("aws_lambda_builders.exceptions").LambdaBuilderError as error:
             sys.exit(str(error))
-    shutil.rmtree(target / Path(__file__).parent.name)
+    shutil.rmtree(target / "sam-build")
 
 
 def precompile(target: Path) -> None:
@@ -81,9 +82,14 @@ def passed_over(folder: Path) -> list[Path]:
     )
 
 
-def main(architecture: str, artifacts: str) -> None:
-    target = Path(artifacts).resolve()
-    assemble(architecture, target)
+def main(architecture: str, artifacts: str, makefile: str) -> None:
+    source, target = Path.cwd(), Path(artifacts).resolve()
+    # Outside a container the project itself is there, and a requirement's path may start from it.
+    for project in Path(makefile).parents[4:5]:
+        if (project / "template.yaml").is_file():
+            source = project / "functions/processor"
+            os.chdir(project)
+    assemble(source, architecture, target)
     precompile(target)
     for path in passed_over(target / "consumers"):
         if not path.parts[0].startswith("."):

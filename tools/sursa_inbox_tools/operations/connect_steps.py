@@ -108,7 +108,14 @@ class Connector:
             steps.append(
                 Step(f"Write the scope to {config.path.name}", lambda: config.save_scope(wanted.scope))
             )
-        if self._move_to:
+        if (
+            stored
+            and stored.move
+            and self._move_to == stored.url
+            and stored.endpoint_id == stored.move.old_endpoint_id
+        ):
+            steps.append(Step(f"Call off the move to {stored.move.url}", self._move))
+        elif self._move_to:
             self._check_address_is_free(self._move_to)
             description = (
                 f"Register {self._move_to}, recover what the old endpoint is owed, and remove that one"
@@ -234,10 +241,16 @@ class Connector:
         replaced = (*self._stored.replaced_secrets, *(last.retirement.fingerprints if last else ()))
         return pasted not in stored and fingerprint(pasted) not in replaced
 
+    @property
+    def _token(self) -> str | None:
+        """Of a registration that was cut short."""
+        if (stored := self._stored) is None:
+            return None
+        return stored.move.token if stored.move else stored.pending
+
     def _check_address_is_free(self, url: str) -> None:
         assert self._admin is not None
-        stored = self._stored
-        token = stored and (stored.move.token if stored.move else stored.pending)
+        token = self._token
         for other in registration.listed(self._admin):
             if other.url == url and not (token and token in other.description):
                 raise InboxError(
@@ -251,7 +264,7 @@ class Connector:
         fence_rotations(self._inbox.setup, endpoint_ends=False)
         # Sursa shows the secret only once, so first check that it can be stored.
         secret.write(secret.read() or BLANK)
-        token = (self._stored.pending if self._stored else None) or token_hex(8)
+        token = self._token or token_hex(8)
         self._note_old_endpoint(BlindReason.REPLACED)
         self._inbox.setup.connection.change(lambda _: replace(self._identified(), pending=token))
         fence_rotations(self._inbox.setup, endpoint_ends=True)

@@ -28,7 +28,7 @@ class Catalog:
     broken: dict[str, Failed] = field(default_factory=dict)  # the modules that failed to import
     loading: tuple[str, ...] = ()  # the modules whose first import has not ended yet
     modules: tuple[str, ...] = ()  # those that have imported, with or without a consumer
-    build: str = ""  # a digest of the code
+    build: str = ""  # a digest of the code, and of the variables that it names
     loaded_at: datetime = datetime.min.replace(tzinfo=UTC)  # noqa: RUF009 (when this instance read the code)
 
     def printable(self) -> "Catalog":

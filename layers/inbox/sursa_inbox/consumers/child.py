@@ -1,6 +1,7 @@
 """The life of a consumer's process: import one module, then answer calls, one at a time."""
 
 import asyncio
+import gc
 import logging
 import os
 import sys
@@ -34,16 +35,19 @@ def run(descriptor: int, folder: Path) -> None:
     _set_up_output()
     event_loop()  # before the import, where a client may ask for it
     module = pipe.recv()
+    gc.disable()  # an import makes many objects and little garbage, so collecting takes a fifth of a large one
     try:
         consumers = _import(module, folder)
         found = tuple(_declaration(consumer, module) for consumer in consumers)
     except BaseException as error:
         pipe.send(import_failure(error))
         return
+    gc.freeze()
+    gc.enable()
     _flush()
     pipe.send(found)
 
-    registry, leaks = Registry(consumers), LeakCheck()
+    registry, leaks, spans = Registry(consumers), LeakCheck(), tracing.SpanSender()
     while True:
         call, reader = pipe.recv(), _Reader(pipe)
         tasks = asyncio.all_tasks(event_loop())
@@ -53,13 +57,13 @@ def run(descriptor: int, folder: Path) -> None:
             reader.close()
             # What is left of a failed call, as after `gather`, would go on during a later one, out of order.
             abandoned = attempt.reply != Done() and not asyncio.all_tasks(event_loop()) <= tasks
-            send_spans = tracing.pending_flush()
-            if attempt.unreported or send_spans:  # the outcome leaves first, so that neither can change it
+            has_spans = spans.is_needed
+            if attempt.unreported or has_spans:  # the outcome leaves first, so that neither can change it
                 _flush()
                 pipe.send(Ended(attempt.reply, reusable=False, reporting=True))
                 attempt.report()
-        if send_spans:
-            send_spans()
+        if has_spans:
+            spans.send()
         _flush()
         pipe.send(Ended(attempt.reply, reusable=not abandoned and not leaks.found()))
 

@@ -2,15 +2,18 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
+from threading import Thread
 from typing import Any
 
 from sursa_inbox import traces
 
-FLUSH_MILLISECONDS = 3000
+FLUSH_SECONDS = 2
+REST_SECONDS = 300  # after a flush that took longer
 
 
 @contextmanager
@@ -29,16 +32,29 @@ def within(header: str | None) -> Iterator[None]:
             import_module("opentelemetry.context").detach(token)
 
 
-def pending_flush() -> Callable[[], None] | None:
+class SpanSender:
     """OpenTelemetry sends spans from a thread, which Lambda may freeze as soon as the call has ended."""
-    if "opentelemetry.sdk.trace" not in sys.modules:
-        return None
 
-    def flush() -> None:
-        with suppress(Exception):  # as when no provider has been set
-            _opentelemetry().get_tracer_provider().force_flush(FLUSH_MILLISECONDS)
+    def __init__(self) -> None:
+        self._not_before = 0.0
 
-    return flush
+    @property
+    def is_needed(self) -> bool:
+        return "opentelemetry.sdk.trace" in sys.modules and time.monotonic() >= self._not_before
+
+    def send(self) -> None:
+        """The exporter keeps to no timeout of ours, and a collector that is down must not slow every call."""
+        thread = Thread(target=_flush, daemon=True)
+        with suppress(RuntimeError):  # the handler has left no thread to be had
+            thread.start()
+            thread.join(FLUSH_SECONDS)
+        if thread.is_alive():
+            self._not_before = time.monotonic() + REST_SECONDS
+
+
+def _flush() -> None:
+    with suppress(Exception):  # as when no provider has been set
+        _opentelemetry().get_tracer_provider().force_flush()
 
 
 def _attach(header: str) -> object:

@@ -60,6 +60,14 @@ class Deliveries:
         row = self._index.execute(query, [_as_bytes(event_id)]).fetchone()
         return ListedDelivery(*row) if row else None
 
+    def under_way(self) -> list[str]:
+        """The events whose deliveries Sursa has yet to make, or to give up."""
+        self.read()
+        rows = self._index.execute(
+            "SELECT event_id FROM listed WHERE status NOT IN ('succeeded', 'exhausted')"
+        )
+        return [event_id.decode(errors="surrogatepass") for (event_id,) in rows]
+
     def reaches(self, moment: datetime) -> bool:
         """Whether a delivery made at that moment of the span would still be listed."""
         self.read()

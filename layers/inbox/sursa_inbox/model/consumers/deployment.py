@@ -59,7 +59,7 @@ class Deployment:
         return sorted({*event.waiting, *filter(event.awaits, takers)} - {UNLOADED})
 
     def is_of(self, build: str, specs: Mapping[str, Spec], imported: Collection[str]) -> bool:
-        """Whether an instance is of this deploy. A deploy of settings alone shows in what the code declares."""
+        """Whether an instance is of this deploy. A setting that the digest misses shows in what the code declares."""
 
         def declared(every: Mapping[str, Spec], modules: Collection[str]) -> set[str]:
             return {name for name, spec in every.items() if spec.module in modules}

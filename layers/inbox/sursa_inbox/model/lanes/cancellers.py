@@ -8,12 +8,15 @@ from sursa_inbox.model.events.order import OrderKey, is_newer
 Cancellers = Mapping[str, OrderKey]  # by type
 
 MOST_TYPES = 100  # keeps a lane within DynamoDB's item size
+# After a type, for an event that has lost a tie only by its id. It may be the newest, so it cancels other types.
+TIED = " tied"
 
 
 def with_event(known: Cancellers, event_type: str, event: OrderKey) -> dict[str, OrderKey]:
     newest = known.get(event_type := event_type.lower())
     if newest and not _replaces(event, newest):
-        return dict(known)
+        is_tied = event.id != newest.id and is_newer(event, newest) is None and not event_type.endswith(TIED)
+        return with_event(known, event_type + TIED, event) if is_tied else dict(known)
     by_time = sorted(({**known, event_type: event}).items(), key=lambda pair: pair[1].created_at)
     return dict(by_time[-MOST_TYPES:])
 
@@ -22,11 +25,15 @@ def canceller_of(
     known: Cancellers, unless: Collection[str], event_type: str, event: OrderKey
 ) -> OrderKey | None:
     """In a tie that nothing orders, another type cancels."""
-    for other_type, other in known.items():
-        if other.id != event.id and any_covers(unless, other_type):
-            same_type = other_type == event_type.lower()
-            if _replaces(other, event) if same_type else is_newer(other, event) is not False:
+    for name, other in known.items():
+        other_type = name.removesuffix(TIED)
+        if other.id == event.id or not any_covers(unless, other_type):
+            continue
+        if other_type != event_type.lower():
+            if is_newer(other, event) is not False:
                 return other
+        elif name == other_type and _replaces(other, event):
+            return other
     return None
 
 

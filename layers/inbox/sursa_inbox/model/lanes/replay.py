@@ -68,8 +68,9 @@ def through_newest(
                 f"the object's newest event, {each.position.last}, has expired or is no longer taken, so the "
                 "replay would end on an old state"
             )
-    if runs and runs[-1].erased:
+    ending = [row for row in events if row.id in onwards and (again(row) or row.awaits(consumer))]
+    if runs and ending[-1].erased:
         return Refused(
-            f"the object's newest event, {runs[-1].id}, was erased, so the replay would end on an old state"
+            f"the object's newest event, {ending[-1].id}, was erased, so the replay would end on an old state"
         )
     return [row for row in runs if not row.erased]
