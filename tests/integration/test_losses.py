@@ -273,3 +273,20 @@ def test_an_event_about_a_webhook_that_a_disabled_admin_endpoint_missed_is_a_pos
     world.reconcile()
     findings = [json.loads(line) for line in world.cli("audit", "--json", code=1).splitlines()[:-1]]
     assert [each["id"] for each in findings if each["fails"]] == [lost["id"]]
+
+
+def test_a_window_that_starts_again_earlier_also_reads_the_earlier_deliveries(world):
+    world.connect(admin=True)
+    app, late = world.consumer(), timedelta(hours=2)
+    world.time.advance(hours=1)
+    world.reconcile()
+    world.time.advance(minutes=1)
+    missed = world.sursa.emit("card.updated", "c1", deliver=False, feed_delay=late)
+    world.time.advance(minutes=30)
+    world.sursa.change_endpoint(world.endpoint, feed_delay=late)
+    world.time.advance(minutes=10)
+    world.reconcile()
+    world.time.advance(hours=3)
+    world.reconcile()
+    world.process()
+    assert app.done == [missed["id"]]

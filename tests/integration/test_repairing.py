@@ -306,6 +306,14 @@ def test_erase_removes_bodies_and_messages_and_nothing_brings_them_back(world):
     )
 
 
+def test_a_replay_is_refused_while_an_erased_newest_event_has_yet_to_be_skipped(world):
+    world.consumer(late="skip")
+    world.deliver(done := world.event())
+    world.post(newest := world.event())
+    world.cli("erase", newest["id"], "--yes")
+    assert "was erased" in order(world, "replay", done, code=1)
+
+
 def test_the_message_of_an_attempt_that_is_under_way_is_erased_too(world):
     app, event = world.consumer(), world.event()
 

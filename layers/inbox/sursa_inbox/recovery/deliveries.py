@@ -54,6 +54,10 @@ class Deliveries:
     def __exit__(self, *_: object) -> None:
         self._index.close()
 
+    def reach_back_to(self, start: datetime) -> None:
+        if start - CLOCK_TOLERANCE < self._floor:
+            self._floor, self._is_read = start - CLOCK_TOLERANCE, False
+
     def of(self, event_id: str) -> ListedDelivery | None:
         self.read()
         query = "SELECT id, status FROM listed WHERE event_id = ?"

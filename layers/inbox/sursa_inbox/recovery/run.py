@@ -124,6 +124,7 @@ class Run:
             collector = Collector(self.admin, self.events, listed, witness, changes, intake, save)
             while not window.whole:
                 window = collector.next_page(window)
+                listed.reach_back_to(window.start)  # a change of the endpoint makes it start again, earlier
                 if clock.now() >= self.until + self._extension(listed):
                     break
         return window
