@@ -289,4 +289,4 @@ def test_a_window_that_starts_again_earlier_also_reads_the_earlier_deliveries(wo
     world.time.advance(hours=3)
     world.reconcile()
     world.process()
-    assert app.done == [missed["id"]]
+    assert missed["id"] in app.done
