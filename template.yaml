@@ -558,7 +558,7 @@ Resources:
                 Resource: !GetAtt SweeperLogs.Arn
               - Effect: Allow
                 Action: dynamodb:Query
-                Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/by-due-time"]
+                Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/by-due-time", !Sub "${Table.Arn}/index/by-time"]
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Scan, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
                 Resource: !GetAtt Table.Arn
@@ -1141,6 +1141,20 @@ Resources:
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Oldest unfinished work (s)", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
               ["SursaInbox", "UnfinishedAge", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Events handled a minute", "region": "${AWS::Region}", "metrics": [
+              [{"expression": "SEARCH('{SursaInbox,Consumer,Stack} Stack=\"${AWS::StackName}\" MetricName=\"Ran\"', 'SampleCount', 60)", "label": ""}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Waited for a call (ms)", "region": "${AWS::Region}", "metrics": [
+              [{"expression": "SEARCH('{SursaInbox,Consumer,Stack} Stack=\"${AWS::StackName}\" MetricName=\"Waited\"', 'p50', 300)", "label": "p50"}],
+              [{"expression": "SEARCH('{SursaInbox,Consumer,Stack} Stack=\"${AWS::StackName}\" MetricName=\"Waited\"', 'p95', 300)", "label": "p95"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Handler ran (ms)", "region": "${AWS::Region}", "metrics": [
+              [{"expression": "SEARCH('{SursaInbox,Consumer,Stack} Stack=\"${AWS::StackName}\" MetricName=\"Ran\"', 'p50', 300)", "label": "p50"}],
+              [{"expression": "SEARCH('{SursaInbox,Consumer,Stack} Stack=\"${AWS::StackName}\" MetricName=\"Ran\"', 'p95', 300)", "label": "p95"}]]}},
+          {"type": "log", "width": 24, "height": 4, "properties": {
+            "title": "Consumers that are behind, and their limit", "region": "${AWS::Region}", "view": "table",
+            "query": "SOURCE '${SweeperLogs}' | filter message = 'consumer_behind' | stats latest(limited_by) as limited_by_now, latest(objects) as objects_waiting, latest(@timestamp) as last_seen by consumer"}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Parked lanes", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
               ["SursaInbox", "ParkedLanes", "Stack", "${AWS::StackName}"]]}},

@@ -73,10 +73,12 @@ def _add_positions(world: Any) -> None:
 
 
 def _replay(world: Any) -> Iterator[Figure]:
+    for number in range(9):
+        world.consumer(f"other{number}")
     growth = Growth()
     run = from_afar(world, lambda stack: replay.plan(stack, "app", Selection(), 5, growth.note))
     assert (run.result.events, run.result.objects) == (EVENTS, EVENTS), run.result.summary
-    name = "Planning a replay of 100,000 events, each on its own object"
+    name = "Planning a replay of 100,000 events, each on its own object, with ten consumers"
     yield Figure(name, str(run), run.calls, MOST_CALLS, "calls")
     yield Figure("Memory that this adds", "resident", growth.megabytes, MOST_MEGABYTES, "MB")
 

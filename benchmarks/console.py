@@ -9,6 +9,7 @@ from benchmarks.filling import fill
 from benchmarks.model import modelled
 from benchmarks.operating import MOST_SECONDS, STUCK, from_afar
 from sursa_inbox_tools.console.app import create_app
+from sursa_inbox_tools.console.guard import root_of
 from sursa_inbox_tools.stack_lookup import Stack
 
 
@@ -22,6 +23,7 @@ def _pages(events: int) -> dict[str, tuple[str, str]]:
         "Events, with text that none has": ("/events?text=nowhere", "No match so far"),
         "One event": (f"/event?id={parked}", "search.py:18"),
         "One object": ("/object?type=card&id=c7", f"evt_{79:032x}"),
+        "An object that never came": ("/object?type=card&id=never", "It has no event of this object"),
         "Failures": ("/failures", "KeyError"),
         "Audit": ("/audit", "Who did what"),
     }
@@ -31,7 +33,7 @@ def _first_screen(path: str, stack: Stack) -> str:
     """From a console that has just started, with nothing read and no template compiled."""
     browser = create_app(lambda: stack, token="token", port=80).test_client()
     browser.get("/?token=token")
-    response = browser.get(path)
+    response = browser.get(root_of("token") + path)
     assert response.status_code == 200, (path, response.status)
     return response.text
 
@@ -47,5 +49,6 @@ def _figures(world: Any, events: int) -> Iterator[Figure]:
 def measure() -> Iterator[Figure]:
     for events in (1000, 100_000):
         with modelled() as world:
+            world.connect()
             fill(world, events, STUCK)
             yield from _figures(world, events)

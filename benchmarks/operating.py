@@ -9,7 +9,7 @@ from unittest.mock import patch
 from benchmarks.figure import Figure
 from benchmarks.filling import ROUND_TRIP, fill, stack_of
 from benchmarks.model import modelled
-from sursa_inbox_tools.operations import failures, look, retry_all, status
+from sursa_inbox_tools.operations import failures, look, retry_all, status, why
 from sursa_inbox_tools.stack_lookup import Stack
 
 STUCK = 10_000
@@ -85,13 +85,22 @@ def measure() -> Iterator[Figure]:
         world.inbox.consumer_states.note_failure("app", *map(str, range(10)))
         yield from _lists(world, "one event in each lane, and the breaker open", STUCK)
     with modelled() as world:
+        world.connect()
         fill(world, 100_000, STUCK, behind=1)
         yield _status(world, "100,000 events and 10,000 stuck lanes")
         yield from _lists(world, "two events in each lane", STUCK * 3 // 4)
         world.inbox.consumer_states.note_failure("app", *map(str, range(10)))
         run = from_afar(world, lambda stack: list(look.lanes(stack)))
+        name = "lanes --json, if 2,500 untried lanes with two events are behind the open breaker"
+        yield Figure(name, str(run), run.calls, MOST_CALLS, "calls")
+        run = from_afar(world, lambda stack: why.explain(stack, ("card", "s4")))
+        assert "parked" in [line.state for line in run.result]
         yield Figure(
-            "lanes --json, if 2,500 untried lanes with two events are behind the open breaker", str(run)
+            "why, 100,000 events and 10,000 stuck lanes",
+            str(run),
+            run.waited + run.computed,
+            MOST_SECONDS,
+            "s",
         )
     with modelled() as world:
         fill(world, 1000, STUCK, consumers=[f"app{number}" for number in range(10)], behind=1)

@@ -60,7 +60,10 @@ def test_a_viewer_opens_each_page_of_the_console(
     browser = build_opener(ProxyHandler({}), HTTPCookieProcessor())
 
     with serving(command, port=port, cwd=stack.project.directory, env=env, log=log):
-        browser.open(eventually(lambda: re.search(r"http://\S+", log.read_text()), "the link")[0]).close()
+        with browser.open(
+            eventually(lambda: re.search(r"http://\S+", log.read_text()), "the link")[0]
+        ) as first:
+            root = first.url.rstrip("/")
         for path, expected in {
             "/": "recorder",
             "/events": event,
@@ -69,7 +72,7 @@ def test_a_viewer_opens_each_page_of_the_console(
             "/failures": "Failures",
             "/audit": "Audit",
         }.items():
-            with browser.open(f"http://127.0.0.1:{port}{path}") as response:
+            with browser.open(root + path) as response:
                 page = response.read().decode()
             assert expected in page and "AccessDenied" not in page, path
 

@@ -69,5 +69,8 @@ def page(browser, site):
         context.on("request", note_request)
         context.on("weberror", lambda error: faults.append(error.error))
         context.request.get(site.link, max_redirects=0)
-        yield context.new_page()
+        page = context.new_page()
+        go = page.goto
+        page.goto = lambda path: go(site.root + path if path.startswith("/") else path)
+        yield page
     assert faults == []

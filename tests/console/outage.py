@@ -42,5 +42,6 @@ class Outage:
             "object": address("/object", type="card", id=self.card),
             "failures": "/failures",
             "audit": "/audit",
+            "job": "/job",
             "plan": address("/plan/skip", consumer="search", id=self.parked["id"]),
         }

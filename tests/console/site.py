@@ -8,6 +8,7 @@ from functools import partial
 from werkzeug import Response
 
 from sursa_inbox_tools.console.app import create_app
+from sursa_inbox_tools.console.guard import root_of
 from sursa_inbox_tools.stack_lookup import Stack
 from tests.support.memory_world import MemoryWorld
 from tests.support.world import URL
@@ -25,6 +26,7 @@ class Site:
     def bind(self, port):
         self.port, self.address = port, f"http://127.0.0.1:{port}"
         self.link = f"{self.address}/?token={TOKEN}"
+        self.root = self.address + root_of(TOKEN)
         return lambda environ, start: self.run(self._answer, environ)(environ, start)
 
     def run(self, work, *arguments, **options):

@@ -2,7 +2,9 @@
 
 from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect
+from werkzeug import Response
 
+from sursa_inbox_tools import loopback
 from tests.console.outage import Outage, address
 
 MARKUP = """</pre>"'><img id=injected src=x onerror=alert(1)>{{7*7}}&amp;#/../?a=b"""
@@ -92,3 +94,41 @@ def test_an_event_is_found_and_skipped_with_the_keyboard_alone(page, site, outag
     expect(page.get_by_text("The card is a draft")).to_be_visible()
     site.process()
     assert site.outcome(outage.parked, "search") == "skipped"
+
+
+def test_a_phones_first_screen_says_that_lanes_are_parked(page, outage):
+    page.set_viewport_size({"width": 390, "height": 660})
+    page.goto("/")
+    expect(page.get_by_text("1 lane is parked")).to_be_in_viewport()
+
+
+def test_choosing_a_day_by_keyboard_moves_the_focus_to_its_receipt(page, outage):
+    page.goto("/audit")
+    page.locator("a.day").first.focus()
+    page.keyboard.press("Enter")
+    expect(page.locator("#receipt")).to_be_focused()
+
+
+def test_a_bulk_replay_is_started_with_the_keyboard_alone(page, site, outage):
+    page.goto("/job?consumer=search")
+    page.get_by_label("Object", exact=True).focus()
+    page.keyboard.type("card:c1\n")
+    expect(page.get_by_label("Reason")).to_be_focused()
+    page.keyboard.type("again\n")
+    expect(page.get_by_text("The job has started")).to_be_visible()
+
+
+def test_the_link_opens_from_another_site_and_another_local_server_gets_no_cookie(browser, site):
+    cookies = []
+
+    def other(environ, start):
+        cookies.append(environ.get("HTTP_COOKIE"))
+        return Response(f'<a href="{site.link}">open</a>', mimetype="text/html")(environ, start)
+
+    with loopback.serving(lambda _: other) as address, browser.new_context() as context:
+        page = context.new_page()
+        page.goto(address.replace("127.0.0.1", "localhost"))
+        page.get_by_text("open").click()
+        expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+        page.goto(address)
+    assert set(cookies) == {None}

@@ -32,7 +32,7 @@ def test_only_the_printed_link_opens_the_console_and_no_script_can_read_its_cook
     page.goto(site.link)
 
     expect(page.get_by_role("heading", name="No consumers yet")).to_be_visible()
-    assert page.url == f"{site.address}/"
+    assert page.url == f"{site.root}/"
     assert page.evaluate("document.cookie") == ""
 
 
@@ -72,7 +72,7 @@ def test_events_are_filtered_and_paged_and_the_address_keeps_both(page, site):
 
     page.get_by_label("Type", exact=True).fill("card.updated")
     page.get_by_role("button", name="Filter").click()
-    expect(page).to_have_url("/events?type=card.updated")
+    expect(page).to_have_url(f"{site.root}/events?type=card.updated")
     expect(listed(page)).to_have_text(updates[:1:-1])
 
     follow(page, "Older")

@@ -153,7 +153,7 @@ def test_a_replay_is_planned_alike_in_bulk_and_object_by_object(world, monkeypat
     world.cli("erase", pairs[1][1]["id"], "--yes")
     world.inbox.table.delete(world.row(pairs[2][1]).key)
     output = world.cli("replay", "--consumer", "app", "--type", "card.created", "--yes", code=1)
-    assert "Replay 2 events on 1 object in app: 1 chosen, and 1 newer" in output
+    assert "Replay 2 events on 1 object in app" in output and "1 chosen, and 1 newer" in output
     assert "was erased" in output
     assert "has expired" in output
     world.process()

@@ -61,7 +61,7 @@ def test_a_retry_of_one_cause_leaves_the_others_parked(world, outage):
     assert (large.cause, large.lanes, large.parked) == ("GiveUp: no account … for …", 5, 5)
     assert large.first_at < large.last_at < small.last_at
     retry = ("retry", "--all", "--consumer", "app", "-y", "--detach", "--cause")
-    assert "No lane of app is stuck with the cause" in world.cli(*retry, "nope", code=1)
+    assert "is not the key of a cause" in world.cli(*retry, "nope", code=1)
     assert "Retry 5 lanes of app, with 5 events" in world.cli(*retry, f" {large.key.upper()} ")
     assert "no account" not in world.cli("actions", "--json")
     world.wait(seconds=10)

@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import socket
 from urllib.parse import urlencode
 
 import pytest
@@ -12,59 +13,14 @@ from moto import mock_aws
 from sursa_inbox import GiveUp
 from sursa_inbox.aws import alarms
 from sursa_inbox.aws.clients import Clients
-from sursa_inbox_tools.console.app import create_app
+from sursa_inbox_tools.console import connection
 from sursa_inbox_tools.console.changes import PLANNERS
 from sursa_inbox_tools.stack_lookup import Stack
+from tests.support.console import ORIGIN, ROOT, TOKEN, Browser, words
 
 pytestmark = pytest.mark.in_memory
 
-PORT, TOKEN = 9000, "the-token"
-ORIGIN = f"http://127.0.0.1:{PORT}"
 MARKUP = "<script>alert(1)</script>'\"\u202e{{7*7}}"
-
-
-class Browser:
-    def __init__(self, world, *, signed_in=True, **options):
-        self.world, self.lookups = world, 0
-        app = create_app(self.find_stack, token=TOKEN, port=PORT, **options)
-        app.testing = True
-        self.client = app.test_client()
-        if signed_in:
-            self.get(f"/?token={TOKEN}")
-
-    def find_stack(self):
-        self.lookups += 1
-        stack = Stack(self.world.resources.stack, self.world.template.outputs(), self.world.clients)
-        stack.invoke = lambda function, payload: json.loads(json.dumps(self.world.invoke(function, payload)))
-        return stack
-
-    def get(self, path, **headers):
-        return self.client.get(path, base_url=ORIGIN, headers=headers)
-
-    def text(self, path, status=200):
-        reply = self.get(path)
-        assert reply.status_code == status, reply.text
-        return words(reply)
-
-    def ticket(self, path):
-        return re.search(r'name="ticket" value="([^"]+)"', self.get(path).text)[1]
-
-    def post(self, path, headers=None, **form):
-        return self.client.post(
-            path, base_url=ORIGIN, data=form, headers={"Origin": ORIGIN} if headers is None else headers
-        )
-
-    def agree(self, path, **form):
-        reply = self.post(path, ticket=self.ticket(path), **form)
-        assert reply.status_code == 303, words(reply)
-        return reply.location
-
-    def link(self, page, start):
-        return html.unescape(re.search(rf'href="({re.escape(start)}[^"]*)"', self.get(page).text)[1])
-
-
-def words(reply):
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", reply.text)).split())
 
 
 def park(world, app, object_id="c1", why="the index is down", **fields):
@@ -93,9 +49,9 @@ def test_without_the_token_nothing_is_shown_or_read(world, path):
 
 def test_the_token_is_traded_for_a_cookie_and_leaves_the_address(world):
     reply = Browser(world, signed_in=False).get(f"/events?state=parked&token={TOKEN}")
-    assert reply.location == f"{ORIGIN}/events?state=parked"
+    assert reply.location == f"{ORIGIN}{ROOT}/events?state=parked"
     cookie = reply.headers["Set-Cookie"]
-    assert "HttpOnly" in cookie and "SameSite=Strict" in cookie and TOKEN not in cookie
+    assert "HttpOnly" in cookie and "SameSite=Lax" in cookie and TOKEN not in cookie
 
 
 @pytest.mark.parametrize("host", ["console.example:9000", "127.0.0.1:9001", "127.0.0.1"])
@@ -193,14 +149,14 @@ def test_events_are_filtered_and_paged(world, browser):
         world.post(event)
     first = "/events?type=card.updated&since="
     pages = browser.get(first).text, browser.get(browser.link(first, "/events?after")).text
-    shown = [found for page in pages for found in re.findall(r'href="/event\?id=(\w+)', page)]
+    shown = [found for page in pages for found in re.findall(r"/event\?id=(\w+)", page)]
     assert shown == [event["id"] for event in reversed(events[:-1])]
 
 
 def test_the_overview_counts_what_was_handled_and_what_is_parked(world, app, browser):
     world.deliver(*(world.event(object_id=f"c{n}") for n in range(2, 5)))
     park(world, app)
-    assert "running 1 0.2 0 1 Pause" in browser.text("/")
+    assert "running 1 3 0 ms / 0 ms 0 ms / 0 ms 0 1 Pause" in browser.text("/")
     assert "4 events in the last 24 hours" in browser.text("/")
 
 
@@ -262,7 +218,7 @@ def test_a_group_that_has_grown_is_shown_again_and_its_job_can_be_cancelled(worl
     refused = browser.post(path, ticket=ticket)
     assert "has grown" in words(refused) and "Retry 2 lanes" in words(refused)
     assert not world.inbox.jobs.running()
-    assert "0 of 2 started" in browser.text(browser.agree(path))
+    assert "0 objects ran, 2 waiting" in browser.text(browser.agree(path))
     assert "[removed]" not in browser.text("/audit"), "the record says which cause was retried"
     assert "the index is down" not in browser.text("/audit"), (
         "an error may quote a person, and a record is never erased"
@@ -318,3 +274,43 @@ def test_a_list_that_is_not_in_time_order_has_no_older_page(world, browser):
     assert "Older" in browser.text("/events")
     by_state = browser.text("/events?state=new")
     assert "Next" in by_state and "Older" not in by_state
+
+
+def test_a_ringing_alarm_is_at_the_top_and_a_change_bears_the_callers_name(world, browser, monkeypatch):
+    name, own = f"{world.resources.stack}-ParkedAlarm-A1", type(world.clients).__getitem__
+    with mock_aws():
+        real = {service: Clients(region_name="us-east-1")[service] for service in ("cloudwatch", "sts")}
+        monkeypatch.setattr(
+            type(world.clients), "__getitem__", lambda self, key: real.get(key) or own(self, key)
+        )
+        browser.status = "UPDATE_COMPLETE"
+        monkeypatch.setattr(connection, "describe_stack", lambda *_: None)
+        real["cloudwatch"].put_metric_alarm(AlarmName=name, MetricName="m", Namespace="n")
+        real["cloudwatch"].set_alarm_state(AlarmName=name, StateValue="ALARM", StateReason="-")
+        assert "Parked began to ring" in browser.text("/").partition("Last delivery")[0]
+        browser.agree("/plan/pause?consumer=app")
+        assert f"By: {real['sts'].get_caller_identity()['Arn']}" in browser.text("/audit")
+
+
+def test_no_cookie_is_for_a_path_that_another_server_could_know(world, browser):
+    replies = (
+        browser.get(f"/?token={TOKEN}"),
+        browser.post(path := "/plan/pause?consumer=app", ticket=browser.ticket(path)),
+    )
+    assert [re.search("Path=([^;]*)", each.headers["Set-Cookie"])[1] for each in replies] == [f"{ROOT}/"] * 2
+    assert ROOT not in browser.client.get("/", base_url=ORIGIN).text
+
+
+@pytest.mark.parametrize("path", ["/", "/audit", "/alive"])
+def test_a_dev_that_has_stopped_is_named_and_aws_is_not(world, monkeypatch, path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        stack = Stack(
+            "local",
+            world.template.outputs(),
+            world.clients,
+            local_aws=f"http://127.0.0.1:{closed.getsockname()[1]}",
+        )
+        monkeypatch.setattr(Browser, "find_stack", lambda _: stack)
+        text = Browser(world).text(path, 502)
+    assert "sursa-inbox dev does not answer" in text and "AWS" not in text

@@ -35,13 +35,13 @@ def handled(world, objects=3):
     return app, events
 
 
-def test_a_replay_ends_when_all_has_run_and_says_what_parked_or_failed(world):
+def test_a_replay_waits_for_what_is_due_soon_and_says_what_is_left(world):
     app, events = handled(world, 4)
     app.on(events[0], GiveUp("no"))
     app.on(events[1], RetryLater(3600))
     app.on(events[2], RetryLater(40))
     output = while_processing(world, "replay", "--consumer", "app")
-    assert "has ended: 2 objects ran, 1 parked, 1 retrying." in output
+    assert "goes on without this command: 2 objects ran, 1 parked, 1 postponed." in output
     assert len(app.done) == 2
 
 
@@ -69,12 +69,14 @@ def test_a_job_does_not_wait_for_a_paused_consumer_and_its_work_is_kept(world):
 def test_a_job_stops_waiting_for_a_handler_that_always_asks_for_a_wait(world):
     app, _ = handled(world, 1)
     app.always = RetryLater(30)
-    assert "0 objects ran, 1 retrying" in while_processing(world, "replay", "--consumer", "app")
+    assert "0 objects ran, 1 postponed" in while_processing(world, "replay", "--consumer", "app")
 
 
 def test_a_job_stops_waiting_for_a_processor_that_does_not_run(world):
     handled(world)
-    assert "not all has run: 0 objects ran, 3 waiting" in world.cli("replay", "--consumer", "app", "-y")
+    assert "goes on without this command: 0 objects ran, 3 waiting" in world.cli(
+        "replay", "--consumer", "app", "-y"
+    )
 
 
 def test_a_cancelled_job_is_not_reported_as_run(world):

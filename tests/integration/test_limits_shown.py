@@ -117,9 +117,9 @@ def test_status_shows_a_detached_job_until_its_work_has_run(world):
     world.wait(MINUTE, minutes=70)
     world.cli("replay", "--consumer", "app", "-y", "--detach")
     world.wait(MINUTE, minutes=5)
-    assert "app has yet to run 5 objects" in world.cli("status")
+    assert "for app: 1 object ran, 5 waiting" in world.cli("status")
     world.wait(MINUTE, minutes=60)
-    assert "has yet to run" not in world.cli("status")
+    assert "replay-" not in world.cli("status")
 
 
 @pytest.mark.parametrize(

@@ -224,7 +224,7 @@ def test_show_says_that_a_handler_is_running(world):
     app.on(event, lambda: seen.append(world.cli("show", event["id"])))
     world.cli("resume", "app", "-y")
     world.process()
-    assert "a handler is running" in seen[0]
+    assert "running since" in seen[0]
 
 
 def test_a_lane_of_format_1_shows_before_the_sweeper_has_moved_it(world):

@@ -276,7 +276,7 @@ def test_an_event_about_a_webhook_that_a_disabled_admin_endpoint_missed_is_a_pos
 
 
 def test_a_window_that_starts_again_earlier_also_reads_the_earlier_deliveries(world):
-    world.connect()
+    world.connect(admin=True)
     app, late = world.consumer(), timedelta(hours=2)
     world.time.advance(hours=1)
     world.reconcile()

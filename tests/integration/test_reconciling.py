@@ -292,8 +292,9 @@ def test_a_sync_that_waits_behind_many_held_events_is_not_lost(world, app, monke
     monkeypatch.setattr(listing, "PORTION", 2)
     calls = world.mirror()
     events = [world.event() for _ in range(5)]
+    world.cli("sync", "mirror", "--yes", "--detach")
+    world.sweep()
     world.cli("pause", "mirror", "--yes")
-    world.cli("sync", "mirror", "--yes")
     world.process()
     hold_the_newest(world, 4)
     world.cli("resume", "mirror", "--yes")

@@ -215,7 +215,7 @@ def test_a_bulk_retry_goes_on_alone_at_its_rate_lets_live_events_pass_and_can_be
     world.wait(SECOND, seconds=9)
     world.deliver(live := world.event(object_id="live", gap=0))
     assert (len(app.done), app.done[-1]) == (6, live["id"])
-    assert "7 events on 7 objects will not be started" in world.cli("cancel", job, "--yes")
+    assert "5 objects ran, and 7 events on 7 objects will not" in world.cli("cancel", job, "--yes")
     world.wait(MINUTE, minutes=2)
     assert (len(app.done), "not running" in world.cli("cancel", job)) == (6, True)
     order(world, "retry", None, "--all")
@@ -358,12 +358,14 @@ def test_a_bulk_replay_that_is_asked_for_again_while_it_runs_is_refused(world):
 def test_a_task_that_is_started_again_after_a_crash_is_carried_out_once(world):
     app, event = handled(world, 1, "deliver")
     order(world, "replay", None, "--detach")
-    world.before(lambda call: call.operation == "DeleteItem", Killed())
+    world.before(
+        lambda call: call.operation == "PutItem" and call.sort_key.startswith("replay-"), Killed(), skip=1
+    )
     world.wait(seconds=1)
     order(world, "replay", event)
     world.process()
-    world.wait(minutes=1)
-    assert (app.done, world.inbox.jobs.running()) == (ids(event, event), [])
+    world.wait(MINUTE, minutes=2)
+    assert (app.done, world.inbox.jobs.running(), world.unused_faults) == (ids(event, event), [], [])
 
 
 @pytest.mark.parametrize("first_fails", [False, True])

@@ -32,7 +32,7 @@ def emitted(capsys):
     values = {}
     for line in map(json.loads, capsys.readouterr().out.splitlines()):
         for group in line["_aws"]["CloudWatchMetrics"]:
-            [[dimension]] = group["Dimensions"]
+            dimension = ",".join(sorted(*group["Dimensions"]))
             for metric in group["Metrics"]:
                 values.setdefault((group["Namespace"], metric["Name"], dimension), []).extend(
                     line[metric["Name"]]
@@ -137,6 +137,11 @@ def tour(world, alerts):
     world.broken = {}
     as_format_1 = {"format": 1, "agenda": "parked", "due_at": "2026-01-01T00:00:00.000000Z"}
     world.inbox.table.update(("object#card:a", "lane#app"), as_format_1)
+    world.cli("pause", "app", "--yes")
+    world.deliver(world.event(object_id="behind"))
+    world.cli("resume", "app", "--yes")
+    world.time.advance(60)
+    world.sweep()
     world.post(world.event(object_id="unnoticed"))
     world.take_notices()
     world.wait(days=1)
@@ -174,7 +179,9 @@ def test_every_metric_of_an_alarm_or_the_dashboard_is_emitted(capsys, tour):
     names = set(map(named, tour.template.resources("CloudWatch::Alarm").values()))
     [dashboard] = tour.template.resources("CloudWatch::Dashboard").values()
     for widget in json.loads(dashboard["DashboardBody"]["Sub"])["widgets"]:
-        names |= {tuple(metric[:3]) for metric in widget["properties"]["metrics"]}
+        for first, *rest in widget["properties"].get("metrics", ()):
+            search = None if rest else re.search(r'{(\w+),([\w,]+)}.*MetricName="(\w+)"', first["expression"])
+            names.add((search[1], search[3], search[2]) if search else (first, *rest[:2]))
     assert names == set(emitted(capsys)) | FROM_AWS
 
 

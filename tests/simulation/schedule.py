@@ -248,7 +248,7 @@ class Schedule(Story):
                 or world.wakes.messages
                 or self.rotation
                 or self.retirements
-                or world.inbox.jobs.running()
+                or any(f"lane#{job.consumer}" not in stuck for job in world.inbox.jobs.running())
                 or world.table.lagging
             )
             if (

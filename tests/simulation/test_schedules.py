@@ -223,7 +223,7 @@ FAULTS = {
         "P[246]",
         2,
     ),
-    "an erased object is forgotten": ((Objects, "note_erased", lambda *_: None), "P10", 2),
+    "an erased object is forgotten": ((Objects, "note_erased", lambda *_: None), "P10", 4),
     "an erased event keeps its body": ((Events, "erase", erase_unless_commanded), "P10", 4),
     "a failing event holds nothing back": (
         (Lane, "is_idle", lambda self, now: not self.is_leased(now)),

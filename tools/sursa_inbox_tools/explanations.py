@@ -6,12 +6,15 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
+from sursa_inbox.model.consumers.pace import Limit
+from sursa_inbox.model.events.stored_event import REMEMBERED_RUNS
+from sursa_inbox.model.lanes.attempts import REMEMBERED_FAILURES
 from sursa_inbox.model.recovery.findings import Finding, Outcome
 from sursa_inbox.recovery.audit import ANSWERS as BY_VERDICT
 from sursa_inbox.recovery.audit import Answer
 from sursa_inbox_tools.operations.blind_spans import acceptance_in_words
 from sursa_inbox_tools.operations.views import View, consumer_name
-from sursa_inbox_tools.wording import count, span
+from sursa_inbox_tools.wording import count, seconds, span
 
 ANSWERS = {
     Answer.UNKNOWN: "It is unknown to Sursa: the id is wrong, or the event is older than the feed's 30 days.",
@@ -43,7 +46,17 @@ NEXT = {
     Outcome.NOT_IN_FEED: FORGERY,
     Outcome.DIFFERS: FORGERY,
 }
-ACTION_OUTCOMES = {"started": "not known to have completed"}
+ACTION_OUTCOMES = {
+    "started": "not known to have completed",
+    "too-late": "too late: the call had begun, and succeeded",
+}
+LIMITS = {
+    Limit.RATE: "its rate. Raise `rate=`, if its destination allows",
+    Limit.CONCURRENCY: "its concurrency. Raise `concurrency=`, if its destination allows",
+    Limit.HANDLER: "its handler. Make that quicker, or have it take batches",
+    Limit.MEMORY: "the memory, which has no room for more of its processes. Raise `ProcessorMemory`",
+    Limit.PROCESSORS: "the processors. Raise `ProcessorConcurrency`, or `ProcessorMemory` for more CPU",
+}
 
 
 def answer(event: View, flags: str) -> str:
@@ -69,6 +82,43 @@ def limits(consumer: View) -> str:
         batch.get("wait") and f"filled for up to {span(timedelta(seconds=batch['wait']))}",
     ]
     return ", ".join(filter(None, limits))
+
+
+def behind(consumer: View) -> str | None:
+    return f"is behind. The limit is {LIMITS[consumer['limited_by']]}." if consumer["limited_by"] else None
+
+
+def throughput(consumer: View) -> str:
+    number = consumer["events_a_minute"]
+    text = f"{number:,.0f}" if number >= 5 else f"{number:g}"
+    return f"about {text}" if consumer["sampled"] and number else text
+
+
+def spread(found: View | None) -> str:
+    return f"{seconds(found['median'])} / {seconds(found['p95'])}" if found else "-"
+
+
+def timing(attempt: View) -> str | None:
+    is_timed = attempt.get("ran") is not None
+    return f"waited {seconds(attempt['waited'])}, ran {seconds(attempt['ran'])}" if is_timed else None
+
+
+def runs_not_kept(result: View) -> str | None:
+    first = (result.get("earlier") or [result])[0].get("run", 1)
+    return (
+        f"{count(first - 1, 'earlier run')} not kept: an event keeps {REMEMBERED_RUNS} before its last."
+        if first > 1
+        else None
+    )
+
+
+def errors_not_kept(result: View) -> str | None:
+    number = result["errors_not_kept"]
+    return (
+        f"{count(number, 'earlier failure')} not kept: a run keeps its last {REMEMBERED_FAILURES}."
+        if number and result["errors"]
+        else None
+    )
 
 
 def indented(text: str) -> str:

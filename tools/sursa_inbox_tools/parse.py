@@ -3,7 +3,8 @@
 import csv
 import re
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, time, timedelta
 from pathlib import Path
 from typing import TypeVar
 
@@ -50,14 +51,14 @@ def read_moment(text: str, now: datetime) -> datetime:
 def _as_iso(text: str, now: datetime) -> str:
     if not (match := MOMENT.fullmatch(text.upper())):
         raise ValueError(text)
-    day, time = match["day"], match["time"] or "00"
+    day, hour = match["day"], match["time"] or "00"
     if day in DAYS_BACK:
         day = str(now.astimezone(UTC).date() - timedelta(days=DAYS_BACK[day]))
     elif "W" not in day:
         day = "-".join(part.zfill(2) for part in day.split("-"))
-    if not re.match(r"\d{4}", time):
-        time = ":".join(part.zfill(2) for part in re.split(r"[:.]", time, maxsplit=2))
-    return f"{day}T{time}{match['offset'] or ''}"
+    if not re.match(r"\d{4}", hour):
+        hour = ":".join(part.zfill(2) for part in re.split(r"[:.]", hour, maxsplit=2))
+    return f"{day}T{hour}{match['offset'] or ''}"
 
 
 def read_object(text: str) -> tuple[str, str]:
@@ -86,11 +87,23 @@ def selection(texts: Mapping[str, list[str]], now: datetime) -> Selection:
         source=last("source", lambda text: _one_of(SOURCES, text)),
         state=last("state", lambda text: _one_of(STATES, text)),
         consumer=last("consumer", bare),
-        text=last("text", str),
+        text=last("text", str.strip),
     )
 
 
+def read_rate(text: str) -> float:
+    with suppress(ValueError):
+        if 0.01 <= (rate := float(text.strip().lower().removesuffix("/s"))) <= 50:
+            return rate
+    raise ValueError(f"{text!r} is not a rate. Give from 0.01 to 50 events a second.")
+
+
 def check_span(first: datetime | None, last: datetime | None) -> None:
+    if first and first == last and first.time() == time.min:
+        raise ValueError(
+            f"The span is empty: a date means its midnight, so it starts and ends at {moment_text(first)}. For "
+            f"that whole day, end it at {first.date() + timedelta(days=1)}."
+        )
     if first and last and first > last:
         raise ValueError(
             f"The span starts at {moment_text(first)}, which is after its end, {moment_text(last)}."

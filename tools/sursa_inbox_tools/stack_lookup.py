@@ -44,6 +44,7 @@ CANNOT_START = (
     *("ResourceConflict", "ResourceNotReady", "ServiceException", "InvalidRuntime", "InvalidZipFile"),
     *("EC2", "ENI", "Subnet", "InvalidSubnet", "InvalidSecurityGroup", "KMS"),
 )
+DEV_TIMEOUT = 5  # seconds
 
 
 class MayNotInvoke(InboxError):
@@ -52,6 +53,14 @@ class MayNotInvoke(InboxError):
 
 class NoProcessor(InboxError):
     """It is throttled, cannot start, or has failed."""
+
+
+class NoSuchConsumer(InboxError):
+    pass
+
+
+class NoDev(InboxError):
+    """It has stopped, or hangs."""
 
 
 class RecordedCatalog(Catalog):
@@ -150,6 +159,14 @@ class Stack:
             return isinstance(self.catalog, RecordedCatalog)
         return False
 
+    def check_dev(self) -> None:
+        """A call to its stand-in for AWS would fail only after boto3's retries, and in AWS's name."""
+        try:
+            if self.local_aws:
+                urllib3.request("HEAD", self.local_aws, timeout=DEV_TIMEOUT, retries=False)
+        except urllib3.exceptions.HTTPError:
+            raise NoDev("It has stopped, or hangs. Look at the terminal in which you started it.") from None
+
     def consumer(self, name: str) -> Spec:
         """By its name, or its former one. As last recorded, if the processor or its module does not load."""
         try:
@@ -165,7 +182,7 @@ class Stack:
             return spec
         labels = ", ".join(spec.label for spec in specs.values())
         broken = f" {', '.join(catalog.broken)} does not import." if catalog.broken else ""
-        raise InboxError(f"There is no consumer {name!r}. The stack has: {labels or 'none'}.{broken}")
+        raise NoSuchConsumer(f"There is no consumer {name!r}. The stack has: {labels or 'none'}.{broken}")
 
     def recorded_consumer(self, name: str) -> Spec:
         """For a repair, which must not wait for the processor. That is asked only about a new name."""
@@ -211,10 +228,12 @@ def loopback_without_proxy() -> dict[str, str]:
 
 def local_stack(port: int) -> Stack:
     try:
-        found = urllib3.request("GET", f"http://127.0.0.1:{port}/stack", timeout=5, retries=False).json()
+        found = urllib3.request(
+            "GET", f"http://127.0.0.1:{port}/stack", timeout=DEV_TIMEOUT, retries=False
+        ).json()
         name, outputs, url = found["stack"], found["outputs"], found["aws"]
     except (urllib3.exceptions.HTTPError, ValueError, KeyError, TypeError):
-        raise InboxError(
+        raise NoDev(
             f"No `sursa-inbox dev` answers on port {port}. Start one, or name its port with --local."
         ) from None
     for variable in ("AWS_PROFILE", "AWS_DEFAULT_PROFILE"):

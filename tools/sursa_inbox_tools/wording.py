@@ -19,6 +19,12 @@ def span(length: timedelta) -> str:
     return f"{seconds // 86400:.0f} days"
 
 
+def seconds(number: float) -> str:
+    if number < 1:
+        return f"{number * 1000:.0f} ms"
+    return f"{number:.1f} s" if number < 10 else span(timedelta(seconds=number))
+
+
 def rate(interval: float) -> str:
     """From the seconds between two calls, in the smallest unit that gives a whole number, if any does."""
     for unit, seconds in (("s", 1), ("min", 60), ("h", 3600), ("day", 86400)):

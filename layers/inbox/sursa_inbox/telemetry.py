@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
@@ -15,6 +15,7 @@ from sursa_inbox.causes import cause as cause
 from sursa_inbox.errors import InboxError
 
 NAMESPACE = "SursaInbox"
+MOST_VALUES = 100  # of one metric in one line
 SILENT = 100  # above every log level
 
 Measure = Callable[..., None]  # `measure` for one stack
@@ -25,22 +26,34 @@ logger = Logger(service="sursa-inbox", location=None, utc=True, json_deserialize
 
 def measure(stack: str, **values: float) -> None:
     """Emit metrics as one log line, which costs no AWS call."""
+    _emit(_document(stack, None, *values), {name: [float(value)] for name, value in values.items()})
+
+
+def measure_calls(stack: str, consumer: str, waited: Sequence[int], ran: Sequence[int]) -> None:
+    """In milliseconds, a value for each event that was handled. An idle consumer's metrics cost nothing."""
+    for start in range(0, len(ran), MOST_VALUES):
+        part = slice(start, start + MOST_VALUES)
+        _emit(_document(stack, consumer, "Waited", "Ran"), {"Waited": waited[part], "Ran": ran[part]})
+
+
+def _emit(document: dict[str, Any], values: Mapping[str, Sequence[float]]) -> None:
     if logger.registered_handler.level == SILENT:
         return
-    document = _document(stack, *values)
-    stamped = document | {"_aws": document["_aws"] | {"Timestamp": int(time.time() * 1000)}}
-    stamped |= {name: [float(value)] for name, value in values.items()}
+    stamped = {**document, "_aws": document["_aws"] | {"Timestamp": int(time.time() * 1000)}, **values}
     sys.stdout.write(json.dumps(stamped, separators=(",", ":")) + "\n")  # in one piece, as threads share it
 
 
-@lru_cache(maxsize=32)
-def _document(stack: str, *names: str) -> dict[str, Any]:
+@lru_cache(maxsize=128)
+def _document(stack: str, consumer: str | None, *names: str) -> dict[str, Any]:
     """All but the values and the time. Cached, since Powertools is slow to make it."""
     metrics = EphemeralMetrics(namespace=NAMESPACE)
     metrics.service = ""  # the alarms know one dimension, whatever POWERTOOLS_SERVICE_NAME says
     metrics.add_dimension("Stack", stack)
+    if consumer:
+        metrics.add_dimension("Consumer", consumer)
     for name in names:
-        metrics.add_metric(name, MetricUnit.Seconds if name.endswith("Age") else MetricUnit.Count, 0)
+        unit = MetricUnit.Seconds if name.endswith("Age") else MetricUnit.Count
+        metrics.add_metric(name, MetricUnit.Milliseconds if consumer else unit, 0)
     return dict(metrics.serialize_metric_set())
 
 

@@ -12,6 +12,7 @@ from sursa_inbox.recovery.ledger import Ledger
 from sursa_inbox.recovery.reconcile import Reconciler
 from sursa_inbox.storage.expiry import Expiry
 from sursa_inbox.storage.losses import Losses
+from sursa_inbox.storage.recent_calls import RecentCalls
 from sursa_inbox.sweeping.alerts import Alerts
 from sursa_inbox.sweeping.jobs import JobRunner
 from sursa_inbox.sweeping.metrics import Backlogs
@@ -71,7 +72,13 @@ def daily_pass(inbox: Inbox) -> DailyPass:
 
 
 def job_runner(inbox: Inbox) -> JobRunner:
-    return JobRunner(inbox.jobs, inbox.lanes, inbox.events, inbox.queue, inbox.wake_queue)
+    return JobRunner(
+        inbox.jobs, inbox.lanes, inbox.events, inbox.history, inbox.flags, inbox.queue, inbox.wake_queue
+    )
+
+
+def recent_calls(inbox: Inbox) -> RecentCalls:
+    return RecentCalls(inbox.history, inbox.due_index, inbox.retention)
 
 
 def sweeper(inbox: Inbox) -> Sweeper:
@@ -89,5 +96,6 @@ def sweeper(inbox: Inbox) -> Sweeper:
         job_runner(inbox),
         inbox.measure,
         Backlogs(inbox.work_index, inbox.lanes, inbox.table),
+        recent_calls(inbox),
         Alerts(inbox.table, Topic(inbox.clients, topic), inbox.resources.stack) if topic else None,
     )

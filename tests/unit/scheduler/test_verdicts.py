@@ -47,7 +47,7 @@ def test_the_longest_wait_for_the_whole_consumer_holds_it():
 
 
 def test_a_wait_costs_no_attempt_and_remembers_the_first():
-    assert after(LATER, after(LATER), at(30)) == Attempts(retry_at=at(60), put_off_at=START)
+    assert after(LATER, after(LATER), at(30)) == Attempts(retry_at=at(60), put_off_at=START, asked_at=at(30))
 
 
 def test_failures_back_off_and_giving_up_parks():

@@ -51,7 +51,7 @@ def accept_loss(
     if isinstance(plan, NothingToDo):
         say(plan.message)
     elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        with options.recording(plan.summary, events=plan.events, counts=plan.counts), progress() as report:
+        with options.recording(plan.intent), progress() as report:
             operation.apply(plan, report)
         say(
             "Accepted. If no other loss is open, the PossibleLoss alarm ends after the reconciler's next run."

@@ -12,6 +12,7 @@ from sursa_inbox_tools.cli.sync import sync_objects
 from sursa_inbox_tools.operations import alarm_topic, blind_spans
 from sursa_inbox_tools.operations import connect as connecting
 from sursa_inbox_tools.operations import disconnect as disconnecting
+from sursa_inbox_tools.operations.actions import Intent
 from sursa_inbox_tools.operations.connect_steps import ConnectOptions
 from sursa_inbox_tools.operations.jobs import DEFAULT_RATE
 from sursa_inbox_tools.operations.reconcile import tally
@@ -134,7 +135,7 @@ def connect(
     ]
     if not options.agreed("\n".join(lines), yes=yes, dry_run=dry_run):
         return
-    with options.recording(" ".join(lines[:2]), counts={"steps": len(plan.steps)}):
+    with options.recording(Intent("connect", " ".join(lines[:2]), counts={"steps": len(plan.steps)})):
         connected = connecting.apply(plan, lambda text: say(f"  {text}"))
     say(f"Connected to {connected.endpoint_id}.")
     if not connected.admin_key_in_aws:
@@ -177,7 +178,7 @@ def disconnect(stack: Stack, dry_run: bool, yes: bool) -> None:
     if (plan := disconnecting.plan(stack)) is None:
         say("The stack is not connected.")
     elif options.agreed(_describe_removal(plan), yes=yes, dry_run=dry_run):
-        with options.recording(_describe_removal(plan)), progress() as report:
+        with options.recording(Intent("disconnect", _describe_removal(plan))), progress() as report:
             recovered = disconnecting.apply(plan, report)
         if recovered:
             say(f"Read the feed up to now: {tally(recovered.window)}.")

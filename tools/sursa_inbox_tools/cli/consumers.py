@@ -39,7 +39,7 @@ def pause(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
     decided = yes and not dry_run
     summary = plan.summary if decided else f"{plan.summary} {_waiting(plan)}"
     if options.agreed(summary, yes=yes, dry_run=dry_run):
-        with options.recording(plan.summary, consumer=plan.consumer):
+        with options.recording(plan.intent):
             pause_operation.apply(plan)
         say(
             f"Paused. No alarm rings for what waits, so remember: sursa-inbox resume {plan.label}{stack.flags}"
@@ -67,7 +67,7 @@ def resume(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
     if isinstance(plan, NothingToDo):
         say(plan.message)
     elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        with options.recording(plan.summary, consumer=plan.consumer, counts={"events": plan.waiting.events}):
+        with options.recording(plan.intent):
             resume_operation.apply(plan)
         say(f"Resumed. To watch it catch up: sursa-inbox status{stack.flags}")
 
@@ -86,10 +86,6 @@ def retire(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
     if isinstance(plan, NothingToDo):
         say(plan.message)
     elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        with options.recording(
-            plan.summary,
-            consumer=plan.consumer,
-            counts={"events": plan.events, "objects": len(plan.partitions)},
-        ):
+        with options.recording(plan.intent):
             job = retire_operation.apply(plan)
         follow_job(stack, job, retire_operation.RATE, detach=False)

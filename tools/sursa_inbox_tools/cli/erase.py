@@ -9,6 +9,7 @@ from sursa_inbox.errors import InboxError
 from sursa_inbox_tools import parse
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.operations import erase as erase_operation
+from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.selection import Selection
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import plain, progress, say
@@ -68,14 +69,15 @@ def erase(
             plan = erase_operation.plan_many(
                 stack, selection, _listed(ids_from) if ids_from else None, report
             )
+    if isinstance(plan, NothingToDo):
+        say(plan.message)
+        return
     for name in plan.not_found[:SHOWN_NOT_FOUND]:
         click.echo(plain(f"Not stored: {name}"), err=True)
     if plan.is_empty:
         say("No event matches, so nothing was erased.")
     elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        named, counts = [plan.events[0].id] if event_id else [], {"events": len(plan.events)}
-        recording = options.recording(plan.summary, events=named, counts=counts, conceal=selection.text)
-        with recording, progress() as report:
+        with options.recording(plan.intent), progress() as report:
             erase_operation.apply(plan, report)
         say(f"Erased {count(len(plan.events), 'event')}.")
     if plan.not_found:

@@ -2,17 +2,14 @@
 
 import click
 
-from sursa_inbox.model.lanes.command import Action
 from sursa_inbox.model.lanes.job import Job
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.operations import cancel as cancel_operation
-from sursa_inbox_tools.operations import jobs
-from sursa_inbox_tools.operations.job_work import Ending, JobWork
+from sursa_inbox_tools.operations import job_work
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.pause import is_paused
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import progress, say
-from sursa_inbox_tools.wording import count
 
 
 def note_if_paused(stack: Stack, consumer: str) -> None:
@@ -30,30 +27,19 @@ def follow_job(stack: Stack, job: Job, requested_rate: float, *, detach: bool) -
     if detach:
         return
     with progress() as report:
-        jobs.wait(stack, job, report)
-    if job.action is Action.RETIRE:
-        say(f"Job {job.id} has ended. The processor may still be at work: sursa-inbox status{stack.flags}")
-    elif (work := JobWork(stack, job)).was_cancelled():
-        say(f"Job {job.id} was cancelled. What it had started is finished: sursa-inbox status{stack.flags}")
-    else:
-        with progress() as report:
-            ending = work.wait(report)
-        _print_ending(stack, job, ending)
-
-
-def _print_ending(stack: Stack, job: Job, ending: Ending) -> None:
-    parts = [f"{count(ending.ran, 'object')} ran"]
-    parts += [f"{number:,} {reason}" for reason, number in sorted(ending.blocked.items())]
-    if ending.waiting:
-        say(
-            f"Job {job.id} is handed over, but not all has run: {', '.join(parts)}, {ending.waiting:,} waiting."
-        )
-        say(f"Why: {ending.why}. The work is kept, and runs without this command.")
-    else:
-        say(f"Job {job.id} has ended: {', '.join(parts)}.")
-    if ending.blocked or ending.waiting:
-        label = stack.consumer(job.consumer).label
-        say(f"To see what is left: sursa-inbox lanes --consumer {label}{stack.flags}")
+        found = job_work.wait(stack, job, report)
+    ending = (
+        "was cancelled"
+        if found["cancelled"]
+        else "has ended"
+        if found["ended"]
+        else "goes on without this command"
+    )
+    say(f"Job {job.id} {ending}: {job_work.in_words(found)}.")
+    if found["why"] and not found["ended"]:
+        say(f"Why: {found['why']}.")
+    if found["left"].keys() - {"stopped"}:
+        say(f"To see what is left: sursa-inbox lanes --consumer {found['consumer']}{stack.flags}")
 
 
 @click.command(short_help="End a bulk retry, replay or sync.")
@@ -73,6 +59,6 @@ def cancel(stack: Stack, job_id: str, dry_run: bool, yes: bool) -> None:
     if isinstance(plan, NothingToDo):
         say(plan.message)
     elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        with options.recording(plan.summary, counts={"events": plan.events, "objects": plan.objects}):
-            cancel_operation.apply(plan)
-        say("Cancelled.")
+        with options.recording(plan.intent):
+            done = cancel_operation.apply(plan)
+        say("Cancelled." if done.counts == plan.counts else f"Cancelled. {done.counts}")

@@ -23,21 +23,30 @@ Seen = dict[tuple[str, str], None]  # consumers, with the states that their lane
 
 @click.command(short_help="List what is stuck, and why.")
 @click.option("--consumer", type=options.NAME, help="Only this consumer's.")
+@options.filter_option("--object", "subject", type=options.OBJECT, help="Only this object's, as in card:c7.")
 @click.option("--each", is_flag=True, help="Every lane by itself, as --json has them.")
 @click.option("--cause", type=options.NAME, metavar="KEY", help="Every lane of the group with this key.")
 @options.json_option
 @options.with_stack
-def lanes(stack: Stack, consumer: str | None, each: bool, cause: str | None, as_json: bool) -> None:
+def lanes(
+    stack: Stack,
+    consumer: str | None,
+    subject: tuple[str, str] | None,
+    each: bool,
+    cause: str | None,
+    as_json: bool,
+) -> None:
     """Show the lanes that have work waiting, grouped by cause. A lane is one consumer on one object.
 
     \b
     Examples:
       sursa-inbox lanes
+      sursa-inbox lanes --object card:c7
       sursa-inbox lanes --cause 3f9a1c07
       sursa-inbox lanes --consumer search-index --json
     """
-    if each or as_json or cause is not None:
-        seen = _print_lanes(look.lanes(stack, consumer, cause), as_json)
+    if each or as_json or subject or cause is not None:
+        seen = _print_lanes(look.lanes(stack, consumer, cause, subject), as_json)
     else:
         seen = _print_groups(stack, consumer)
     if not seen and cause is not None:

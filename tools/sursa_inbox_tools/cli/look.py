@@ -1,6 +1,7 @@
 """`sursa-inbox events` and `show`."""
 
 import json
+import shlex
 import sys
 from dataclasses import replace
 from itertools import islice
@@ -9,7 +10,8 @@ import click
 
 from sursa_inbox_tools import explanations
 from sursa_inbox_tools.cli import actions, options
-from sursa_inbox_tools.operations import look
+from sursa_inbox_tools.cli.why import print_answer
+from sursa_inbox_tools.operations import finding, look
 from sursa_inbox_tools.operations.selection import STUCK, Selection
 from sursa_inbox_tools.operations.views import View, consumer_name
 from sursa_inbox_tools.stack_lookup import Stack
@@ -17,6 +19,7 @@ from sursa_inbox_tools.terminal import plain, plain_lines, say
 from sursa_inbox_tools.wording import count
 
 SCREENFUL = 50
+SHOWN_MATCHES = 10
 
 consumer_option = click.option("--consumer", type=options.NAME, help="Only this consumer's.")
 
@@ -98,13 +101,20 @@ def _event_line(event: View) -> str:
 def show(stack: Stack, event_id: str, as_json: bool) -> None:
     """Show an event's body, where it came from, and each consumer's attempts, errors and outcome.
 
-    If it is not stored, ask Sursa why, and exit with 1.
+    If it is not stored, ask Sursa why, and exit with 1. An object, as card:c7 or c7, gets the answer of `why`.
 
     \b
     Examples:
       sursa-inbox show evt_0123456789abcdef0123456789abcdef
       sursa-inbox show evt_0123456789abcdef0123456789abcdef --json | jq -r .body
     """
+    meant = finding.meant_by(stack, event_id)
+    if isinstance(meant, tuple):
+        print_answer(stack, meant, as_json=as_json)
+        return
+    if isinstance(meant, Selection) and not as_json:
+        _print_search(stack, meant)
+        raise click.exceptions.Exit(1)
     if not look.is_stored(stack, event_id):
         trace = look.trace(stack, event_id)
         say(json.dumps(trace) if as_json else _trace_lines(trace, stack.flags))
@@ -125,7 +135,7 @@ def show(stack: Stack, event_id: str, as_json: bool) -> None:
         if verdict:
             click.echo("\n" + plain(verdict))
         for name, result in consumers.items():
-            _print_result(consumer_name(name), result)
+            _print_runs(consumer_name(name), result)
         for timer in timers:
             _print_result("{consumer}'s timer {name}, due at {due}".format_map(timer), timer)
         if not (consumers or timers) and event["state"] == "closed":
@@ -133,6 +143,16 @@ def show(stack: Stack, event_id: str, as_json: bool) -> None:
         for change in changes:
             click.echo("\n" + actions.in_words(change))
         say("\n" + ("The body is not stored." if text is None else explanations.indented(text)))
+
+
+def _print_search(stack: Stack, search: Selection) -> None:
+    page = look.page(stack, search, size=SHOWN_MATCHES)
+    found = "These events have that text:" if page.events else "No recent event has that text."
+    say(f"{search.text!r} is no stored event or object. {found}")
+    for event in page.events:
+        click.echo(_event_line(event))
+    if page.next:
+        say(f"To search them all: sursa-inbox events --text {shlex.quote(search.text or '')}{stack.flags}")
 
 
 def _trace_lines(trace: View, flags: str) -> str:
@@ -145,11 +165,20 @@ def _trace_lines(trace: View, flags: str) -> str:
     return "\n".join(lines)
 
 
+def _print_runs(name: str, result: View) -> None:
+    if lost := explanations.runs_not_kept(result):
+        say(f"\n{name}: {lost}")
+    for run in (*result["earlier"], result):
+        _print_result(f"{name}, run {run['run']}" if result["earlier"] else name, run)
+
+
 def _print_result(name: str, result: View) -> None:
     remarks = [
         result["outcome"]
         + (f" by {result['by']}" if result.get("by") else "")
-        + (f" at {result['at']}" if "at" in result else ""),
+        + (f" at {result['at']}" if "at" in result else "")
+        + (f" since {result['running_since']}" if result.get("running_since") else ""),
+        explanations.timing(result),
         result["attempts"] and count(result["attempts"], "attempt"),
         result.get("order") in ("late", "unsure") and f"flagged {result['order']}",
         result.get("retry_at") and f"again at {result['retry_at']}",
@@ -157,9 +186,19 @@ def _print_result(name: str, result: View) -> None:
         result.get("note"),
     ]
     say(f"\n{name}: {', '.join(str(each) for each in remarks if each)}")
-    if why := result.get("why"):
+    if (why := result.get("why")) and not result["running_since"]:
         click.echo(plain(f"  Why it waits: {why}."))
     if result["steps"]:
         click.echo(plain(f"  Finished steps: {', '.join(result['steps'])}"))
+    if lost := explanations.errors_not_kept(result):
+        say(f"  {lost}")
     for error in result["errors"]:
-        click.echo(f"  {error['at']} {plain_lines(error['message'], ' ' * 23).lstrip()}")
+        say(
+            "  "
+            + ", ".join(
+                filter(
+                    None, (f"Attempt {error['attempt']} failed at {error['at']}", explanations.timing(error))
+                )
+            )
+        )
+        click.echo(plain_lines(error["message"], "    "))

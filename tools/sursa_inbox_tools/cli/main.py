@@ -27,6 +27,7 @@ COMMANDS = {
     "status": "status",
     "events": "look",
     "show": "look",
+    "why": "why",
     "lanes": "lanes",
     "timers": "timers",
     "actions": "actions",

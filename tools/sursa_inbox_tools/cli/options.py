@@ -38,13 +38,6 @@ class Parsed(click.ParamType[Any]):
             self.fail(plain_lines(str(error)), param, ctx)
 
 
-def _rate(text: str) -> float:
-    rate = float(text.strip().lower().removesuffix("/s"))
-    if not 0.01 <= rate <= 50:
-        raise ValueError("give from 0.01 to 50 events a second")
-    return rate
-
-
 WHEN = Parsed("when", lambda text: parse.read_moment(text, clock.now()))
 OBJECT = Parsed("type:id", parse.read_object)
 NAME = Parsed("name", parse.bare)
@@ -61,7 +54,7 @@ reason_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 rate_option = click.option(
     "--rate",
-    type=Parsed("n", _rate),
+    type=Parsed("n", parse.read_rate),
     default=jobs.DEFAULT_RATE,
     help=f"Events a second.  [default: {jobs.DEFAULT_RATE:g}]",
 )
@@ -189,7 +182,7 @@ def with_selection(command: Command) -> Command:
             metavar="STATE",
             help=", ".join(STATES),
         ),
-        filter_option("--text", help="In the body, in any letter case."),
+        filter_option("--text", type=Parsed("text", str.strip), help="In the body, in any letter case."),
     )(call)
 
 
@@ -219,9 +212,8 @@ def agreed(plan: str, *, yes: bool, dry_run: bool = False) -> bool:
     )
 
 
-def recording(summary: str, what: str | None = None, **details: Any) -> AbstractContextManager[None]:
+def recording(intent: actions.Intent) -> AbstractContextManager[None]:
     """Record the block as this command's change, with its `--reason` and without its `--text`."""
     context = click.get_current_context()
     stack, reason = context.meta[STACK_IN_USE], context.meta[REASON]
-    details.setdefault("conceal", context.params.get("text"))
-    return actions.recording(stack, what or str(context.command.name), summary, reason=reason, **details)
+    return actions.recording(stack, intent, reason=reason, conceal=context.params.get("text"))

@@ -17,6 +17,7 @@ from sursa_inbox_tools.cli.options import (
 )
 from sursa_inbox_tools.operations import blind_spans
 from sursa_inbox_tools.operations import reconcile as operation
+from sursa_inbox_tools.operations.actions import Intent
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import progress, say
 from sursa_inbox_tools.wording import moment
@@ -68,7 +69,7 @@ def reconcile(
     plan = operation.plan(stack, since, dry_run=dry_run, trust_scope=trust_scope, until=until)
     if plan.starts_before_feed:
         say("Sursa's feed keeps 30 days, so nothing older can be recovered.", err=True)
-    with nullcontext() if dry_run else recording(plan.summary), progress() as report:
+    with nullcontext() if dry_run else recording(Intent("reconcile", plan.summary)), progress() as report:
         result = operation.apply(plan, report)
     window, counts = result.window, result.counts
     gap = {"from": moment(result.gap[0]), "to": moment(result.gap[1])} if result.gap else None

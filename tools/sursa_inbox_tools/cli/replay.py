@@ -78,12 +78,7 @@ def replay(
     for refusal in plan.refusals[:SHOWN_REFUSALS]:
         say(f"Refused: {refusal}", err=True)
     if plan.tasks and options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        with options.recording(
-            plan.summary,
-            consumer=plan.consumer,
-            events=plan.tasks[0].events if event_id else (),
-            counts={"events": plan.events, "objects": plan.objects},
-        ):
+        with options.recording(plan.intent):
             sent = replay_operation.apply(plan)
         if isinstance(sent, Job):
             follow_job(stack, sent, rate, detach=detach)

@@ -4,7 +4,6 @@ import click
 
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.cli.jobs import follow_job, note_if_paused
-from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations import retry as retry_operation
 from sursa_inbox_tools.operations import retry_all as retry_all_operation
 from sursa_inbox_tools.operations import skip as skip_operation
@@ -73,9 +72,7 @@ def _retry_one(stack: Stack, consumer: str, event_id: str, dry_run: bool, yes: b
     if isinstance(plan, NothingToDo):
         say(plan.message)
     elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        with options.recording(
-            plan.summary, consumer=plan.consumer, events=[plan.event.id], counts={"events": 1}
-        ):
+        with options.recording(plan.intent):
             retry_operation.apply(plan)
         say(f"Sent. To see how it went: sursa-inbox show {plan.event.id}{stack.flags}")
 
@@ -94,8 +91,8 @@ def _retry_all(
         plan = retry_all_operation.plan(stack, consumer, rate, report, accept_gone=accept_gone, cause=cause)
     if isinstance(plan, NothingToDo):
         say(plan.message)
-    elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        with options.recording(plan.summary, consumer=plan.consumer, counts=jobs.counts(plan.tasks)):
+    elif options.agreed("\n".join(filter(None, (plan.summary, plan.error))), yes=yes, dry_run=dry_run):
+        with options.recording(plan.intent):
             job = retry_all_operation.apply(plan)
         follow_job(stack, job, rate, detach=detach)
 
@@ -118,8 +115,6 @@ def skip(stack: Stack, event_id: str, consumer: str, dry_run: bool, yes: bool) -
     if isinstance(plan, NothingToDo):
         say(plan.message)
     elif options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        with options.recording(
-            plan.summary, consumer=plan.consumer, events=[plan.event.id], counts={"events": 1}
-        ):
+        with options.recording(plan.intent):
             skip_operation.apply(plan)
         say(f"Sent. To see what is left: sursa-inbox lanes --consumer {plan.label}{stack.flags}")

@@ -6,6 +6,7 @@ import click
 
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.operations import rotate as operation
+from sursa_inbox_tools.operations.actions import Intent
 from sursa_inbox_tools.operations.rotate import LONGEST_OVERLAP_HOURS
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import progress, say
@@ -54,6 +55,6 @@ def rotate(stack: Stack, overlap: int | None, now: bool, dry_run: bool, yes: boo
         summary += " `dev` keeps the new one in memory only, so it is lost when `dev` stops."
     if not options.agreed(summary, yes=yes, dry_run=dry_run):
         return
-    with options.recording(summary), progress() as report:
+    with options.recording(Intent("rotate", summary)), progress() as report:
         operation.apply(plan, report)
     say(f"Rotated. The old secret {old}" + (", and is then removed." if hours else "."))

@@ -8,7 +8,7 @@ import click
 from sursa_inbox import clock
 from sursa_inbox_tools import explanations
 from sursa_inbox_tools.cli import options
-from sursa_inbox_tools.operations import alarm_topic, blind_spans, mirrors
+from sursa_inbox_tools.operations import alarm_topic, blind_spans, job_work, mirrors
 from sursa_inbox_tools.operations import status as operation
 from sursa_inbox_tools.operations.views import View, consumer_name
 from sursa_inbox_tools.stack_lookup import Stack
@@ -34,13 +34,13 @@ def status(stack: Stack, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(report))
     else:
-        _print_endpoint(report)
+        _print_endpoint(report, stack.flags)
         _print_consumers(report, stack.flags)
         if report["not_shown"]:
             say(f"\nNot shown. {report['not_shown']}")
 
 
-def _print_endpoint(report: View) -> None:
+def _print_endpoint(report: View, flags: str) -> None:
     def age(text: str) -> str:
         return span(clock.now() - datetime.fromisoformat(text))
 
@@ -72,14 +72,10 @@ def _print_endpoint(report: View) -> None:
     chart = "".join(BARS[(number * len(BARS) - 1) // max(hours)] if number else "·" for number in hours)
     lines += [("Last 24 hours", f"{chart}  {count(sum(hours), 'event')}, at most {max(hours):,} an hour")]
     lines += [("Events", ", ".join(f"{number:,} {name}" for name, number in report["events"].items()))]
+    if days := report["failing_receipts"]:
+        lines += [("Receipts", f"failing for {', '.join(days)}: sursa-inbox audit --since {days[0]}{flags}")]
     lines += [
-        ("Job", "{id} for {consumer}: {started:,} of {total:,} started".format_map(job))
-        for job in report["jobs"]
-    ]
-    lines += [
-        ("Job", f"{each['name']} has yet to run {count(each['job_lanes'], 'object')} that a job has started")
-        for each in report["consumers"]
-        if each["job_lanes"]
+        ("Job", f"{job['id']} for {job['consumer']}: {job_work.in_words(job)}") for job in report["jobs"]
     ]
     if since := report["overdue_since"]:
         lines += [
@@ -97,8 +93,12 @@ def _print_endpoint(report: View) -> None:
 def _print_consumers(report: View, flags: str) -> None:
     numbers = ("EVENTS WAITING", "LANES RETRYING", "LANES PARKED")
     say()
-    columns = ("CONSUMER", "STATE", *numbers, "GETS ALL EVENTS SINCE", "LIMITS")
+    columns: tuple[str, ...] = ("CONSUMER", "STATE", *numbers, "GETS ALL EVENTS SINCE", "LIMITS")
     table(columns, map(_consumer_row, report["consumers"]), right_aligned=numbers)
+    if handled := [each for each in report["consumers"] if each["events_a_minute"]]:
+        say()
+        columns = ("LAST 5 MINUTES", "EVENTS A MINUTE", "WAITED (MEDIAN / 95%)", "RAN (MEDIAN / 95%)")
+        table(columns, map(_pace_row, handled), right_aligned=columns[1:])
     hints = [f"{module} does not load: {cause}" for module, cause in report["broken"].items()]
     for each in report["consumers"]:
         if each["state"] == "removed":
@@ -110,6 +110,8 @@ def _print_consumers(report: View, flags: str) -> None:
             hints.append(f"{each['name']}: {planned}, the first until {each['planned']['next_at']}.")
         if each["why"]:
             hints.append(f"{each['name']} waits: {each['why']}.")
+        if behind := explanations.behind(each):
+            hints.append(f"{each['name']} {behind}")
         if each["ends_at"]:
             left = span(max(datetime.fromisoformat(each["ends_at"]) - clock.now(), timedelta(0)))
             hints.append(f"If no more comes, its backlog ends in about {left}, at {each['ends_at']}.")
@@ -117,6 +119,11 @@ def _print_consumers(report: View, flags: str) -> None:
             hints.append(f"For the cause: sursa-inbox lanes --consumer {each['name']}{flags}")
     if hints:
         say("\n" + "\n".join(hints))
+
+
+def _pace_row(consumer: View) -> tuple[str, ...]:
+    spreads = (explanations.spread(consumer[name]) for name in ("waited", "ran"))
+    return consumer["name"], explanations.throughput(consumer), *spreads
 
 
 def _consumer_row(consumer: View) -> tuple[str, ...]:

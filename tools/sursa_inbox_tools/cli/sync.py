@@ -75,9 +75,7 @@ def sync_objects(
     if plan.warning:
         say(plan.warning, err=True)
     if options.agreed(plan.summary, yes=yes, dry_run=dry_run):
-        with options.recording(
-            plan.summary, what="sync", consumer=plan.mirror, counts={"objects": len(plan.tasks)}
-        ):
+        with options.recording(plan.intent):
             job = sync_operation.apply(plan)
         if job:
             follow_job(stack, job, rate, detach=detach)
@@ -90,7 +88,7 @@ def _sync_changes(stack: Stack, mirror: str, rate: float, *, detach: bool, dry_r
     for warning in plan.warnings:
         say(warning, err=True)
     if options.agreed(plan.summary, yes=yes or not plan.tasks, dry_run=dry_run):
-        with options.recording(plan.summary, consumer=plan.spec.name, counts={"objects": len(plan.tasks)}):
+        with options.recording(plan.intent):
             job = compare_mirror.apply(plan)
         if job:
             follow_job(stack, job, rate, detach=detach)

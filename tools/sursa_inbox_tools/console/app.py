@@ -7,7 +7,7 @@ from typing import Any
 from flask import Flask
 from flask_bootstrap import Bootstrap5  # type: ignore[import-untyped]
 
-from sursa_inbox_tools.console import audit, display, errors, events, overview, plans
+from sursa_inbox_tools.console import audit, display, errors, events, freshness, overview, plans
 from sursa_inbox_tools.console.connection import Connection
 from sursa_inbox_tools.console.guard import Guard
 from sursa_inbox_tools.stack_lookup import Stack
@@ -21,7 +21,7 @@ def create_app(find_stack: Callable[[], Stack], *, token: str, port: int, read_o
         MAX_CONTENT_LENGTH=LARGEST_REQUEST,
         # Flask's session carries only the message that follows a change.
         SECRET_KEY=secrets.token_bytes(32),
-        SESSION_COOKIE_NAME=f"sursa-inbox-{port}-notice",
+        SESSION_COOKIE_NAME="sursa-inbox-notice",
         SESSION_COOKIE_SAMESITE="Strict",
     )
     Guard(token, port, read_only=read_only).protect(app)
@@ -31,7 +31,7 @@ def create_app(find_stack: Callable[[], Stack], *, token: str, port: int, read_o
     errors.install(app)
     connection = app.extensions["connection"] = Connection(find_stack)
     app.extensions["shown_plans"] = plans.ShownPlans()
-    for module in (overview, events, audit, plans):
+    for module in (overview, events, audit, plans, freshness):
         app.register_blueprint(module.pages)
 
     @app.context_processor

@@ -2,7 +2,7 @@
 
 from calendar import Calendar
 from datetime import date, timedelta
-from itertools import islice
+from functools import partial
 
 from flask import Blueprint, abort, render_template, request
 
@@ -15,7 +15,7 @@ from sursa_inbox_tools import parse
 from sursa_inbox_tools.console.connection import current_stack
 from sursa_inbox_tools.operations import actions, blind_spans, receipts
 from sursa_inbox_tools.operations.names import Names
-from sursa_inbox_tools.overlap import begin
+from sursa_inbox_tools.overlap import begin, overlapped
 
 ACTIONS_SHOWN = 50
 
@@ -28,7 +28,6 @@ def index() -> str:
     today = day_of(now)
     try:
         day = day_of(parse.read_moment(request.args.get("day") or "24h", now))
-        until = parse.read_moment(text, now) if (text := request.args.get("until")) else None
     except ValueError as error:
         abort(400, str(error))
     if not today - RECEIPTS_KEPT <= day <= today:
@@ -37,11 +36,18 @@ def index() -> str:
             f"Receipts are kept for {RECEIPTS_KEPT.days} days. Choose a day from {today - RECEIPTS_KEPT} to today.",
         )
     weeks = Calendar().monthdatescalendar(day.year, day.month)
-    listed = begin(lambda: list(islice(actions.listed(stack, until=until), ACTIONS_SHOWN + 1)))
+    after = request.args.get("after")
+    listed = begin(lambda: actions.page(stack, after, ACTIONS_SHOWN))
+    failing_days = begin(lambda: receipts.failing_days(stack.inbox))
     days, ledger = receipts.calendar(stack.inbox, weeks[0][0], weeks[-1][-1]), wiring.ledger(stack.inbox)
     forgotten = [each for each, found in days.items() if not found and each <= day_of(now - FEED_KEEPS)]
     month = Span(midnight(weeks[0][0]), now - FEED_KEEPS)
-    shown, older = listed()[:ACTIONS_SHOWN], listed()[ACTIONS_SHOWN:]
+    findings = receipt.findings if (receipt := days.get(day)) else ()
+    finished = overlapped(partial(receipts.has_finished, stack.inbox), findings)
+    try:
+        shown, older = listed()
+    except ValueError:
+        abort(400, "The address is damaged. Go back, and follow the link again.")
     previous, following = _neighbours(day)
     return render_template(
         "audit.html",
@@ -61,8 +67,9 @@ def index() -> str:
         outcomes=list(Outcome),
         label=Names(stack).label,
         actions=shown,
-        # A listed time is cut to the second, so the next page starts at the end of that second.
-        older=older[0]["at"].replace("Z", ".999999Z") if older else None,
+        older=older,
+        failing_days=failing_days(),
+        finished={each.id for each, has_finished in zip(findings, finished, strict=True) if has_finished},
     )
 
 

@@ -31,6 +31,7 @@ class Connection:
                 self.last, self._renewed_at = copy(self.last), clock.now()
                 vars(self.last).pop("catalog", None)
             stack = self.last
+        stack.check_dev()
         # The version check must see a deployment that was made after the console started.
         if for_change and stack.status != "local" and (found := describe_stack(stack.clients, stack.name)):
             stack.status, stack.outputs = found

@@ -20,7 +20,7 @@ JSON_TOKEN = re.compile(
     r'(?P<key>"(?:[^"\\]|\\.)*+"(?=:))|(?P<string>"(?:[^"\\]|\\.)*+"?)|(?P<literal>[-\w.+]+)|(?P<plain>[^-\w.+"]+)'
 )
 TONES = {
-    "good": ("done", "closed", "running", "active", "on", "finished"),
+    "good": ("done", "closed", "running", "active", "on", "finished", "up to date"),
     "bad": (
         "parked",
         "unreadable",
@@ -31,9 +31,22 @@ TONES = {
         "expired",
         "failed",
         "not-deployed",
+        "missed",
+        "no record",
     ),
-    "warn": ("retrying", "resting", "paused", "withheld", "off"),
-    "busy": ("new", "wait", "waiting", "held", "catching-up", "debouncing", "set", "due"),
+    "warn": ("retrying", "resting", "paused", "withheld", "off", "not given", "breaker-open"),
+    "busy": (
+        "new",
+        "wait",
+        "waiting",
+        "held",
+        "catching-up",
+        "debouncing",
+        "set",
+        "due",
+        "postponed",
+        "on its way",
+    ),
 }
 
 

@@ -6,6 +6,7 @@ from werkzeug.exceptions import HTTPException
 from sursa_inbox.aws.clients import AWS_ERRORS, advice, needs_sign_in
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.console.connection import connection
+from sursa_inbox_tools.stack_lookup import NoDev
 
 Reply = tuple[str, int]
 
@@ -13,6 +14,7 @@ Reply = tuple[str, int]
 def install(app: Flask) -> None:
     app.register_error_handler(HTTPException, _refused)
     app.register_error_handler(InboxError, _not_possible)
+    app.register_error_handler(NoDev, _dev_is_gone)
     for kind in AWS_ERRORS:
         app.register_error_handler(kind, _aws_failed)
 
@@ -32,8 +34,20 @@ def _not_possible(error: InboxError) -> Reply:
     return _page("That is not possible", str(error), 409)
 
 
+def _dev_is_gone(error: NoDev) -> Reply:
+    connection().drop()
+    return _page("sursa-inbox dev does not answer", str(error), 502)
+
+
 def _aws_failed(error: Exception) -> Reply:
     connection().drop()
+    if (stack := connection().last) and stack.local_aws:
+        return _page(
+            "A call to sursa-inbox dev failed",
+            "Look at the terminal in which you started it.",
+            502,
+            str(error),
+        )
     if needs_sign_in(error):
         title = "Your AWS credentials have expired or are missing"
         next_step = (

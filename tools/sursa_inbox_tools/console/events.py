@@ -1,5 +1,7 @@
 """The pages Events, One event and One object."""
 
+from dataclasses import replace
+
 from flask import Blueprint, abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
@@ -7,8 +9,11 @@ from sursa_inbox import clock
 from sursa_inbox.model.keys import ShortenedKey
 from sursa_inbox_tools import explanations, parse
 from sursa_inbox_tools.console.connection import current_stack
-from sursa_inbox_tools.operations import look
-from sursa_inbox_tools.operations.selection import STATES
+from sursa_inbox_tools.console.freshness import pinned_at
+from sursa_inbox_tools.operations import finding, look, why
+from sursa_inbox_tools.operations.selection import STATES, Selection
+from sursa_inbox_tools.overlap import begin
+from sursa_inbox_tools.stack_lookup import NoSuchConsumer
 
 FILTERS = ("type", "object", "state", "consumer", "source", "since", "until", "text")
 
@@ -20,28 +25,37 @@ def filters_in_url() -> dict[str, list[str]]:
     return {name: texts for name, texts in given.items() if texts}
 
 
+def selection_of(filters: dict[str, list[str]]) -> Selection:
+    """Raises ValueError."""
+    selection = parse.selection(filters, clock.now())
+    return replace(selection, until=min(filter(None, (selection.until, pinned_at())), default=None))
+
+
 @pages.get("/events")
 def index() -> ResponseReturnValue:
     stack, filters, after = current_stack(), filters_in_url(), request.args.get("after") or None
-    form = {"filters": filters, "states": STATES, "after": after}
+    form = {"filters": filters, "states": STATES, "after": after, "pinned_at": pinned_at()}
     try:
-        selection = parse.selection(filters, clock.now())
+        selection = selection_of(filters)
     except ValueError as error:
         return render_template("events.html", problem=str(error), **form), 400
-    return render_template(
-        "events.html", page=look.page(stack, selection, after), newest_first=selection.newest_first, **form
-    )
+    try:
+        page = look.page(stack, selection, after)
+    except NoSuchConsumer as error:
+        return render_template("events.html", problem=str(error), **form), 400
+    return render_template("events.html", page=page, newest_first=selection.newest_first, **form)
 
 
 @pages.get("/find")
 def find() -> ResponseReturnValue:
-    """The search box takes an event's id, or an object."""
     if not (text := parse.bare(request.args.get("q", ""))):
         return redirect(url_for(".index"))
-    try:
-        object_type, object_id = parse.read_object(text)
-    except ValueError:
-        return redirect(url_for(".one", id=text))
+    meant = finding.meant_by(current_stack(), text)
+    if isinstance(meant, Selection):
+        return redirect(url_for(".index", text=meant.text))
+    if isinstance(meant, str):
+        return redirect(url_for(".one", id=meant))
+    object_type, object_id = meant
     if isinstance(object_id, ShortenedKey) or not object_id.isprintable():  # no address can hold the id
         return redirect(url_for(".index", object=text))
     return redirect(url_for(".of_object", type=object_type, id=object_id))
@@ -60,13 +74,15 @@ def one() -> ResponseReturnValue:
 
 @pages.get("/object")
 def of_object() -> str:
-    subject = required("type"), required("id")
-    found = look.of_object(current_stack(), subject)
+    stack, subject = current_stack(), (required("type"), required("id"))
+    answer = begin(lambda: why.explain(stack, subject))
+    found = look.of_object(stack, subject)
     lanes = {lane["consumer"]: lane for lane in found.lanes}
     consumers = sorted({*lanes, *(name for event in found.events for name in event["consumers"])})
     return render_template(
         "object.html",
         subject=subject,
+        answer=answer(),
         events=found.events,
         total=found.total,
         lanes=lanes,

@@ -1,12 +1,15 @@
 """Who may use the console. It acts with the operator's AWS credentials, next to every other page in their browser."""
 
+import hashlib
 import hmac
 import secrets
 from urllib.parse import quote, urlencode
 
 from flask import Flask, abort, g, redirect, request
 from werkzeug import Response
+from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
+COOKIE = "sursa-inbox"
 READING = ("GET", "HEAD")
 HEADERS = {
     # Bootstrap draws the arrows of its form controls with data: images.
@@ -20,15 +23,22 @@ HEADERS = {
 }
 
 
+def root_of(token: str) -> str:
+    """A browser sends a host's cookies to all its ports, so ours are for a path that no other server knows."""
+    return "/" + hashlib.sha256(token.encode()).hexdigest()[:16]
+
+
 class Guard:
     def __init__(self, token: str, port: int, *, read_only: bool) -> None:
         self._token = token
         self._session = secrets.token_urlsafe(32)
-        self._cookie = f"sursa-inbox-{port}"  # a browser shares a host's cookies between its ports
+        self._root = root_of(token)
         self._hosts = [name if port == 80 else f"{name}:{port}" for name in ("127.0.0.1", "localhost")]
         self._read_only = read_only
 
     def protect(self, app: Flask) -> None:
+        app.config["SESSION_COOKIE_PATH"] = f"{self._root}/"
+        app.wsgi_app = DispatcherMiddleware(app.wsgi_app, {self._root: app.wsgi_app})  # type: ignore[method-assign]
         app.before_request(self._admit)
         app.after_request(_add_headers)
 
@@ -41,7 +51,7 @@ class Guard:
             return None
         if request.method in READING and _same(request.args.get("token", ""), self._token):
             return self._trade_token(host)
-        if not _same(request.cookies.get(self._cookie, ""), self._session):
+        if not _same(request.cookies.get(COOKIE, ""), self._session):
             abort(
                 403,
                 "Open the link that `sursa-inbox console` or `sursa-inbox dev` printed, with its token. "
@@ -62,8 +72,11 @@ class Guard:
     def _trade_token(self, host: str) -> Response:
         """The redirect takes the token out of the address bar, from where it would be copied with a link."""
         query = urlencode([pair for pair in request.args.items(multi=True) if pair[0] != "token"])
-        response = redirect(f"http://{host}{quote(request.path)}{'?' if query else ''}{query}", 303)
-        response.set_cookie(self._cookie, self._session, httponly=True, samesite="Strict")
+        response = redirect(
+            f"http://{host}{self._root}{quote(request.path)}{'?' if query else ''}{query}", 303
+        )
+        # Under Strict, a link that is clicked on another site would lose it in this very redirect.
+        response.set_cookie(COOKIE, self._session, path=f"{self._root}/", httponly=True, samesite="Lax")
         return response
 
 

@@ -6,7 +6,7 @@ from sursa_inbox import clock
 from sursa_inbox.aws.clients import AWS_ERRORS, advice
 from sursa_inbox_tools.console.chart import Chart
 from sursa_inbox_tools.console.connection import current_stack
-from sursa_inbox_tools.operations import activity, alarm_topic, blind_spans, failures, status
+from sursa_inbox_tools.operations import activity, alarm_topic, blind_spans, failures, job_work, status
 from sursa_inbox_tools.overlap import begin
 
 FIRST_SCREEN_LANES = 500
@@ -17,7 +17,7 @@ pages = Blueprint("overview", __name__)
 @pages.get("/")
 def index() -> str:
     stack = current_stack()
-    rates, asked = begin(lambda: activity.rates(stack)), begin(lambda: activity.alarms(stack))
+    asked = begin(lambda: activity.alarms(stack))
     report = status.read(stack, lambda _: None)
     try:
         alarms, alarms_problem = asked(), None
@@ -27,8 +27,8 @@ def index() -> str:
         "overview.html",
         report=report,
         chart=Chart.of_hours(report["last_day"], clock.now()),
-        rates=rates(),
         alarms=alarms,
+        job_in_words=job_work.in_words,
         unheard=alarm_topic.UNHEARD if report["alarms_heard"] is False else None,
         alarms_problem=alarms_problem,
         blind_spans=[

@@ -6,10 +6,12 @@ from threading import Lock
 from flask import Blueprint, abort, current_app, flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
-from sursa_inbox_tools.console.changes import PLANNERS, Change
-from sursa_inbox_tools.console.connection import connection
-from sursa_inbox_tools.operations import actions
+from sursa_inbox_tools.console.changes import PLANNERS, BadForm, Change
+from sursa_inbox_tools.console.connection import connection, current_stack
+from sursa_inbox_tools.console.events import filters_in_url
+from sursa_inbox_tools.operations import actions, jobs
 from sursa_inbox_tools.operations.outcomes import NothingToDo
+from sursa_inbox_tools.operations.selection import STATES
 
 MOST_REMEMBERED = 200
 
@@ -36,13 +38,29 @@ class ShownPlans:
             return self._extents.pop((ticket, request.full_path), None)
 
 
+@pages.get("/job")
+def job_form(problem: str | None = None) -> str:
+    specs = sorted(current_stack().catalog.specs.values(), key=lambda spec: spec.label)
+    return render_template(
+        "job.html",
+        specs=specs,
+        filters=filters_in_url(),
+        states=STATES,
+        rate=jobs.DEFAULT_RATE,
+        problem=problem,
+    )
+
+
 @pages.route("/plan/<verb>", methods=["GET", "POST"])
 def plan(verb: str) -> ResponseReturnValue:
     if verb not in PLANNERS:
         abort(404)
     shown_plans: ShownPlans = current_app.extensions["shown_plans"]
     stack = connection().stack(for_change=True)
-    change = PLANNERS[verb](stack)
+    try:
+        change = PLANNERS[verb](stack)
+    except BadForm as error:
+        return job_form(str(error)), 400
     if isinstance(change, NothingToDo):
         return render_template("nothing_to_do.html", message=change.message)
 
@@ -65,16 +83,7 @@ def plan(verb: str) -> ResponseReturnValue:
         return show(
             "The plan has grown since it was shown, so nothing was changed. This is the plan now."
         ), 409
-    with actions.recording(
-        stack,
-        change.action,
-        change.summary,
-        reason=request.form.get("reason", "").strip() or None,
-        face="console",
-        consumer=change.consumer,
-        events=change.events,
-        counts=change.counts,
-    ):
-        change.apply()
-    flash(change.done)
+    with actions.recording(stack, change.intent, reason=request.form.get("reason"), face="console"):
+        done = change.apply()
+    flash(done)
     return redirect(change.then, 303)

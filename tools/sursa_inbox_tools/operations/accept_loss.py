@@ -16,6 +16,7 @@ from sursa_inbox.model.recovery.verdict import Standing
 from sursa_inbox.model.recovery.window import FEED_KEEPS
 from sursa_inbox.recovery.ledger import INSTANT, Ledger
 from sursa_inbox_tools.operations import actions, look, receipts
+from sursa_inbox_tools.operations.actions import Intent
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.selection import with_id
 from sursa_inbox_tools.stack_lookup import Stack
@@ -39,6 +40,10 @@ class Plan:
     events: tuple[str, ...]  # none for a whole span
     counts: dict[str, int]
     summary: str
+
+    @property
+    def intent(self) -> Intent:
+        return Intent("accept-loss", self.summary, events=self.events, counts=self.counts)
 
 
 def plan_events(stack: Stack, event_ids: Iterable[str]) -> Plan | NothingToDo:

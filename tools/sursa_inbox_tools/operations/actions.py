@@ -1,11 +1,12 @@
 """Who changed what: recording an operator's change before it is made, and reading the records."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import islice
 from secrets import token_hex
 from typing import Any
 
@@ -14,9 +15,11 @@ from sursa_inbox.aws.clients import AWS_ERRORS
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.action_record import ActionRecord, Ending, Face
 from sursa_inbox.model.events.stored_event import RETIRED, Outcome, StoredEvent
+from sursa_inbox.model.keys import stamp
 from sursa_inbox.storage.action_records import ActionRecords
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import Refused
+from sursa_inbox_tools.overlap import overlapped
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import moment
 
@@ -25,6 +28,17 @@ LONGEST_SUMMARY = 2000
 MOST_NAMED_EVENTS = 10  # each takes a row
 SIGNING_SECRET = r"whsec_\S+"
 CONCEALED = "[removed]"
+
+
+@dataclass(frozen=True)
+class Intent:
+    """What a plan says of itself, for the command and the console alike."""
+
+    what: str  # the command's name
+    summary: str
+    consumer: str | None = None
+    events: Sequence[str] = ()
+    counts: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass
@@ -56,14 +70,10 @@ def read_reason(text: str) -> str:
 @contextmanager
 def recording(
     stack: Stack,
-    what: str,
-    summary: str,
+    intent: Intent,
     *,
     reason: str | None = None,
     face: Face = "command",
-    consumer: str | None = None,
-    events: Iterable[str] = (),
-    counts: Mapping[str, int] | None = None,
     conceal: str | None = None,
 ) -> Iterator[None]:
     """Record the change that the block makes. If that cannot be done, the block does not run.
@@ -81,12 +91,12 @@ def recording(
         clock.now(),
         stack.caller(),
         face,
-        what,
-        _concealed(summary, private)[:LONGEST_SUMMARY],
+        intent.what,
+        _concealed(intent.summary, private)[:LONGEST_SUMMARY],
         _concealed(reason, private) or None,
-        consumer,
-        tuple(dict.fromkeys(events))[:MOST_NAMED_EVENTS],
-        dict(counts or {}),
+        intent.consumer,
+        tuple(dict.fromkeys(intent.events))[:MOST_NAMED_EVENTS],
+        dict(intent.counts),
     )
     current = _Recording(_records(stack), record)
     current.save()
@@ -123,21 +133,56 @@ def listed(
     stack: Stack, since: datetime | None = None, until: datetime | None = None
 ) -> Iterator[dict[str, Any]]:
     """Newest first."""
+    return _views(stack, _records(stack).between(since, until))
+
+
+def page(stack: Stack, after: str | None, size: int) -> tuple[list[dict[str, Any]], str | None]:
+    """The records, and the `after` of the next page. Raises ValueError for a damaged one."""
+
+    def place(record: ActionRecord) -> str:
+        return f"{stamp(record.at)}_{record.id}"
+
+    records = _records(stack).between(
+        None, datetime.fromisoformat(after.partition("_")[0]) if after else None
+    )
+    found = list(islice((each for each in records if not after or place(each) < after), size + 1))
+    return list(_views(stack, found[:size])), place(found[size - 1]) if found[size:] else None
+
+
+def was_completed(stack: Stack, what: str, event_id: str) -> bool:
+    return any(
+        (each.what, each.outcome) == (what, "completed")
+        for each in _records(stack).about(f"event {event_id}")
+    )
+
+
+def _views(stack: Stack, records: Iterable[ActionRecord]) -> Iterator[dict[str, Any]]:
+    def with_event(record: ActionRecord) -> tuple[ActionRecord, StoredEvent | None]:
+        is_a_skip = record.what == "skip" and record.events
+        return record, next(iter(stack.inbox.history.with_id(record.events[0])), None) if is_a_skip else None
+
     names = Names(stack)
-    return (_view(record, names) for record in _records(stack).between(since, until))
+    return (_view(record, names, event) for record, event in overlapped(with_event, records))
+
+
+def _came_too_late(record: ActionRecord, event: StoredEvent) -> bool:
+    """A skip stops no call. The run that it was meant for is the first that ended after it."""
+    result = event.results.get(record.consumer or "") if record.what == "skip" else None
+    run = next((each for each in result.runs if each.at >= record.at), None) if result else None
+    return run is not None and run.outcome is Outcome.DONE and not event.timers_of(record.consumer or "")
 
 
 def of_event(stack: Stack, names: Names, event: StoredEvent) -> list[dict[str, Any]]:
-    """Oldest first: the changes that named it, each consumer's last replay of it, and a retirement that closed it."""
+    """Oldest first: the changes that named it, its replays, and a retirement that closed it."""
     records = _records(stack)
     found = list(records.about(f"event {event.id}"))
-    for rerun in {*event.reruns.values(), *(result.rerun for result in event.results.values())} - {None}:
+    for rerun in {*event.reruns.values(), *(result.rerun for _, result in event.all_results)} - {None}:
         found += records.about(f"work {rerun}")
     for consumer, result in event.results.items():
         if result.outcome is Outcome.SKIPPED and result.note == RETIRED:
             found += [each for each in records.about(f"retire {consumer}") if each.at <= result.at][:1]
     unique = {record.id: record for record in found}.values()
-    return [_view(record, names) for record in sorted(unique, key=lambda record: record.at)]
+    return [_view(record, names, event) for record in sorted(unique, key=lambda record: record.at)]
 
 
 def _records(stack: Stack) -> ActionRecords:
@@ -158,7 +203,8 @@ def _concealed(text: str, private: Iterable[str]) -> str:
     return re.sub("|".join([SIGNING_SECRET, *filter(None, patterns)]), CONCEALED, text, flags=re.IGNORECASE)
 
 
-def _view(record: ActionRecord, names: Names) -> dict[str, Any]:
+def _view(record: ActionRecord, names: Names, event: StoredEvent | None) -> dict[str, Any]:
+    is_too_late = record.outcome == "completed" and event is not None and _came_too_late(record, event)
     return {
         "id": record.id,
         "at": moment(record.at),
@@ -171,5 +217,5 @@ def _view(record: ActionRecord, names: Names) -> dict[str, Any]:
         "events": list(record.events),
         "counts": record.counts,
         "work": record.work,
-        "outcome": record.outcome,
+        "outcome": "too-late" if is_too_late else record.outcome,
     }

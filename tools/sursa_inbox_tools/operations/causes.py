@@ -38,3 +38,10 @@ def pattern(message: str, partition: str) -> str:
 def place(message: str) -> str:
     """The innermost frame, if the message has any."""
     return headline(message.partition(FRAME)[2])
+
+
+def safe_name(message: str) -> str:
+    """For a record, which outlasts an erasure: the exception's class and its place, and none of its text."""
+    kind = headline(message).partition(": ")[0]
+    name = kind if re.fullmatch(r"[\w.]+", kind) else "an error"
+    return f"{name} at {where}" if (where := place(message)) else name

@@ -10,7 +10,7 @@ from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.lanes.command import Action, new_id
 from sursa_inbox.model.lanes.job import Job, Task
 from sursa_inbox.model.mirrors.mirror_comparison import Difference, Method, MirrorComparison, MirrorRecord
-from sursa_inbox_tools.operations.actions import note_work
+from sursa_inbox_tools.operations.actions import Intent, note_work
 from sursa_inbox_tools.operations.mirrors import METHODS
 from sursa_inbox_tools.operations.sync import mirror_spec
 from sursa_inbox_tools.stack_lookup import Stack
@@ -26,6 +26,10 @@ class Plan:
     comparison: MirrorComparison
     tasks: list[Task] = field(repr=False)
     rate: float
+
+    @property
+    def intent(self) -> Intent:
+        return Intent("sync", self.summary, self.spec.name, counts={"objects": len(self.tasks)})
 
     @property
     def summary(self) -> str:

@@ -9,21 +9,26 @@ from operator import methodcaller
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.events.order import oldest_first
 from sursa_inbox.model.events.stored_event import UNLOADED, Source, StoredEvent, event_sort
-from sursa_inbox.model.keys import object_key
+from sursa_inbox.model.keys import object_key, object_name
 from sursa_inbox.model.lanes.command import Action
 from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.storage.batch_errors import BatchErrors
 from sursa_inbox.storage.steps import USED_BY
-from sursa_inbox_tools.operations import jobs
+from sursa_inbox_tools.operations import actions, jobs
+from sursa_inbox_tools.operations.actions import Intent
+from sursa_inbox_tools.operations.backlog import describe
 from sursa_inbox_tools.operations.names import Names
-from sursa_inbox_tools.operations.selection import STUCK, Selection, find_event, message_contains, with_id
+from sursa_inbox_tools.operations.outcomes import NothingToDo
+from sursa_inbox_tools.operations.selection import STUCK, Selection, find_event, with_id
 from sursa_inbox_tools.operations.survey import Survey
+from sursa_inbox_tools.operations.text_search import message_contains
 from sursa_inbox_tools.overlap import overlapped
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count
 
 MOST_POSSIBLY_RUNNING = 100  # their ids go into a command, which is kept on a lane
 CALLS_AT_ONCE = 32
+NAMED = 3  # objects, in a plan
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Plan:
     whole_objects: frozenset[str] = frozenset()  # their partitions
     not_found: tuple[str, ...] = ()  # of the ids that were listed
     batch_errors: tuple[str, ...] = ()  # the rows that have the text, whichever event they quote
+    is_by_id: bool = False
 
     @property
     def is_empty(self) -> bool:
@@ -43,8 +49,24 @@ class Plan:
         return sum(event.is_unfinished and not event.erased for event in self.events)
 
     @property
+    def intent(self) -> Intent:
+        return Intent(
+            "erase",
+            self.summary,
+            events=[self.events[0].id] if self.is_by_id else (),
+            counts={"events": len(self.events)},
+        )
+
+    @property
     def summary(self) -> str:
-        text = f"Erase {count(len(self.events), 'event')}. This cannot be undone."
+        objects = sorted({*self.whole_objects, *(event.partition for event in self.events)})
+        names = ", ".join([*map(object_name, objects[:NAMED]), *["..."] * (len(objects) > NAMED)])
+        which = (
+            f": {describe(self.events[0])}"
+            if len(self.events) == 1 and not self.whole_objects
+            else names and f" of {names}"
+        )
+        text = f"Erase {count(len(self.events), 'event')}{which}. This cannot be undone."
         if len(self.whole_objects) > 1:
             text += f" Erased as a whole: {count(len(self.whole_objects), 'object')}."
         if self.batch_errors:
@@ -54,11 +76,14 @@ class Plan:
         return text
 
 
-def plan(stack: Stack, event_id: str) -> Plan:
+def plan(stack: Stack, event_id: str) -> Plan | NothingToDo:
     stack.check_version()
     events = _without_bodies(find_event(stack.inbox, event_id))
+    # Without a completed record, the erasure may have been cut short, and has to be made again.
+    if all(event.erased for event in events) and actions.was_completed(stack, "erase", events[0].id):
+        return NothingToDo(f"{describe(events[0])} is erased already.")
     _refuse_the_end_of_a_replay(stack, events)
-    return Plan(stack, events)
+    return Plan(stack, events, is_by_id=True)
 
 
 def plan_object(stack: Stack, object_type: str, object_id: str) -> Plan:

@@ -4,8 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from itertools import islice
 
+from sursa_inbox.model.consumers.spec import MOST_CONSUMERS
 from sursa_inbox.model.events.stored_event import Failure
 from sursa_inbox.model.keys import digest, object_name
 from sursa_inbox.model.lanes.attempts import BlockReason
@@ -15,7 +17,7 @@ from sursa_inbox_tools.operations.backlog import tallied
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.survey import KINDS, Survey
 from sursa_inbox_tools.operations.views import View
-from sursa_inbox_tools.operations.waiting import Waits
+from sursa_inbox_tools.operations.waiting import POSTPONED, Waits
 from sursa_inbox_tools.overlap import begin, overlapped
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count
@@ -35,7 +37,7 @@ class Group:
     message: str | None  # the latest error, whole. None if these lanes have none.
     examples: tuple[tuple[str, str | None], ...]  # the object, and the event at which it stands
     states: dict[str, int]  # lanes by state
-    retriable: bool
+    retriable: bool  # and worth it, which a wait that the handler asked for is not
 
 
 @dataclass(frozen=True)
@@ -107,22 +109,37 @@ def _with_lanes(lanes: Iterable[Lane], waits: Waits, names: Names) -> list[tuple
 
 
 def key_of(lane: Lane, waits: Waits) -> str:
-    if failure := _failure(lane, waits):
-        cause = f"{causes.pattern(failure.message, lane.partition)}\n{causes.place(failure.message)}"
-    else:
-        cause = waits.lane_state(lane)
-    return digest(ascii((lane.consumer, cause)))[:8]
+    """An untried lane behind an open circuit breaker is stuck for the cause that opened it."""
+    cause = _cause(lane, waits)
+    if cause is None and waits.lane_state(lane) == BlockReason.BREAKER_OPEN:
+        cause = _breakers_cause(waits, lane.consumer)
+    return digest(ascii((lane.consumer, cause or waits.lane_state(lane))))[:8]
 
 
-def _failure(lane: Lane, waits: Waits) -> Failure | None:
+@lru_cache(maxsize=MOST_CONSUMERS)
+def _breakers_cause(waits: Waits, consumer: str) -> str | None:
+    found = Counter(filter(None, (_cause(lane, waits) for lane in waits.tripped_by(consumer))))
+    return max(sorted(found), key=found.__getitem__, default=None)
+
+
+def _cause(lane: Lane, waits: Waits) -> str | None:
+    if (failure := latest_failure(lane, waits)) is None:
+        return None
+    return f"{causes.pattern(failure.message, lane.partition)}\n{causes.place(failure.message)}"
+
+
+def latest_failure(lane: Lane, waits: Waits) -> Failure | None:
+    """If that is what stops it."""
     attempts = lane.attempts.get(lane.block.event) if lane.block else None
-    return waits.in_full(attempts.failures[-1]) if attempts and attempts.failures else None
+    if not (attempts and attempts.failures) or waits.lane_state(lane) == POSTPONED:
+        return None
+    return waits.in_full(attempts.failures[-1])
 
 
 def _group(key: str, lanes: list[Lane], waits: Waits, names: Names) -> Group:
     states = Counter(map(waits.lane_state, lanes))
     since = [lane.stuck_since for lane in lanes if lane.stuck_since]
-    failures = {lane.partition: failure for lane in lanes if (failure := _failure(lane, waits))}
+    failures = {lane.partition: failure for lane in lanes if (failure := latest_failure(lane, waits))}
     if failures:
         partition, latest = max(failures.items(), key=lambda pair: pair[1].at)
         lines = {causes.headline(failure.message) for failure in failures.values()}
@@ -140,5 +157,5 @@ def _group(key: str, lanes: list[Lane], waits: Waits, names: Names) -> Group:
         message=latest.message if latest else None,
         examples=tuple((object_name(lane.partition), waits.stopped_event(lane)) for lane in lanes[:EXAMPLES]),
         states=dict(states.most_common()),
-        retriable=any(map(waits.is_retriable, lanes)),
+        retriable=any(map(waits.is_retriable, lanes)) and POSTPONED not in states,
     )

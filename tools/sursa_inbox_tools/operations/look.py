@@ -220,11 +220,20 @@ def _ask(stack: Stack, event_id: str) -> Trace:
     return from_payload(Trace, stack.invoke("Reconciler", {"trace": event_id}))
 
 
-def lanes(stack: Stack, consumer: str | None = None, cause: str | None = None) -> Iterator[View]:
+def lanes(
+    stack: Stack,
+    consumer: str | None = None,
+    cause: str | None = None,
+    subject: tuple[str, str] | None = None,
+) -> Iterator[View]:
     """The lanes that have work, parked ones first. `cause` is the key of a group."""
     waits, names = Waits.of(stack), Names(stack)
     consumer = consumer and names.stored(consumer)
-    found = Survey(stack.inbox).lanes(consumer)
+    found = (
+        Survey(stack.inbox).of_object(object_key(*subject), consumer)
+        if subject
+        else Survey(stack.inbox).lanes(consumer)
+    )
     if cause is not None:
         found = (lane for lane in found if failures.key_of(lane, waits) == cause.lower())
     return _checking_consumer(stack, consumer, failures.lane_views(stack, found, waits, names))

@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
+from functools import partial
 from itertools import chain
 
 from sursa_inbox import clock, wiring
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.events.stored_event import event_sort
+from sursa_inbox.model.events.stored_event import State, event_sort
 from sursa_inbox.model.recovery.comparison import Span, day_of, days_between
 from sursa_inbox.model.recovery.findings import FAILING, OUTCOMES, Finding, Outcome
 from sursa_inbox.model.recovery.loss import not_accepted
 from sursa_inbox.model.recovery.receipt import MOST_FINDINGS, RECEIPTS_KEPT, Receipt
 from sursa_inbox.model.recovery.verdict import Standing
 from sursa_inbox.recovery.ledger import INSTANT, Ledger
+from sursa_inbox_tools.overlap import overlapped
 
+RECENT = timedelta(days=62)
 LOSSES = (Outcome.WITHHELD, Outcome.MISSING)
 NO_LOSSES = (Outcome.UNFINISHED, Outcome.NOT_IN_FEED, Outcome.DIFFERS)
 
@@ -38,6 +41,35 @@ def calendar(inbox: Inbox, first: date, last: date) -> dict[date, Receipt | None
                 receipt, findings=tuple(findings), failing=receipt.failing + finding.fails
             )
     return days
+
+
+def failing_days(inbox: Inbox) -> list[date]:
+    """Those of the last two months whose receipts fail, and have not been repaired since."""
+    today = day_of(clock.now())
+    found = calendar(inbox, today - RECENT, today) if _any_failed(inbox, today) else {}
+    failing = [receipt for receipt in found.values() if receipt and receipt.failing]
+    return [
+        each.day
+        for each, done in zip(failing, overlapped(partial(is_repaired, inbox), failing), strict=True)
+        if not done
+    ]
+
+
+def _any_failed(inbox: Inbox, today: date) -> bool:
+    return any(receipt and receipt.failing for receipt in stored(inbox, today - RECENT, today).values())
+
+
+def is_repaired(inbox: Inbox, receipt: Receipt) -> bool:
+    """Whether all that it fails on was unfinished, and has finished since. The next daily pass rewrites it."""
+    failing = [each for each in receipt.findings if each.fails]
+    if not failing or len(failing) < receipt.failing:
+        return False
+    return all(overlapped(partial(has_finished, inbox), failing, gradually=True))
+
+
+def has_finished(inbox: Inbox, finding: Finding) -> bool:
+    rows = inbox.history.with_id(finding.id) if finding.kind is Outcome.UNFINISHED else []
+    return bool(rows) and rows[0].state is State.CLOSED
 
 
 def noted_findings(ledger: Ledger, start: datetime | None, end: datetime) -> Iterator[Finding]:

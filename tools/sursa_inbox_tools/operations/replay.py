@@ -14,6 +14,7 @@ from sursa_inbox.model.lanes.command import Action, Command
 from sursa_inbox.model.lanes.job import Job
 from sursa_inbox.model.lanes.timer_rules import is_set_by_replay
 from sursa_inbox_tools.operations import jobs
+from sursa_inbox_tools.operations.actions import Intent
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo, Refused
 from sursa_inbox_tools.operations.replay_tasks import verdicts
@@ -48,8 +49,17 @@ class Plan:
         return Names(self.stack).label(self.consumer)
 
     @property
+    def intent(self) -> Intent:
+        named = self.tasks[0].events if self.rate is None and self.tasks else ()
+        return Intent(
+            "replay", self.summary, self.consumer, named, {"events": self.events, "objects": self.objects}
+        )
+
+    @property
     def summary(self) -> str:
         text = f"Replay {count(self.events, 'event')} on {count(self.objects, 'object')} in {self.label}"
+        if self.objects == 1:
+            text += f" ({object_name(self.tasks[0].partition)}, from {self.tasks[0].events[0]})"
         if (newer := self.events - self.chosen) > 0:
             text += f": {self.chosen:,} chosen, and {newer:,} newer so that it ends on the newest"
         if self.new_keys:
@@ -110,10 +120,11 @@ def _is_wanted(event: StoredEvent, spec: Spec) -> bool:
 def _refuse_a_second_job(stack: Stack, consumer: str) -> None:
     """Otherwise a repeated request would run events twice."""
     for job in stack.inbox.jobs.running():
-        if job.action is Action.REPLAY and job.consumer == consumer:
+        if job.action is Action.REPLAY and job.consumer == consumer and not job.cancelled:
             raise Refused(
-                f"{job.id} is still replaying in {stack.consumer(consumer).label}, and has started "
-                f"{job.started:,} of {job.total:,}. Let it end, or: sursa-inbox cancel {job.id}{stack.flags}"
+                f"{job.id} is still replaying in {stack.consumer(consumer).label}, and has run "
+                f"{job.ran:,} of {count(job.all_objects, 'object')}. Let it end, or: "
+                f"sursa-inbox cancel {job.id}{stack.flags}"
             )
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
+from sursa_inbox import clock
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.order import oldest_first
 from sursa_inbox.model.events.stored_event import StoredEvent
 from sursa_inbox.model.lanes import replay as rules
 from sursa_inbox.model.lanes.job import Task
 from sursa_inbox.model.lanes.lane import Lane
-from sursa_inbox.storage.lanes import PREFIX
 from sursa_inbox.storage.table import Key
 from sursa_inbox_tools.operations.selection import read_events
 from sursa_inbox_tools.operations.spool import Spool
@@ -63,23 +63,20 @@ def _add_other_events(stack: Stack, spool: Spool, most: int, report: Callable[[s
 
 
 def _from_spool(stack: Stack, spec: Spec, spool: Spool) -> Iterator[Verdict]:
-    names = list(stack.catalog.specs)
-
     def with_lanes(partitions: list[str]) -> dict[str, dict[str, Lane]]:
-        found: dict[str, dict[str, Lane]] = {partition: {} for partition in partitions}
-        for lane in stack.inbox.lanes.get_many(
-            [(each, PREFIX + name) for each in partitions for name in names]
-        ):
-            found[lane.partition][lane.consumer] = lane
-        return found
+        lanes = {lane.partition: lane for lane in stack.inbox.lanes.of_consumer(spec.name, partitions)}
+        return {each: {spec.name: lanes[each]} if each in lanes else {} for each in partitions}
 
+    # Other consumers' lanes only tell of a newer event that has expired, which takes an object this old.
+    long_ago = clock.now() - stack.inbox.retention
     for batch in overlapped(with_lanes, batches(spool.partitions()), width=8):
         doubted = []
         for partition, lanes in batch.items():
             rows, chosen = spool.events(partition)
             verdict = _through_newest(spec, rows, chosen, lanes)
-            if isinstance(verdict.tasks, rules.Refused):
-                doubted.append(chosen)  # the index lags, so an event that seems gone may only just have come
+            # The index lags, so an event that seems gone may only just have come.
+            if isinstance(verdict.tasks, rules.Refused) or max(row.created_at for row in chosen) <= long_ago:
+                doubted.append(chosen)
             else:
                 yield verdict
         yield from overlapped(partial(_from_table, stack, spec), doubted)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from sursa_inbox_tools.operations.actions import Intent
 from sursa_inbox_tools.operations.backlog import Waiting, count_waiting
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.stack_lookup import Stack
@@ -17,6 +18,10 @@ class Plan:
     @property
     def label(self) -> str:
         return self.stack.recorded().label(self.consumer)
+
+    @property
+    def intent(self) -> Intent:
+        return Intent("resume", self.summary, self.consumer, counts={"events": self.waiting.events})
 
     @property
     def summary(self) -> str:

@@ -8,6 +8,7 @@ from sursa_inbox.model.events.stored_event import UNLOADED
 from sursa_inbox.model.lanes.command import Action
 from sursa_inbox.model.lanes.job import Job, Task
 from sursa_inbox_tools.operations import jobs
+from sursa_inbox_tools.operations.actions import Intent
 from sursa_inbox_tools.operations.backlog import waiting_by_lane
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo
@@ -32,6 +33,15 @@ class Plan:
     @property
     def label(self) -> str:
         return Names(self.stack).label(self.consumer)
+
+    @property
+    def intent(self) -> Intent:
+        return Intent(
+            "retire",
+            self.summary,
+            self.consumer,
+            counts={"events": self.events, "objects": len(self.partitions)},
+        )
 
     @property
     def summary(self) -> str:
@@ -83,6 +93,9 @@ def plan(stack: Stack, consumer: str, report: Callable[[str], None]) -> Plan | N
 def apply(plan: Plan) -> Job:
     # Otherwise a later consumer of this name would start out paused.
     clear_pause_and_breaker(plan.stack, plan.consumer)
+    for job in plan.stack.inbox.jobs.running():  # or it would go on leaving work
+        if job.consumer == plan.consumer and job.action is not Action.RETIRE:
+            plan.stack.inbox.jobs[job.id].change(lambda _: None)
     if plan.was_renamed:
         inbox = plan.stack.inbox
         inbox.deployments.change(inbox.flags.read(), lambda found: found.without_rename(plan.consumer))

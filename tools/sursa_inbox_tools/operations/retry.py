@@ -4,14 +4,18 @@ from dataclasses import dataclass, field
 
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.events.stored_event import StoredEvent
+from sursa_inbox.model.lanes.attempts import BlockReason
 from sursa_inbox.model.lanes.command import Action, Command
-from sursa_inbox.model.lanes.lane import Lane
+from sursa_inbox.model.lanes.lane import UNTRIED, Lane, WorkKind
 from sursa_inbox_tools.operations import jobs
+from sursa_inbox_tools.operations.actions import Intent
 from sursa_inbox_tools.operations.backlog import describe, why_not_waiting
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.selection import find_event
+from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.stack_lookup import Stack
+from sursa_inbox_tools.wording import count
 
 
 @dataclass(frozen=True)
@@ -22,10 +26,15 @@ class Plan:
     events_behind: int
     accepts_absence: bool
     run: str  # the event's id, or that of its timer
+    others: int = 0
 
     @property
     def label(self) -> str:
         return self.stack.recorded().label(self.consumer)
+
+    @property
+    def intent(self) -> Intent:
+        return Intent("retry", self.summary, self.consumer, [self.event.id], {"events": 1})
 
     @property
     def summary(self) -> str:
@@ -34,7 +43,7 @@ class Plan:
         )
         if self.accepts_absence:
             text += f" Its object looks gone: if Sursa still says so, {self.label} is told that it is."
-        return text
+        return text + also_released(self.others)
 
 
 def plan(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
@@ -61,12 +70,22 @@ def plan(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
         )
     run = waits.stopped_at(lane) or event.id
     waiting = stack.inbox.history.count_waiting(event.partition, spec.name)
-    return Plan(stack, spec.name, event, max(waiting - (run == event.id), 0), doubts_absence(lane), run)
+    is_resting = waits.lane_state(Lane("", spec.name)) == BlockReason.BREAKER_OPEN
+    survey, kinds = Survey(stack.inbox), (*UNTRIED, WorkKind.TIMER) if is_resting else ()
+    others = max(sum(survey.count(spec.name, kind) for kind in kinds) - (not lane.block), 0)
+    return Plan(
+        stack, spec.name, event, max(waiting - (run == event.id), 0), doubts_absence(lane), run, others
+    )
 
 
 def apply(plan: Plan) -> Command:
     action = Action.ACCEPT if plan.accepts_absence else Action.RETRY
     return jobs.send_command(plan.stack, plan.event.partition, plan.consumer, action, (plan.run,))
+
+
+def also_released(lanes: int) -> str:
+    """Any retry closes its consumer's circuit breaker, and ends a hold."""
+    return f" The consumer also stops resting, which lets {count(lanes, 'other lane')} run." if lanes else ""
 
 
 def doubts_absence(lane: Lane) -> bool:

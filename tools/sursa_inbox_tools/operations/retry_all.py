@@ -1,5 +1,6 @@
 """Retrying every lane of a consumer that is parked or retrying."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -7,10 +8,11 @@ from sursa_inbox.errors import InboxError
 from sursa_inbox.model.lanes.command import Action
 from sursa_inbox.model.lanes.job import Job, Task
 from sursa_inbox.model.lanes.lane import Lane
-from sursa_inbox_tools.operations import failures, jobs
+from sursa_inbox_tools.operations import causes, failures, jobs
+from sursa_inbox_tools.operations.actions import Intent
 from sursa_inbox_tools.operations.backlog import own_lanes, tallied
 from sursa_inbox_tools.operations.outcomes import NothingToDo
-from sursa_inbox_tools.operations.retry import doubts_absence
+from sursa_inbox_tools.operations.retry import also_released, doubts_absence
 from sursa_inbox_tools.operations.survey import Survey
 from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.stack_lookup import Stack
@@ -26,13 +28,17 @@ class Plan:
     doubted: int  # the lanes that are parked because their object looks gone
     accept_gone: bool
     exact: bool = True  # the number of events
-    cause: str | None = (
-        None  # a group's key. Its error may quote an event, and the summary is kept on record.
-    )
+    cause: str | None = None  # in words that quote no event, since the summary is kept on record
+    error: str | None = None  # the first line of the latest, which may
+    others: int = 0  # the lanes that are not retried, but run once the circuit breaker is closed
 
     @property
     def label(self) -> str:
         return self.stack.recorded().label(self.consumer)
+
+    @property
+    def intent(self) -> Intent:
+        return Intent("retry", self.summary, self.consumer, counts=jobs.counts(self.tasks))
 
     @property
     def summary(self) -> str:
@@ -40,7 +46,8 @@ class Plan:
         events = events if self.exact else f"about {events}"
         text = f"Retry {lanes} of {self.label}, with {events} waiting, {self.rate:g} events a second."
         if self.cause:
-            text += f" Only those with the cause {self.cause}."
+            text += f" Only those that are {self.cause}."
+        text += also_released(self.others)
         if self.doubted:
             then = (
                 "is told that they are gone" if self.accept_gone else "waits again. --accept-gone believes it"
@@ -66,18 +73,28 @@ def plan(
         report(f"Reading: {count(len(lanes), 'lane')}")
     if not lanes:
         return NothingToDo(f"Nothing of {spec.label} is parked or retrying.")
+    error, others = None, 0
     if cause is not None:
         cause = cause.strip().lower()
-        lanes = [lane for lane in lanes if failures.key_of(lane, waits) == cause]
-        if not lanes:
-            raise InboxError(
-                f"No lane of {spec.label} is stuck with the cause {cause!r}. For the keys of those that are: "
-                f"sursa-inbox lanes --consumer {spec.label}{stack.flags}"
-            )
+        chosen = [lane for lane in lanes if failures.key_of(lane, waits) == cause]
+        if not chosen:
+            keys = f"For the keys of those that are stuck: sursa-inbox lanes --consumer {spec.label}{stack.flags}"
+            if re.fullmatch("[0-9a-f]{8}", cause):
+                return NothingToDo(
+                    f"No lane of {spec.label} is stuck with the cause {cause} any longer. {keys}"
+                )
+            raise InboxError(f"{cause!r} is not the key of a cause. {keys}")
+        others = sum(not lane.block for lane in lanes) - sum(not lane.block for lane in chosen)
+        lanes, failure = (
+            chosen,
+            next(filter(None, (failures.latest_failure(lane, waits) for lane in chosen)), None),
+        )
+        cause = f"stuck on {causes.safe_name(failure.message)}" if failure else waits.lane_state(lanes[0])
+        error = causes.headline(failure.message) if failure else None
     counted = list(tallied(stack.inbox, sorted(lanes, key=lambda lane: lane.partition)))
     tasks = tuple(Task(lane.partition, (_event(lane, waits),), max(events, 1)) for lane, events, _ in counted)
     doubted, exact = sum(map(doubts_absence, lanes)), all(exact for _, _, exact in counted)
-    return Plan(stack, spec.name, tasks, rate, doubted, accept_gone, exact, cause)
+    return Plan(stack, spec.name, tasks, rate, doubted, accept_gone, exact, cause, error, others)
 
 
 def _event(lane: Lane, waits: Waits) -> str:

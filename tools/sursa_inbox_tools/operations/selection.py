@@ -1,25 +1,24 @@
 """Choosing events. Each filter that has an index is read from it."""
 
-import json
-import unicodedata
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 from sursa_inbox import clock
 from sursa_inbox.errors import InboxError
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.events.masks import covers
-from sursa_inbox.model.events.stored_event import Outcome, State, StoredEvent, event_sort, split_run_id
+from sursa_inbox.model.events.stored_event import Outcome, State, StoredEvent, event_sort
 from sursa_inbox.model.keys import object_key
 from sursa_inbox.model.lanes.lane import WorkKind
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.history import Arrival
 from sursa_inbox.storage.table import Key
 from sursa_inbox_tools.operations.survey import KINDS, Survey
+from sursa_inbox_tools.operations.text_search import TextSearch
 from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.overlap import batches, overlapped
 
@@ -62,15 +61,13 @@ class Selection:
     def among(self, inbox: Inbox, keys: Iterable[Key]) -> Iterator[StoredEvent]:
         """Those of the events that match, in the order given."""
 
+        search = TextSearch(inbox, self.text) if self.text is not None else None
+
         def read(batch: list[Key]) -> list[StoredEvent]:
-            return [record for record in read_events(inbox, batch) if self._matches(record)]
+            records = [record for record in read_events(inbox, batch) if self._matches(record)]
+            return search.among(records) if search else records
 
-        def if_it_has_text(record: StoredEvent) -> StoredEvent | None:
-            return record if self._has_text(inbox, record) else None
-
-        for records in overlapped(read, batches(keys), width=8, gradually=True):
-            takes_calls = self.text is not None and any(each.in_s3 or each.is_unfinished for each in records)
-            yield from filter(None, (overlapped if takes_calls else map)(if_it_has_text, records))
+        return chain.from_iterable(overlapped(read, batches(keys), width=8, gradually=True))
 
     def follow(self, inbox: Inbox) -> Iterator[StoredEvent]:
         """Oldest first, without end."""
@@ -83,10 +80,9 @@ class Selection:
                 for each in inbox.history.received(start)
                 if each.key not in shown and self.may_match(each)
             )
-            for record in inbox.history.read(fresh):
-                if self._matches(record) and self._has_text(inbox, record):
-                    shown[record.key] = record.received_at
-                    yield record
+            for record in self.among(inbox, fresh):
+                shown[record.key] = record.received_at
+                yield record
             start = max(floor, polled_at - FOLLOW_BACK)
             shown = {key: moment for key, moment in shown.items() if moment >= start}
             clock.sleep(1)
@@ -142,14 +138,6 @@ class Selection:
         states |= {"erased"} if record.erased else set()
         return not self.state or self.state in (*states, *STUCK)
 
-    def _has_text(self, inbox: Inbox, record: StoredEvent) -> bool:
-        if self.text is None or _contains(inbox.events.body(record), self.text):
-            return True
-        steps = inbox.steps.of_event(record) if record.is_unfinished else ()
-        if any(_contains(f"{step.name} {step.text}".encode(), self.text) for step in steps):
-            return True
-        return any(message_contains(message, self.text) for message in _messages(inbox, record))
-
 
 def with_id(inbox: Inbox, event_id: str) -> list[StoredEvent]:
     return inbox.history.with_id(event_id) or inbox.history.with_id(event_id.lower())
@@ -171,35 +159,6 @@ def read_events(inbox: Inbox, keys: list[Key]) -> list[StoredEvent]:
 
 def _waiting_on(inbox: Inbox, partition: str) -> list[Key]:
     return [(partition, event_sort(each.order_key.id)) for each in inbox.events.open(partition, State.WAIT)]
-
-
-def _messages(inbox: Inbox, record: StoredEvent) -> Iterator[str]:
-    """Those of its own calls. A batch's may quote another event, and so say nothing about this one."""
-    for result in filter(None, (*record.results.values(), *(each.result for each in record.timers.values()))):
-        yield from (failure.message for failure in result.failures)
-    for lane in inbox.lanes.of(record.partition).values() if record.is_unfinished else ():
-        for attempts in (each for run, each in lane.attempts.items() if split_run_id(run)[0] == record.id):
-            yield from (failure.message for failure in attempts.failures)
-
-
-def message_contains(message: str, text: str) -> bool:
-    """A handler may have quoted the text as it is, as JSON, or as Python prints a string or bytes."""
-    as_json = (json.dumps(text, ensure_ascii=only_ascii)[1:-1] for only_ascii in (False, True))
-    as_python = repr(text)[1:-1], text.replace("'", "\\'"), repr(text.encode(errors="replace"))[2:-1]
-    return any(_folded(each) in _folded(message) for each in (text, *as_json, *as_python))
-
-
-def _contains(body: bytes | None, text: str) -> bool:
-    forms = [(body or b"").decode(errors="replace")]
-    with suppress(ValueError, RecursionError):  # JSON may spell a letter as an escape
-        forms.append(json.dumps(json.loads(forms[0]), ensure_ascii=False))
-    sought = {_folded(text), _folded(json.dumps(text, ensure_ascii=False)[1:-1])}
-    return any(each in form for form in map(_folded, forms) for each in sought)
-
-
-def _folded(text: str) -> str:
-    """An accent may be part of its letter or a character of its own, and the two look the same."""
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
 
 
 def _unique(things: Iterable[T]) -> Iterator[T]:

@@ -1,16 +1,20 @@
 """Letting a consumer go on without an event."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 
+from sursa_inbox import clock
 from sursa_inbox.model.events.stored_event import StoredEvent
 from sursa_inbox.model.lanes.command import Action, Command
 from sursa_inbox.model.lanes.timers import waiting_timers
 from sursa_inbox_tools.operations import jobs
+from sursa_inbox_tools.operations.actions import Intent
 from sursa_inbox_tools.operations.backlog import describe, why_not_waiting
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.selection import find_event
-from sursa_inbox_tools.operations.waiting import Waits
+from sursa_inbox_tools.operations.waiting import Waits, is_to_be_skipped
 from sursa_inbox_tools.stack_lookup import Stack
+from sursa_inbox_tools.wording import moment
 
 
 @dataclass(frozen=True)
@@ -21,10 +25,15 @@ class Plan:
     waits_behind: str | None  # the id of another event, which blocks the lane
     leaves_older_state: bool
     timers: tuple[str, ...] = ()
+    running_since: datetime | None = None
 
     @property
     def label(self) -> str:
         return self.stack.recorded().label(self.consumer)
+
+    @property
+    def intent(self) -> Intent:
+        return Intent("skip", self.summary, self.consumer, [self.event.id], {"events": 1})
 
     @property
     def summary(self) -> str:
@@ -40,6 +49,11 @@ class Plan:
                 f". It is the newest of a replay, so {self.label} will be left with an older state of "
                 "this object"
             )
+        if self.running_since:
+            text += (
+                f". Its handler has been running since {moment(self.running_since)}, and is not stopped: if that "
+                "call succeeds, the skip comes too late"
+            )
         return f"{text}."
 
 
@@ -50,11 +64,19 @@ def plan(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
     if reason := why_not_waiting(event, spec):
         return NothingToDo(f"There is nothing to skip: {reason}.")
     lane = stack.inbox.lanes.get(event.partition, spec.name)
+    if is_to_be_skipped(lane, event.id):
+        return NothingToDo(
+            f"{event.id} is skipped in {spec.label} already, which takes effect when its turn comes."
+        )
+    call = lane.call(clock.now())
     head = Waits(stack.inbox).stopped_event(lane)
     is_behind = head != event.id and event.awaits(spec.name) and not lane.is_debouncing
     waits_behind = head if is_behind else None
     timers = tuple(each.name for each in waiting_timers(event, spec.name))
-    return Plan(stack, spec.name, event, waits_behind, lane.would_stay_behind_without(event), timers)
+    running_since = call.since if call and head == event.id else None
+    return Plan(
+        stack, spec.name, event, waits_behind, lane.would_stay_behind_without(event), timers, running_since
+    )
 
 
 def apply(plan: Plan) -> Command:

@@ -1,7 +1,7 @@
 """The state of the endpoint, of recovery and of each consumer."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import chain, islice
@@ -10,13 +10,15 @@ from math import ceil
 from sursa_inbox import clock, wiring
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.consumers.limits import items_in
+from sursa_inbox.model.consumers.pace import BEHIND_AFTER, is_behind_on, is_running_late
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.stored_event import Source
 from sursa_inbox.model.lanes.lane import UNTRIED, Lane, WorkKind
 from sursa_inbox.model.lanes.work import Work, runnable_at
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.history import Arrival
-from sursa_inbox_tools.operations import alarm_topic, blind_spans, mirrors, timers
+from sursa_inbox.storage.recent_calls import Paces
+from sursa_inbox_tools.operations import alarm_topic, blind_spans, job_work, mirrors, receipts, timers
 from sursa_inbox_tools.operations.backlog import events_in, own_lanes
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.selection import DUE_CATEGORIES
@@ -42,19 +44,25 @@ def read(stack: Stack, report: Callable[[str], None]) -> View:
     report("Reading the status")
     inbox, waits, survey = stack.inbox, Waits.of(stack), Survey(stack.inbox)
     endpoint, running = begin(lambda: _endpoint(inbox, stack.flags)), begin(inbox.jobs.running)
+    paces, bad_days = begin(wiring.recent_calls(inbox).read), begin(lambda: receipts.failing_days(inbox))
     events = {name: begin(partial(inbox.due_index.count, kind)) for name, kind in DUE_CATEGORIES.items()}
     hours = [begin(partial(inbox.history.count_received, *hour)) for hour in _last_24_hours(clock.now())]
     oldest_new, with_work = begin(lambda: _undispatched_since(inbox)), begin(lambda: survey.consumers)
     alarms_heard = begin(lambda: alarm_topic.is_heard(stack))
     label = Names(stack).label
     names = sorted({*waits.catalog.specs, *waits.not_loaded, *with_work()}, key=label)
-    compared, undispatched = begin(lambda: mirrors.read(stack)), oldest_new()
+    compared, (undispatched, came_at) = begin(lambda: mirrors.read(stack)), oldest_new()
     consumers = list(
-        overlapped(lambda name: {"name": label(name)} | _consumer(survey, waits, name, undispatched), names)
+        overlapped(
+            lambda name: {"name": label(name)} | _consumer(survey, waits, name, undispatched, came_at, paces),
+            names,
+        )
     )
     overdue = [_if_overdue([undispatched]), *(each["overdue_since"] for each in consumers)]
     return {
         "stack": stack.name,
+        "parked": sum(each["parked"] for each in consumers),
+        "failing_receipts": list(map(str, bad_days())),
         "not_shown": NOT_SHOWN_TO_VIEWERS if stack.is_viewer else None,
         **endpoint(),
         "alarms_heard": alarms_heard(),
@@ -64,10 +72,7 @@ def read(stack: Stack, report: Callable[[str], None]) -> View:
         "consumers": consumers,
         "mirrors": compared(),
         "broken": {module: failure.cause for module, failure in waits.catalog.broken.items()},
-        "jobs": [
-            {"id": job.id, "consumer": label(job.consumer), "started": job.started, "total": job.total}
-            for job in running()
-        ],
+        "jobs": list(overlapped(partial(job_work.view, stack, waits), running())),
     }
 
 
@@ -83,12 +88,16 @@ def _if_overdue(due_times: list[datetime | None]) -> str | None:
     return moment(first) if first and first <= clock.now() - OVERDUE else None
 
 
-def _undispatched_since(inbox: Inbox) -> datetime | None:
-    """An old due time shows a stopped sweeper. An event that it has postponed shows a stopped processor."""
+def _undispatched_since(inbox: Inbox) -> tuple[datetime | None, datetime | None]:
+    """Since when any new event is overdue, and when the oldest came.
+
+    An old due time shows a stopped sweeper. An event that it has postponed shows a stopped processor.
+    """
     new = list(islice(inbox.due_index.list(DueCategory.EVENTS, page=NEW_EVENTS_SAMPLED), NEW_EVENTS_SAMPLED))
     firsts = [*new[:1], *islice(inbox.due_index.list(DueCategory.UNLOADED, page=1), 1)]
     times = [datetime.fromisoformat(each.due) for each in firsts]
-    return min(times + [each.since for each in new if each.notices and each.since], default=None)
+    overdue = min(times + [each.since for each in new if each.notices and each.since], default=None)
+    return overdue, min((each.since for each in new if each.since), default=None)
 
 
 def _unattended_since(survey: Survey, waits: Waits, name: str) -> datetime | None:
@@ -161,7 +170,14 @@ def _events_by_lane(survey: Survey, lanes: list[Lane]) -> dict[str, int]:
     return dict(overlapped(lambda lane: (lane.partition, events_in(survey.inbox, lane)), lanes, width=25))
 
 
-def _consumer(survey: Survey, waits: Waits, name: str, undispatched: datetime | None) -> View:
+def _consumer(
+    survey: Survey,
+    waits: Waits,
+    name: str,
+    undispatched: datetime | None,
+    oldest_new: datetime | None,
+    paces: Callable[[], Paces],
+) -> View:
     lanes = begin(lambda: list(islice(own_lanes(survey, name), COUNTED_LANES)))
     by_state = begin(lambda: survey.count_states(name, waits))
     by_lane = begin(lambda: _events_by_lane(survey, lanes()))
@@ -183,7 +199,17 @@ def _consumer(survey: Survey, waits: Waits, name: str, undispatched: datetime | 
         else None
     )
     state, since = waits.consumer_state(name), waits.deployment.since.get(name)
+    now, pace = clock.now(), paces().of(name)
+    is_queued = oldest_new is not None and oldest_new <= now - BEHIND_AFTER
+    is_late = any(is_running_late(lane, now) for lane in lanes())
+    is_behind = not obstacle and (is_queued or is_late or is_behind_on(unparked, spec, now))
+    is_calling = any(lane.call(now) for lane in lanes())
     return {
+        "events_a_minute": round(pace.events_a_minute, 1),
+        "sampled": paces().is_sampled,
+        "waited": pace.waited and asdict(pace.waited),
+        "ran": pace.ran and asdict(pace.ran),
+        "limited_by": pace.limit(spec, len(unparked), is_calling=is_calling) if spec and is_behind else None,
         "state": state,
         "exact": not uncounted,
         "waiting": sum(counted.values()) + uncounted + further_events,

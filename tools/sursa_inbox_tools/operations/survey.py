@@ -82,6 +82,14 @@ class Survey:
         )
         return self._read(chain(self._keys(names, kinds), distant), planned=planned)
 
+    def of_object(self, partition: str, consumer: str | None) -> Iterator[Lane]:
+        """Its lanes that have work, also those that wait on purpose."""
+        for name, lane in sorted(self.inbox.lanes.of(partition).items()):
+            if (lane.backlog or lane.commands or lane.call(clock.now())) and name.lower() == (
+                consumer or name
+            ).lower():
+                yield lane
+
     def listed(self, consumer: str, *, planned: bool = False) -> list[Work]:
         """What the index says of the consumer's first lanes of each kind, without reading them."""
         if consumer not in self._listed:

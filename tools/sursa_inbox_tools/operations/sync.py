@@ -17,6 +17,7 @@ from sursa_inbox.model.mirrors.mirror_comparison import Basis, MirrorRecord
 from sursa_inbox.model.mirrors.reader_view import ReaderView
 from sursa_inbox.sursa import replies
 from sursa_inbox_tools.operations import jobs
+from sursa_inbox_tools.operations.actions import Intent
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.stack_lookup import Stack
@@ -40,6 +41,10 @@ class Plan:
     @property
     def label(self) -> str:
         return Names(self.stack).label(self.mirror)
+
+    @property
+    def intent(self) -> Intent:
+        return Intent("sync", self.summary, self.mirror, counts={"objects": len(self.tasks)})
 
     @property
     def summary(self) -> str:

@@ -2,14 +2,22 @@
 
 from typing import Any
 
+from sursa_inbox import clock
 from sursa_inbox.inbox import Inbox
-from sursa_inbox.model.events.stored_event import UNLOADED, Failure, Result, StoredEvent, split_run_id
+from sursa_inbox.model.events.stored_event import (
+    UNLOADED,
+    CallTime,
+    Failure,
+    Result,
+    StoredEvent,
+    split_run_id,
+)
 from sursa_inbox.model.keys import object_name
 from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.model.lanes.timers import Timer
 from sursa_inbox_tools.operations.backlog import events_in
 from sursa_inbox_tools.operations.names import Names
-from sursa_inbox_tools.operations.waiting import Waits
+from sursa_inbox_tools.operations.waiting import Waits, is_to_be_skipped
 from sursa_inbox_tools.wording import moment
 
 View = dict[str, Any]
@@ -52,23 +60,20 @@ def of_consumers(
 ) -> dict[str, View]:
     """Each consumer's attempts, errors and outcome."""
     consumers = {name: _result(waits, result) for name, result in record.results.items()}
-    for name in record.waiting | {name for name, lane in lanes.items() if record.id in lane.attempts}:
-        lane = lanes.get(name) or Lane(record.partition, name)
-        attempts = lane.attempts.get(record.id)
+    for name in record.waiting | {name for name, lane in lanes.items() if _is_at(lane, record.id)}:
+        lane, last = lanes.get(name) or Lane(record.partition, name), record.results.get(name)
         head, state = waits.stopped_at(lane), waits.lane_state(lane)
         at_head = head == record.id
-        consumers[name] = {
+        is_behind = head and not at_head and not lane.is_debouncing
+        consumers[name] = _unfinished(inbox, waits, record, lane) | {
             "outcome": state if at_head else "waiting",
             "why": waits.why(lane, record.id),
-            "attempts": attempts.total if attempts else 0,
-        }
-        is_behind = head and not at_head and not lane.is_debouncing
-        consumers[name] |= {"note": f"behind {head}, which is {state}" if is_behind else None}
-        consumers[name] |= {"retry_at": _retry_at(lane) if at_head else None, "by": None}
-        consumers[name] |= {"until": _until(lane), "steps": _steps(inbox, record, lane)}
-        consumers[name] |= {
+            "note": f"behind {head}, which is {state}" if is_behind else None,
+            "by": None,
+            "until": _until(lane),
             "rerun": record.reruns.get(name),
-            "errors": _errors(waits, attempts.failures if attempts else ()),
+            "run": last.run + 1 if last else 1,
+            "earlier": [_result(waits, each) for each in (last.runs if last else ())],
         }
     return _by_label(names, consumers)
 
@@ -84,15 +89,8 @@ def of_timers(
             found.append(view | _result(waits, state.result))
             continue
         lane, run = lanes.get(consumer) or Lane(record.partition, consumer), record.timer_run(consumer, name)
-        attempts = lane.attempts.get(run.id)
         outcome, why = waits.of_timer(lane, lane.timers.get(run.id) or Timer.of(record, name, state))
-        view |= {"outcome": outcome, "why": why, "attempts": attempts.total if attempts else 0}
-        view |= {"retry_at": _retry_at(lane) if lane.block and lane.block.event == run.id else None}
-        view |= {
-            "steps": _steps(inbox, run, lane),
-            "errors": _errors(waits, attempts.failures if attempts else ()),
-        }
-        found.append(view)
+        found.append(view | _unfinished(inbox, waits, run, lane) | {"outcome": outcome, "why": why})
     return found
 
 
@@ -100,7 +98,7 @@ def of_lane(inbox: Inbox, waits: Waits, names: Names, lane: Lane, waiting: int |
     """Without `waiting`, its events are counted."""
     head = waits.stopped_at(lane)
     event, timer = split_run_id(head) if head else (None, None)
-    attempts = lane.attempts.get(head) if head else None
+    attempts = waits.attempts(lane, head)
     return {
         "consumer": names.label(lane.consumer),
         "object": object_name(lane.partition),
@@ -111,9 +109,9 @@ def of_lane(inbox: Inbox, waits: Waits, names: Names, lane: Lane, waiting: int |
         "timers": of_waiting_timers(lane),
         "since": moment(since) if (since := lane.timers.stranded_since or lane.stuck_since) else None,
         "retry_at": _retry_at(lane),
-        "attempts": attempts.total if attempts else 0,
+        "attempts": attempts.total,
         "waiting": events_in(inbox, lane) if waiting is None else waiting,
-        "error": waits.in_full(attempts.failures[-1]).message if attempts and attempts.failures else None,
+        "error": waits.in_full(attempts.failures[-1]).message if attempts.failures else None,
     }
 
 
@@ -141,8 +139,33 @@ def _result(waits: Waits, result: Result) -> View:
         "rerun": result.rerun,
         "by": result.by,
         "steps": list(result.steps),
-        "errors": _errors(waits, result.failures),
+        **_errors(waits, result.failures, result.attempts - (result.order is not None)),
+        **_time(result.time),
+        "run": result.run,
+        "earlier": [_result(waits, each) for each in result.earlier],
     }
+
+
+def _is_at(lane: Lane, run: str) -> bool:
+    call = lane.call(clock.now())
+    return run in lane.attempts or bool(call and call.event == run)
+
+
+def _unfinished(inbox: Inbox, waits: Waits, run: StoredEvent, lane: Lane) -> View:
+    attempts, call = waits.attempts(lane, run.id), lane.call(clock.now())
+    return {
+        "attempts": attempts.total,
+        "running_since": moment(call.since) if call and call.event == run.id else None,
+        "retry_at": _retry_at(lane) if lane.block and lane.block.event == run.id else None,
+        "to_be_skipped": is_to_be_skipped(lane, split_run_id(run.id)[0]),
+        "steps": _steps(inbox, run, lane),
+        **_errors(waits, attempts.failures, attempts.total),
+    }
+
+
+def _time(time: CallTime | None) -> View:
+    """In seconds."""
+    return {"waited": time and time.waited / 1000, "ran": time and time.ran / 1000}
 
 
 def _retry_at(lane: Lane) -> str | None:
@@ -159,7 +182,11 @@ def _steps(inbox: Inbox, run: StoredEvent, lane: Lane) -> list[str]:
     )
 
 
-def _errors(waits: Waits, failures: tuple[Failure, ...]) -> list[View]:
-    return [
-        {"at": moment(failure.at), "message": failure.message} for failure in map(waits.in_full, failures)
+def _errors(waits: Waits, failures: tuple[Failure, ...], failed: int) -> View:
+    """Only the last few are kept, so each has its number."""
+    not_kept = max(failed - len(failures), 0)
+    errors = [
+        {"attempt": number, "at": moment(each.at), "message": each.message} | _time(each.time)
+        for number, each in enumerate(map(waits.in_full, failures), not_kept + 1)
     ]
+    return {"errors": errors, "errors_not_kept": not_kept}

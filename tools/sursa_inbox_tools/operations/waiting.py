@@ -20,26 +20,29 @@ from sursa_inbox.model.consumers.schedule import Schedule
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.order import oldest_first
 from sursa_inbox.model.events.stored_event import UNLOADED, Failure, State, split_run_id
-from sursa_inbox.model.lanes.attempts import BlockReason
-from sursa_inbox.model.lanes.lane import UNTRIED, Lane
+from sursa_inbox.model.lanes.attempts import DIED, Attempts, BlockReason
+from sursa_inbox.model.lanes.command import Action
+from sursa_inbox.model.lanes.lane import UNTRIED, Lane, WorkKind
 from sursa_inbox.model.lanes.timers import Hold, Timer
 from sursa_inbox.model.lanes.work import Work
 from sursa_inbox.storage.batch_errors import BatchErrors
 from sursa_inbox.storage.consumer_states import state_in
 from sursa_inbox.storage.deployments import deployment_in
-from sursa_inbox.storage.flags import ConsumerFlags
+from sursa_inbox.storage.flags import ConsumerFlags, object_mark
 from sursa_inbox.storage.schedules import schedule_of
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import moment, rate
 
-CATCHING_UP = "catching-up"
+CATCHING_UP, RUNNING = "catching-up", "running"
+POSTPONED = "postponed"  # it will be tried again, but nothing has failed
 PROCESSOR = "the processor"  # counts as a module that does not load, if it does not answer
 FRESH_FOR = timedelta(seconds=2)
 CALL_MAY_LAG = timedelta(minutes=1)  # past that, something other than the rate holds it back
+MOST_RETRYING = 3000  # that are searched for those which opened a circuit breaker
 HEAD_AMONG = 50  # the index is by time, and among close events the sequence decides
 BLOCKS = {
     BlockReason.PARKED: "the consumer gave up, so it waits for `retry` or `skip`",
-    BlockReason.RETRYING: "the handler failed or asked for a wait, and will be tried again",
+    BlockReason.RETRYING: "the handler failed, and will be tried again",
     BlockReason.CONFIRMING: "the object looks gone, and Sursa's feed has yet to confirm that",
     BlockReason.NOT_LOADED: "it is kept for a module that does not import",
     BlockReason.DEBOUNCING: "the burst is debounced until {until}, or later if it goes on",
@@ -59,6 +62,19 @@ def only_event(lane: Lane) -> str | None:
     return last.id if not lane.applied or (lane.block and lane.block.event == last.id) else None
 
 
+def _asked_at(lane: Lane) -> datetime | None:
+    """If the lane's last call ended in `RetryLater`."""
+    is_retrying = lane.block and lane.block.reason is BlockReason.RETRYING
+    attempts = lane.attempts.get(lane.block.event) if lane.block and is_retrying else None
+    return (attempts.asked_at or attempts.put_off_at) if attempts else None
+
+
+def is_to_be_skipped(lane: Lane, event: str) -> bool:
+    return event in lane.skipped or any(
+        each.action in (Action.SKIP, Action.ERASE) and event in each.events for each in lane.commands
+    )
+
+
 class Waits:
     """A lane knows only of its own event. What holds a whole consumer back is on the flags row."""
 
@@ -71,6 +87,7 @@ class Waits:
         self._schedules: dict[str, Schedule] = {}
         self._batches: dict[str, list[Work]] = {}
         self._batch_errors = BatchErrors(inbox.table)
+        self._tripped_by: dict[str, list[Lane]] = {}
 
     @classmethod
     def of(cls, stack: Stack) -> Self:
@@ -165,6 +182,17 @@ class Waits:
             return f"waiting for its rate of {rate(spec.interval)}"
         return None
 
+    def tripped_by(self, consumer: str) -> list[Lane]:
+        """The lanes whose failures have opened its circuit breaker."""
+        if consumer not in self._tripped_by:
+            marks = self._fresh_flags().members(f"failing:{consumer}")
+            listed = islice(
+                self._inbox.work_index.list(consumer, WorkKind.RETRY, page=MOST_RETRYING), MOST_RETRYING
+            )
+            partitions = [each.partition for each in listed if object_mark(each.partition) in marks]
+            self._tripped_by[consumer] = self._inbox.lanes.of_consumer(consumer, partitions)
+        return self._tripped_by[consumer]
+
     def _untried(self, spec: Spec) -> list[Work]:
         """As many as could fill a batch."""
         batches = self._batches
@@ -176,19 +204,21 @@ class Waits:
     # A lane
 
     def lane_state(self, lane: Lane) -> str:
+        if lane.call(clock.now()):
+            return RUNNING
         if lane.commands:
             return CATCHING_UP
         if lane.block:
-            return lane.block.reason.value
+            return POSTPONED if _asked_at(lane) else lane.block.reason.value
         if self.stranded(lane):
             return Hold.NOT_DEPLOYED.value
         unhindered = CATCHING_UP if self.is_loaded(lane.consumer) else BlockReason.NOT_LOADED.value
         return self._pause_or_rest(lane.consumer) or unhindered
 
     def counted_as(self, lane: Lane) -> str:
-        """For counts and filters. A lane behind an open circuit breaker waits for a retry too."""
+        """For counts and filters. A lane that is postponed, or behind an open breaker, waits for a retry too."""
         state = self.lane_state(lane)
-        return BlockReason.RETRYING.value if state == BlockReason.BREAKER_OPEN else state
+        return BlockReason.RETRYING.value if state in (BlockReason.BREAKER_OPEN, POSTPONED) else state
 
     def is_retriable(self, lane: Lane) -> bool:
         if lane.block:
@@ -196,7 +226,9 @@ class Waits:
         return lane.backlog is not None and self.counted_as(lane) == BlockReason.RETRYING
 
     def stopped_at(self, lane: Lane) -> str | None:
-        """The event or timer at which the lane stands, unless it is moving."""
+        """The event or timer at which the lane stands, unless it waits for its turn."""
+        if call := lane.call(clock.now()):
+            return call.event
         if lane.block:
             return lane.block.event
         if lane.backlog is None and lane.timers.stranded_since:
@@ -205,6 +237,8 @@ class Waits:
             return None
         if only := only_event(lane):
             return only
+        if lane.backlog.first and not lane.applied:
+            return lane.backlog.first
         entries = self._inbox.events.open(lane.partition, State.WAIT, lane.backlog.start)
         first = oldest_first(islice((each for each in entries if lane.consumer in each.waiting), HEAD_AMONG))
         return first[0].order_key.id if first else None
@@ -232,11 +266,19 @@ class Waits:
             return "set", None
         if timer.hold and timer.hold is not Hold.NOT_DEPLOYED:
             return "held", HOLDS[timer.hold]
+        if (call := lane.call(clock.now())) and call.event == timer.id:
+            return RUNNING, self.why(lane)
         if lane.block and lane.block.event != timer.id and not lane.is_debouncing:
             return "due", f"it is behind {split_run_id(lane.block.event)[0]}, which is {lane.block.reason}"
         if lane.block and lane.block.event == timer.id:
-            return lane.block.reason.value, self.why(lane)
+            return self.lane_state(lane), self.why(lane)
         return "due", self.why(replace(lane, block=None))
+
+    def attempts(self, lane: Lane, run: str | None) -> Attempts:
+        """Those that have ended. One that is running is stored as a crash until it has."""
+        found, call = lane.attempts.get(run or "") or Attempts(), lane.call(clock.now())
+        is_presumed = call and call.event == run and found.failures and found.failures[-1].message == DIED
+        return replace(found, total=found.total - 1, failures=found.failures[:-1]) if is_presumed else found
 
     def in_full(self, failure: Failure) -> Failure:
         """With its message, if that is kept with its batch."""
@@ -247,13 +289,19 @@ class Waits:
         block = lane.block
         if block and block.until and lane.is_debouncing and block.until <= clock.now():
             block = None
+        if call := lane.call(clock.now()):
+            subject = "it" if event == call.event else "this object"
+            return f"a handler has been running on {subject} since {moment(call.since)}"
         if lane.is_leased(clock.now()):
-            return "a handler is running on this object now"
+            return "a processor is at work on this object now"
         obstacle = self.obstacle(lane.consumer)
         if lane.commands:
             own = f"an operator's `{lane.commands[0].action}` has yet to be carried out"
         elif block and lane.is_debouncing and event not in (None, block.event):
             own = f"{block.event} is newer, and will supersede it"
+        elif block and block.until and (asked_at := _asked_at(lane)):
+            who = "the handler or Sursa" if lane.copy.is_mirror else "the handler"
+            own = f"{who} asked at {moment(asked_at)} for a wait until {moment(block.until)}"
         elif block:
             own = BLOCKS[block.reason].format(until=block.until and moment(block.until))
         elif obstacle:

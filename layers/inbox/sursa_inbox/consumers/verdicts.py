@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sursa_inbox.consumers.calls import Done, Failed, GaveUp, Later, Reply
 from sursa_inbox.model.consumers.spec import Spec
-from sursa_inbox.model.events.stored_event import Failure
+from sursa_inbox.model.events.stored_event import CallTime, Failure
 from sursa_inbox.model.lanes import retry
 from sursa_inbox.model.lanes.attempts import Attempts
 
@@ -50,14 +50,19 @@ def hold_until(reply: Reply, now: datetime) -> datetime | None:
 
 
 def attempts_after(
-    attempts: Attempts, setback: Setback, spec: Spec, now: datetime, jitter: float
+    attempts: Attempts,
+    setback: Setback,
+    spec: Spec,
+    now: datetime,
+    jitter: float,
+    time: CallTime | None = None,
 ) -> Attempts:
     if isinstance(setback, Later):
         # `Retry-After: 0`, again and again, would otherwise be a busy loop that nothing ends.
         retry_at = now + timedelta(seconds=max(setback.seconds, 1 if attempts.put_off_at else 0))
-        return replace(attempts, retry_at=retry_at, put_off_at=attempts.put_off_at or now)
+        return replace(attempts, retry_at=retry_at, put_off_at=attempts.put_off_at or now, asked_at=now)
     message = f"GiveUp: {setback.reason}" if isinstance(setback, GaveUp) else setback.message
-    failure = Failure(now, message.encode(errors="backslashreplace").decode()[:LONGEST_MESSAGE])
+    failure = Failure(now, message.encode(errors="backslashreplace").decode()[:LONGEST_MESSAGE], time)
     if isinstance(setback, GaveUp):
         return attempts.failed(failure, None)
     return attempts.failed(failure, retry.after_failure(attempts.used + 1, spec.retry_for, now, jitter))

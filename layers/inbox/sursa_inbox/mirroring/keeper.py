@@ -94,7 +94,7 @@ class MirrorKeeper:
             job = Job(done.id, Action.SYNC, mirror, rate, done.reads, done.id, clock.now(), changes_only=True)
             self.jobs.add(job, tasks, events=job.total)
         if (earlier := (row.read() or MirrorRecord()).job) and earlier != done.id and not done.problem:
-            self.jobs[earlier].update(lambda found: replace(found, started=found.total))
+            self.jobs[earlier].update(lambda found: replace(found, started=found.total, cancelled=True))
         row.change(lambda found: (found or MirrorRecord()).finished(done, clock.now()))
         logger.info(
             "mirror_compared", consumer=mirror, listed=done.listed, reads=done.reads, reason=done.problem
@@ -140,7 +140,9 @@ class MirrorKeeper:
         self.finish(mirror, state, stored.tasks(state), READS_A_SECOND)
 
     def _is_running(self, job: str | None) -> bool:
-        return job is not None and self.jobs[job].read() is not None
+        """One object that keeps failing must not hold back the next comparison."""
+        found = self.jobs[job].read() if job else None
+        return found is not None and found.is_starting_tasks
 
     def _connection(self) -> Connection:
         if (connection := self.setup.connection.read()) is None:

@@ -22,6 +22,7 @@ from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.processing.open_lane import OpenLane
 from sursa_inbox.processing.recording import Recording, note_failures, on_each
 from sursa_inbox.processing.share import Share, Turn
+from sursa_inbox.processing.stopwatch import Stopwatch
 from sursa_inbox.scheduler import news
 from sursa_inbox.scheduler.instructions import Claim
 from sursa_inbox.scheduler.moment import LONG_AGO
@@ -50,6 +51,7 @@ class HandlerCall:
         self._runner: Runner | None = None
         self._call: Call | BatchCall | None = None
         self._reply: Reply | None = None
+        self._for_process = timedelta(0)
 
     @property
     def _turns(self) -> list[Turn]:
@@ -112,9 +114,13 @@ class HandlerCall:
             if clock.now() <= not_after:
                 self._reply = LOST_TOUCH
                 runner.start(self._call)
+                started = clock.now()
                 if spec.interval:
-                    self._invocation.post(news.Started(*self._id, clock.now()))
+                    self._invocation.post(news.Started(*self._id, started))
                 self._reply = self._watch(runner)
+                stopwatch = Stopwatch(started, clock.now(), self._for_process, len(items))
+                for share in self._shares:
+                    share.stopwatch = stopwatch
         # No other call may start while this one's process is being released.
         if self._reply and (until := hold_until(self._reply, clock.now())):
             self._invocation.post(news.HoldAsked(*self._id, until))
@@ -166,10 +172,12 @@ class HandlerCall:
     def _reserve(self, turns: Sequence[Turn]) -> bool:
         invocation = self._invocation
         failed_at = max((each.at for turn in turns for each in turn.reader.attempts.failures), default=None)
-        wait = min(WAIT_FOR_PROCESS, invocation.deadline - RESERVE - clock.now())
+        asked_at = clock.now()
+        wait = min(WAIT_FOR_PROCESS, invocation.deadline - RESERVE - asked_at)
         self._runner = invocation.processes.reserve(
             self._spec.name, max(wait.total_seconds(), 0), failed_at=failed_at
         )
+        self._for_process = clock.now() - asked_at
         return self._runner is not None
 
     def _release(self) -> None:

@@ -16,6 +16,7 @@ from sursa_inbox.processing.share import Share
 from sursa_inbox.side_by_side import side_by_side
 from sursa_inbox.storage.batch_errors import BatchErrors
 from sursa_inbox.storage.consumer_states import state_in
+from sursa_inbox.telemetry import measure_calls
 
 
 @dataclass
@@ -53,6 +54,9 @@ class Recording:
 
         on_each(self.shares, record)
         self._move_breaker(found)
+        if times := [result.time for share in self.shares for result in share.results if result.time]:
+            waited, ran = [each.waited for each in times], [each.ran for each in times]
+            measure_calls(self.invocation.inbox.resources.stack, self.spec.label, waited, ran)
 
     def _without_messages(self, reply: Done) -> Done:
         """A message may quote any event of its call, so a lane gets it only if its event was alone."""

@@ -16,7 +16,14 @@ from sursa_inbox.consumers.context import Context
 from sursa_inbox.consumers.verdicts import Setback, Verdict, attempts_after
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.order import Order
-from sursa_inbox.model.events.stored_event import Outcome, Result, StoredEvent, envelope_body, split_run_id
+from sursa_inbox.model.events.stored_event import (
+    CallTime,
+    Outcome,
+    Result,
+    StoredEvent,
+    envelope_body,
+    split_run_id,
+)
 from sursa_inbox.model.keys import object_of
 from sursa_inbox.model.lanes.attempts import DIED, Attempts
 from sursa_inbox.model.lanes.claim import Claim, Success
@@ -29,6 +36,7 @@ from sursa_inbox.processing.cancellers import StoredCancellers
 from sursa_inbox.processing.current import ObjectReader
 from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.processing.step_log import StepLog
+from sursa_inbox.processing.stopwatch import Stopwatch
 from sursa_inbox.storage.flags import ConsumerFlags
 
 RECORD_AGAIN_AFTER = (0.1, 0.5, 1, 2, 4)  # seconds, and the last again and again
@@ -58,6 +66,7 @@ class Share:
     turns: list[Turn] = field(default_factory=list)
     next_received_at: datetime | None = None  # of the event behind its last
     results: list[Result] = field(default_factory=list)  # for the first turns, once they are on the lane
+    stopwatch: Stopwatch | None = None
     called: bool = False
     withdrawn: bool = False
     failed: bool = False  # an error has left the lane in an unknown state
@@ -208,11 +217,14 @@ class Share:
     def _result(self, turn: Turn, now: datetime) -> Result:
         attempts = replace(turn.reader.attempts, total=turn.reader.attempts.total + 1)
         result = result_for(turn.event, self.spec.name, Outcome.DONE, attempts, now, order=turn.order)
-        return replace(result, steps=tuple(turn.steps.names)) if turn.steps.names else result
+        return replace(result, steps=tuple(turn.steps.names), time=self._time(turn))
+
+    def _time(self, turn: Turn) -> CallTime | None:
+        return self.stopwatch.of(turn.event, self.read, self.spec) if self.stopwatch else None
 
     def _after(self, turn: Turn, setback: Setback, now: datetime) -> Attempts:
         reader = turn.reader
-        attempts = attempts_after(reader.attempts, setback, self.spec, now, random())
+        attempts = attempts_after(reader.attempts, setback, self.spec, now, random(), self._time(turn))
         if isinstance(setback, Failed):
             return attempts
         doubted = reader.belief is Belief.DOUBT if isinstance(setback, GaveUp) else attempts.absence_doubted

@@ -1,16 +1,18 @@
 """An operator's questions, which need the admin key: a slice of an audit, and what became of one event."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from typing import Any
 
 from sursa_inbox import clock
 from sursa_inbox.endpoint import health
 from sursa_inbox.endpoint.access import NO_ADMIN_KEY, NOT_CONNECTED, Access
 from sursa_inbox.errors import InboxError
+from sursa_inbox.model.events.envelope import Envelope
 from sursa_inbox.model.keys import key
 from sursa_inbox.model.recovery.comparison import Comparison
 from sursa_inbox.model.recovery.findings import Finding, Outcome
@@ -24,6 +26,7 @@ from sursa_inbox.recovery.witness import Witness
 from sursa_inbox.storage.events import Events
 from sursa_inbox.storage.history import History
 from sursa_inbox.storage.setup import Setup
+from sursa_inbox.sursa.api import Admin
 
 MOST_FINDINGS = 5000  # in a slice, since Lambda's reply holds 6 MB
 EVER = datetime(2000, 1, 1, tzinfo=UTC)
@@ -81,14 +84,18 @@ class Auditor:
     access: Access
     ledger: Ledger
 
+    def admin(self) -> Admin:
+        if not (admin := self.access.admin()):
+            raise InboxError(NO_ADMIN_KEY)
+        return admin
+
     @contextmanager
     def comparer(self, since: datetime) -> Iterator[Comparer]:
         """For events from that time on."""
         connection, progress = self.setup.connection.read(), self.setup.progress.read()
         if not (connection and progress):
             raise InboxError(NOT_CONNECTED)
-        if not (admin := self.access.admin()):
-            raise InboxError(NO_ADMIN_KEY)
+        admin = self.admin()
         look = health.look(admin, connection)
         if look.error:
             raise look.error
@@ -124,14 +131,25 @@ class Auditor:
 
     def trace(self, event_id: str) -> Trace:
         with self.comparer(clock.now() - FEED_KEEPS) as comparer:
+            if listed := comparer.look_up(event_id):
+                return self._trace(comparer, listed[0][0], comparer.standings(listed)[0])
             status = comparer.witness.delivery_status(event_id)
-            for envelope, item in comparer.look_up(event_id):
-                standing = comparer.standing(envelope, item)
-                answer = ANSWERS[standing]
-                if answer is Answer.MISSED and self._is_read_next(envelope.created_at, comparer.witness):
-                    answer = Answer.ON_ITS_WAY
-                return Trace(answer, status, key(envelope.type), envelope.created_at, standing)
         return Trace(Answer.ON_ITS_WAY if status else Answer.UNKNOWN, status)  # the feed may show it late
+
+    def traces(self, listed: Sequence[tuple[Envelope, dict[str, Any]]]) -> list[Trace]:
+        """Of events of the feed that have no row, oldest first."""
+        with self.comparer(listed[0][0].created_at) as comparer:
+            standings = comparer.standings(listed)
+            return [
+                self._trace(comparer, each, standing)
+                for (each, _), standing in zip(listed, standings, strict=True)
+            ]
+
+    def _trace(self, comparer: Comparer, envelope: Envelope, standing: Standing) -> Trace:
+        answer, status = ANSWERS[standing], comparer.witness.delivery_status(envelope.id)
+        if answer is Answer.MISSED and self._is_read_next(envelope.created_at, comparer.witness):
+            answer = Answer.ON_ITS_WAY
+        return Trace(answer, status, key(envelope.type), envelope.created_at, standing)
 
     def _is_read_next(self, moment: datetime, witness: Witness) -> bool:
         connection, progress = self.setup.connection.read(), witness.progress

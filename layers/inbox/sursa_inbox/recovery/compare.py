@@ -1,6 +1,6 @@
 """Comparing the feed with the inbox, event by event, in both directions. It changes nothing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -79,18 +79,22 @@ class Comparer:
                 return []
             raise
 
-    def standing(self, envelope: Envelope, item: dict[str, Any]) -> Standing:
-        """Of one event that has no row."""
-        moment = envelope.created_at
-        noted = key(envelope.id) in self.witness.ledger.noted([moment])
-        standing = verdict(self.witness.evidence(envelope, item, withheld=False, noted=noted))
-        if standing not in (Standing.NOT_SENT, Standing.OUT_OF_SCOPE):
-            return standing
-        comparison = Comparison((Span(moment, moment),), (), "changes")
+    def standings(self, listed: Sequence[tuple[Envelope, dict[str, Any]]]) -> list[Standing]:
+        """Of events that have no row, oldest first."""
+        noted = self.witness.ledger.noted(envelope.created_at for envelope, _ in listed)
+
+        def judged(witness: Witness) -> list[Standing]:
+            return [
+                verdict(witness.evidence(envelope, item, withheld=False, noted=key(envelope.id) in noted))
+                for envelope, item in listed
+            ]
+
+        if {Standing.NOT_SENT, Standing.OUT_OF_SCOPE}.isdisjoint(standings := judged(self.witness)):
+            return standings
+        comparison = Comparison((Span(listed[0][0].created_at, listed[-1][0].created_at),), (), "changes")
         while comparison.stage == "changes":
             comparison = self._changes(comparison)
-        witness = self.witness.with_changes(comparison.changes)
-        return verdict(witness.evidence(envelope, item, withheld=False, noted=noted))
+        return judged(self.witness.with_changes(comparison.changes))
 
     def _knowing(self, changes: Iterable[datetime]) -> "Comparer":
         return replace(self, witness=self.witness.with_changes(changes))

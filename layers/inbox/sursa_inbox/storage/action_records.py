@@ -32,7 +32,7 @@ class ActionRecords:
             self._table.delete((PARTITION, sort))
 
     def between(self, since: datetime | None, until: datetime | None) -> Iterator[ActionRecord]:
-        """Newest first."""
+        """Newest first, and those of one instant by their ids, from the last."""
         first, last = stamp(max(since or EVER, EVER)), stamp(max(until, EVER)) if until else "~"
         return self._read(f"action#{first}", f"action#{last}~") if first <= last else iter(())
 

@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Any
 
 from sursa_inbox.model.events.stored_event import (
+    CallTime,
     Failure,
     Outcome,
     Result,
@@ -28,6 +29,7 @@ NO_BODY = {"zlib_body": None, PLAIN_BODY: None}
 # Every write of a row is charged by its whole size, so past this S3 is cheaper.
 LARGEST_COMPRESSED_BODY = 5 * 1024
 LARGEST_WORTH_COMPRESSING = 32 * 1024  # text past this would not fit anyway
+HANDLED_SOON = timedelta(seconds=10)
 MESSAGE_BYTES = 8 * 1024  # shared by the error messages of all consumers
 
 
@@ -45,6 +47,7 @@ class DueCategory(StrEnum):
     WITHHELD = "withheld"  # the next three, by the time at which they expire
     UNREADABLE = "unreadable"
     LARGE = "large"  # closed events with a body in S3
+    HANDLED = "handled"  # events that got a result long after they came, by when. It is for `RecentCalls`.
     SCRUB = "scrub"  # erased events whose body a late writer may have put into S3 again, by when to look
 
 
@@ -124,6 +127,16 @@ def filing(record: StoredEvent, now: datetime, retention: timedelta, window: int
     return item if record.in_s3 else item | {"expires_at": int(expiry.timestamp()) + 1}
 
 
+def as_handled(read: StoredEvent, changed: StoredEvent, now: datetime) -> Item:
+    """For a row with a new result that the index by arrival does not lead to. This takes no call of its own."""
+    if changed.state not in (State.WAIT, State.CLOSED) or (changed.in_s3 and not changed.is_unfinished):
+        return {}  # it is listed otherwise
+    if changed.source is not Source.SYNC and now - changed.received_at <= HANDLED_SOON:
+        return {}
+    has_new_result = {each.at for _, each in changed.all_results} - {each.at for _, each in read.all_results}
+    return {"agenda": DueCategory.HANDLED, "due_at": stamp(now)} if has_new_result else {}
+
+
 def due_as_new(now: datetime) -> Item:
     return {
         "agenda": DueCategory.EVENTS,
@@ -166,7 +179,7 @@ def from_item(item: Item) -> StoredEvent:
 
 def _results_text(results: dict[str, Result]) -> str:
     """However many consumers fail, and in whatever script, the row stays far below DynamoDB's 400 KB."""
-    share = _share(results.values())
+    share = _share(run for result in results.values() for run in result.runs)
     return _json({name: _result_fields(result, share) for name, result in results.items()})
 
 
@@ -221,13 +234,27 @@ def _result_fields(result: Result, message_bytes: int) -> dict[str, Any]:
         "steps": result.steps and _shortened("\n".join(result.steps), message_bytes),
         "failures": [
             {"at": stamp(each.at), "message": _shortened(each.message, message_bytes)}
+            | ({"ms": _time_fields(each.time)} if each.time else {})
             for each in result.failures
         ],
+        "ms": result.time and _time_fields(result.time),
+        "run": result.earlier and result.run,
+        "earlier": [_result_fields(each, message_bytes) for each in result.earlier],
     }
     return {name: value for name, value in fields.items() if value}
 
 
+def _time_fields(time: CallTime) -> list[int]:
+    fields = [time.waited, time.ran, time.for_process, time.events]
+    return fields[:2] if fields[2:] == [0, 1] else fields
+
+
+def _time(fields: dict[str, Any]) -> CallTime | None:
+    return CallTime(*fields["ms"]) if "ms" in fields else None
+
+
 def _result(fields: dict[str, Any]) -> Result:
+    run, earlier = fields.get("run", 1), fields.get("earlier", ())
     return Result(
         outcome=Outcome(fields["outcome"]),
         at=datetime.fromisoformat(fields["at"]),
@@ -238,7 +265,12 @@ def _result(fields: dict[str, Any]) -> Result:
         by=fields.get("by"),
         steps=tuple(fields.get("steps", "").splitlines()),
         failures=tuple(
-            Failure(datetime.fromisoformat(each["at"]), each["message"])
+            Failure(datetime.fromisoformat(each["at"]), each["message"], _time(each))
             for each in fields.get("failures", ())
+        ),
+        time=_time(fields),
+        run=run,
+        earlier=tuple(
+            replace(_result(each), run=number) for number, each in enumerate(earlier, run - len(earlier))
         ),
     )

@@ -135,6 +135,7 @@ class Events:
         )
         if changed.state is not read.state or is_kept_anew:
             changes |= rows.filing(changed, clock.now(), self._retention)
+        changes |= rows.as_handled(read, changed, clock.now())
         self._table.update(
             read.key, changes, UNCHANGED_SINCE_READ, return_row=False, read=read.version, version=version
         )

@@ -1,6 +1,7 @@
 """Jobs and their tasks. A job's row is written last, so an interrupted plan never starts."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import timedelta
 
 from sursa_inbox import clock
@@ -12,6 +13,7 @@ from sursa_inbox.storage.documents import Document
 from sursa_inbox.storage.table import Table
 
 PARTITION = "jobs"
+ENDED = "!ended"  # sorts before the rows of its tasks
 BYTES_PER_ROW = 30_000
 KEPT_AFTER_PLANNED_END = timedelta(days=90)
 
@@ -33,9 +35,14 @@ class Jobs:
     def submit(self, action: Action, consumer: str, tasks: Sequence[Task], rate: float) -> Job:
         """Store a job, unless the same one is running."""
         fingerprint = digest(repr((action, consumer, list(tasks))))[:16]
-        if same := next((job for job in self.running() if job.fingerprint == fingerprint), None):
+        if same := next(
+            (job for job in self.running() if job.fingerprint == fingerprint and not job.cancelled), None
+        ):
             return same
-        job = Job(new_id(action), action, consumer, rate, len(tasks), fingerprint, clock.now())
+        objects = len({task.partition for task in tasks})
+        job = Job(
+            new_id(action), action, consumer, rate, len(tasks), fingerprint, clock.now(), objects=objects
+        )
         self.add(job, tasks, events=sum(task.weight for task in tasks))
         return job
 
@@ -50,7 +57,19 @@ class Jobs:
             if size >= BYTES_PER_ROW or number == job.total:
                 self._table.put(shared | {"sk": f"{number:09}", "tasks": lines})
                 lines, size = [], 0
-        self[job.id].change(lambda _: job)
+        self[job.id].change(lambda _: replace(job, began_at=clock.now()))
+
+    def end(self, job: Job) -> bool:
+        """Unless it has changed. Its counts are kept, for whoever asks what became of it."""
+        expiry = int((clock.now() + KEPT_AFTER_PLANNED_END).timestamp())
+        row = {"pk": f"job#{job.id}", "sk": ENDED, "expires_at": expiry}
+        self._table.put(row | {"document": formats.processing.JOB.dump(job)})
+        return self[job.id].change(lambda found: None if found == job else found) is None
+
+    def ended(self, job_id: str) -> Job | None:
+        """Ask this only of one that is not running."""
+        item = self._table.get((f"job#{job_id}", ENDED))
+        return formats.processing.JOB.load(item["document"]) if item else None
 
     def remaining(self, job: Job) -> Iterator[tuple[int, Task]]:
         """The tasks that have not started, numbered from 1."""

@@ -8,6 +8,7 @@ from itertools import groupby, islice
 from sursa_inbox import clock
 from sursa_inbox.model.consumers.deployment import Deployment
 from sursa_inbox.model.consumers.limits import batch_due_at, next_call_at
+from sursa_inbox.model.consumers.pace import is_behind_on, is_running_late
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.lanes.lane import UNTRIED, Lane, WorkKind
 from sursa_inbox.model.lanes.work import Work
@@ -18,11 +19,13 @@ from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.flags import ConsumerFlags
 from sursa_inbox.storage.lanes import PREFIX, Lanes
 from sursa_inbox.storage.pauses import resumed_at
+from sursa_inbox.storage.recent_calls import RecentCalls
 from sursa_inbox.storage.schedules import schedule_of
 from sursa_inbox.storage.table import Table
 from sursa_inbox.storage.work_index import WorkIndex
-from sursa_inbox.telemetry import Measure
+from sursa_inbox.telemetry import Measure, logger
 
+LONG_LANES_READ = 20
 MOST_READ = 1000  # of one consumer and kind. Past that they are a sample, which is enough to ring an alarm.
 
 
@@ -32,6 +35,7 @@ class ConsumerBacklog:
     label: str
     age: timedelta  # of its oldest lane that is not parked, less the waits that the consumer has asked for
     parked: int
+    behind_on: int = 0  # objects, if untried work has been due for a while
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,27 @@ class Backlogs:
                 age = _age(lane.since for lane in unparked)
             if resumed := resumed_at(flags, consumer):  # the time of a pause does not count
                 age = min(age, _age([resumed]))
-            yield ConsumerBacklog(consumer, deployment.label(consumer), age, len(lanes) - len(unparked))
+            is_behind = (
+                spec is not None
+                and state_in(flags, consumer).allows_call(clock.now())
+                and self._is_behind(spec, unparked)
+            )
+            yield ConsumerBacklog(
+                consumer,
+                deployment.label(consumer),
+                age,
+                len(lanes) - len(unparked),
+                len(unparked) * is_behind,
+            )
+
+    def _is_behind(self, spec: Spec, lanes: list[Work]) -> bool:
+        now = clock.now()
+        if is_behind_on(lanes, spec, now):
+            return True
+        long = [each.partition for each in lanes if each.kind is WorkKind.RETRY and each.events > 1]
+        return any(
+            is_running_late(lane, now) for lane in self.lanes.of_consumer(spec.name, long[:LONG_LANES_READ])
+        )
 
     def _behind_since(self, spec: Spec, lanes: list[Work]) -> Iterator[datetime | None]:
         """A lane that waits its turn is behind only once a call is due. One that fails is, from its failure."""
@@ -102,6 +126,16 @@ def emit_metrics(measure: Measure, index: DueIndex, backlogs: list[ConsumerBackl
     measure(
         Sweeps=whole, UnfinishedAge=age.total_seconds(), ParkedLanes=sum(each.parked for each in backlogs)
     )
+
+
+def log_limits(calls: RecentCalls, backlogs: list[ConsumerBacklog], flags: ConsumerFlags) -> None:
+    """For the dashboard. It reads nothing unless a consumer is behind."""
+    if not (behind := [each for each in backlogs if each.behind_on]):
+        return
+    paces, specs = calls.read(), (deployment_in(flags) or Deployment()).specs
+    for each in behind:
+        limit = paces.of(each.consumer).limit(specs[each.consumer], each.behind_on)
+        logger.info("consumer_behind", consumer=each.label, limited_by=limit, objects=each.behind_on)
 
 
 def _age(times: Iterable[datetime | None]) -> timedelta:

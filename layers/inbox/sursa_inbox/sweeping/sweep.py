@@ -20,13 +20,14 @@ from sursa_inbox.storage.flags import ConsumerFlags, FlagsRow
 from sursa_inbox.storage.lanes import Lanes
 from sursa_inbox.storage.legacy.migrate import Migrator
 from sursa_inbox.storage.pauses import paused_in
+from sursa_inbox.storage.recent_calls import RecentCalls
 from sursa_inbox.storage.release import release
 from sursa_inbox.storage.setup import Setup
 from sursa_inbox.storage.work_index import WorkIndex
 from sursa_inbox.sweeping.alerts import Alerts
 from sursa_inbox.sweeping.due_consumers import due_consumers
 from sursa_inbox.sweeping.jobs import JobRunner
-from sursa_inbox.sweeping.metrics import Backlogs, ConsumerBacklog, emit_metrics
+from sursa_inbox.sweeping.metrics import Backlogs, ConsumerBacklog, emit_metrics, log_limits
 from sursa_inbox.sweeping.parts import Parts
 from sursa_inbox.telemetry import Measure, logger
 
@@ -51,6 +52,7 @@ class Sweeper:
     job_runner: JobRunner
     measure: Measure
     backlogs: Backlogs
+    recent_calls: RecentCalls
     alerts: Alerts | None  # None in a local stack, which has no topic
 
     def sweep(self, until: datetime) -> int:
@@ -78,6 +80,7 @@ class Sweeper:
             parts.run("metrics", emit_metrics, self.measure, self.due_index, backlogs, whole=not parts.errors)
             if self.alerts:
                 parts.run("alerts", self.alerts.send, backlogs)
+            parts.run("limits", log_limits, self.recent_calls, backlogs, work[1])
         parts.run("jobs", self.job_runner.advance, until)
         if parts.errors:
             raise parts.errors[0]

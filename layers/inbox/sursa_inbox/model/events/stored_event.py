@@ -15,6 +15,7 @@ RETIRED = "the consumer was retired"  # the note on what `retire` skips
 UNLOADED = "*"  # stands for the consumers of modules that fail to import, whose names nobody knows
 CORRECTION = "tie-"  # starts the id of a rerun that corrects a tie
 ERASED = "the event was erased"
+REMEMBERED_RUNS = 4  # before the last, for each consumer
 
 
 class Source(StrEnum):
@@ -48,9 +49,20 @@ class Outcome(StrEnum):
 
 
 @dataclass(frozen=True)
+class CallTime:
+    """Of one attempt, in milliseconds."""
+
+    waited: int  # from when it was due until its handler started
+    ran: int
+    for_process: int = 0  # the part of `waited` in which the instance had no process for it
+    events: int = 1  # that shared the call
+
+
+@dataclass(frozen=True)
 class Failure:
     at: datetime
     message: str
+    time: CallTime | None = None
 
 
 @dataclass(frozen=True)
@@ -66,10 +78,27 @@ class Result:
     failures: tuple[Failure, ...] = ()
     by: str | None = None  # the event that superseded or cancelled it
     steps: tuple[str, ...] = ()  # the names of those that finished
+    time: CallTime | None = None  # of the attempt that succeeded
+    # Only an event's row has these two.
+    run: int = 1  # each replay or correction is the next
+    earlier: tuple["Result", ...] = ()
 
     def without_text(self) -> Self:
         """Without what may quote the event."""
-        return replace(self, failures=(), steps=())
+        return replace(self, failures=(), steps=(), earlier=tuple(map(Result.without_text, self.earlier)))
+
+    def after(self, last: "Result | None") -> Self:
+        """As the run that follows `last`, unless it is the same one, written again."""
+        if last is None:
+            return self
+        if (last.at, last.rerun) == (self.at, self.rerun):
+            return replace(self, run=last.run, earlier=last.earlier)
+        return replace(self, run=last.run + 1, earlier=last.runs[-REMEMBERED_RUNS:])
+
+    @property
+    def runs(self) -> tuple["Result", ...]:
+        """Oldest first, and this one last."""
+        return *self.earlier, replace(self, earlier=())
 
 
 @dataclass(frozen=True)
@@ -123,7 +152,7 @@ class StoredEvent:
         return f"{self.id} {self.received_at.timestamp()} {self.reruns.get(consumer, '')}"
 
     def with_results(self, results: dict[str, Result]) -> Self:
-        merged = self.results | results
+        merged = self.results | {name: each.after(self.results.get(name)) for name, each in results.items()}
         if self.erased:
             merged = {name: result.without_text() for name, result in merged.items()}
         reruns = {name: rerun for name, rerun in self.reruns.items() if name not in results}
@@ -182,6 +211,12 @@ class StoredEvent:
             waiting=self.waiting | {consumer},
             reruns=self.reruns | {consumer: rerun},
         )
+
+    @property
+    def all_results(self) -> list[tuple[str, Result]]:
+        """With their consumers: those of earlier runs and of timers too."""
+        fired = ((consumer, each.result) for (consumer, _), each in self.timers.items() if each.result)
+        return [*((name, run) for name, result in self.results.items() for run in result.runs), *fired]
 
     # Timers
 

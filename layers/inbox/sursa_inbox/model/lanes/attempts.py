@@ -56,6 +56,7 @@ class Attempts:
     absence: Absence | None = None  # while nothing explains it
     absence_accepted: bool = False  # by an operator
     put_off_at: datetime | None = None  # when the handler first asked for a wait
+    asked_at: datetime | None = None  # and when it last did
 
     def failed(self, failure: Failure, retry_at: datetime | None) -> "Attempts":
         failures = (*self.failures, failure)[-REMEMBERED_FAILURES:]

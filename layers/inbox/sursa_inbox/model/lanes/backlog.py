@@ -1,6 +1,6 @@
 """What a lane knows of the events that wait for it. The events' own rows say which they are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from sursa_inbox.model.events.order import OrderKey
@@ -22,3 +22,6 @@ class Backlog:
     bulk: bool = False  # it is all a job's work
     batch_limit: int | None = None  # after a setback in a batch, the most events in its next
     burst: Burst | None = None
+    first: str | None = field(
+        default=None, compare=False
+    )  # its oldest, if known. It saves an operator a call.

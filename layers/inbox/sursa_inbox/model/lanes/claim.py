@@ -9,7 +9,7 @@ from sursa_inbox.model.events.order import Order
 from sursa_inbox.model.events.stored_event import Result, StoredEvent
 from sursa_inbox.model.lanes.attempts import Attempts
 from sursa_inbox.model.lanes.decision import may_be_superseded
-from sursa_inbox.model.lanes.lane import Lane
+from sursa_inbox.model.lanes.lane import Lane, Running
 from sursa_inbox.model.mirrors.copy import Reading
 
 LEASE = timedelta(seconds=60)
@@ -47,7 +47,7 @@ class Claim:
         if not found.has_only_grown_since(read):
             return found
         copy = read.copy.before_call(reading) if self.spec.mirrors else read.copy.of_a_consumer()
-        lane = replace(read.drained_to(self.oldest_waiting, now), copy=copy)
+        lane = replace(read.drained_to(self.oldest_waiting, now), copy=copy, running=Running(first, now))
         if self.spec.batch_size:
             lane = lane.amended(
                 batch_limit=max(size // 2, 1), ready_at=read.backlog and read.backlog.ready_at

@@ -64,6 +64,14 @@ class Finished:
 
 
 @dataclass(frozen=True)
+class Running:
+    """The call that has the lane's lease."""
+
+    event: str  # its first on this lane
+    since: datetime
+
+
+@dataclass(frozen=True)
 class Lane(Leasable):
     partition: str
     consumer: str
@@ -82,6 +90,7 @@ class Lane(Leasable):
     copy: Copy = field(default_factory=Copy)
     timers: Timers = field(default_factory=Timers)
     timers_ended: int = 0  # a timer moves no position, so only this shows another processor that one has run
+    running: Running | None = None
     cancellers: dict[str, OrderKey] = field(default_factory=dict)  # the newest of each type in an `unless`
     version: str = field(default="", compare=False)
 
@@ -143,6 +152,12 @@ class Lane(Leasable):
             return None
         # One of the same instant may have run, and still wait for its result to be written.
         return None if any(each.created_at >= last.created_at for each in self.finished) else last
+
+    def call(self, now: datetime) -> Running | None:
+        return self.running if self.is_leased(now) else None
+
+    def released(self) -> Self:
+        return replace(super().released(), running=None)
 
     def is_idle(self, now: datetime) -> bool:
         return self.backlog is None and not self.commands and not self.is_leased(now)
@@ -234,7 +249,8 @@ class Lane(Leasable):
             return self  # two passes are filing it
         lane = self.amended(bulk=backlog.bulk and is_sync)
         if backlog.end and sort_key(key, 0)[:-1] > sort_key(backlog.end, 0)[:-1]:
-            return lane.amended(end=key, events=backlog.events + 1)
+            only = self.only_waiting
+            return lane.amended(end=key, events=backlog.events + 1, first=only.id if only else backlog.first)
         goes_first = event.created_at <= backlog.start and self.block and self.block.event != event.id
         lane = lane.with_backlog(event.created_at, now)
         if backlog.end:
@@ -251,6 +267,7 @@ class Lane(Leasable):
             events=old.events + count,
             since=old.since or now,
             ready_at=old.ready_at or now,
+            first=None,
         )
         return replace(self, backlog=backlog, generation=self.generation + 1)
 
@@ -266,7 +283,7 @@ class Lane(Leasable):
         start = (
             min(start, backlog.end.created_at) if backlog.end else start
         )  # a timer may be due after all events
-        backlog = replace(backlog, start=max(start, backlog.start), ready_at=now, since=since)
+        backlog = replace(backlog, start=max(start, backlog.start), ready_at=now, since=since, first=None)
         return replace(self, backlog=backlog, block=None)
 
     def blocked(self, event: StoredEvent, block: Block, now: datetime) -> Self:
@@ -349,14 +366,17 @@ class Lane(Leasable):
         # Events go oldest first, so the result of an older one is on its row. A newer one's may not be.
         oldest = min(event.created_at for event, _ in results)
         unsettled = [each for each in self.finished if each.created_at >= oldest]
-        # The messages go to the event's row alone, so that they expire with it.
+        # The messages go to the event's row alone, so that they expire with it. So does the time, to save space.
         added = [
-            Finished(event.dispatch_id(self.consumer), event.created_at, result.without_text())
+            Finished(
+                event.dispatch_id(self.consumer), event.created_at, replace(result.without_text(), time=None)
+            )
             for event, result in results
         ]
         # A backlog may hold a batch whose results are on no event yet.
         most = 2 * MOST_IN_A_BATCH if self.backlog else REMEMBERED_RESULTS
-        return replace(self, attempts=attempts, finished=(*unsettled, *added)[-most:])
+        backlog = replace(self.backlog, first=None) if self.backlog and self.backlog.first else self.backlog
+        return replace(self, attempts=attempts, finished=(*unsettled, *added)[-most:], backlog=backlog)
 
     def result_of(self, event: StoredEvent) -> Result | None:
         return next(
