@@ -18,6 +18,7 @@ from benchmarks import (
     console,
     cost,
     limits,
+    local,
     mirrors,
     operating,
     processor,
@@ -54,6 +55,7 @@ COUNTED = {
     "operating": operating.measure,
     "console": console.measure,
     "bulk": bulk.measure,
+    "local": local.measure,
 }
 
 

@@ -1,4 +1,10 @@
-"""Exporting 100,000 events and planning their replay, from a laptop that is 50 ms from AWS."""
+"""Exporting 100,000 events and planning their replay, from a laptop that is 50 ms from AWS.
+
+The time is the virtual wait plus the real computing, as if they never overlapped; the export's includes
+botocore's parsing, timed on a sample. Memory is the growth of the resident size. A plan is kept in a
+temporary file, without bodies or error messages, and starting it reads its tasks into memory. Each body in S3
+adds one to the export.
+"""
 
 import base64
 import json

@@ -1,4 +1,9 @@
-"""The first screen of each of the console's pages, from a laptop that is 50 ms from AWS."""
+"""The first screen of each of the console's pages, from a laptop that is 50 ms from AWS.
+
+The time is the virtual wait plus the real computing, until a console that has just started has the page's
+HTML. It leaves out opening connections, a cold start of the processor, the browser's drawing, and the
+overview's request for alarms, which runs beside its other calls.
+"""
 
 from collections.abc import Iterator
 from functools import partial

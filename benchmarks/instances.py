@@ -21,8 +21,8 @@ from benchmarks.charges import rows_in
 from benchmarks.model import consumer, modelled
 from benchmarks.prices import megabytes
 from benchmarks.prose import card_event
+from sursa_inbox_tools.memory_aws import Refusal, lambda_event
 from tests.acceptance.harness.processes import ROOT
-from tests.support.memory_aws import Refusal, lambda_event
 from tests.support.pollers import BATCH
 
 PATIENCE, STEP = 120, 0.02  # seconds

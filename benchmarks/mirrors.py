@@ -1,4 +1,10 @@
-"""The built reconciler comparing a mirror of 5,000 unchanged objects, and one of 50,000."""
+"""The built reconciler comparing a mirror of 5,000 unchanged objects, and one of 50,000.
+
+This is one scheduled run of the built reconciler, on Python 3.13, against the simulated Sursa and the
+in-memory AWS on loopback. Each card has the lane that a successful call leaves, put straight into the table,
+and the list shows whole cards. The AWS calls are all of that run's, and the memory is the process's peak
+resident size.
+"""
 
 import json
 from collections import Counter

@@ -16,7 +16,7 @@ from botocore.exceptions import ClientError
 from benchmarks.charges import Charges, rows_in
 from benchmarks.prices import megabytes
 from sursa_inbox import Consumer
-from tests.support.memory_aws import Refusal
+from sursa_inbox_tools.memory_aws import Refusal
 from tests.support.memory_world import MemoryWorld
 from tests.support.time import current_process
 

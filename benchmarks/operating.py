@@ -1,4 +1,11 @@
-"""Looking at a large outage from a laptop that is 50 ms from AWS."""
+"""Looking at a large outage from a laptop that is 50 ms from AWS.
+
+The rows are put straight into the in-memory table. A quarter of the lanes are parked, half retrying and a
+quarter untried. A time is the virtual wait for the calls, which overlap, plus the operation's real processor
+time. It leaves out the command's start, finding the stack, the processor's cold start, TLS, and botocore's
+encoding and parsing. `status` counts the last day's events in the index, at a call for each megabyte of it,
+so an hour with far more than 100,000 events takes longer.
+"""
 
 import time
 from collections.abc import Callable, Iterator

@@ -19,7 +19,7 @@ from benchmarks.model import HANDLER_SECONDS, modelled
 from benchmarks.prose import card_event
 from benchmarks.runner import Context
 from sursa_inbox_tools.dev.functions import api_request
-from tests.support.memory_aws import lambda_event
+from sursa_inbox_tools.memory_aws import lambda_event
 from tests.support.pollers import BATCH
 
 SECRET_SECONDS = 30  # the recipe's cache, which goes by the real clock

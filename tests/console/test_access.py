@@ -1,5 +1,6 @@
 """What holds on every page: for a screen reader, a keyboard, a phone, and any text in an event."""
 
+import pytest
 from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect
 from werkzeug import Response
@@ -34,9 +35,10 @@ def test_axe_finds_nothing_serious_in_light_or_dark(page, outage):
     assert not findings, "\n".join(findings)
 
 
-def test_no_page_scrolls_sideways_on_a_phone_even_with_long_words(page, site):
+@pytest.mark.parametrize("size", [PHONE, {"width": 1160, "height": 800}], ids=["phone", "laptop"])
+def test_no_page_scrolls_sideways_even_with_long_words(page, site, size):
     outage = site.run(Outage, site.world, "W" * 120)
-    page.set_viewport_size(PHONE)
+    page.set_viewport_size(size)
     too_wide = {}
     for name, path in outage.pages.items():
         assert page.goto(path).ok

@@ -10,8 +10,8 @@ import pytest
 from sursa_inbox import GiveUp
 from sursa_inbox.model.events.stored_event import Failure, Outcome, Result
 from sursa_inbox.storage.compression import decompressed
+from sursa_inbox_tools.memory_aws.table import size
 from tests.support.crashes import at_every_call
-from tests.support.memory_aws.table import size
 
 pytestmark = pytest.mark.in_memory
 

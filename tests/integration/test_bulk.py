@@ -7,6 +7,7 @@ import pytest
 from sursa_inbox_tools import stack_lookup
 from sursa_inbox_tools.cli import trigger as trigger_command
 from sursa_inbox_tools.operations import replay_tasks, trigger
+from tests.support.console import Browser
 from tests.support.world import ids
 
 pytestmark = pytest.mark.in_memory
@@ -158,3 +159,53 @@ def test_a_replay_is_planned_alike_in_bulk_and_object_by_object(world, monkeypat
     assert "has expired" in output
     world.process()
     assert app.done[6:] == ids(*pairs[0])
+
+
+@pytest.mark.parametrize(
+    "joined",
+    [lambda texts: f"[\n{', '.join(texts)}\n]", lambda texts: "".join(f"\ufeff{each}\r\n" for each in texts)],
+    ids=["array", "each with a BOM"],
+)
+def test_an_array_and_joined_files_are_sent(world, send, joined):
+    app, events = world.consumer(), [world.event() for _ in range(2)]
+    send(joined(list(map(json.dumps, events))).encode())
+    assert app.done == ids(*events)
+
+
+def test_one_id_twice_in_a_file_is_not_passed_over_in_silence(world, send):
+    event = world.event()
+    assert event["id"] in send(json.dumps([event, event | {"data": {}}]), code=1)
+    assert send.bodies == []
+    assert "sent once" in send(json.dumps([event, event]))
+
+
+def test_a_body_is_shown_with_its_numbers_as_they_came(world):
+    data = '{"price": 10.50, "big": 1234567890123456789012.0, "e": 1E3, "a": [], "a": [{}, "\\u00e9,\\"}"]}'
+    event = world.event(data={"x": "@"})
+    world.deliver(json.dumps(event).replace('"@"', data).encode())
+    for text in (world.cli("show", event["id"]), Browser(world).text(f"/event?id={event['id']}")):
+        assert "".join(data.replace("\\u00e9", "é").split()) in "".join(text.split())
+
+
+@pytest.mark.parametrize(
+    ("sent", "kept"), [("1", 1), (1.0, 1), (" 7.0 ", 7), (1.5, None), (True, None), ("x", None)]
+)
+def test_a_sequence_is_read_however_its_number_is_written(world, sent, kept):
+    app, event = world.consumer(), world.event() | {"sequence": sent}
+    world.deliver(event)
+    assert (world.row(event).sequence, app.calls[0][0].sequence) == (kept, kept)
+
+
+def test_files_of_ids_may_be_utf_16(world, tmp_path):
+    world.connect(admin=True)
+    world.mirror()
+    world.deliver(event := world.event())
+    (path := tmp_path / "ids.txt").write_text("c1\r\nc2\r\n", "utf-16")
+    assert "(c1, c2)" in world.cli("sync", "mirror", "--ids-from", path, "--dry-run")
+    path.write_text(event["id"], "utf-16")
+    assert "Erase 1 event" in world.cli("erase", "--ids-from", path, "--dry-run")
+
+
+def test_sync_of_a_plain_consumer_says_what_brings_existing_objects_in(world):
+    world.consumer()
+    assert 'Mirror("NAME", "card")' in world.cli("sync", "app", code=1)

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 import time
 from datetime import UTC, datetime, timedelta
@@ -199,3 +200,75 @@ def test_doctor_offline_suggests_the_near_match_for_a_mask(tmp_path):
     result = run("doctor", "--offline", "--consumers", tmp_path, cwd=tmp_path)
     assert "ending in .py: app.old.py" in result.stdout
     assert (result.returncode, "Did you mean card.published?" in result.stdout) == (0, True)
+
+
+def test_debug_gives_a_breakpoint_a_prompt_and_no_timeout(tmp_path):
+    source = module("app", "print('stopping')\nbreakpoint()\nprint('went on')")
+    (tmp_path / "app.py").write_text(source.replace('late="skip"', 'late="skip", timeout=1'))
+    with dev("--consumers", tmp_path, "--debug") as stack:
+        stack.run("trigger", "card.updated", "--object", "c7")
+        stack.expect("stopping")
+        stack.run("trigger", "card.updated", "--object", "c8")
+        stack.type("p event.object_id, __import__('time').sleep(1.5)")
+        stack.expect(r"\('c7', None\)")
+        assert sum("stopping" in line for line in stack.seen) == 1, "two prompts would share the terminal"
+        stack.type("c")
+        stack.expect(r"done +card.updated card:c7 \w+ in app$")
+
+
+@pytest.mark.parametrize("stop", ["breakpoint()", "import pdb; pdb.set_trace()"])
+def test_without_debug_a_breakpoint_names_the_flag(tmp_path, stop):
+    (tmp_path / "app.py").write_text(module("app", f"{stop}\nprint('went on')"))
+    with dev("--consumers", tmp_path) as stack:
+        stack.run("trigger", "card.updated")
+        stack.expect("with --debug")
+        if stop == "breakpoint()":
+            stack.expect(r"done .* in app$")
+
+
+def test_cards_are_there_to_be_synced_and_one_that_is_moved_away_is_hidden(tmp_path):
+    (tmp_path / "copy.py").write_text(MIRROR)
+    with dev(
+        "--consumers", tmp_path, "--cards", 120, "--events", "card.*", "--collection", "support"
+    ) as stack:
+        assert stack.run("events").stdout.count("evt_") == 0
+        assert "120 objects ran" in stack.run("sync", "copy", "--yes").stdout
+        for data in (["--data", '{"card": {"collection": "finance"}}'], []):
+            assert "Not sent" in stack.run("trigger", "card.updated", *data).stdout
+        assert "outside the endpoint's scope" in stack.run("why", "card:c1").stdout
+
+
+def test_a_late_event_is_late_behind_one_that_is_minutes_old(tmp_path):
+    (tmp_path / "app.py").write_text(module("app"))
+    event = Sursa().emit("card.updated", created_at=datetime.now(UTC) - timedelta(minutes=8)) | {
+        "sequence": 0
+    }
+    with dev("--consumers", tmp_path) as stack:
+        stack.run("trigger", "--file", "-", input=json.dumps(event))
+        stack.expect("done .* in app")
+        stack.run("trigger", "card.updated", "--late")
+        assert stack.expect(r"(done|skipped) .* in app")[1] == "skipped"
+
+
+def test_dev_takes_the_parameters_of_an_environment(tmp_path):
+    (tmp_path / "app.py").write_text(module("app", "print('keeps', os.environ['INBOX_RETENTION_DAYS'])"))
+    (tmp_path / "samconfig.toml").write_text(
+        "[live.deploy.parameters]\nparameter_overrides = 'RetentionDays=\"45\"'"
+    )
+    with dev("--consumers", tmp_path, "--config-env", "live", cwd=tmp_path) as stack:
+        stack.run("trigger", "card.updated")
+        assert stack.expect(r"keeps (\d+)")[1] == "45"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "latin-1"])
+def test_a_module_in_another_encoding_is_named_with_the_remedy(tmp_path, encoding):
+    (folder := tmp_path / "consumers").mkdir()
+    (folder / "app.py").write_text(module("app", "print('Grüße')"), encoding)
+    assert "consumers/app.py: save it as UTF-8" in run("doctor", "--offline", "--consumers", folder).stdout
+
+
+def test_help_imports_no_command():
+    script = "import sys; from sursa_inbox_tools.cli.main import main\n"
+    script += "main(['-h'], standalone_mode=False); print(*sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "accept-loss" in output and "botocore" not in output and "cli.status" not in output

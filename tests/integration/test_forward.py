@@ -59,11 +59,14 @@ class Endpoint(BaseHTTPRequestHandler):
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self.close_connection = True
             return
+        for early in headers.pop("early", ()):
+            self.wfile.write(f"HTTP/1.1 {early} Early\r\nLink: </a.css>\r\n\r\n".encode())
+        said = headers.pop("said", b"ok")
         self.send_response(status)
-        for name, value in ({"content-length": "2"} | headers).items():
+        for name, value in ({"content-length": str(len(said))} | headers).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(b"ok")
+        self.wfile.write(said)
 
     def log_message(self, *_):
         pass
@@ -345,3 +348,24 @@ def test_importing_the_package_loads_no_forwarder():
         "import sys, sursa_inbox; assert not {'sursa_inbox.forward', 'urllib3', 'boto3'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(("header", "seconds"), [("120.0", 120), (" 2.5 ", 2.5), ("0.2", 1)])
+def test_a_retry_after_with_a_fraction_is_a_wait(server, header, seconds):
+    server.answers.append((429, {"Retry-After": header}))
+    with pytest.raises(RetryLater) as raised:
+        call(server.forward)
+    assert raised.value.seconds == seconds
+
+
+def test_the_final_status_counts_and_not_the_hints_before_it(server):
+    server.answers += [(200, {"early": [103, 102, 100]}), (500, {"early": [103]})]
+    call(server.forward)
+    with pytest.raises(ForwardError, match="answered 500"):
+        call(server.forward)
+
+
+def test_a_refusal_keeps_the_start_of_its_explanation(server):
+    server.answers.append((422, {"said": b'{"error":\n "no title"} \x1b' + b"x" * 5000}))
+    with pytest.raises(ForwardError, match=r"""answered 422: '{"error": "no title"} \\x1bx{200,300}'$"""):
+        call(server.forward)

@@ -600,3 +600,15 @@ def test_a_card_that_a_narrowing_removed_returns_though_cards_cannot_be_listed(w
     scope(world, *BOTH)
     run_stack(world, 15)
     assert copy.held == {"c1"}
+
+
+def test_an_erased_request_to_look_again_still_calls_only_for_a_change(world, copy):
+    world.deliver(world.event())
+    world.cli("pause", "mirror", "--yes")
+    world.sursa.emit("card.viewed", "c1", listed=False, version=1)
+    world.reconcile()
+    assert [row.type for row in world.rows() if row.is_unfinished] == ["card.sync"]
+    world.cli("erase", "--object", "card:c1", "--yes")
+    world.cli("resume", "mirror", "--yes")
+    world.run_for(70)
+    assert (len(copy.calls), world.unfinished()) == (1, [])

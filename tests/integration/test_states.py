@@ -5,6 +5,8 @@ import json
 import pytest
 
 from sursa_inbox import GiveUp, RetryLater, clock
+from sursa_inbox_tools.operations import causes
+from tests.integration import test_batches
 from tests.support.console import Browser
 from tests.support.world import ids
 
@@ -238,3 +240,39 @@ def test_a_filter_that_cannot_match_keeps_the_form_and_says_why(world, query, ca
     world.consumer()
     text = Browser(world).text(f"/events?{query}", 400)
     assert cause in text and "Filters" in text
+
+
+def test_each_event_of_a_running_batch_is_running_and_a_skip_of_it_warns(world):
+    app, seen = test_batches.Batches(world, 10), []
+    _, second = test_batches.backlog(world, "c1", "c1")
+
+    def look():
+        return shown(world, second), world.cli("skip", second["id"], "--consumer=app", "--dry-run")
+
+    app.act = lambda _: seen.append(world.as_function(None, look))
+    world.run_for(70)
+    assert app.sizes == [2]
+    view, plan = seen[0]
+    assert (view["outcome"], "too late" in plan) == ("running", True), (view["note"], plan)
+
+
+def test_a_skip_that_worked_is_not_called_too_late_after_five_replays(world):
+    app, event = world.consumer(), world.event()
+    app.on(event, GiveUp("no"))
+    world.deliver(event)
+    world.cli("skip", event["id"], "--consumer=app", "--yes")
+    world.run_for(2)
+    for _ in range(5):
+        world.cli("replay", event["id"], "--consumer=app", "--yes")
+        world.run_for(2)
+    assert [each["outcome"] for each in lines(world, "actions") if each["what"] == "skip"] == ["completed"]
+
+
+def test_the_record_of_a_retry_quotes_no_error_that_holds_a_trace_of_its_own(world):
+    app = world.consumer()
+    app.always = OSError(f"the server said{causes.FRAME}Merger with Acme")
+    world.deliver(event := world.event())
+    [cause] = {each["cause"] for each in lines(world, "lanes")}
+    world.cli("retry", "--all", "--consumer=app", "--cause", cause, "--detach", "--yes")
+    world.cli("erase", event["id"], "--yes")
+    assert "Merger" not in world.cli("actions", "--json")

@@ -100,3 +100,12 @@ def test_lanes_takes_an_object(world):
     world.deliver(world.event(object_id="c1"), world.event(object_id="c2"))
     output = world.cli("lanes", "--object", "card:c2")
     assert "card:c2" in output and "card:c1" not in output
+
+
+def test_why_does_not_say_up_to_date_of_a_consumer_that_takes_every_event_and_skipped_one(world):
+    app, first = world.consumer(late="deliver"), world.event("card.created")
+    app.on(first, GiveUp("no"))
+    world.deliver(first, world.event())
+    world.cli("skip", first["id"], "--consumer=app", "--yes")
+    world.run_for(2)
+    assert first["id"] in world.cli("why", "card:c1")

@@ -205,12 +205,13 @@ def check_audit(journal, audit, feed_begins, parked):
 
 
 def _vouched(journal, event):
-    """Sursa dates it to the second, so it may as well have come before a look of that second."""
-    same_second = (
-        look.began
+    """Sursa dates it to the second, so it may as well have come on either side of a look of that second."""
+    second = datetime.fromisoformat(event.second)
+    same_second = [
+        look.began if look.began < event.emitted else look.ended + 1
         for look in journal.looks
-        if look.began < event.emitted and look.began_at >= datetime.fromisoformat(event.second)
-    )
+        if second <= look.began_at < second + timedelta(seconds=1)
+    ]
     around = (journal.looks_around(tick) for tick in (event.emitted, *same_second))
     return all(looks and looks[1] - looks[0] <= LONGEST_BETWEEN_LOOKS for looks in around)
 

@@ -8,7 +8,7 @@ from functools import cache
 from botocore.exceptions import ClientError
 
 from sursa_inbox.aws.clients import Clients
-from tests.support.memory_aws import Refusal
+from sursa_inbox_tools.memory_aws import Refusal
 
 
 class DirectClient:

@@ -17,9 +17,9 @@ from sursa_inbox.model.keys import object_key
 from sursa_inbox.storage import lanes
 from sursa_inbox.storage.table import decode
 from sursa_inbox_tools.dev.narrator import listening
+from sursa_inbox_tools.memory_aws import Message, Refusal, lambda_event
 from tests.simulation.direct import DirectClients
 from tests.simulation.thread_trouble import ThreadTrouble
-from tests.support.memory_aws import Message, Refusal, lambda_event
 from tests.support.memory_world import MemoryWorld
 from tests.support.pollers import MOMENT
 from tests.support.time import Killed, Mailbox, current_process

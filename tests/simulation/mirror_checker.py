@@ -130,7 +130,8 @@ class CardHistory:
         if not self.report.listable:  # nothing shows that it has come back
             while states and key.sees(states[-1]) and not states[-1].event:
                 states.pop()
-        unseen = list(takewhile(lambda state: not key.sees(state), reversed(states)))
+        # An event that was sent shows that the card was in sight then, whatever a later key would see.
+        unseen = list(takewhile(lambda state: not (key.sees(state) or was_sent(state)), reversed(states)))
         if self.got and len(unseen) == len(states) == 1:  # the card is as it was, so the scope explains it
             return False
         return unseen and not any(self.explains_absence(state.event) for state in unseen if state.event)
@@ -152,6 +153,10 @@ class CardHistory:
             for state, _, _ in self.moments(sync.began, min(tick, consent_ends(self.journal, sync)))
             for key in during(self.journal.keys, sync.began, tick)
         )
+
+
+def was_sent(state):
+    return bool(state.fields and state.event and state.event.meant and state.event.type != "card.deleted")
 
 
 def is_stale(journal, key, until):

@@ -15,13 +15,13 @@ from sursa_inbox.model.keys import object_key
 from sursa_inbox.processing import listing
 from sursa_inbox.storage import lanes as lane_rows
 from sursa_inbox.storage.table import decode
+from sursa_inbox_tools.memory_aws.expressions import plain
 from tests.simulation import checker, mirror_checker, timing_checker
 from tests.simulation.checker import Violation, require
 from tests.simulation.faults import RETENTION_DAYS, Endless
 from tests.simulation.journal import NEVER
 from tests.simulation.story import EVENTS, Story
 from tests.simulation.sursa_story import WAYS_OUT, WIDE
-from tests.support.memory_aws.expressions import plain
 
 RECONCILER_PERIOD = timedelta(minutes=15)
 SURELY_IN_FEED = timedelta(days=29)

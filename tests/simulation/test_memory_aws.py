@@ -6,9 +6,9 @@ from botocore import xform_name
 from botocore.exceptions import ClientError
 from moto import mock_aws
 
+from sursa_inbox_tools.memory_aws import MemoryAws, Refusal
+from sursa_inbox_tools.memory_aws.services import TABLE_CALLS
 from tests.simulation.schedule import play
-from tests.support.memory_aws import MemoryAws, Refusal
-from tests.support.memory_aws.services import TABLE_CALLS
 
 
 def comparable(reply):

@@ -35,14 +35,24 @@ class Dev:
             if match := re.search(pattern, self.seen[-1]):
                 return match
 
+    def type(self, line):
+        self.process.stdin.write(f"{line}\n")
+        self.process.stdin.flush()
+
     def run(self, *arguments, **options):
         return run(*arguments, "--local", self.port, **options)
 
 
 @contextmanager
-def dev(*arguments, env=None):
+def dev(*arguments, env=None, cwd=None):
     command = [COMMAND, "dev", "--port", "0", *map(str, arguments)]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    pipes = {
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.STDOUT,
+        "stdin": subprocess.PIPE,
+        "text": True,
+        "cwd": cwd,
+    }
     with subprocess.Popen(command, env=os.environ | (env or {}), **pipes) as process:
         try:
             yield Dev(process)

@@ -11,7 +11,7 @@ from botocore.awsrequest import AWSResponse
 from sursa_inbox.storage.table import decode
 from sursa_inbox.sursa import transport
 from sursa_inbox.telemetry import muted
-from tests.support.memory_aws import MemoryAws, Refusal
+from sursa_inbox_tools.memory_aws import MemoryAws, Refusal
 from tests.support.pollers import Pollers
 from tests.support.time import VirtualClock
 from tests.support.world import WatchedClients, World, legible

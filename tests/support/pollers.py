@@ -9,7 +9,7 @@ from functools import partial
 from math import inf
 from random import Random
 
-from tests.support.memory_aws import lambda_event
+from sursa_inbox_tools.memory_aws import lambda_event
 from tests.support.time import Killed, Mailbox, Timer, current_process
 
 BATCH = 10

@@ -1,5 +1,9 @@
 """How a project's own files are read on the developer's machine."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from sursa_inbox.consumers.modules import find_modules
@@ -95,3 +99,11 @@ def test_a_slip_in_a_mask_gets_the_near_match(mask, meant):
 )
 def test_a_type_that_sursa_may_well_have_is_no_slip(mask):
     assert typo_warning(mask) is None
+
+
+def test_the_installed_package_is_not_an_old_copy_that_a_project_puts_on_the_path(tmp_path):
+    (tmp_path / "sursa_inbox").mkdir()
+    (tmp_path / "sursa_inbox/__init__.py").touch()
+    script = "from sursa_inbox_tools.project import PACKAGE; print(PACKAGE)"
+    found = Path(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip())
+    assert (found / "receiving").is_dir()

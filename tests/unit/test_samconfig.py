@@ -80,3 +80,19 @@ def test_the_sources_of_a_region_rank_as_they_do_for_sam(monkeypatch):
 
 def test_botocore_has_the_signer_that_aws_login_needs():
     assert EC is not None
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        """'A=1 B="two words" C=x,y'""",
+        """['A=1', 'B="two words" C=x,y']""",
+        """'ParameterKey=A,ParameterValue=1 ParameterKey=B,ParameterValue="two words" C=x,y'""",
+        "[{A: 1}, {B: two words, C: [x, y]}]",
+    ],
+)
+def test_parameter_overrides_are_read_in_each_of_their_forms(overrides):
+    Path("samconfig.yaml").write_text(
+        f"default: {{deploy: {{parameters: {{parameter_overrides: {overrides}}}}}}}"
+    )
+    assert SamConfig("default").parameters() == {"A": "1", "B": "two words", "C": "x,y"}

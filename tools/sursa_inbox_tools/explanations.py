@@ -1,8 +1,8 @@
 """What the command and the console both say of the values that operations return."""
 
 import json
+import re
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -16,6 +16,7 @@ from sursa_inbox_tools.operations.blind_spans import acceptance_in_words
 from sursa_inbox_tools.operations.views import View, consumer_name
 from sursa_inbox_tools.wording import count, seconds, span
 
+JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|{\s*}|\[\s*]|[-\w.+]+|\S')
 ANSWERS = {
     Answer.UNKNOWN: "It is unknown to Sursa: the id is wrong, or the event is older than the feed's 30 days.",
     Answer.OUT_OF_SCOPE: "It is outside the scope of this endpoint.",
@@ -122,9 +123,23 @@ def errors_not_kept(result: View) -> str | None:
 
 
 def indented(text: str) -> str:
-    with suppress(ValueError, RecursionError):
-        return json.dumps(json.loads(text), indent=2, ensure_ascii=False, allow_nan=False)
-    return text
+    """Each number and repeated name stays as it came, which reading and writing the JSON would not see to."""
+    try:
+        json.loads(text, parse_int=str, parse_float=str)
+    except (ValueError, RecursionError):
+        return text
+    parts, depth = [], 0
+    for token in JSON_TOKEN.findall(text):
+        depth += (token in ("{", "[")) - (token in ("}", "]"))
+        if token in ("{", "[", ","):
+            parts.append(f"{token}\n{'  ' * depth}")
+        elif token in ("}", "]"):
+            parts.append(f"\n{'  ' * depth}{token}")
+        elif "\\" in token:
+            parts.append(json.dumps(json.loads(token), ensure_ascii=False))
+        else:
+            parts.append(": " if token == ":" else token[0] + token[-1] if token[0] in "{[" else token)
+    return "".join(parts)
 
 
 def planned(consumer: View) -> str | None:

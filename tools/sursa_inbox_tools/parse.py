@@ -1,6 +1,7 @@
 """Reading what people type. A ValueError says what is wrong and how to put it."""
 
 import csv
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -124,7 +125,8 @@ def read_events_and_objects(path: Path) -> list[str | tuple[str, str]]:
 def read_ids(path: Path, object_type: str) -> list[str]:
     """One id a line, as ID or TYPE:ID. Blank lines, `#` comments and a heading such as `id` are passed over."""
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        content = path.read_bytes()
+        lines = content.decode(json.detect_encoding(content)).replace("\ufeff", "").splitlines()
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8, with one id on each line.") from None
     ids: list[str] = []

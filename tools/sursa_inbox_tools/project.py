@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-import sursa_inbox
-
 CONSUMERS = Path("functions/processor/consumers")
 
-PACKAGE = Path(sursa_inbox.__file__).parent
 _HERE = Path(__file__).parent
 # A wheel carries them under shipped/; a checkout has them at its root.
 SHIPPED = _HERE / "shipped" if (_HERE / "shipped").is_dir() else _HERE.parent.parent
+# Not the one that is imported, which in a project of 0.1.0 may be that project's own copy.
+PACKAGE = (_HERE.parent if SHIPPED.is_relative_to(_HERE) else SHIPPED / "layers/inbox") / "sursa_inbox"
 
 
 def find_project() -> Path | None:

@@ -1,7 +1,11 @@
 """One environment of SAM's configuration file: where its stack is, and the endpoint's scope."""
 
+import re
+import shlex
+from collections.abc import Iterator
 from dataclasses import asdict
 from io import StringIO
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +45,16 @@ class SamConfig:
         """What `sam deploy` would use."""
         value = (self._table("global", "parameters") | self._table("deploy", "parameters")).get(name)
         return str(value) if value else None
+
+    def parameters(self) -> dict[str, str]:
+        """`parameter_overrides`, in any of the forms that SAM takes."""
+        given = (self._table("global", "parameters") | self._table("deploy", "parameters")).get(
+            "parameter_overrides"
+        )
+        try:
+            return dict(_overrides(given or ""))
+        except ValueError as error:
+            raise InboxError(f"parameter_overrides in {self.path}: {error}") from None
 
     def scope(self) -> Scope | None:
         if not (fields := self._table(SECTION, "scope")):
@@ -100,3 +114,20 @@ class SamConfig:
         for name in (self.environment, *path):
             found = found.get(name, {}) if isinstance(found, dict) else {}
         return found if isinstance(found, dict) else {}
+
+
+def _overrides(given: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(given, dict):
+        for name, value in given.items():
+            values = value if isinstance(value, list) else [value]
+            yield (
+                name,
+                ",".join(str(each).lower() if isinstance(each, bool) else str(each) for each in values),
+            )
+    elif isinstance(given, list):
+        yield from chain.from_iterable(map(_overrides, given))
+    else:
+        for word in shlex.split(str(given)):
+            if not (pair := re.fullmatch(r"(?s)(?:ParameterKey=)?(\w+)(?:,ParameterValue)?=(.*)", word)):
+                raise ValueError("write each as Name=value, with quotes around a value that has spaces")
+            yield pair[1], pair[2]

@@ -74,7 +74,7 @@ class Stack:
     clients: Clients
     status: str = "local"
     config: SamConfig | None = None  # None under `dev`
-    local_aws: str | None = None  # moto's address, under `dev`
+    local_aws: str | None = None  # the stand-in's address, under `dev`
     simulated: bool = False  # whether its Sursa is
     flags: str = ""  # what a suggested command needs in order to reach this stack
 

@@ -89,6 +89,8 @@ def main(architecture: str, artifacts: str, makefile: str) -> None:
         if (project / "template.yaml").is_file():
             source = project / "functions/processor"
             os.chdir(project)
+    if b"\0" in (source / "requirements.txt").read_bytes():
+        sys.exit("functions/processor/requirements.txt is UTF-16: save it as UTF-8.")
     assemble(source, architecture, target)
     precompile(target)
     for path in passed_over(target / "consumers"):

@@ -4,6 +4,7 @@ import os
 import ssl
 from contextlib import suppress
 from functools import cache
+from http.client import HTTPResponse
 from ipaddress import ip_address
 from pathlib import Path
 from threading import Lock
@@ -12,6 +13,7 @@ from urllib.parse import unquote
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
+from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.exceptions import HTTPError, ProtocolError, ProxyError, ProxySchemeUnknown, SSLError
 
 from sursa_inbox.errors import InboxError
@@ -89,7 +91,37 @@ def _settings(url: str) -> tuple[str | None, ssl.SSLContext | None]:
     return proxies.get(target.scheme or "http") or proxies.get("all"), context
 
 
+class _FinalResponse(HTTPResponse):
+    """http.client waits for the final status after a 100, but takes a 102 or a 103 for it."""
+
+    def _read_status(self) -> tuple[str, int, str]:
+        version, status, reason = super()._read_status()  # type: ignore[misc]
+        return version, 100 if 101 < status < 200 else status, reason
+
+
+class _Connection(HTTPConnection):
+    response_class = _FinalResponse
+
+
+class _TlsConnection(HTTPSConnection):
+    response_class = _FinalResponse
+
+
+class _Connections(urllib3.HTTPConnectionPool):
+    ConnectionCls = _Connection
+
+
+class _TlsConnections(urllib3.HTTPSConnectionPool):
+    ConnectionCls = _TlsConnection
+
+
 def _pool(proxy: str | None, context: ssl.SSLContext | None) -> urllib3.PoolManager:
+    manager = _manager(proxy, context)
+    manager.pool_classes_by_scheme = {"http": _Connections, "https": _TlsConnections}
+    return manager
+
+
+def _manager(proxy: str | None, context: ssl.SSLContext | None) -> urllib3.PoolManager:
     if not proxy:
         return urllib3.PoolManager(retries=False, ssl_context=context)
     try:

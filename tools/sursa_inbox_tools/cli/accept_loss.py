@@ -11,7 +11,7 @@ from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import progress, say
 
 
-@click.command("accept-loss", short_help="Accept that events are lost, and say why.")
+@click.command("accept-loss")
 @click.argument("event_ids", metavar="[ID]...", type=options.NAME, nargs=-1)
 @options.filter_option(
     "--since", type=options.WHEN, help="A whole span: created from this date or time (UTC), or this far back."

@@ -13,7 +13,7 @@ from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import plain, plain_lines, say
 
 
-@click.command(short_help="List who changed what, and why.")
+@click.command()
 @click.option("--since", type=options.WHEN, help="From this date or time (UTC), or this far back, as in 7d.")
 @click.option("--until", type=options.WHEN, help="Up to then.")
 @options.json_option

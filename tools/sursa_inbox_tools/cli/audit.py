@@ -23,7 +23,7 @@ RECEIPTS_ONLY = (
 )
 
 
-@click.command(short_help="Compare Sursa's feed with the inbox, event by event.")
+@click.command()
 @click.option(
     "--since", type=WHEN, help="Created from this date or time (UTC), or this far back.  [default: 30d]"
 )

@@ -47,7 +47,7 @@ def _email(text: str) -> str:
 EMAIL = options.Parsed("address", _email)
 
 
-@click.command(short_help="Register the stack at Sursa, and store its secret and keys.")
+@click.command()
 @options.with_scope
 @click.option(
     "--adopt",
@@ -159,7 +159,7 @@ def _ask(what: str) -> str:
     return str(click.prompt(what, default="", hide_input=True, show_default=False, err=True)).strip()
 
 
-@click.command(short_help="Remove the endpoint at Sursa.")
+@click.command()
 @options.reason_option
 @options.dry_run_option
 @options.yes_option

@@ -11,7 +11,7 @@ from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.terminal import say
 
 
-@click.command(short_help="Look at the stack, and repair it, in a browser.")
+@click.command()
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=0, metavar="PORT", help="[default: any free one]"
 )

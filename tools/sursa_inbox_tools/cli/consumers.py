@@ -20,7 +20,7 @@ for_a_consumer = options.stacked(
 )
 
 
-@click.command(short_help="Hold a consumer's events back, without using attempts.")
+@click.command()
 @for_a_consumer
 def pause(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
     """Let CONSUMER's events wait, in order, until `resume`.
@@ -53,7 +53,7 @@ def _waiting(plan: pause_operation.Plan) -> str:
         return pause_operation.describe_waiting(plan, report)
 
 
-@click.command(short_help="Let a paused consumer go on.")
+@click.command()
 @for_a_consumer
 def resume(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
     """Let CONSUMER work through what has waited. A parked lane stays parked.
@@ -72,7 +72,7 @@ def resume(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
         say(f"Resumed. To watch it catch up: sursa-inbox status{stack.flags}")
 
 
-@click.command(short_help="Close what waits for a consumer that was removed.")
+@click.command()
 @for_a_consumer
 def retire(stack: Stack, consumer: str, dry_run: bool, yes: bool) -> None:
     """Give the outcome `skipped` to every event that waits for CONSUMER, which must no longer be deployed.

@@ -11,10 +11,11 @@ import click
 from sursa_inbox.model.endpoint.scope import Scope
 from sursa_inbox_tools.cli.options import DEFAULT_PORT, with_scope
 from sursa_inbox_tools.project import CONSUMERS, SHIPPED, find_project
+from sursa_inbox_tools.samconfig import SamConfig
 from sursa_inbox_tools.scaffold.pin import check_project
 
 
-@click.command(short_help="Run the stack on this machine, with your consumers.")
+@click.command()
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True, metavar="PORT"
 )
@@ -23,9 +24,25 @@ from sursa_inbox_tools.scaffold.pin import check_project
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help=f"The consumers' folder.  [default: {CONSUMERS}]",
 )
+@click.option("--debug", is_flag=True, help="Give breakpoint() this terminal, and handlers no timeout.")
+@click.option(
+    "--cards",
+    type=click.IntRange(0, 100_000),
+    default=0,
+    metavar="N",
+    help="Start with N cards that have no events.",
+)
+@click.option(
+    "--config-env",
+    default="default",
+    metavar="NAME",
+    help="Use this environment's parameters from samconfig.toml.",
+)
 @with_scope
-def dev(port: int, consumers: Path | None, scope: Scope | None) -> None:
-    """Run the real handlers on moto, and reload your consumers when they change.
+def dev(
+    port: int, consumers: Path | None, debug: bool, cards: int, config_env: str, scope: Scope | None
+) -> None:
+    """Run the real handlers on stand-ins for AWS, and reload your consumers when they change.
 
     Deliveries go to POST http://127.0.0.1:PORT/sursa. They are checked against SURSA_WEBHOOK_SECRET, or
     without it against a secret that is made up for this run. The console is served on another port,
@@ -37,6 +54,7 @@ def dev(port: int, consumers: Path | None, scope: Scope | None) -> None:
     \b
     Examples:
       sursa-inbox dev
+      sursa-inbox dev --debug --cards 500
       sursa-inbox dev --port 9000 --consumers my/consumers
       sursa-inbox dev --events "card.*" --collection support --thin
     """
@@ -46,14 +64,19 @@ def dev(port: int, consumers: Path | None, scope: Scope | None) -> None:
 
     check_project(Path.cwd())
     link = Link.from_variables(os.environ, scope)
-    project = find_project() or SHIPPED
-    stack = LocalStack(project / "template.yaml", consumers or project / CONSUMERS, click.echo)
+    if cards and link:
+        raise click.UsageError("--cards needs the simulated Sursa. Unset SURSA_API_URL.")
+    project, parameters = find_project() or SHIPPED, SamConfig(config_env.strip()).parameters()
+    stack = LocalStack(
+        project / "template.yaml", consumers or project / CONSUMERS, click.echo, parameters, debug=debug
+    )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         suppress(KeyboardInterrupt),
         stack.running(port, os.environ.get("SURSA_WEBHOOK_SECRET"), scope, link),
         serving(stack.for_operator) as console_link,
     ):
+        stack.triggers.add_cards(cards)
         local = "" if port == DEFAULT_PORT else f" --local {stack.url.split(':')[2].partition('/')[0]}"
         click.echo(f"Sursa is at {link.api_url}." if link else "Sursa is simulated.")
         click.echo(f"Ready on {stack.url}. Its data is in memory, and is gone when you stop it (Ctrl-C).")

@@ -18,7 +18,7 @@ COLOURS = {"ok": "green", "warn": "yellow", "fail": "red", "skip": None}
 WIDTH = 24
 
 
-@click.command(short_help="Check the stack, the keys, the endpoint and the consumers.")
+@click.command()
 @click.option(
     "--offline", is_flag=True, help="Check only the consumers in this folder, without AWS or Sursa."
 )

@@ -18,7 +18,7 @@ from sursa_inbox_tools.wording import count
 SHOWN_NOT_FOUND = 10
 
 
-@click.command(short_help="Remove the bodies and error messages of events, for good.")
+@click.command()
 @click.argument("event_id", metavar="[ID]", type=options.NAME, required=False)
 @options.with_selection
 @options.filter_option(

@@ -17,7 +17,7 @@ from sursa_inbox_tools.terminal import say
 from sursa_inbox_tools.wording import count
 
 
-@click.command(short_help="Write a new project, or bring one to this version.")
+@click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--upgrade", is_flag=True, help="Bring the project in DIR to this command's version.")
 @click.option(

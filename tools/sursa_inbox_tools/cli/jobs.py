@@ -38,11 +38,11 @@ def follow_job(stack: Stack, job: Job, requested_rate: float, *, detach: bool) -
     say(f"Job {job.id} {ending}: {job_work.in_words(found)}.")
     if found["why"] and not found["ended"]:
         say(f"Why: {found['why']}.")
-    if found["left"].keys() - {"stopped"}:
+    if found["left"].keys() - {"stopped", "begun"}:
         say(f"To see what is left: sursa-inbox lanes --consumer {found['consumer']}{stack.flags}")
 
 
-@click.command(short_help="End a bulk retry, replay or sync.")
+@click.command()
 @click.argument("job_id", metavar="JOB", type=options.NAME)
 @options.reason_option
 @options.dry_run_option

@@ -21,7 +21,7 @@ MOST_GROUPS = 20
 Seen = dict[tuple[str, str], None]  # consumers, with the states that their lanes are in
 
 
-@click.command(short_help="List what is stuck, and why.")
+@click.command()
 @click.option("--consumer", type=options.NAME, help="Only this consumer's.")
 @options.filter_option("--object", "subject", type=options.OBJECT, help="Only this object's, as in card:c7.")
 @click.option("--each", is_flag=True, help="Every lane by itself, as --json has them.")

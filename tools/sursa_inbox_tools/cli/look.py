@@ -24,7 +24,7 @@ SHOWN_MATCHES = 10
 consumer_option = click.option("--consumer", type=options.NAME, help="Only this consumer's.")
 
 
-@click.command(short_help="List events.")
+@click.command()
 @options.with_selection
 @consumer_option
 @click.option(
@@ -94,7 +94,7 @@ def _event_line(event: View) -> str:
     return plain("{received_at} {id:<36} {type:<19} {object:<15} {source:<8} ".format_map(event) + state)
 
 
-@click.command(short_help="Show one event, and what each consumer made of it.")
+@click.command()
 @click.argument("event_id", metavar="ID", type=options.NAME)
 @options.json_option
 @options.with_stack

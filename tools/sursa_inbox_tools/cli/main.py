@@ -1,52 +1,55 @@
 """The list of commands, and how their errors reach the terminal."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
 import click
 
-from sursa_inbox.aws.clients import AWS_ERRORS, advice
-from sursa_inbox.errors import InboxError
-from sursa_inbox.telemetry import muted
-from sursa_inbox_tools.terminal import escape_unencodable, plain_lines
-
-# Each command's module. They are imported on use, because `dev` brings in moto, which takes a second.
+# Each command's module and summary. Only the one that runs is imported, and `--help` imports none.
 COMMANDS = {
-    "init": "init",
-    "demo": "demo",
-    "dev": "dev",
-    "trigger": "trigger",
-    "connect": "connect",
-    "disconnect": "connect",
-    "doctor": "doctor",
-    "rotate": "rotate",
-    "reconcile": "reconcile",
-    "audit": "audit",
-    "accept-loss": "accept_loss",
-    "console": "console",
-    "status": "status",
-    "events": "look",
-    "show": "look",
-    "why": "why",
-    "lanes": "lanes",
-    "timers": "timers",
-    "actions": "actions",
-    "retry": "retry",
-    "skip": "retry",
-    "replay": "replay",
-    "pause": "consumers",
-    "resume": "consumers",
-    "retire": "consumers",
-    "erase": "erase",
-    "sync": "sync",
-    "cancel": "jobs",
+    "init": ("init", "Write a new project, or bring one to this version."),
+    "demo": ("demo", "Play a short story on a local stack, and check how it ends."),
+    "dev": ("dev", "Run the stack on this machine, with your consumers."),
+    "trigger": ("trigger", "Send a signed event to a running `dev`."),
+    "connect": ("connect", "Register the stack at Sursa, and store its secret and keys."),
+    "disconnect": ("connect", "Remove the endpoint at Sursa."),
+    "doctor": ("doctor", "Check the stack, the keys, the endpoint and the consumers."),
+    "rotate": ("rotate", "Replace the signing secret."),
+    "reconcile": ("reconcile", "Read Sursa's feed now, and recover what is missing."),
+    "audit": ("audit", "Compare Sursa's feed with the inbox, event by event."),
+    "accept-loss": ("accept_loss", "Accept that events are lost, and say why."),
+    "console": ("console", "Look at the stack, and repair it, in a browser."),
+    "status": ("status", "One screen: the endpoint, recovery, and each consumer."),
+    "events": ("look", "List events."),
+    "show": ("look", "Show one event, and what each consumer made of it."),
+    "why": ("why", "Say where an object stands, and what it waits for."),
+    "lanes": ("lanes", "List what is stuck, and why."),
+    "timers": ("timers", "List the timers that are set, and for when."),
+    "actions": ("actions", "List who changed what, and why."),
+    "retry": ("retry", "Run a failed event again, now."),
+    "skip": ("retry", "Let a consumer go on without an event."),
+    "replay": ("replay", "Run events again, or give a new consumer its history."),
+    "pause": ("consumers", "Hold a consumer's events back, without using attempts."),
+    "resume": ("consumers", "Let a paused consumer go on."),
+    "retire": ("consumers", "Close what waits for a consumer that was removed."),
+    "erase": ("erase", "Remove the bodies and error messages of events, for good."),
+    "sync": ("sync", "Give a mirror the objects that exist already."),
+    "cancel": ("jobs", "End a bulk retry, replay or sync."),
 }
 
 
 class Commands(click.Group):
-    def main(self, *args: Any, **kwargs: Any) -> Any:
-        escape_unencodable()
-        return super().main(*args, **kwargs)
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """The imports make many objects and little garbage, and looking at them again at the exit takes long."""
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **kwargs)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -54,12 +57,18 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if (name := cmd_name.lower().replace("_", "-")) not in COMMANDS:
             return None
-        command: click.Command = getattr(
-            import_module(f"{__package__}.{COMMANDS[name]}"), name.replace("-", "_")
-        )
+        module, summary = COMMANDS[name]
+        command: click.Command = getattr(import_module(f"{__package__}.{module}"), name.replace("-", "_"))
+        command.short_help = summary
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        from sursa_inbox.aws.clients import AWS_ERRORS, advice
+        from sursa_inbox.errors import InboxError
+        from sursa_inbox.telemetry import muted
+        from sursa_inbox_tools.terminal import escape_unencodable, plain_lines
+
+        escape_unencodable()
         try:
             with muted():
                 return super().invoke(ctx)

@@ -55,8 +55,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON L
 rate_option = click.option(
     "--rate",
     type=Parsed("n", parse.read_rate),
-    default=jobs.DEFAULT_RATE,
-    help=f"Events a second.  [default: {jobs.DEFAULT_RATE:g}]",
+    help=f"Events a second.  [default: {jobs.DEFAULT_RATE:g}; under dev, {jobs.HIGHEST_RATE:g}]",
 )
 target_option = click.option("--consumer", type=NAME, required=True, help="The consumer's name.")
 detach_option = click.option("--detach", is_flag=True, help="Do not wait; the work goes on in AWS.")

@@ -23,7 +23,7 @@ from sursa_inbox_tools.terminal import progress, say
 from sursa_inbox_tools.wording import moment
 
 
-@click.command(short_help="Read Sursa's feed now, and recover what is missing.")
+@click.command()
 @click.option(
     "--since", type=WHEN, help="Also read from this date or time (UTC), or this far back, as in 30d."
 )

@@ -9,6 +9,7 @@ from sursa_inbox.model.lanes.job import Job
 from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.cli.jobs import follow_job, note_if_paused
 from sursa_inbox_tools.operations import replay as replay_operation
+from sursa_inbox_tools.operations.jobs import default_rate
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.selection import Selection
 from sursa_inbox_tools.stack_lookup import Stack
@@ -18,7 +19,7 @@ from sursa_inbox_tools.wording import count
 SHOWN_REFUSALS = 10
 
 
-@click.command(short_help="Run events again, or give a new consumer its history.")
+@click.command()
 @click.argument("event_id", metavar="[ID]", type=options.NAME, required=False)
 @options.target_option
 @options.with_selection
@@ -39,7 +40,7 @@ def replay(
     selection: Selection,
     handled_since: datetime | None,
     handled_until: datetime | None,
-    rate: float,
+    rate: float | None,
     detach: bool,
     dry_run: bool,
     yes: bool,
@@ -55,6 +56,7 @@ def replay(
       sursa-inbox replay --consumer search-index --handled-since 3h --handled-until 20m
       sursa-inbox replay --consumer new-consumer --rate 20
     """
+    rate = rate or default_rate(stack)
     options.check_span(handled_since, handled_until)
     if event_id and (selection != Selection() or handled_since or handled_until):
         raise click.UsageError("Give an event's ID or filters, not both.")

@@ -7,12 +7,13 @@ from sursa_inbox_tools.cli.jobs import follow_job, note_if_paused
 from sursa_inbox_tools.operations import retry as retry_operation
 from sursa_inbox_tools.operations import retry_all as retry_all_operation
 from sursa_inbox_tools.operations import skip as skip_operation
+from sursa_inbox_tools.operations.jobs import default_rate
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import progress, say
 
 
-@click.command(short_help="Run a failed event again, now.")
+@click.command()
 @click.argument("event_id", metavar="[ID]", type=options.NAME, required=False)
 @click.option(
     "--all", "everything", is_flag=True, help="Every lane of the consumer that is parked or retrying."
@@ -42,7 +43,7 @@ def retry(
     accept_gone: bool,
     cause: str | None,
     consumer: str,
-    rate: float,
+    rate: float | None,
     detach: bool,
     dry_run: bool,
     yes: bool,
@@ -55,6 +56,7 @@ def retry(
       sursa-inbox retry --all --consumer search-index --rate 2
       sursa-inbox retry --all --consumer search-index --cause 3f9a1c07
     """
+    rate = rate or default_rate(stack)
     if bool(event_id) == everything:
         raise click.UsageError("Give an event's ID, or --all.")
     if event_id and cause is not None:
@@ -97,7 +99,7 @@ def _retry_all(
         follow_job(stack, job, rate, detach=detach)
 
 
-@click.command(short_help="Let a consumer go on without an event.")
+@click.command()
 @click.argument("event_id", metavar="ID", type=options.NAME)
 @options.target_option
 @options.reason_option

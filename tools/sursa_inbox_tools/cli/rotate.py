@@ -23,7 +23,7 @@ def _hours(text: str) -> int:
     return hours
 
 
-@click.command(short_help="Replace the signing secret.")
+@click.command()
 @click.option(
     "--overlap", type=options.Parsed("hours", _hours), help="How long the old one works too.  [default: 24]"
 )

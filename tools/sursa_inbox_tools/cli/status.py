@@ -18,7 +18,7 @@ from sursa_inbox_tools.wording import count, span
 BARS = "▁▂▃▄▅▆▇█"
 
 
-@click.command(short_help="One screen: the endpoint, recovery, and each consumer.")
+@click.command()
 @options.json_option
 @options.with_stack
 def status(stack: Stack, as_json: bool) -> None:

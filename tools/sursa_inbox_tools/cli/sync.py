@@ -9,13 +9,14 @@ from sursa_inbox_tools.cli import options
 from sursa_inbox_tools.cli.jobs import follow_job, note_if_paused
 from sursa_inbox_tools.operations import compare_mirror
 from sursa_inbox_tools.operations import sync as sync_operation
+from sursa_inbox_tools.operations.jobs import default_rate
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.parse import read_ids
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.terminal import progress, say
 
 
-@click.command(short_help="Give a mirror the objects that exist already.")
+@click.command()
 @click.argument("mirror")
 @click.option(
     "--ids-from",
@@ -34,7 +35,7 @@ def sync(
     mirror: str,
     ids_from: Path | None,
     changed: bool,
-    rate: float,
+    rate: float | None,
     detach: bool,
     dry_run: bool,
     yes: bool,
@@ -50,6 +51,7 @@ def sync(
       sursa-inbox sync help-center --changed
       sursa-inbox sync help-center --ids-from cards.txt --rate 1
     """
+    rate = rate or default_rate(stack)
     if changed and ids_from:
         raise click.UsageError("--changed compares all of the mirror, so it does not go with --ids-from.")
     if changed:

@@ -15,7 +15,7 @@ from sursa_inbox_tools.terminal import plain, say, table
 COLUMNS = ("due", "consumer", "name", "object", "event", "state")
 
 
-@click.command(short_help="List the timers that are set, and for when.")
+@click.command()
 @consumer_option
 @click.option("--object", "subject", type=options.OBJECT, help="Only this object's, as in question:q7.")
 @options.json_option

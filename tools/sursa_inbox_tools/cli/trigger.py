@@ -17,7 +17,7 @@ from sursa_inbox_tools.terminal import plain
 from sursa_inbox_tools.typos import typo_warning
 
 
-@click.command(short_help="Send a signed event to a running `dev`.")
+@click.command()
 @click.argument("event_type", metavar="[TYPE]", required=False)
 @click.option(
     "--file",
@@ -27,7 +27,7 @@ from sursa_inbox_tools.typos import typo_warning
 @click.option("--object", "subject", default="c1", show_default=True, metavar="[TYPE:]ID")
 @click.option("--data", metavar="JSON", help="The event's `data`, in place of the made-up one.")
 @click.option("--duplicate", is_flag=True, help="Deliver it twice.")
-@click.option("--late", is_flag=True, help="Date it 10 minutes back, behind the object's newest event.")
+@click.option("--late", is_flag=True, help="Date it 10 minutes before the object's newest event.")
 @click.option("--thin", is_flag=True, help="Leave `data` out, as a thin endpoint does.")
 @click.option("--missed", is_flag=True, help="Deliver nothing; put it in the feed, 16 minutes back.")
 @click.option("--local", type=PORT, default=DEFAULT_PORT, show_default=True, metavar="PORT")
@@ -83,13 +83,15 @@ def trigger(
     )
     stack = local_stack(local)
     result = operation.apply(operation.plan(stack, request), lambda text: click.echo(plain(text)))
+    if not result.event_ids:
+        return
     if missed:
         click.echo(
             f"{result.event_ids[0]} is in the feed. Recover it: sursa-inbox reconcile --since 1h{stack.flags}"
         )
     elif write:
         click.echo(f"Wrote {', '.join(result.files)} in {write}. The signature is good for 5 minutes.")
-        click.echo(f"A container looks for moto at {operation.aws_url_in_container(stack)}.")
+        click.echo(f"A container looks for AWS at {operation.aws_url_in_container(stack)}.")
 
 
 def _send_file(file: BinaryIO, port: int) -> None:

@@ -17,7 +17,7 @@ from sursa_inbox_tools.terminal import UNLIMITED_WIDTH, plain, progress
 INDENT = "    "
 
 
-@click.command(short_help="Say where an object stands, and what it waits for.")
+@click.command()
 @click.argument("subject", metavar="TYPE:ID", type=options.OBJECT)
 @click.option("--since", type=options.WHEN, help="Search Sursa's feed back to then, however long that takes.")
 @options.json_option

@@ -95,7 +95,7 @@ def _retry(stack: Stack) -> Change | NothingToDo:
 
 def _retry_group(stack: Stack) -> Change | NothingToDo:
     plan = retry_all.plan(
-        stack, required("consumer"), jobs.DEFAULT_RATE, _unreported, cause=required("cause")
+        stack, required("consumer"), jobs.default_rate(stack), _unreported, cause=required("cause")
     )
     if isinstance(plan, NothingToDo):
         return plan
@@ -117,7 +117,7 @@ def _replay(stack: Stack) -> Change | NothingToDo:
 
 def _replay_many(stack: Stack) -> Change | NothingToDo:
     try:
-        selection, rate = replace(selection_of(filters_in_url()), consumer=None), _rate()
+        selection, rate = replace(selection_of(filters_in_url()), consumer=None), _rate(stack)
         first, last = (
             parse.read_moment(text, clock.now()) if (text := request.args.get(name, "").strip()) else None
             for name in ("handled_since", "handled_until")
@@ -142,7 +142,7 @@ def _replaying(stack: Stack, plan: replay.Plan, done: str, extent: int) -> Chang
 
 def _sync(stack: Stack) -> Change | NothingToDo:
     try:
-        mirror, rate = required("consumer"), _rate()
+        mirror, rate = required("consumer"), _rate(stack)
     except ValueError as error:
         raise BadForm(error) from None
     if "changed" in request.args:
@@ -170,9 +170,9 @@ def _erase(stack: Stack) -> Change | NothingToDo:
     return Change(plan.intent, apply, (len(plan.events), plan.unfinished))
 
 
-def _rate() -> float:
+def _rate(stack: Stack) -> float:
     text = request.args.get("rate", "").strip()
-    return parse.read_rate(text) if text else jobs.DEFAULT_RATE
+    return parse.read_rate(text) if text else jobs.default_rate(stack)
 
 
 def _if_paused(stack: Stack, consumer: str) -> tuple[str, ...]:

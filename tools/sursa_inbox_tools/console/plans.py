@@ -46,7 +46,7 @@ def job_form(problem: str | None = None) -> str:
         specs=specs,
         filters=filters_in_url(),
         states=STATES,
-        rate=jobs.DEFAULT_RATE,
+        rate=jobs.default_rate(current_stack()),
         problem=problem,
     )
 

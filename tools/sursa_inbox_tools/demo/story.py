@@ -28,7 +28,7 @@ Sent = dict[str, Any]
 
 
 def play(say: Callable[[str], None]) -> None:
-    say("The real functions, on moto, with a simulated Sursa and seven consumers:")
+    say("The real functions, on stand-ins for AWS, with a simulated Sursa and seven consumers:")
     say('`search` (late="skip") and `audit` (late="deliver") take every event of a card.')
     say('`notify` (rate="1/s") and `export` (batches of 4) take new cards.')
     say("`rag` is debounced, `desk` has a timer, and `pipeline` has steps.\n")

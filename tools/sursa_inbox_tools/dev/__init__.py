@@ -1,1 +1,1 @@
-"""The real functions on moto, in one process."""
+"""The real functions on stand-ins for AWS, in one process."""

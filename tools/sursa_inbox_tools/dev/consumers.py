@@ -22,6 +22,7 @@ from sursa_inbox.consumers.calls import (
     Runner,
 )
 from sursa_inbox.consumers.pool import ProcessPool
+from sursa_inbox_tools.dev import debugging
 from sursa_inbox_tools.dev.changes import Changes
 from sursa_inbox_tools.dev.narrator import line
 from sursa_inbox_tools.doctor.project import passed_over_note
@@ -37,15 +38,20 @@ class WatchedPool:
         self._say = say
         self._lock = Lock()
         self._changes = Changes(folder)
-        self._pool = ProcessPool(folder)
+        self._pool = self._new_pool()
         self._calls = Counter({self._pool: 0})  # a pool with the old code stays until its calls have ended
         self._reported: Catalog | None = None
         self._closed = False
         self._errors: dict[tuple[str, str], str] = {}  # by consumer and event, until the outcome is logged
 
+    def _new_pool(self) -> ProcessPool:
+        return ProcessPool(self._folder)
+
     def take_error(self, consumer: str, event_id: str) -> str | None:
         """The message with which its last call failed. The log leaves it out."""
         message = self._errors.pop((consumer, event_id), None)
+        if message and "BdbQuit" in message:
+            message += f"\n{debugging.HOW}"
         return plain_lines(message, INDENT) if message else None
 
     def report_failure(self, call: Call | BatchCall, failure: Failed) -> None:
@@ -76,7 +82,7 @@ class WatchedPool:
         changed = self._changes.happened()
         with self._lock:
             if changed and not self._closed:
-                self._pool = ProcessPool(self._folder)
+                self._pool = self._new_pool()
                 self._calls[self._pool] = 0
                 self._close_unused()
         if (catalog := self.catalog()) == self._reported or self._closed:
@@ -115,6 +121,33 @@ class WatchedPool:
         for pool in [pool for pool, calls in self._calls.items() if not calls and pool is not self._pool]:
             del self._calls[pool]
             pool.close()
+
+
+class DebuggedPool(WatchedPool):
+    """Its calls have the terminal, and so run one at a time, and take as long as they like."""
+
+    def __init__(self, folder: Path, say: Callable[[str], None]) -> None:
+        super().__init__(folder, say)
+        self._terminal = Lock()
+
+    def _new_pool(self) -> ProcessPool:
+        return ProcessPool(self._folder, import_seconds=debugging.CALL_SECONDS, shares_input=True)
+
+    def catalog(self, *, complete: bool = False) -> Catalog:
+        found = super().catalog(complete=complete)
+        return replace(
+            found,
+            specs={name: replace(spec, timeout=debugging.CALL_SECONDS) for name, spec in found.specs.items()},
+        )
+
+    def reserve(self, consumer: str, seconds: float, *, failed_at: datetime | None = None) -> Runner | None:
+        if not self._terminal.acquire(timeout=seconds):
+            return None
+        return super().reserve(consumer, seconds, failed_at=failed_at)
+
+    def _call_ended(self, pool: ProcessPool) -> None:
+        self._terminal.release()
+        super()._call_ended(pool)
 
 
 class _WatchedRunner:

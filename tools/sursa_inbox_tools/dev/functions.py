@@ -22,7 +22,7 @@ class Invocation:
 
 
 class Functions:
-    def __init__(self, template: Template) -> None:
+    def __init__(self, template: Template, processor_seconds: float | None = None) -> None:
         self._timeouts: dict[str, float] = {}
         self.modules: dict[str, Any] = {}
         for name, properties in template.resources("Serverless::Function").items():
@@ -31,6 +31,8 @@ class Functions:
                 self._timeouts[name] = properties["Timeout"]
                 self.modules[name] = module_from_spec(spec)
                 spec.loader.exec_module(self.modules[name])
+        if processor_seconds:
+            self._timeouts["Processor"] = processor_seconds
 
     def invoke(self, name: str, payload: Any) -> Any:
         return self.modules[name].handle(payload, Invocation(self._timeouts[name]))

@@ -1,10 +1,12 @@
-"""The whole stack on this machine: the real handlers, moto, and threads in the place of AWS's triggers."""
+"""The whole stack on this machine: the real handlers, stand-ins for AWS, and threads in the place of its triggers."""
 
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
+from functools import partial
 from pathlib import Path
 from threading import Event, Thread, Timer
 from typing import Any
@@ -14,17 +16,19 @@ from urllib.parse import urlsplit
 from sursa_inbox.aws.clients import Clients
 from sursa_inbox.errors import InboxError
 from sursa_inbox.http import CA_VARIABLES
-from sursa_inbox.inbox import Inbox
+from sursa_inbox.inbox import Inbox, Resources
 from sursa_inbox.model.endpoint.scope import Scope
 from sursa_inbox.model.endpoint.signatures import read_secrets
+from sursa_inbox.model.keys import object_key
+from sursa_inbox.model.lanes.replay import is_event
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.telemetry import muted
-from sursa_inbox_tools.dev import servers
-from sursa_inbox_tools.dev.consumers import WatchedPool
+from sursa_inbox_tools.dev import debugging, servers
+from sursa_inbox_tools.dev.consumers import DebuggedPool, WatchedPool
 from sursa_inbox_tools.dev.functions import Functions
 from sursa_inbox_tools.dev.link import EVERYTHING, Link
 from sursa_inbox_tools.dev.narrator import Fields, line, listening, narrate
-from sursa_inbox_tools.dev.poller import Poller
+from sursa_inbox_tools.dev.stores import Stores
 from sursa_inbox_tools.dev.template import Template
 from sursa_inbox_tools.dev.triggers import Triggers
 from sursa_inbox_tools.simulator import Sursa, new_secret, serve
@@ -34,14 +38,24 @@ OWN = ("SURSA_ADMIN_KEY", "SURSA_WEBHOOK_SECRET")  # consumers do not get these 
 
 
 class LocalStack:
-    def __init__(self, template: Path, consumers: Path, say: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        template: Path,
+        consumers: Path,
+        say: Callable[[str], None],
+        parameters: Mapping[str, str] | None = None,
+        *,
+        debug: bool = False,
+    ) -> None:
         self.sursa = Sursa()
         self.log: Callable[[str, Fields], None] = self._narrate
         self._say = say
         self._template = Template(template)
-        self._functions = Functions(self._template)
+        self._template.override(parameters or {})
+        self._functions = Functions(self._template, debugging.PROCESSOR_SECONDS if debug else None)
+        self._debug = debug
         self._consumers = consumers
-        self._pollers: list[Poller] = []
+        self._stores = Stores()
         self._stopping = Event()
 
     @contextmanager
@@ -52,7 +66,9 @@ class LocalStack:
         self._simulated = link is None
         secrets = [each.text for each in read_secrets(secret)] if secret else []
         with ExitStack() as stack:
-            self._aws_url = stack.enter_context(servers.serving(servers.aws(self.invoke, self._after_call)))
+            self._aws_url = stack.enter_context(
+                servers.serving(servers.aws(self.invoke, self._after_call, self._stores.over_http))
+            )
             # Nothing in this process or in a consumer can reach a real account.
             kept = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", *OWN))}
             local = {"AWS_ENDPOINT_URL": self._aws_url, "INBOX_AWS_ENDPOINT": ""}
@@ -61,26 +77,26 @@ class LocalStack:
             }
             # Otherwise a handler's `print` fails on a letter that the terminal lacks, which it would not in AWS.
             local["PYTHONIOENCODING"] = f"{sys.stdout.encoding}:backslashreplace"
+            if not self._debug:
+                local["PYTHONBREAKPOINT"] = f"{debugging.__name__}.say_how"
             stack.enter_context(patch.dict(os.environ, kept | FAKE_AWS | local, clear=True))
             stack.enter_context(muted())
             stack.enter_context(listening(lambda name, fields: self.log(name, fields)))
 
-            self._template.create(Clients())
+            self._stores.attach(clients := Clients())
+            self._template.create(clients)
             api_url = link.api_url if link else stack.enter_context(serve(self.sursa))
             self._template.refs["SursaApiUrl"] = api_url
             os.environ.update(self._template.variables())
             for name, needed in self._template.unknown_variables().items():
                 if name not in os.environ:
                     self._say(line("unset", f"{name} needs {needed}. Set it in the shell that starts `dev`."))
-            self.inbox = Inbox.from_environment()
+            self.inbox = Inbox(Resources.from_variables(os.environ), clients)
             self.inbox.signing_secret.write(" ".join(secrets := secrets or [new_secret()]))
-            # moto shares one core with everything else, so the receiver's short timeouts do not fit here.
-            self._functions.modules["Receiver"].inbox = lambda: self.inbox
-            # An invocation may outlast `dev`'s environment, so its clients are made now, while they point at moto.
-            for service in ("dynamodb", "s3", "secretsmanager", "sqs"):
-                self.inbox.clients[service]
-            self._functions.modules["Processor"].inbox = lambda: self.inbox
-            self._pool = WatchedPool(self._consumers, self._say)
+            for module in self._functions.modules.values():
+                module.inbox = lambda: self.inbox
+            pool = DebuggedPool if self._debug else WatchedPool
+            self._pool = pool(self._consumers, self._say)
             stack.callback(self._pool.close)
             self._functions.modules["Processor"].handlers = lambda: self._pool
             self._pool.refresh()
@@ -92,13 +108,12 @@ class LocalStack:
                     self.sursa, api_url, self.url, secrets[0], scope or EVERYTHING
                 )
             link.store(self.inbox)
-            self._triggers = Triggers(self.sursa, scope or EVERYTHING)
-            refs = self._template.refs
-            self._pollers = [
-                Poller(self.inbox.clients["sqs"], refs[queue], concurrency, self._process)
-                for queue, concurrency in self._template.event_sources().items()
-            ]
-            jobs = (self._watch, self._sweep, self._reconcile, *(poller.poll for poller in self._pollers))
+            self.triggers = Triggers(self.sursa, scope or EVERYTHING, self._newest_of)
+            jobs: list[Callable[[], None]] = [self._watch, self._sweep, self._reconcile]
+            for queue, slots in self._template.event_sources().items():
+                jobs += [
+                    partial(self._stores.invoke_with_batches, self._template.refs[queue], self._process)
+                ] * slots
             threads = [Thread(target=self._repeat, args=(job,), daemon=True) for job in jobs]
             for thread in threads:
                 thread.start()
@@ -108,13 +123,15 @@ class LocalStack:
     def _stop(self, threads: list[Thread]) -> None:
         """The threads end before the environment has the user's own AWS settings again."""
         self._stopping.set()
+        self._stores.close()
         self._pool.close()
+        ends = time.monotonic() + 2  # an invocation may be sleeping until a retry
         for thread in threads:
-            thread.join(5)
-        ends = time.monotonic() + 1  # an invocation may be sleeping until a retry
-        for poller in self._pollers:
-            for thread in poller.invocations:
-                thread.join(ends - time.monotonic())
+            thread.join(ends - time.monotonic())
+
+    def _newest_of(self, object_type: str, object_id: str) -> datetime | None:
+        rows = filter(is_event, self.inbox.history.of_object(object_key(object_type, object_id)))
+        return max((row.created_at for row in rows), default=None)
 
     def for_operator(self) -> Stack:
         """As `--local PORT` finds it."""
@@ -122,19 +139,16 @@ class LocalStack:
 
     def invoke(self, name: str, payload: Any) -> Any:
         if name == "Trigger":
-            return self._triggers.make(**payload)
+            return self.triggers.make(**payload)
         if name == "Adopt":
-            self._triggers.adopt(**payload)
+            self.triggers.adopt(**payload)
             return {}
         if name == "Rotation":
             return self._rotate(payload)
         return self._functions.invoke(name, payload)
 
     def _after_call(self, target: str) -> None:
-        if "SendMessage" in target or "DeleteMessage" in target:  # the second frees a FIFO group
-            for poller in self._pollers:
-                poller.news.set()
-        elif "PutSecretValue" in target:  # so that a retired secret is refused at once
+        if "PutSecretValue" in target:  # so that a retired secret is refused at once
             self.inbox.cached_signing_secret.forget()
 
     def _rotate(self, execution: dict[str, Any]) -> None:

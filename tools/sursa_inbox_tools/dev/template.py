@@ -1,5 +1,6 @@
 """Builds the stack's stores from template.yaml, which is their only description."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -49,9 +50,14 @@ class Template:
         self.refs: dict[str, Any] = PSEUDO_PARAMETERS | {
             name: spec["Default"]
             for name, spec in self.document["Parameters"].items()
-            # The default of a parameter from Parameter Store is only its name there.
-            if "Default" in spec and not str(spec.get("Type")).startswith("AWS::SSM::Parameter::Value")
+            if "Default" in spec and not _is_from_parameter_store(spec)
         }
+
+    def override(self, parameters: Mapping[str, str]) -> None:
+        """As `sam deploy` does, it passes over a name that the template lacks."""
+        for name, spec in self.document["Parameters"].items():
+            if name in parameters and not _is_from_parameter_store(spec):
+                self.refs[name] = parameters[name]
 
     def resources(self, kind: str) -> dict[str, dict[str, Any]]:
         everything = self.document["Resources"].items()
@@ -125,6 +131,11 @@ class Template:
                 if (text := Intrinsics(self.document, self.refs).text(value)) is not None:
                     resolved[name] = text
         return resolved
+
+
+def _is_from_parameter_store(parameter: dict[str, Any]) -> bool:
+    """Its value is then only its name there."""
+    return str(parameter.get("Type")).startswith("AWS::SSM::Parameter::Value")
 
 
 def _variables(*functions: dict[str, Any]) -> dict[str, Any]:

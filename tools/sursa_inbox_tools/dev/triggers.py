@@ -1,6 +1,7 @@
 """Makes the events that `sursa-inbox trigger` sends, in the simulated Sursa, so that its objects agree."""
 
-from datetime import timedelta
+from collections.abc import Callable
+from datetime import datetime, timedelta
 from typing import Any
 
 from sursa_inbox import clock
@@ -8,47 +9,61 @@ from sursa_inbox.model.endpoint.scope import Scope
 from sursa_inbox.model.recovery.window import LEFT_TO_DELIVERIES
 from sursa_inbox_tools.simulator import Sursa
 
+LATE_BY = timedelta(minutes=10)  # closer than 5, its higher sequence would make it the newer one
+
 
 class Triggers:
-    def __init__(self, sursa: Sursa, scope: Scope) -> None:
-        self._sursa = sursa
-        self._scope = scope
-        self._collection = next(iter(scope.collections), "support")
-        self._seen: set[tuple[str, str]] = set()
+    def __init__(
+        self, sursa: Sursa, scope: Scope, newest_of: Callable[[str, str], datetime | None] = lambda *_: None
+    ) -> None:
+        self._sursa, self._newest_of = sursa, newest_of
+        self._place: dict[str, Any] = {
+            "collection": next(iter(scope.collections), "support"),
+            "tags": list(scope.tags[:1]),
+        }
+
+    def add_cards(self, number: int) -> None:
+        """They have no events, like those that existed before the endpoint."""
+        for each in range(1, number + 1):
+            self._sursa.change_quietly("card.created", "card", f"c{each}", self._place)
 
     def make(
         self, type: str, subject: list[str], late: bool, missed: bool, data: Any
     ) -> list[dict[str, Any]]:
         """The bodies to send. A late event is late only after a newer one, so that comes first if need be."""
         object_type, object_id = subject
-        ages = [timedelta(minutes=10)] if late else [timedelta(0)]
+        now, newest = clock.now(), self._newest_of(object_type, object_id)
+        times = [now]
         if missed:
-            ages = [LEFT_TO_DELIVERIES + timedelta(minutes=1)]
-        elif late and (object_type, object_id) not in self._seen:
-            ages.insert(0, timedelta(0))
-        self._seen.add((object_type, object_id))
+            times = [now - LEFT_TO_DELIVERIES - timedelta(minutes=1)]
+        elif late:
+            times = [newest - LATE_BY] if newest else [now, now - LATE_BY]
         bodies = []
-        for age in ages:
+        for created_at in times:
+            changes = (
+                {} if late and created_at < now else _shown(data, object_type)
+            )  # a late one is an old state
+            state = self._place | self._sursa.objects.get((object_type, object_id), {}) | changes
             event = self._sursa.emit(
                 type,
                 object_id,
                 object_type=object_type,
                 data=data,
-                changes=None if late and age else _shown(data, object_type),  # a late event is an old state
-                collection=self._collection,
-                tags=self._scope.tags[:1],
-                created_at=clock.now() - age,
+                changes=changes,
+                collection=state["collection"],
+                tags=state["tags"] or (),
+                created_at=created_at,
                 deliver=False,
             )
-            sequence = self._sursa.feed.by_id[event["id"]].sequence
-            bodies.append(event | {"sequence": sequence, "payload": "full", "test": False})
+            entry = self._sursa.feed.by_id[event["id"]]
+            if all(entry.audience.values()):
+                bodies.append(event | {"sequence": entry.sequence, "payload": "full", "test": False})
         return bodies
 
     def adopt(self, type: str, subject: list[str], data: Any) -> None:
         """Give Sursa the object of an event from elsewhere, inside the scope, so that a mirror can read it."""
         object_type, object_id = subject
-        place = {"collection": self._collection, "tags": list(self._scope.tags[:1])}
-        self._sursa.change_quietly(type, object_type, object_id, _shown(data, object_type) | place)
+        self._sursa.change_quietly(type, object_type, object_id, _shown(data, object_type) | self._place)
 
 
 def _shown(data: Any, object_type: str) -> dict[str, Any]:

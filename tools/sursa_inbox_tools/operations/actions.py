@@ -123,6 +123,12 @@ def current_record() -> ActionRecord:
     return recording.record
 
 
+def correct(intent: Intent) -> None:
+    """Record what the change really did, where that has turned out otherwise than planned."""
+    if current := _current.get():
+        current.record = replace(current.record, summary=intent.summary, counts=dict(intent.counts))
+
+
 def note_work(work_id: str) -> None:
     """Tie a job or a lane's command to the change that is being recorded. A replayed event bears that id."""
     if (current := _current.get()) and current.record.work is None:
@@ -168,8 +174,11 @@ def _views(stack: Stack, records: Iterable[ActionRecord]) -> Iterator[dict[str, 
 def _came_too_late(record: ActionRecord, event: StoredEvent) -> bool:
     """A skip stops no call. The run that it was meant for is the first that ended after it."""
     result = event.results.get(record.consumer or "") if record.what == "skip" else None
-    run = next((each for each in result.runs if each.at >= record.at), None) if result else None
-    return run is not None and run.outcome is Outcome.DONE and not event.timers_of(record.consumer or "")
+    runs = result.runs if result and not event.timers_of(record.consumer or "") else ()
+    run = next((each for each in runs if each.at >= record.at), None)
+    if run is None or (run is runs[0] and run.run > 1):  # the one that it was meant for may not be kept
+        return False
+    return run.outcome is Outcome.DONE
 
 
 def of_event(stack: Stack, names: Names, event: StoredEvent) -> list[dict[str, Any]]:

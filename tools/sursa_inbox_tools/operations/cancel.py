@@ -6,7 +6,7 @@ from sursa_inbox import wiring
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.lanes.command import Action
 from sursa_inbox.model.lanes.job import Job, Task
-from sursa_inbox_tools.operations import job_work, jobs
+from sursa_inbox_tools.operations import actions, job_work, jobs
 from sursa_inbox_tools.operations.actions import Intent
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.waiting import Waits
@@ -39,7 +39,8 @@ class Plan:
     def counts(self) -> str:
         stopped = jobs.counts(self.stopped)
         events, objects = count(stopped["events"], "event"), count(stopped["objects"], "object")
-        text = f"{count(self.ran, 'object')} ran, and {events} on {objects} will not."
+        parked = f"{self.job.parked:,} parked, " if self.job.parked else ""
+        text = f"{count(self.ran, 'object')} ran, {parked}and {events} on {objects} will not."
         finished = f" {count(self.begun, 'object')} that it has begun will be finished, so that none is left halfway."
         return text + finished * bool(self.begun)
 
@@ -77,16 +78,17 @@ def apply(plan: Plan) -> Plan:
     job = inbox.jobs[plan.job.id].update(lambda found: found if found.cancelled else cancelled(found))
     if job and not job.is_starting_tasks:
         inbox.jobs.end(job)
-    return done if job else replace(plan, ran=plan.job.all_objects, begun=0, stopped=[])
+    done = done if job else replace(plan, ran=plan.job.all_objects, begun=0, stopped=[])
+    actions.correct(done.intent)
+    return done
 
 
 def _plan(stack: Stack, job: Job) -> Plan:
-    lanes = wiring.job_runner(stack.inbox).open_lanes(job)
-    begun, known, stopped = {lane.partition for lane in lanes}, set(job.open), []
+    job, _ = wiring.job_runner(stack.inbox).noted(job)
+    begun, stopped = set(job.open), []
     for number, task in stack.inbox.jobs.remaining(job):
-        if number <= job.claimed or task.partition in known:
+        if number <= job.claimed or task.partition in begun:
             begun.add(task.partition)
-            known.add(task.partition)
         else:
             stopped.append(task)
-    return Plan(stack, job, job.ran + len(job.open.keys() - begun), len(begun), stopped)
+    return Plan(stack, job, job.ran, len(begun), stopped)

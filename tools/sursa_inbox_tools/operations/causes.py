@@ -41,7 +41,6 @@ def place(message: str) -> str:
 
 
 def safe_name(message: str) -> str:
-    """For a record, which outlasts an erasure: the exception's class and its place, and none of its text."""
+    """For a record, which outlasts an erasure: the exception's class, and none of its text."""
     kind = headline(message).partition(": ")[0]
-    name = kind if re.fullmatch(r"[\w.]+", kind) else "an error"
-    return f"{name} at {where}" if (where := place(message)) else name
+    return kind if re.fullmatch(r"[\w.]+", kind) else "an error"

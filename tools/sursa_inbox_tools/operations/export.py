@@ -10,7 +10,8 @@ from typing import Any
 from sursa_inbox.errors import InboxError
 from sursa_inbox.model.events.envelope import Unreadable, read_fields
 
-WHITESPACE = re.compile(r"\s*")
+# Between two events: also the marks of an array, and the byte order mark of a file that was joined on.
+GAP = re.compile(r"[\s\ufeff\[\],]*")
 EXPECTED = "Give an event's body, the output of `show --json`, or that of `events --json --bodies`."
 
 
@@ -31,7 +32,7 @@ def body_fields(body: bytes | None) -> dict[str, str | None]:
 
 
 def read(content: bytes) -> Contents:
-    """Bodies and exported events, one after another, on one line each or indented."""
+    """Bodies and exported events, one after another or in an array, on one line each or indented."""
     try:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError:
@@ -42,10 +43,10 @@ def read(content: bytes) -> Contents:
             if not (isinstance(fields, dict) and {"received_at", "consumers"} <= fields.keys()):
                 if isinstance(envelope := read_fields(fields), Unreadable):
                     raise ValueError(envelope.reason)
-                is_whole_file = not contents.bodies and WHITESPACE.fullmatch(text, end)
-                contents.bodies.append(
-                    (text if is_whole_file and not contents.bodiless else text[start:end]).encode()
+                is_whole_file = not (
+                    contents.bodies or contents.bodiless or text[:start].strip() or text[end:].strip()
                 )
+                contents.bodies.append((text if is_whole_file else text[start:end]).encode())
             elif (body := _exported_body(fields)) is None:
                 contents.bodiless.append(str(fields.get("id")))
             else:
@@ -61,7 +62,7 @@ def read(content: bytes) -> Contents:
 
 def _values(text: str) -> Iterator[tuple[int, int, Any]]:
     decoder, end = json.JSONDecoder(), 0
-    while (gap := WHITESPACE.match(text, end)) and (start := gap.end()) < len(text):
+    while (gap := GAP.match(text, end)) and (start := gap.end()) < len(text):
         try:
             fields, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:

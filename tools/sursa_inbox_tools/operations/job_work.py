@@ -24,7 +24,13 @@ def view(stack: Stack, waits: Waits, job: Job, *, has_ended: bool = False) -> Vi
         waits.lane_state(lane) if lane.block and not lane.commands else "waiting" for lane in lanes
     )
     unstarted = max(job.all_objects - job.ran - job.parked - len(job.open), 0)
-    left += Counter({"parked": job.parked, "stopped" if job.cancelled else "waiting": unstarted})
+    left += Counter(
+        {
+            "begun": len(job.open) * has_ended,
+            "parked": job.parked,
+            "stopped" if job.cancelled else "waiting": unstarted,
+        }
+    )
     waiting = next((lane for lane in lanes if lane.commands or not lane.block), None)
     return {
         "id": job.id,

@@ -28,7 +28,12 @@ def send(stack: Stack, bodies: list[bytes], report: Callable[[str], None]) -> No
     by_object: defaultdict[str, dict[str, StoredEvent]] = defaultdict(dict)
     for body in bodies:
         event = stored_event_of(read_body(body, now), body, Source.DELIVERY, now)
-        by_object[event.partition][event.sort] = event
+        if (first := by_object[event.partition].setdefault(event.sort, event)) is not event:
+            if first.body != event.body:
+                raise InboxError(
+                    f"Nothing was sent: the file has two different events with the id {event.id}. Give each its own."
+                )
+            report(f"{event.id} is in the file again, and is sent once.")
     known: list[StoredEvent] = []
     for event in (each for events in by_object.values() for each in oldest_first(events.values())):
         stored = stack.inbox.events.get(event.key)

@@ -70,10 +70,11 @@ def plan(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
         )
     call = lane.call(clock.now())
     head = Waits(stack.inbox).stopped_event(lane)
-    is_behind = head != event.id and event.awaits(spec.name) and not lane.is_debouncing
+    is_running = call is not None and (head == event.id or call.has(event.order_key))
+    is_behind = head != event.id and not is_running and event.awaits(spec.name) and not lane.is_debouncing
     waits_behind = head if is_behind else None
     timers = tuple(each.name for each in waiting_timers(event, spec.name))
-    running_since = call.since if call and head == event.id else None
+    running_since = call.since if call and is_running else None
     return Plan(
         stack, spec.name, event, waits_behind, lane.would_stay_behind_without(event), timers, running_since
     )

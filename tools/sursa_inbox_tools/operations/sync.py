@@ -66,7 +66,11 @@ class Plan:
 def mirror_spec(stack: Stack, mirror: str) -> Spec:
     spec = stack.consumer(mirror)
     if not spec.mirrors:
-        raise InboxError(f"{spec.label} is not a Mirror. To give a consumer its history, use `replay`.")
+        raise InboxError(
+            f"{spec.label} is not a Mirror, and only a Mirror can be given the objects that exist already. Declare "
+            'one, as in Mirror("NAME", "card"), and sync that. A Consumer gets events: `replay` gives it the stored '
+            "ones, and `reconcile --since 30d --trust-scope` those of Sursa's last 30 days."
+        )
     return spec
 
 

@@ -52,7 +52,11 @@ def apply(plan: Plan, report: Callable[[str], None]) -> Result:
     request = plan.request
     payload = {name: getattr(request, name) for name in ("type", "subject", "late", "missed", "data")}
     events = plan.stack.invoke("Trigger", payload)
-    ids = [event["id"] for event in events]
+    if not (ids := [event["id"] for event in events]):
+        report(
+            f"Not sent: the scope of `dev` leaves out this {request.type}, so Sursa has it only in its feed."
+        )
+        return Result(ids)
     if request.missed:
         return Result(ids)
     if request.folder:

@@ -63,7 +63,8 @@ def of_consumers(
     for name in record.waiting | {name for name, lane in lanes.items() if _is_at(lane, record.id)}:
         lane, last = lanes.get(name) or Lane(record.partition, name), record.results.get(name)
         head, state = waits.stopped_at(lane), waits.lane_state(lane)
-        at_head = head == record.id
+        call = lane.call(clock.now())
+        at_head = head == record.id or bool(call and call.has(record.order_key))
         is_behind = head and not at_head and not lane.is_debouncing
         consumers[name] = _unfinished(inbox, waits, record, lane) | {
             "outcome": state if at_head else "waiting",
@@ -155,7 +156,7 @@ def _unfinished(inbox: Inbox, waits: Waits, run: StoredEvent, lane: Lane) -> Vie
     attempts, call = waits.attempts(lane, run.id), lane.call(clock.now())
     return {
         "attempts": attempts.total,
-        "running_since": moment(call.since) if call and call.event == run.id else None,
+        "running_since": moment(call.since) if call and call.has(run.order_key) else None,
         "retry_at": _retry_at(lane) if lane.block and lane.block.event == run.id else None,
         "to_be_skipped": is_to_be_skipped(lane, split_run_id(run.id)[0]),
         "steps": _steps(inbox, run, lane),

@@ -149,6 +149,9 @@ class _Object:
                 name, "nothing to do", f"{takes}, and not {', '.join(types)}." if types else f"{takes}."
             )
         newest, replay = wanted[-1], f"replay --consumer {name} --object {self.argument}"
+        if spec.late == "deliver":  # every event counts, so the newest that did not run says most
+            newest = next((row for row in reversed(wanted) if _is_left_out(row, spec)), newest)
+            replay = f"replay {newest.id} --consumer {name}"
         result = newest.results.get(spec.name)
         if result is None and newest.timers_of(spec.name):
             return Line(name, UP_TO_DATE, f"{_named(newest)} has set its timer.", None, newest.id)
@@ -158,7 +161,7 @@ class _Object:
             )
         remark = result.note or (result.by and f"by {result.by}")
         text = f"{_named(newest)}: {result.outcome} at {moment(result.at)}{f', {remark}' if remark else ''}."
-        is_left_out = result.outcome in (Outcome.SKIPPED, Outcome.EXPIRED)
+        is_left_out = _is_left_out(newest, spec)
         return Line(
             name,
             result.outcome if is_left_out else UP_TO_DATE,
@@ -225,6 +228,11 @@ class _Object:
         text = f"Its feed has {count(found.listed, 'event')} of this object {span}"
         text += f", of which the inbox has no record of {found.total:,}." if found.total else "."
         yield Line(SURSA, "feed", text, None if is_whole else f"why {self.argument} --since 30d")
+
+
+def _is_left_out(event: StoredEvent, spec: Spec) -> bool:
+    result = event.results.get(spec.name)
+    return result.outcome in (Outcome.SKIPPED, Outcome.EXPIRED) if result else not event.timers_of(spec.name)
 
 
 def _named(event: StoredEvent) -> str:

@@ -9,7 +9,7 @@ from threading import Thread
 from .responses import NO_RESPONSE
 from .sursa import Sursa
 
-STOP_POLL_SECONDS = 0.01
+STOP_POLL_SECONDS = 0.1
 
 
 # HTTPServer would look up the host's name when it binds, which can take seconds.

@@ -1,11 +1,15 @@
 """What a batch handler is given."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import overload
 
 from sursa_inbox.consumers.context import Context
+from sursa_inbox.consumers.failures import meant
 from sursa_inbox.errors import ConsumerError
 from sursa_inbox.model.events.event import Event
+
+FAILURES = re.compile("(?i)fail|error|unprocessed|^itemIdentifier$")
 
 
 class Batch(Sequence[tuple[Event, Context]]):
@@ -27,7 +31,15 @@ class Batch(Sequence[tuple[Event, Context]]):
             raise ConsumerError(
                 "`batch.fail` was given an event that is not in this batch. Pass one that is."
             )
-        self.failures.setdefault(places[0], Exception(error) if isinstance(error, str) else error)
+        self.failures.setdefault(places[0], Exception(error) if isinstance(error, str) else meant(error))
+
+    def refuse_returned_failures(self, returned: object) -> None:
+        """Other frameworks take a batch's failures as its result. Here they would pass for successes."""
+        if returned is False or _has_failures(returned, {event.id for event, _ in self._items}):
+            raise ConsumerError(
+                "The batch handler returned failures, but only `batch.fail(event, error)` or an exception reports "
+                "one. Call that for each (a mirror must raise), and return None."
+            )
 
     @overload
     def __getitem__(self, index: int) -> tuple[Event, Context]: ...
@@ -38,3 +50,13 @@ class Batch(Sequence[tuple[Event, Context]]):
 
     def __len__(self) -> int:
         return len(self._items)
+
+
+def _has_failures(value: object, ids: set[str]) -> bool:
+    """As a report such as {"batchItemFailures": […]}, or as errors, events or their ids."""
+    if isinstance(value, Mapping):
+        is_report = any(each and FAILURES.search(str(name)) for name, each in value.items())
+        return is_report or any(isinstance(each, BaseException) for each in value.values())
+    if isinstance(value, list | tuple | set | frozenset):
+        return any(_has_failures(each, ids) for each in value)
+    return isinstance(value, BaseException | Event) or (isinstance(value, str) and value in ids)

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import os
+import re
 import sys
 from contextlib import suppress
 from dataclasses import replace
@@ -22,7 +23,7 @@ from sursa_inbox.consumers.consumer import Consumer, declared
 from sursa_inbox.consumers.event_loop import event_loop
 from sursa_inbox.consumers.failures import import_failure, plain_str
 from sursa_inbox.consumers.leaks import LeakCheck
-from sursa_inbox.consumers.modules import PACKAGE, Declared
+from sursa_inbox.consumers.modules import PACKAGE, Declared, refuse_other_encodings
 from sursa_inbox.consumers.registry import TOO_LATE_TO_READ, Registry
 from sursa_inbox.errors import ConsumerError
 
@@ -99,9 +100,14 @@ def _import(module: str, folder: Path) -> list[Consumer]:
     assert spec is not None
     spec.submodule_search_locations = [str(folder)]
     sys.modules[PACKAGE] = package = module_from_spec(spec)
-    if init.exists() and spec.loader:
-        spec.loader.exec_module(package)
-    import_module(module)
+    try:
+        if init.exists() and spec.loader:
+            spec.loader.exec_module(package)
+        import_module(module)
+    except (SyntaxError, ValueError) as error:
+        if re.search("null bytes|(?i:utf-8)", str(error)):
+            refuse_other_encodings(folder)
+        raise
     return [consumer for consumer in declared if consumer.module in (module, None)]
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from sursa_inbox.consumers.batch import Batch
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.consumers.event_loop import finish
+from sursa_inbox.consumers.failures import ungrouped
 from sursa_inbox.consumers.options import LONGEST_TIMER, Options, check_function, read_name
 from sursa_inbox.consumers.typed_data import DataModel, data_model_of
 from sursa_inbox.errors import ConsumerError
@@ -206,13 +207,15 @@ class Consumer:
         )
         if handler is not None:
             model = self._model_of(handler)
-            finish(handler(model.parsed(event) if model else event, context))
+            with ungrouped():
+                finish(handler(model.parsed(event) if model else event, context))
             if isinstance(context, Context) and context._steps:
                 context._steps.check_awaited()
 
     def handle_batch(self, batch: Batch) -> None:
         assert self.batch_handler is not None
-        finish(self.batch_handler(batch))
+        with ungrouped():
+            batch.refuse_returned_failures(finish(self.batch_handler(batch)))
 
     def _model_of(self, handler: Handler) -> DataModel | None:
         if id(handler) not in self._models:

@@ -14,7 +14,8 @@ def event_loop() -> asyncio.AbstractEventLoop:
     return _loop
 
 
-def finish(returned: object) -> None:
+def finish(returned: object) -> object:
     """Await what a function returned, if need be. A wrapper may hide that the function is async."""
     while inspect.isawaitable(returned):
         returned = event_loop().run_until_complete(returned)
+    return returned

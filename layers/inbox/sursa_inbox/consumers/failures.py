@@ -1,6 +1,9 @@
 """What an exception from the user's code means. Its class may do anything, so nothing of it is trusted."""
 
+import contextlib
 import traceback
+from asyncio import CancelledError
+from collections.abc import Iterator
 from pathlib import Path
 
 from sursa_inbox.causes import cause
@@ -8,6 +11,31 @@ from sursa_inbox.consumers.calls import Failed, GaveUp, Later
 from sursa_inbox.errors import LONGEST_WAIT, GiveUp, InboxError, RetryLater, SursaError
 
 OWN_CODE = str(Path(__file__).parent.parent)
+
+
+@contextlib.contextmanager
+def ungrouped() -> Iterator[None]:
+    try:
+        yield
+    except BaseExceptionGroup as group:
+        error = meant(group)
+        raise error from error.__cause__
+
+
+def meant(error: BaseException) -> BaseException:
+    """The one that counts among those that a task group has gathered: a `GiveUp`, a failure, or the longest wait."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error
+
+    def weight(each: BaseException) -> tuple[int, float]:
+        match handler_reply(each):
+            case GaveUp():
+                return 3, 0
+            case Later(seconds):
+                return 1, seconds
+        return 0 if isinstance(each, CancelledError) else 2, 0
+
+    return max(map(meant, error.exceptions), key=weight)
 
 
 def handler_reply(error: BaseException) -> Failed | Later | GaveUp:
@@ -35,7 +63,9 @@ def plain_str(text: str) -> str:
 def _describe(error: BaseException) -> str:
     """The exception's message, then the innermost frames that are not the inbox's own."""
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [frame for frame in frames if not frame.filename.startswith((OWN_CODE, "<frozen"))]
+    theirs = [
+        frame for frame in frames if not frame.filename.startswith((OWN_CODE, contextlib.__file__, "<frozen"))
+    ]
     shown = theirs if len(theirs) <= 4 else [*theirs[:2], *theirs[-2:]]
     places = [f"  at {Path(frame.filename).name}:{frame.lineno} in {frame.name}" for frame in reversed(shown)]
     try:

@@ -24,7 +24,7 @@ _NUMBER = struct.Struct("i")  # a request is the pid to stop, or 0 with the desc
 class ForkServer:
     """The processor's side. Any thread may use it."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, shares_input: bool = False) -> None:
         self._lock = Lock()
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(None)
@@ -32,7 +32,7 @@ class ForkServer:
             self._process = subprocess.Popen(
                 [sys.executable, "-BPc", _START, str(theirs.fileno()), str(folder)],
                 env=_environment(),
-                stdin=subprocess.DEVNULL,
+                stdin=None if shares_input else subprocess.DEVNULL,
                 stdout=2,  # Lambda logs both streams, and some emulators keep standard output for themselves
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,

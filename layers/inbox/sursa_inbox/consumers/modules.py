@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from importlib.util import decode_source
 from pathlib import Path
 
 from sursa_inbox.consumers.calls import Catalog, Failed
@@ -42,6 +43,20 @@ def passed_over(folder: Path) -> list[Path]:
         for path in paths
         if path.suffix != ".py" or any(map(PASSED_OVER.search, path.with_suffix("").parts))
     )
+
+
+def refuse_other_encodings(folder: Path) -> None:
+    """Python's own error names no remedy, and for UTF-16 no file."""
+    paths = (*folder.rglob("*.py"), *folder.parent.glob("*.py"))
+    if names := [str(path.relative_to(folder.parent)) for path in paths if not _is_source(path.read_bytes())]:
+        raise ConsumerError(f"Python cannot read {', '.join(sorted(names))}: save it as UTF-8.")
+
+
+def _is_source(content: bytes) -> bool:
+    try:
+        return "\0" not in decode_source(content)
+    except (SyntaxError, UnicodeError):
+        return False
 
 
 def combine(imports: Mapping[str, Imported | None]) -> Catalog:

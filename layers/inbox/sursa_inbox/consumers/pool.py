@@ -10,6 +10,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from threading import Condition, Thread
 
@@ -29,9 +30,12 @@ RETRY_REIMPORT_AFTER = timedelta(seconds=15)  # one that has imported here befor
 
 
 class ProcessPool:
-    def __init__(self, folder: Path, *, import_seconds: float = IMPORT_SECONDS) -> None:
+    def __init__(
+        self, folder: Path, *, import_seconds: float = IMPORT_SECONDS, shares_input: bool = False
+    ) -> None:
         self.folder = folder.resolve()
-        self._server = ForkServer(self.folder)  # first, so that it starts up while the processor does
+        self._new_server = partial(ForkServer, self.folder, shares_input=shares_input)
+        self._server = self._new_server()  # first, so that it starts up while the processor does
         self._import_seconds = import_seconds
         self._identity = Catalog(build=build_digest(self.folder), loaded_at=clock.now())
         self._changed = Condition()  # guards all that follows
@@ -193,7 +197,7 @@ class ProcessPool:
     def _add(self, module: str, consumer: str | None, started: datetime) -> Process:
         if not self._server.running:  # the kernel may pick it when memory runs out
             self._server.close()
-            self._server = ForkServer(self.folder)
+            self._server = self._new_server()
         self._starting.append(process := Process(self._server, module, consumer, started))
         return process
 

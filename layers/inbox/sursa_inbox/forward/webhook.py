@@ -23,6 +23,7 @@ from sursa_inbox.unlogged import unlogged
 
 LONGEST_HOLD_SECONDS = 3600
 LONGEST_REPLY_BYTES = 64 * 1024
+EXPLANATION_BYTES, EXPLANATION_SECONDS = 300, 1
 # While Lambda freezes a process, its connections may be dropped without a word, and the next request would hang.
 LONGEST_IDLE = timedelta(seconds=5)
 # The wait for an answer is limited by the consumer's `timeout`.
@@ -57,7 +58,7 @@ class Webhook:
     def __call__(self, event: Event, context: Context) -> None:
         try:
             with unlogged():
-                reply = self._send(self._headers | self._signed(context), context)
+                reply, said = self._send(self._headers | self._signed(context), context)
         except HTTPError as error:
             raise ForwardError(f"{self._host} gave no answer ({explain(error)}).") from None
         if 200 <= reply.status < 300:
@@ -74,7 +75,7 @@ class Webhook:
             raise ForwardError(
                 f"{answered}. Redirects are not followed: give forward.http the final address."
             )
-        raise ForwardError(f"{answered}.")
+        raise ForwardError(f"{answered}: {said!r}" if said else f"{answered}.")
 
     def _signed(self, context: Context) -> dict[str, str]:
         # The key holds text from the event, and the standard allows no dot in an id.
@@ -92,7 +93,7 @@ class Webhook:
                 'To make one: echo "whsec_$(openssl rand -base64 32)"'
             ) from None
 
-    def _send(self, headers: dict[str, str], context: Context) -> urllib3.BaseHTTPResponse:
+    def _send(self, headers: dict[str, str], context: Context) -> tuple[urllib3.BaseHTTPResponse, str]:
         """One request and no more, since the consumer's rate counts calls."""
         is_warm = self._last_answer_at and clock.now() - self._last_answer_at < LONGEST_IDLE
         # An event that itself makes the endpoint hang up must come to fail, which takes a new connection.
@@ -105,7 +106,7 @@ class Webhook:
             self._dropped.append(context.idempotency_key)
             raise RetryLater(1) from None
 
-    def _post(self, headers: dict[str, str], body: bytes) -> urllib3.BaseHTTPResponse:
+    def _post(self, headers: dict[str, str], body: bytes) -> tuple[urllib3.BaseHTTPResponse, str]:
         self._last_answer_at = None
         reply = self._pool.request(
             "POST",
@@ -116,6 +117,7 @@ class Webhook:
             redirect=False,
             preload_content=False,
         )
+        said = _start_of(reply) if reply.status >= 400 else ""
         # The status is the answer. A short body is read only so that the connection can be used again.
         if reply.length_remaining is not None and reply.length_remaining <= LONGEST_REPLY_BYTES:
             with suppress(HTTPError):
@@ -123,7 +125,16 @@ class Webhook:
         reply.close()
         reply.release_conn()
         self._last_answer_at = clock.now()
-        return reply
+        return reply, said
+
+
+def _start_of(reply: urllib3.BaseHTTPResponse) -> str:
+    """As much of an explanation as comes at once."""
+    with suppress(HTTPError):
+        if sock := getattr(reply.connection, "sock", None):
+            sock.settimeout(EXPLANATION_SECONDS)
+        return " ".join(reply.read1(EXPLANATION_BYTES, decode_content=False).decode(errors="replace").split())
+    return ""
 
 
 def _parse(url: object) -> urllib3.util.Url:

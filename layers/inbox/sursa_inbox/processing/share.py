@@ -123,9 +123,11 @@ class Share:
     def claim(self, call_size: int) -> None:
         first = self.turns[0]
         presumed = attempts_after(first.reader.attempts, Failed("", DIED), self.spec, clock.now(), random())
-        reading = first.reader.reading
+        reading, last = first.reader.reading, self.turns[-1].event.order_key if self.turns[1:] else None
         self._change(
-            lambda found: self._claim.taken(found, first.event.id, presumed, reading, call_size, clock.now())
+            lambda found: self._claim.taken(
+                found, first.event.id, presumed, reading, call_size, clock.now(), last
+            )
         )
 
     def renew(self) -> bool:

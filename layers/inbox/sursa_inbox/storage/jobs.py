@@ -33,12 +33,12 @@ class Jobs:
         ]
 
     def submit(self, action: Action, consumer: str, tasks: Sequence[Task], rate: float) -> Job:
-        """Store a job, unless the same one is running."""
+        """Store a job, unless the same one is still starting its tasks. One that only waits gives way to it."""
         fingerprint = digest(repr((action, consumer, list(tasks))))[:16]
-        if same := next(
-            (job for job in self.running() if job.fingerprint == fingerprint and not job.cancelled), None
-        ):
-            return same
+        for same in (job for job in self.running() if job.fingerprint == fingerprint and not job.cancelled):
+            if same.is_starting_tasks:
+                return same
+            self.end(same)
         objects = len({task.partition for task in tasks})
         job = Job(
             new_id(action), action, consumer, rate, len(tasks), fingerprint, clock.now(), objects=objects

@@ -19,7 +19,7 @@ from sursa_inbox.model.recovery.paging import Trail
 
 
 class _Reply(BaseModel):
-    model_config = ConfigDict(hide_input_in_errors=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(hide_input_in_errors=True, coerce_numbers_to_str=True, defer_build=True)
 
 
 class _List(_Reply):

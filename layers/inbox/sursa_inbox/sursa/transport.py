@@ -1,5 +1,6 @@
 """One HTTP request: with timeouts, and never following a redirect, which would carry the key along."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -45,6 +46,10 @@ def send(method: str, url: str, headers: Mapping[str, str], body: bytes | None, 
 
 def retry_after(header: str | None) -> float | None:
     try:
+        if fraction := re.fullmatch(
+            r"\s*(\d{1,9}\.\d*)\s*", header or ""
+        ):  # which the standard does not allow
+            return float(fraction[1])
         # Every date fits, and `int` refuses thousands of digits.
         return urllib3.Retry().parse_retry_after(header[:40]) if header else None
     except urllib3.exceptions.InvalidHeader:

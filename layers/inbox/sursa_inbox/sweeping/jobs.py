@@ -28,6 +28,7 @@ from sursa_inbox.telemetry import logger
 MOST_AT_ONCE = 50
 STEP = timedelta(seconds=1)
 NEXT_SWEEP = timedelta(minutes=1)
+STALLED_AFTER = timedelta(minutes=2)  # without a task started. Then one look in each sweep is enough.
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class JobRunner:
             (deployment_in(flags) or Deployment()).specs.get(read.consumer),
             state_in(flags, read.consumer),
         )
-        job, under_way = self._noted(read)
+        job, under_way = self.noted(read)
         if not job.is_starting_tasks and (job.cancelled or not job.open):
             if (
                 job == read or row.change(lambda found: job if found == read else found) == job
@@ -85,14 +86,17 @@ class JobRunner:
             return now
         if tasks:
             self._start_all(job, tasks)
-        if not state.allows_call(now) or not (under_way or job.is_starting_tasks):
+        is_stalled = job == read and now - job.next_at > STALLED_AFTER
+        if is_stalled or not state.allows_call(now) or not (under_way or job.is_starting_tasks):
             return now + NEXT_SWEEP
         if tasks or room > 0:
             return job.next_at if job.is_starting_tasks and not tasks else now
         return now + timedelta(seconds=(spec and spec.interval) or 0)
 
-    def _noted(self, job: Job) -> tuple[Job, int]:
+    def noted(self, job: Job) -> tuple[Job, int]:
         """With the objects that have run or parked since the last look, and how many are under way."""
+        if job.began_at is None:  # format 2 counted an object as done once it was started
+            job = replace(job, began_at=job.next_at, ran=job.started)
         lanes, now = self.open_lanes(job), clock.now()
         stopped = [lane for lane in lanes if lane.block and not lane.commands and not lane.is_leased(now)]
         parked = {lane.partition for lane in stopped if lane.is_parked}

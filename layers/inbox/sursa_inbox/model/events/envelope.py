@@ -1,6 +1,7 @@
 """Reading a body far enough to file it. Only `id`, `type` and `created_at` are required."""
 
 import json
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -53,9 +54,7 @@ def read_fields(fields: Any, now: datetime | None = None) -> Envelope | Unreadab
     if now and created_at - now > CLOCK_TOLERANCE:
         # It would move the position ahead of every real event, and make them all late.
         return Unreadable("created_at is more than 5 minutes in the future", event_id, subject)
-    sequence = fields.get("sequence")
-    if type(sequence) is not int or abs(sequence) >= LARGEST_SEQUENCE:
-        sequence = None
+    sequence = _whole_number(fields.get("sequence"))
     return Envelope(event_id, event_type, created_at, sequence, subject, fields.get("test") is True)
 
 
@@ -68,7 +67,16 @@ def read_version(body: bytes, object_type: str) -> int | None:
         version = (data.get(object_type) or data).get("version")
     except (ValueError, RecursionError, AttributeError):
         return None
-    return version if type(version) is int and abs(version) < LARGEST_SEQUENCE else None
+    return _whole_number(version)
+
+
+def _whole_number(value: Any) -> int | None:
+    """Also as 1.0 or "1"."""
+    if type(value) is str and (digits := re.fullmatch(r"\s*(-?[0-9]{1,38})(\.0*)?\s*", value)):
+        value = int(digits[1])
+    elif type(value) is float and value.is_integer():
+        value = int(value)
+    return value if type(value) is int and abs(value) < LARGEST_SEQUENCE else None
 
 
 def _version_fields(fields: dict[str, Any]) -> dict[str, Any] | None:

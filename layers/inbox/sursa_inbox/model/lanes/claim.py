@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from sursa_inbox.model.consumers.spec import Spec
-from sursa_inbox.model.events.order import Order
+from sursa_inbox.model.events.order import Order, OrderKey
 from sursa_inbox.model.events.stored_event import Result, StoredEvent
 from sursa_inbox.model.lanes.attempts import Attempts
 from sursa_inbox.model.lanes.decision import may_be_superseded
@@ -36,7 +36,14 @@ class Claim:
         return found.lease_owner == self.owner
 
     def taken(
-        self, found: Lane, first: str, presumed: Attempts, reading: Reading | None, size: int, now: datetime
+        self,
+        found: Lane,
+        first: str,
+        presumed: Attempts,
+        reading: Reading | None,
+        size: int,
+        now: datetime,
+        last: OrderKey | None = None,
     ) -> Lane:
         """Unless the lane has changed since it was read: then the decision is out of date.
 
@@ -47,7 +54,9 @@ class Claim:
         if not found.has_only_grown_since(read):
             return found
         copy = read.copy.before_call(reading) if self.spec.mirrors else read.copy.of_a_consumer()
-        lane = replace(read.drained_to(self.oldest_waiting, now), copy=copy, running=Running(first, now))
+        lane = replace(
+            read.drained_to(self.oldest_waiting, now), copy=copy, running=Running(first, now, last)
+        )
         if self.spec.batch_size:
             lane = lane.amended(
                 batch_limit=max(size // 2, 1), ready_at=read.backlog and read.backlog.ready_at

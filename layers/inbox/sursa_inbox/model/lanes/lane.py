@@ -69,6 +69,11 @@ class Running:
 
     event: str  # its first on this lane
     since: datetime
+    last: OrderKey | None = None  # if it has several
+
+    def has(self, event: OrderKey) -> bool:
+        """For an event that waits on the lane."""
+        return event.id == self.event or (self.last is not None and is_newer(event, self.last) is not True)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from sursa_inbox.model.events.stored_event import Source, State, StoredEvent, en
 from sursa_inbox.model.mirrors.copy import Copy, Reading
 from sursa_inbox.model.mirrors.mirror_comparison import Correction
 
+IF_CHANGED = "to call the mirror if the object has changed"  # as the row's reason, which outlasts an erasure
+
 
 @dataclass(frozen=True)
 class SyncRequest:
@@ -31,11 +33,14 @@ class SyncRequest:
         fields = json.loads(envelope_body(name, f"{subject[0]}.sync", now, subject))
         body = json.dumps(fields | {"request": asdict(self)}).encode()
         row = stored_event_of(read_body(body, now), body, Source.SYNC, now)
-        return replace(row, state=State.NEW, offered=True, waiting=frozenset({mirror}))
+        reason = IF_CHANGED if self.changes_only else None
+        return replace(row, state=State.NEW, offered=True, waiting=frozenset({mirror}), reason=reason)
 
 
 def request_of(event: StoredEvent) -> SyncRequest | None:
     """None for one of Sursa's events."""
     if event.source is not Source.SYNC:
         return None
-    return SyncRequest(**json.loads(event.body or "{}").get("request", {}))
+    if event.body is None:
+        return SyncRequest(changes_only=event.reason == IF_CHANGED)
+    return SyncRequest(**json.loads(event.body).get("request", {}))

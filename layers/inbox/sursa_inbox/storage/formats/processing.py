@@ -41,7 +41,7 @@ stored_as(Timer, "name type event due catch_up_until hold held_until")
 stored_as(Timers, "listed rest_from overflows batch_wait")
 stored_as(Debounce, "masks quiet max_wait unless")
 stored_as(TimerRule, "name masks wait unless")
-stored_as(Running, "event since")
+stored_as(Running, "event since last")
 stored_as(Finished, "created_at result", dispatch_id="turn")
 stored_as(
     Lane,

@@ -2,28 +2,39 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
 from math import ceil
+from typing import Any, Protocol
 
-from tests.support.memory_aws.expressions import holds, parse, updated
+from sursa_inbox_tools.memory_aws.expressions import Json, Tree, holds, parse, updated
 
 LARGEST_ITEM = 400 * 1024
 LARGEST_PAGE = 1024 * 1024
 LAST = "\U0010ffff"
 
+Key = tuple[str, ...]
+Entry = tuple[str, Key, Json]
+
+
+class Account(Protocol):
+    now: Callable[[], float]
+    index_lag: Callable[[], float]
+    meter: Any
+
 
 class Refusal(Exception):
-    def __init__(self, code, **fields):
+    def __init__(self, code: str, **fields: Any) -> None:
         self.code, self.fields = code, fields
 
 
-def size(item):
+def size(item: Json | None) -> int:
     total = 0
     for name, value in (item or {}).items():
         total += len(name) + (len(value["S"]) if "S" in value else _size(value))
     return total
 
 
-def _size(value):
+def _size(value: Json) -> int:
     [(kind, content)] = value.items()
     match kind:
         case "S" | "B":
@@ -40,22 +51,25 @@ def _size(value):
 
 
 class Index:
-    def __init__(self, schema, projection=None, table_keys=()):
+    def __init__(
+        self, schema: list[Json], projection: Json | None = None, table_keys: Sequence[str] = ()
+    ) -> None:
         self.keys = [each["AttributeName"] for each in schema]
         self.projected = projection and {*table_keys, *self.keys, *projection.get("NonKeyAttributes", ())}
-        self.lists, self.items = defaultdict(list), {}
+        self.lists: defaultdict[str, list[Key]] = defaultdict(list)
+        self.items: dict[Key, Json] = {}
 
-    def entry(self, key, item):
+    def entry(self, key: Key, item: Json | None) -> Entry | None:
         """The item's partition here, its place in that, and what is kept of it."""
         if not item or not all(name in item for name in self.keys):
             return None
         kept = {name: item[name] for name in self.projected if name in item} if self.projected else item
         return item[self.keys[0]]["S"], self.place(key, item), kept
 
-    def place(self, key, item):
+    def place(self, key: Key, item: Json) -> Key:
         return item[self.keys[-1]]["S"], *key
 
-    def apply(self, old, new):
+    def apply(self, old: Entry | None, new: Entry | None) -> None:
         if old:
             places = self.lists[old[0]]
             del places[bisect_left(places, old[1])], self.items[old[1][1:]]
@@ -65,19 +79,32 @@ class Index:
 
 
 class Table:
-    def __init__(self, aws, KeySchema, LocalSecondaryIndexes=(), GlobalSecondaryIndexes=(), **_):
+    def __init__(
+        self,
+        aws: Account,
+        KeySchema: list[Json],
+        LocalSecondaryIndexes: Sequence[Json] = (),
+        GlobalSecondaryIndexes: Sequence[Json] = (),
+        **_: Any,
+    ) -> None:
         self.aws, self.main = aws, Index(KeySchema)
         self.indexes = {
             each["IndexName"]: Index(each["KeySchema"], each["Projection"], self.main.keys)
             for each in (*LocalSecondaryIndexes, *GlobalSecondaryIndexes)
         }
         self.global_names = {each["IndexName"] for each in GlobalSecondaryIndexes}
-        self.lagging = deque()
+        self.lagging: deque[tuple[float, Index, Entry | None, Entry | None]] = deque()
 
-    def key(self, item):
+    def key(self, item: Json) -> Key:
         return tuple(item[name]["S"] for name in self.main.keys)
 
-    def GetItem(self, Key, ConsistentRead=False, ProjectionExpression=None, ExpressionAttributeNames=None):
+    def GetItem(
+        self,
+        Key: Json,
+        ConsistentRead: bool = False,
+        ProjectionExpression: str | None = None,
+        ExpressionAttributeNames: Any = None,
+    ) -> Json:
         item = self.main.items.get(self.key(Key))
         self._charge_read(size(item), ConsistentRead)
         if item and ProjectionExpression:
@@ -85,30 +112,30 @@ class Table:
             item = {name: item[name] for name in names if name in item}
         return {"Item": item} if item else {}
 
-    def PutItem(self, Item, **request):
+    def PutItem(self, Item: Json, **request: Any) -> Json:
         self._write(self.key(Item), lambda old: Item, request)
         return {}
 
-    def DeleteItem(self, Key, **request):
+    def DeleteItem(self, Key: Json, **request: Any) -> Json:
         self._write(self.key(Key), lambda old: None, request)
         return {}
 
-    def UpdateItem(self, Key, UpdateExpression, **request):
+    def UpdateItem(self, Key: Json, UpdateExpression: str, **request: Any) -> Json:
         arguments = (
             UpdateExpression,
             request["ExpressionAttributeNames"],
-            request.get("ExpressionAttributeValues"),
+            request.get("ExpressionAttributeValues", {}),
         )
         item = self._write(self.key(Key), lambda old: updated(old or Key, *arguments), request)
         return {"Attributes": item} if request.get("ReturnValues") == "ALL_NEW" else {}
 
-    def _write(self, key, make, request):
+    def _write(self, key: Key, make: Callable[[Json | None], Json | None], request: Json) -> Json | None:
         old = self.main.items.get(key)
         if (condition := request.get("ConditionExpression")) and not holds(
             parse(condition),
             old or {},
             request["ExpressionAttributeNames"],
-            request.get("ExpressionAttributeValues"),
+            request.get("ExpressionAttributeValues", {}),
         ):
             self.aws.meter["write units"] += max(ceil(size(old) / 1024), 1)
             returned = old and request.get("ReturnValuesOnConditionCheckFailure") == "ALL_OLD"
@@ -123,7 +150,7 @@ class Table:
                 continue
             moved = before and after and before[:2] != after[:2]
             written = (before, after) if moved else (after or before,)
-            self.aws.meter["write units"] += sum(ceil(size(each[2]) / 1024) for each in written)
+            self.aws.meter["write units"] += sum(ceil(size(each[2]) / 1024) for each in written if each)
             if name in self.global_names:
                 self.lagging.append((self.aws.now() + self.aws.index_lag(), index, before, after))
             else:
@@ -131,7 +158,13 @@ class Table:
         self._catch_up()
         return new
 
-    def Query(self, KeyConditionExpression, ExpressionAttributeNames, ExpressionAttributeValues, **request):
+    def Query(
+        self,
+        KeyConditionExpression: str,
+        ExpressionAttributeNames: Json,
+        ExpressionAttributeValues: Json,
+        **request: Any,
+    ) -> Json:
         self._catch_up()
         index = self.indexes[request["IndexName"]] if "IndexName" in request else self.main
         if request.get("ConsistentRead") and request.get("IndexName") in self.global_names:
@@ -151,22 +184,28 @@ class Table:
         return reply | {"Count": len(items)} | ({} if request.get("Select") == "COUNT" else {"Items": items})
 
     def Scan(
-        self, FilterExpression, ExpressionAttributeNames, ExpressionAttributeValues, ExclusiveStartKey=None
-    ):
+        self,
+        FilterExpression: str | None = None,
+        ExpressionAttributeNames: Any = None,
+        ExpressionAttributeValues: Any = None,
+        ExclusiveStartKey: Json | None = None,
+    ) -> Json:
         after = self.key(ExclusiveStartKey) if ExclusiveStartKey else ()
         items, read, reply = [], 0, {}
         for key in sorted(key for key in self.main.items if key > after):
             item = self.main.items[key]
             read += size(item)
-            if holds(parse(FilterExpression), item, ExpressionAttributeNames, ExpressionAttributeValues):
+            if not FilterExpression or holds(
+                parse(FilterExpression), item, ExpressionAttributeNames, ExpressionAttributeValues
+            ):
                 items.append(item)
             if read >= LARGEST_PAGE:
                 reply["LastEvaluatedKey"] = {name: item[name] for name in self.main.keys}
                 break
         self._charge_read(read, consistent=False)
-        return reply | {"Items": items}
+        return reply | {"Items": items, "Count": len(items)}
 
-    def _places(self, index, tree, values, request):
+    def _places(self, index: Index, tree: Tree, values: Json, request: Json) -> Iterator[Key]:
         equal, *limits = tree[1:] if tree[0] == "AND" else [tree]
         places = index.lists.get(values[equal[2]]["S"], [])
         start, end = 0, len(places)
@@ -188,11 +227,11 @@ class Table:
             )
         return (places[n] for n in (range(start, end) if forward else range(end - 1, start - 1, -1)))
 
-    def _catch_up(self):
+    def _catch_up(self) -> None:
         while self.lagging and self.lagging[0][0] <= self.aws.now():
             _, index, before, after = self.lagging.popleft()
             index.apply(before, after)
 
-    def _charge_read(self, read, consistent):
+    def _charge_read(self, read: int, consistent: bool | None) -> None:
         self.aws.meter["bytes read"] += read
         self.aws.meter["read units"] += max(ceil(read / 4096), 1) / (1 if consistent else 2)

@@ -2,33 +2,38 @@
 
 import operator
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from functools import cache
+from typing import Any
+
+Json = dict[str, Any]
+Tree = tuple[Any, ...]
 
 COMPARISONS = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-def plain(value):
+def plain(value: Json) -> Any:
     [(kind, content)] = value.items()
     return Decimal(content) if kind == "N" else content
 
 
 @cache
-def parse(text):
+def parse(text: str) -> Tree:
     """A tree of tuples: the operator, then its operands."""
     tokens = re.findall(r"[#:]?\w+|<>|<=|>=|[()=<>,]", text)[::-1]
 
-    def joined(word, part):
+    def joined(word: str, part: Callable[[], Tree]) -> Tree:
         parts = [part()]
         while tokens and tokens[-1] == word:
             tokens.pop()
             parts.append(part())
         return parts[0] if len(parts) == 1 else (word, *parts)
 
-    def either():
+    def either() -> Tree:
         return joined("OR", lambda: joined("AND", term))
 
-    def term():
+    def term() -> Tree:
         first = tokens.pop()
         if first == "(":
             inner = either()
@@ -47,29 +52,29 @@ def parse(text):
     return tree
 
 
-def holds(tree, item, names, values):
+def holds(tree: Tree, item: Json, names: Json, values: Json) -> bool:
     kind, *operands = tree
     if kind in ("AND", "OR"):
         return (all if kind == "AND" else any)(holds(each, item, names, values) for each in operands)
-    found = item.get(names[operands[0]])
+    found: Any = item.get(names[operands[0]])
     if kind in ("attribute_exists", "attribute_not_exists"):
-        return (found is not None) == (kind == "attribute_exists")
+        return bool((found is not None) == (kind == "attribute_exists"))
     if found is None:
-        return kind == "<>"
+        return bool(kind == "<>")
     found, *given = plain(found), *(plain(values[each]) for each in operands[1:])
     match kind:
         case "<>":
-            return found != given[0]
+            return bool(found != given[0])
         case "BETWEEN":
-            return given[0] <= found <= given[1]
+            return bool(given[0] <= found <= given[1])
         case "begins_with":
-            return found.startswith(given[0])
+            return bool(found.startswith(given[0]))
         case "contains":
             return given[0] in found
-    return COMPARISONS[kind](found, given[0])
+    return bool(COMPARISONS[kind](found, given[0]))
 
 
-def updated(item, text, names, values):
+def updated(item: Json, text: str, names: Json, values: Json) -> Json:
     item = dict(item)
     for verb, clauses in re.findall(r"(SET|REMOVE|ADD|DELETE) ([^A-Z]+)", text):
         for name, value in re.findall(r"(#\w+)(?: =)? ?(:\w+)?", clauses):
