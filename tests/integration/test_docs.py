@@ -1,6 +1,7 @@
 """The samples in the docs, and the example consumers."""
 
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -15,6 +16,7 @@ from sursa_inbox.testing import make_event, run
 from sursa_inbox_tools.cli.main import main
 from sursa_inbox_tools.dev.servers import serving
 from sursa_inbox_tools.project import SHIPPED
+from sursa_inbox_tools.simulator.organization import KNOWN_TYPES
 from tests.support import command
 
 PAGES = [SHIPPED / "README.md", *sorted((SHIPPED / "docs").glob("*.md"))]
@@ -37,7 +39,22 @@ def test_every_python_sample_loads_as_a_consumer_and_its_tests_pass(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert f"{sum('def test_' in sample for sample in samples('python'))} passed" in result.stdout
+    assert f"{''.join(samples('python')).count('def test_')} passed" in result.stdout
+
+
+def test_every_python_sample_and_the_starter_pass_mypy(tmp_path):
+    starter = next(SHIPPED.glob("tools/*/scaffold/starter/functions/processor/consumers/*.in")).read_text()
+    for number, sample in enumerate([*samples("python"), starter]):
+        (tmp_path / f"sample_{number}.py").write_text(sample)
+    command = [sys.executable, "-m", "mypy", "--disallow-untyped-defs", "--cache-dir", os.devnull, "."]
+    paths = {"MYPYPATH": str(SHIPPED / "layers/inbox")}
+    result = subprocess.run(command, cwd=tmp_path, env=os.environ | paths, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
+
+
+def test_the_reference_has_the_known_event_types():
+    section = (SHIPPED / "docs/reference.md").read_text().partition("## Event types")[2].partition("\n## ")[0]
+    assert re.findall(r"`(\w+\.\w+)`", section) == list(KNOWN_TYPES)
 
 
 def command_lines():
