@@ -16,6 +16,7 @@ import urllib3
 
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.demo.story import Story
+from sursa_inbox_tools.dev.consumers import DebuggedPool
 from sursa_inbox_tools.simulator import Sursa, new_secret, post, serve, sign
 from tests.support.command import dev, run
 from tests.support.real_processes import module
@@ -272,3 +273,40 @@ def test_help_imports_no_command():
     script += "main(['-h'], standalone_mode=False); print(*sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "accept-loss" in output and "botocore" not in output and "cli.status" not in output
+
+
+def test_a_helper_package_in_utf_16_is_named(tmp_path):
+    (folder := tmp_path / "consumers").mkdir()
+    (shared := tmp_path / "shared").mkdir()
+    (shared / "db.py").write_text("NAME = 1\n", "utf-16")
+    (folder / "app.py").write_text(module("app", after="import shared.db"))
+    assert "db.py: save it as UTF-8" in run("doctor", "--offline", "--consumers", folder).stdout
+
+
+def test_a_reservation_that_fails_gives_the_terminal_back(tmp_path, monkeypatch):
+    def no_process(*_, **__):
+        raise OSError("no process is left")
+
+    (tmp_path / "app.py").write_text(module("app"))
+    pool = DebuggedPool(tmp_path, print)
+    try:
+        pool.catalog(complete=True)
+        with monkeypatch.context() as patched, pytest.raises(OSError, match="no process"):
+            patched.setattr("sursa_inbox.consumers.pool.ProcessPool.reserve", no_process)
+            pool.reserve("app", 1)
+        assert pool.reserve("app", 3)
+    finally:
+        pool.close()
+
+
+def test_data_with_a_collection_or_tags_of_another_shape_is_sent_as_before(tmp_path):
+    (tmp_path / "app.py").write_text(module("app"))
+    with dev("--consumers", tmp_path) as stack:
+        shapes = ['{"collection": {"id": "support"}}', '{"tags": [{"name": "faq"}]}', '{"tags": 3}']
+        results = {
+            each: stack.run("trigger", "card.updated", "--object", f"c{n}", "--data", f'{{"card": {each}}}')
+            for n, each in enumerate(shapes)
+        }
+    assert {
+        each: done.stdout + done.stderr for each, done in results.items() if done.stdout[:3] != "204"
+    } == {}

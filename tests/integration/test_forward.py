@@ -350,7 +350,9 @@ def test_importing_the_package_loads_no_forwarder():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@pytest.mark.parametrize(("header", "seconds"), [("120.0", 120), (" 2.5 ", 2.5), ("0.2", 1)])
+@pytest.mark.parametrize(
+    ("header", "seconds"), [("120.0", 120), (" 2.5 ", 2.5), ("0.2", 1), ("120, 120", 120)]
+)
 def test_a_retry_after_with_a_fraction_is_a_wait(server, header, seconds):
     server.answers.append((429, {"Retry-After": header}))
     with pytest.raises(RetryLater) as raised:
@@ -368,4 +370,19 @@ def test_the_final_status_counts_and_not_the_hints_before_it(server):
 def test_a_refusal_keeps_the_start_of_its_explanation(server):
     server.answers.append((422, {"said": b'{"error":\n "no title"} \x1b' + b"x" * 5000}))
     with pytest.raises(ForwardError, match=r"""answered 422: '{"error": "no title"} \\x1bx{200,300}'$"""):
+        call(server.forward)
+
+
+def test_a_reply_that_repeats_the_address_does_not_put_it_into_the_error(server):
+    server.answers.append((404, {"said": b"Cannot POST /hooks/s3cr3t-token?key=an0ther one"}))
+    with pytest.raises(ForwardError, match=r"Cannot POST /hooks/…\?key=…'"):
+        call(forward.http(f"{server.url}/hooks/s3cr3t-token?key=an0ther%20one", secret="TEAM_SECRET"))
+
+
+@pytest.mark.parametrize("connection", ["close", "keep-alive"])
+def test_an_explanation_that_never_comes_is_not_waited_for(server, monkeypatch, connection):
+    monkeypatch.setattr("sursa_inbox.forward.webhook.EXPLANATION_SECONDS", 0.01)
+    server.answers.append((410, {"said": b"", "connection": connection, "content-length": "999999"}))
+    monkeypatch.setattr(Endpoint, "finish", lambda self: self.rfile.read())
+    with pytest.raises(GiveUp):
         call(server.forward)

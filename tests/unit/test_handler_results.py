@@ -1,10 +1,11 @@
 """What a handler's exception, or a batch handler's result, comes to."""
 
 import asyncio
+from dataclasses import dataclass
 
 import pytest
 
-from sursa_inbox import Consumer, GiveUp, RetryLater
+from sursa_inbox import Consumer, GiveUp, Mirror, RetryLater
 from sursa_inbox.consumers.calls import BatchCall, BatchItem, Call, Done, GaveUp, Later
 from sursa_inbox.consumers.registry import Registry
 from sursa_inbox.errors import ConsumerError
@@ -74,8 +75,59 @@ def test_failures_that_a_batch_handler_returns_fail_the_call(result):
 
 
 @pytest.mark.parametrize(
-    "result", [None, True, 0, {"batchItemFailures": []}, {"errors": False}, [None, "ok"]]
+    "result",
+    [
+        None,
+        True,
+        0,
+        {"batchItemFailures": []},
+        {"errors": False},
+        [None, "ok"],
+        {"errors": False, "items": [{"index": {"_id": "e1", "found": False}}, {"id": "7"}]},
+    ],
 )
 def test_any_other_result_of_a_batch_handler_is_a_success(result):
     call = BatchCall("bulk", (BatchItem(BODY, None, CONTEXT),), 30)
     assert Registry([returning(lambda _: result)]).attempt(call, None).reply == Done()
+
+
+def test_a_frozen_exception_reaches_the_caller_as_itself():
+    @dataclass(frozen=True)
+    class Refused(Exception):
+        status: int
+
+    def handle(event, context):
+        raise Refused(402)
+
+    (app := Consumer("app", late="skip")).on("*")(handle)
+    with pytest.raises(Refused):
+        run(app, [make_event("card.updated")])
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        lambda event: {event.id: "no title"},
+        lambda event: {"retry": [event.id]},
+        lambda event: {"statusCode": 200, "body": {"batchItemFailures": [{"itemIdentifier": event.id}]}},
+        lambda event: [event.object_id],
+        lambda event: [True, False],
+    ],
+    ids=["by id", "under another name", "nested", "object ids", "a flag each"],
+)
+def test_other_returned_failures_fail_the_call(result):
+    (bulk := Consumer("bulk", late="skip")).batch("*")(lambda batch: result(batch[0][0]))
+    with pytest.raises(ConsumerError, match=r"batch\.fail"):
+        run(bulk, [make_event("card.updated")])
+
+
+def test_a_mirror_that_returns_the_ids_that_failed_fails_the_call():
+    (mirror := Mirror("copy", "card")).sync_batch()(lambda objects: list(objects))
+    with pytest.raises(ConsumerError, match="must raise"):
+        run(mirror, [make_event("card.updated", "c1")], objects={"c1": {"title": "Refunds"}})
+
+
+def test_a_card_whose_id_has_the_word_error_is_no_failure():
+    (mirror := Mirror("copy", "card")).sync_batch()(lambda objects: dict.fromkeys(objects, "written"))
+    [ran] = run(mirror, [make_event("card.updated", "error-codes")], objects={"error-codes": {"title": "x"}})
+    assert ran.outcome == "done"

@@ -96,3 +96,23 @@ def test_parameter_overrides_are_read_in_each_of_their_forms(overrides):
         f"default: {{deploy: {{parameters: {{parameter_overrides: {overrides}}}}}}}"
     )
     assert SamConfig("default").parameters() == {"A": "1", "B": "two words", "C": "x,y"}
+
+
+@pytest.mark.parametrize(
+    ("given", "value"), [("Note=it's", "it's"), (r"Note=^card-\d+$", r"^card-\d+$"), (r'Note="a\d"', r"a\d")]
+)
+def test_an_override_keeps_its_apostrophes_and_backslashes(tmp_path, monkeypatch, given, value):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "samconfig.toml").write_text(
+        f"[default.deploy.parameters]\nparameter_overrides = '''{given} A=1'''"
+    )
+    assert SamConfig("default").parameters() == {"Note": value, "A": "1"}
+
+
+def test_overrides_may_come_from_a_file_as_for_sam(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "params.yaml").write_text("RetentionDays: 45")
+    (tmp_path / "samconfig.toml").write_text(
+        '[default.deploy.parameters]\nparameter_overrides = "file://params.yaml"'
+    )
+    assert SamConfig("default").parameters() == {"RetentionDays": "45"}

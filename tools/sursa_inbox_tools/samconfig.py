@@ -1,7 +1,6 @@
 """One environment of SAM's configuration file: where its stack is, and the endpoint's scope."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
 from io import StringIO
@@ -20,6 +19,10 @@ from sursa_inbox_tools.scope_settings import make_scope
 
 SECTION = "sursa-inbox"  # SAM reads only the sections that are named after its commands
 FILE_NAMES = ("samconfig.toml", "samconfig.yaml", "samconfig.yml")  # SAM reads the first that exists
+# As for SAM, quotes count only around a whole value, and a backslash only before a quote or a space.
+OVERRIDE = re.compile(
+    r"""(?:ParameterKey=)?(\w+)(?:,ParameterValue)?=("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?:\\.|\S)*)"""
+)
 
 
 class SamConfig:
@@ -52,8 +55,8 @@ class SamConfig:
             "parameter_overrides"
         )
         try:
-            return dict(_overrides(given or ""))
-        except ValueError as error:
+            return dict(_overrides(given or "", self.path.parent if self.path else Path.cwd()))
+        except (ValueError, OSError, TOMLKitError, YAMLError, RecursionError) as error:
             raise InboxError(f"parameter_overrides in {self.path}: {error}") from None
 
     def scope(self) -> Scope | None:
@@ -116,7 +119,7 @@ class SamConfig:
         return found if isinstance(found, dict) else {}
 
 
-def _overrides(given: Any) -> Iterator[tuple[str, str]]:
+def _overrides(given: Any, folder: Path) -> Iterator[tuple[str, str]]:
     if isinstance(given, dict):
         for name, value in given.items():
             values = value if isinstance(value, list) else [value]
@@ -125,9 +128,17 @@ def _overrides(given: Any) -> Iterator[tuple[str, str]]:
                 ",".join(str(each).lower() if isinstance(each, bool) else str(each) for each in values),
             )
     elif isinstance(given, list):
-        yield from chain.from_iterable(map(_overrides, given))
+        yield from chain.from_iterable(_overrides(each, folder) for each in given)
+    elif (text := str(given).strip()).startswith("file://"):
+        path = folder / text.removeprefix("file://")
+        content = path.read_text("utf-8-sig")
+        found = (
+            tomlkit.parse(content).unwrap()
+            if path.suffix == ".toml"
+            else YAML(typ="safe", pure=True).load(content)
+        )
+        yield from _overrides(found or "", path.parent)
     else:
-        for word in shlex.split(str(given)):
-            if not (pair := re.fullmatch(r"(?s)(?:ParameterKey=)?(\w+)(?:,ParameterValue)?=(.*)", word)):
-                raise ValueError("write each as Name=value, with quotes around a value that has spaces")
-            yield pair[1], pair[2]
+        for name, value in OVERRIDE.findall(text):
+            is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "\"'"
+            yield name, re.sub(r"""\\([ "'])""", r"\1", value[1:-1] if is_quoted else value)

@@ -7,6 +7,7 @@ from functools import cache
 from http.client import HTTPResponse
 from ipaddress import ip_address
 from pathlib import Path
+from socket import socket
 from threading import Lock
 from typing import Any
 from urllib.parse import unquote
@@ -41,6 +42,14 @@ def request(method: str, url: str, **options: Any) -> urllib3.BaseHTTPResponse:
 
 def new_pool(url: str) -> urllib3.PoolManager:
     return _pool(*_settings(url))
+
+
+def start_of(reply: Any, most_bytes: int, seconds: float) -> bytes:
+    """As much of a body that is not yet loaded as comes in one piece, and in that time."""
+    with suppress(HTTPError, OSError):
+        reply._original_response.socket.settimeout(seconds)
+        return bytes(reply.read1(most_bytes, decode_content=False))
+    return b""
 
 
 def explain(error: HTTPError) -> str:
@@ -93,6 +102,10 @@ def _settings(url: str) -> tuple[str | None, ssl.SSLContext | None]:
 
 class _FinalResponse(HTTPResponse):
     """http.client waits for the final status after a 100, but takes a 102 or a 103 for it."""
+
+    def __init__(self, sock: socket, *args: Any, **options: Any) -> None:
+        super().__init__(sock, *args, **options)
+        self.socket = sock  # the connection forgets it if the reply is its last
 
     def _read_status(self) -> tuple[str, int, str]:
         version, status, reason = super()._read_status()  # type: ignore[misc]

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -50,7 +51,7 @@ class WatchedPool:
     def take_error(self, consumer: str, event_id: str) -> str | None:
         """The message with which its last call failed. The log leaves it out."""
         message = self._errors.pop((consumer, event_id), None)
-        if message and "BdbQuit" in message:
+        if message and "BdbQuit" in message and not isinstance(self, DebuggedPool):
             message += f"\n{debugging.HOW}"
         return plain_lines(message, INDENT) if message else None
 
@@ -68,14 +69,12 @@ class WatchedPool:
         with self._lock:
             pool = self._pool
             self._calls[pool] += 1
-        if runner := pool.reserve(consumer, seconds, failed_at=failed_at):
-            return _WatchedRunner(
-                runner,
-                partial(self._note_error, pool.catalog().specs[consumer].label),
-                partial(self._call_ended, pool),
-            )
-        self._call_ended(pool)
-        return None
+        with ExitStack() as unless_reserved:
+            unless_reserved.callback(self._call_ended, pool)
+            if (runner := pool.reserve(consumer, seconds, failed_at=failed_at)) is None:
+                return None
+            note_error = partial(self._note_error, pool.catalog().specs[consumer].label)
+            return _WatchedRunner(runner, note_error, unless_reserved.pop_all().close)
 
     def refresh(self) -> bool:
         """Reload if a file has changed. True if there is news of the consumers, which it then prints."""

@@ -44,14 +44,15 @@ class Triggers:
                 {} if late and created_at < now else _shown(data, object_type)
             )  # a late one is an old state
             state = self._place | self._sursa.objects.get((object_type, object_id), {}) | changes
+            collection, tags = state["collection"], state["tags"]
             event = self._sursa.emit(
                 type,
                 object_id,
                 object_type=object_type,
                 data=data,
                 changes=changes,
-                collection=state["collection"],
-                tags=state["tags"] or (),
+                collection=collection if isinstance(collection, str | None) else self._place["collection"],
+                tags=[each for each in tags if isinstance(each, str)] if isinstance(tags, list) else (),
                 created_at=created_at,
                 deliver=False,
             )

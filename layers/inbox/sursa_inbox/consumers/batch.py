@@ -35,7 +35,12 @@ class Batch(Sequence[tuple[Event, Context]]):
 
     def refuse_returned_failures(self, returned: object) -> None:
         """Other frameworks take a batch's failures as its result. Here they would pass for successes."""
-        if returned is False or _has_failures(returned, {event.id for event, _ in self._items}):
+        events = {event.id for event, _ in self._items}
+        objects = {event.object.id for event, _ in self._items if event.object}
+        # Further down, an object's id or a False is usual in a destination's reply to a success.
+        listed = returned if isinstance(returned, list | tuple | set | frozenset) else [returned]
+        names_some = any(each is False or (isinstance(each, str) and each in objects) for each in listed)
+        if names_some or _has_failures(returned, events, objects):
             raise ConsumerError(
                 "The batch handler returned failures, but only `batch.fail(event, error)` or an exception reports "
                 "one. Call that for each (a mirror must raise), and return None."
@@ -52,11 +57,15 @@ class Batch(Sequence[tuple[Event, Context]]):
         return len(self._items)
 
 
-def _has_failures(value: object, ids: set[str]) -> bool:
-    """As a report such as {"batchItemFailures": […]}, or as errors, events or their ids."""
+def _has_failures(value: object, events: set[str], objects: set[str], depth: int = 4) -> bool:
+    """As a report such as {"batchItemFailures": […]}, or as errors, events or their ids near the top."""
     if isinstance(value, Mapping):
-        is_report = any(each and FAILURES.search(str(name)) for name, each in value.items())
-        return is_report or any(isinstance(each, BaseException) for each in value.values())
+        named = (name for name, each in value.items() if each and name not in objects)
+        if any(name in events or FAILURES.search(str(name)) for name in named):
+            return True
+        value = list(value.values())
     if isinstance(value, list | tuple | set | frozenset):
-        return any(_has_failures(each, ids) for each in value)
-    return isinstance(value, BaseException | Event) or (isinstance(value, str) and value in ids)
+        return depth > 0 and any(_has_failures(each, events, objects, depth - 1) for each in value)
+    return isinstance(value, BaseException | Event) or (
+        isinstance(value, str) and value in events and depth >= 2
+    )

@@ -106,7 +106,7 @@ def _import(module: str, folder: Path) -> list[Consumer]:
         import_module(module)
     except (SyntaxError, ValueError) as error:
         if re.search("null bytes|(?i:utf-8)", str(error)):
-            refuse_other_encodings(folder)
+            refuse_other_encodings(folder, sys.modules)
         raise
     return [consumer for consumer in declared if consumer.module in (module, None)]
 

@@ -207,15 +207,14 @@ class Consumer:
         )
         if handler is not None:
             model = self._model_of(handler)
-            with ungrouped():
-                finish(handler(model.parsed(event) if model else event, context))
+            ungrouped(lambda: finish(handler(model.parsed(event) if model else event, context)))
             if isinstance(context, Context) and context._steps:
                 context._steps.check_awaited()
 
     def handle_batch(self, batch: Batch) -> None:
-        assert self.batch_handler is not None
-        with ungrouped():
-            batch.refuse_returned_failures(finish(self.batch_handler(batch)))
+        handler = self.batch_handler
+        assert handler is not None
+        batch.refuse_returned_failures(ungrouped(lambda: finish(handler(batch))))
 
     def _model_of(self, handler: Handler) -> DataModel | None:
         if id(handler) not in self._models:

@@ -1,9 +1,8 @@
 """What an exception from the user's code means. Its class may do anything, so nothing of it is trusted."""
 
-import contextlib
 import traceback
 from asyncio import CancelledError
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from sursa_inbox.causes import cause
@@ -13,10 +12,9 @@ from sursa_inbox.errors import LONGEST_WAIT, GiveUp, InboxError, RetryLater, Sur
 OWN_CODE = str(Path(__file__).parent.parent)
 
 
-@contextlib.contextmanager
-def ungrouped() -> Iterator[None]:
+def ungrouped(call: Callable[[], object]) -> object:
     try:
-        yield
+        return call()
     except BaseExceptionGroup as group:
         error = meant(group)
         raise error from error.__cause__
@@ -63,9 +61,7 @@ def plain_str(text: str) -> str:
 def _describe(error: BaseException) -> str:
     """The exception's message, then the innermost frames that are not the inbox's own."""
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [
-        frame for frame in frames if not frame.filename.startswith((OWN_CODE, contextlib.__file__, "<frozen"))
-    ]
+    theirs = [frame for frame in frames if not frame.filename.startswith((OWN_CODE, "<frozen"))]
     shown = theirs if len(theirs) <= 4 else [*theirs[:2], *theirs[-2:]]
     places = [f"  at {Path(frame.filename).name}:{frame.lineno} in {frame.name}" for frame in reversed(shown)]
     try:

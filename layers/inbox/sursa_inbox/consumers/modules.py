@@ -1,7 +1,7 @@
 """The modules of the consumers' folder, and the catalog that their imports add up to."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from importlib.util import decode_source
 from pathlib import Path
@@ -45,9 +45,14 @@ def passed_over(folder: Path) -> list[Path]:
     )
 
 
-def refuse_other_encodings(folder: Path) -> None:
-    """Python's own error names no remedy, and for UTF-16 no file."""
-    paths = (*folder.rglob("*.py"), *folder.parent.glob("*.py"))
+def refuse_other_encodings(folder: Path, imported: Collection[str]) -> None:
+    """Python's own error names no remedy, and for UTF-16 no file. `imported` are the packages to look in too."""
+    packages = (each for each in folder.parent.iterdir() if each.name in imported and each.is_dir())
+    paths = {
+        *folder.rglob("*.py"),
+        *folder.parent.glob("*.py"),
+        *(path for each in packages for path in each.rglob("*.py")),
+    }
     if names := [str(path.relative_to(folder.parent)) for path in paths if not _is_source(path.read_bytes())]:
         raise ConsumerError(f"Python cannot read {', '.join(sorted(names))}: save it as UTF-8.")
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
+from urllib.parse import unquote
 
 import urllib3
 from urllib3.exceptions import HTTPError
@@ -14,7 +15,7 @@ from sursa_inbox import clock
 from sursa_inbox.consumers import secrets
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.errors import ConsumerError, ForwardError, GiveUp, InboxError, RetryLater, SecretError
-from sursa_inbox.http import DROPPED, basic_auth, explain, new_pool
+from sursa_inbox.http import DROPPED, basic_auth, explain, new_pool, start_of
 from sursa_inbox.model.endpoint.signatures import SigningSecret, read_secrets, signed_headers
 from sursa_inbox.model.events.event import Event
 from sursa_inbox.model.keys import digest
@@ -23,7 +24,7 @@ from sursa_inbox.unlogged import unlogged
 
 LONGEST_HOLD_SECONDS = 3600
 LONGEST_REPLY_BYTES = 64 * 1024
-EXPLANATION_BYTES, EXPLANATION_SECONDS = 300, 1
+LONGEST_EXPLANATION, EXPLANATION_SECONDS = 300, 1
 # While Lambda freezes a process, its connections may be dropped without a word, and the next request would hang.
 LONGEST_IDLE = timedelta(seconds=5)
 # The wait for an answer is limited by the consumer's `timeout`.
@@ -48,6 +49,10 @@ class Webhook:
         self._url = url._replace(auth=None).url
         self._secret_name = secret_name
         self._headers = urllib3.make_headers(user_agent="sursa-inbox", basic_auth=basic_auth(url))
+        # A reply may repeat the address. A short part of it is no token, and may well be a word of the reply.
+        parts = re.split("[/?&=:]", f"{url.auth or ''}/{url.request_uri}")
+        forms = {*parts, *map(unquote, parts), self._headers.get("authorization", "").removeprefix("Basic ")}
+        self._private = sorted((each for each in forms if len(each) >= 6), key=len, reverse=True)
         self._last_answer_at: datetime | None = None
         self._dropped: deque[str] = deque(maxlen=1000)  # the idempotency keys of requests that were cut off
 
@@ -117,7 +122,7 @@ class Webhook:
             redirect=False,
             preload_content=False,
         )
-        said = _start_of(reply) if reply.status >= 400 else ""
+        said = self._explanation(reply) if reply.status >= 400 and "retry-after" not in reply.headers else ""
         # The status is the answer. A short body is read only so that the connection can be used again.
         if reply.length_remaining is not None and reply.length_remaining <= LONGEST_REPLY_BYTES:
             with suppress(HTTPError):
@@ -127,14 +132,11 @@ class Webhook:
         self._last_answer_at = clock.now()
         return reply, said
 
-
-def _start_of(reply: urllib3.BaseHTTPResponse) -> str:
-    """As much of an explanation as comes at once."""
-    with suppress(HTTPError):
-        if sock := getattr(reply.connection, "sock", None):
-            sock.settimeout(EXPLANATION_SECONDS)
-        return " ".join(reply.read1(EXPLANATION_BYTES, decode_content=False).decode(errors="replace").split())
-    return ""
+    def _explanation(self, reply: urllib3.BaseHTTPResponse) -> str:
+        text = start_of(reply, 4 * LONGEST_EXPLANATION, EXPLANATION_SECONDS).decode(errors="replace")
+        for part in self._private:
+            text = text.replace(part, "…")
+        return " ".join(text.split())[:LONGEST_EXPLANATION]
 
 
 def _parse(url: object) -> urllib3.util.Url:

@@ -46,10 +46,9 @@ def send(method: str, url: str, headers: Mapping[str, str], body: bytes | None, 
 
 def retry_after(header: str | None) -> float | None:
     try:
-        if fraction := re.fullmatch(
-            r"\s*(\d{1,9}\.\d*)\s*", header or ""
-        ):  # which the standard does not allow
-            return float(fraction[1])
+        # The standard allows neither a fraction nor the header twice.
+        if seconds := re.fullmatch(r"\s*(\d{1,9}(?:\.\d*)?)\s*(?:,[\d\s.,]*)?", header or ""):
+            return float(seconds[1]) if "." in seconds[1] else urllib3.Retry().parse_retry_after(seconds[1])
         # Every date fits, and `int` refuses thousands of digits.
         return urllib3.Retry().parse_retry_after(header[:40]) if header else None
     except urllib3.exceptions.InvalidHeader:
