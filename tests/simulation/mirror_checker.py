@@ -21,6 +21,7 @@ class MirrorReport:
     parked: set[str]
     problem: object
     may_lack: object
+    key_may_lack: object
     endpoint_trouble: str | None
 
 
@@ -88,7 +89,7 @@ class CardHistory:
             return "status names a stale key"
         if self.held is not None:
             return None
-        if scope.sees(state) and not key.sees(state) and report.endpoint_trouble:
+        if scope.sees(state) and not key.sees(state) and (report.endpoint_trouble or report.key_may_lack):
             return "status names a scope that the key lacks"
         if self.comes_without_consent():
             return None

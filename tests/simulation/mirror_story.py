@@ -125,5 +125,6 @@ class MirrorStory(ConsumerStory):
             parked={lane["object"].removeprefix("card:") for lane in lanes if lane["state"] == "parked"},
             problem=entry["problem"],
             may_lack=entry["may_lack"],
+            key_may_lack=entry["key_may_lack"],
             endpoint_trouble=status["endpoint"]["trouble"],
         )

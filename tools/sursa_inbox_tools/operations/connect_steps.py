@@ -104,6 +104,10 @@ class Connector:
             steps.append(Step("Store the endpoint's settings in AWS", self._change_settings))
         if replaces_key:  # only now, since it is made for the settings that the steps above store
             steps.append(Step("Store the reader key in Secrets Manager", self._replace_reader_key))
+        elif self._key_is_given_again_for_more():
+            steps.append(
+                Step("Note that the same reader key sees the added collections", self._note_key_fits)
+            )
         if config and config.path and config.scope() != wanted.scope:
             steps.append(
                 Step(f"Write the scope to {config.path.name}", lambda: config.save_scope(wanted.scope))
@@ -223,6 +227,13 @@ class Connector:
         key = self._access.reader_key()
         wiring.mirror_keeper(self._inbox).note_next_key(key)
         self._inbox.reader_key.write(key)
+
+    def _key_is_given_again_for_more(self) -> bool:
+        view = self._inbox.mirrors.view.read() if self._access.own_reader_key else None
+        return view is not None and view.key_may_lack_part_of(self.connection.scope)
+
+    def _note_key_fits(self) -> None:
+        wiring.mirror_keeper(self._inbox).note_key_fits(self._access.reader_key(), self.connection.scope)
 
     def _secret_is_new(self) -> bool:
         if not self._options.secret:

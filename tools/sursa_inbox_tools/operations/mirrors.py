@@ -43,7 +43,15 @@ def lines(mirror: View) -> list[str]:
 
 def remarks(mirror: View) -> list[str]:
     problem = mirror["problem"] and f"{mirror['name']} could not be compared. {mirror['problem']}"
-    return list(filter(None, (problem, mirror["note"], mirror["may_lack"])))
+    return list(filter(None, (problem, mirror["note"], mirror["key_may_lack"], mirror["may_lack"])))
+
+
+def _outgrown_key(spec: Spec, stack: Stack) -> str:
+    return (
+        f"The endpoint has gained a collection since the reader key was stored, and {spec.label} lacks what the key "
+        "does not see. Set SURSA_READER_KEY to a key that sees it, which may be the same one, and run:\n"
+        f"`sursa-inbox connect{stack.flags}`"
+    )
 
 
 def _view(stack: Stack, spec: Spec, view: ReaderView | None) -> View:
@@ -83,4 +91,7 @@ def _view(stack: Stack, spec: Spec, view: ReaderView | None) -> View:
         "problem": METHODS[Method.OUTDATED_KEY] if view and view.key_is_outdated else record.problem,
         "overdue": record.is_overdue(clock.now()),
         "may_lack": may_lack,
+        "key_may_lack": _outgrown_key(spec, stack)
+        if view and view.key_may_lack_part_of(view.scope)
+        else None,
     }

@@ -14,6 +14,7 @@ from sursa_inbox.mirroring.comparer import MirrorComparer
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.endpoint.connection import Connection
 from sursa_inbox.model.endpoint.rotation import fingerprint
+from sursa_inbox.model.endpoint.scope import Scope
 from sursa_inbox.model.lanes.command import Action, new_id
 from sursa_inbox.model.lanes.job import Job, Task
 from sursa_inbox.model.mirrors.mirror_comparison import Basis, MirrorComparison, MirrorRecord
@@ -64,6 +65,11 @@ class MirrorKeeper:
         """Call this just before a key is stored, so that it is known which narrowings the key follows."""
         self.note_view()
         self.mirrors.view.update(lambda found: replace(found, next_key=fingerprint(key)))
+
+    def note_key_fits(self, key: str, scope: Scope) -> None:
+        """Call this when an operator has given the key for the scope, and both are stored."""
+        self.note_view()
+        self.mirrors.view.update(lambda found: found.with_key_given_for(scope, fingerprint(key)))
 
     def present_view(self, connection: Connection) -> ReaderView:
         """What `note_view` would store."""

@@ -22,6 +22,9 @@ class ReaderView:
     # Each admin role and data profile from which the endpoint was narrowed while it had this key
     former_rights: tuple[Rights, ...] = ()
     next_key: str | None = None  # one that `connect` was about to store, so it is older than any later scope
+    key_collections: tuple[str, ...] | None = (
+        None  # the endpoint's when the key was given. None: as in `scope`
+    )
 
     @property
     def key_is_outdated(self) -> bool:
@@ -31,6 +34,19 @@ class ReaderView:
     def key_narrowed_at(self) -> datetime | None:
         """A key that has not followed a narrowing sees what it saw before, so that explains none of its 404s."""
         return None if self.key_is_outdated else self.narrowed_at
+
+    @property
+    def _collections_of_key(self) -> tuple[str, ...]:
+        return self.scope.collections if self.key_collections is None else self.key_collections
+
+    def key_may_lack_part_of(self, scope: Scope) -> bool:
+        """Whether that has a collection for which the key was not given. Sursa's list would not show a lack."""
+        given, wanted = set(self._collections_of_key), set(scope.collections)
+        return bool(self.key and given) and not (wanted and wanted <= given)
+
+    def with_key_given_for(self, scope: Scope, key: str) -> Self:
+        """An operator who gives the stored key again says that it sees this scope too."""
+        return replace(self, key_collections=scope.collections) if key == self.key else self
 
     def after_seeing(self, scope: Scope, key: str | None, now: datetime) -> Self:
         if key is not None and key == self.next_key:
@@ -45,6 +61,7 @@ class ReaderView:
             self,
             scope=scope,
             key=key,
+            key_collections=self._collections_of_key if same_key else scope.collections,
             changes=self.changes + 1,
             access_changes=self.access_changes + (rights != before or not same_key),
             former_rights=tuple(dict.fromkeys(former)) if same_key else (),
