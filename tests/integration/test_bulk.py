@@ -209,3 +209,13 @@ def test_files_of_ids_may_be_utf_16(world, tmp_path):
 def test_sync_of_a_plain_consumer_says_what_brings_existing_objects_in(world):
     world.consumer()
     assert 'Mirror("NAME", "card")' in world.cli("sync", "app", code=1)
+
+
+@pytest.mark.parametrize("choice", [("",), (" ", "--since", "1d"), ("--text", "")])
+def test_an_empty_id_or_text_does_not_replay_everything(world, choice):
+    app = world.consumer()
+    world.deliver(event := world.event())
+    output = world.cli("replay", *choice, "--consumer", "app", "--yes", "--detach", code=None)
+    world.process()
+    assert (app.done, world.inbox.jobs.running()) == (ids(event), [])
+    assert "is empty" in output

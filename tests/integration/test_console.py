@@ -4,6 +4,7 @@ import html
 import json
 import re
 import socket
+from unittest.mock import patch
 from urllib.parse import urlencode
 
 import pytest
@@ -15,6 +16,7 @@ from sursa_inbox.aws import alarms
 from sursa_inbox.aws.clients import Clients
 from sursa_inbox_tools.console import connection
 from sursa_inbox_tools.console.changes import PLANNERS
+from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.stack_lookup import Stack
 from tests.support.console import ORIGIN, ROOT, TOKEN, Browser, words
 
@@ -314,3 +316,20 @@ def test_a_dev_that_has_stopped_is_named_and_aws_is_not(world, monkeypatch, path
         monkeypatch.setattr(Browser, "find_stack", lambda _: stack)
         text = Browser(world).text(path, 502)
     assert "sursa-inbox dev does not answer" in text and "AWS" not in text
+
+
+def test_the_overview_does_not_blame_the_admin_key_for_a_stack_that_was_disconnected(world, browser):
+    world.connect()
+    world.cli("disconnect", "--yes")
+    assert world.inbox.admin_key.read().strip()
+    assert "no admin key" not in browser.text("/")
+
+
+def test_the_reason_why_a_job_waits_keeps_its_letter_case(world, app, browser):
+    event = world.event()
+    world.deliver(event)
+    world.inbox.pauses.pause("app")
+    world.cli("replay", "--consumer", "app", "--yes", "--detach")
+    why = "it is held until 2030-01-31T12:00:00Z, as Sursa answered 429"
+    with patch.object(Waits, "obstacle", return_value=why):
+        assert "It is held until 2030-01-31T12:00:00Z, as Sursa answered 429" in browser.text("/")

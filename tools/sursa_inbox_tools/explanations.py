@@ -27,7 +27,7 @@ ANSWERS = {
     "will: sursa-inbox reconcile --since {created_at}{flags}",
     Answer.ACCEPTED: "It never ran, and its loss is accepted.",
     Answer.ON_ITS_WAY: "It is on its way: a delivery or recovery will bring it. Once it is in the feed and "
-    "15 minutes old, so will: sursa-inbox reconcile --since 30d{flags}",
+    "15 minutes old, you can also fetch it with: sursa-inbox reconcile --since 30d{flags}",
 }
 MEANINGS = {
     Outcome.MISSING: "meant for this endpoint, and not here",
@@ -61,7 +61,7 @@ LIMITS = {
 
 
 def answer(event: View, flags: str) -> str:
-    """On an event that is withheld or not stored."""
+    """Why an event is withheld or not stored, and what to do about it."""
     text = ANSWERS[event.get("answer") or BY_VERDICT[event["verdict"]]].format(
         flags=flags, created_at=event["created_at"]
     )
@@ -123,7 +123,7 @@ def errors_not_kept(result: View) -> str | None:
 
 
 def indented(text: str) -> str:
-    """Each number and repeated name stays as it came, which reading and writing the JSON would not see to."""
+    """Indent JSON token by token, since parsing and dumping it would rewrite numbers and drop repeated keys."""
     try:
         json.loads(text, parse_int=str, parse_float=str)
     except (ValueError, RecursionError):

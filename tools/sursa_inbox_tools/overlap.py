@@ -55,6 +55,15 @@ def batches(items: Iterable[T], size: int = 100) -> Iterator[list[T]]:
         yield batch
 
 
+def unique(items: Iterable[T]) -> Iterator[T]:
+    """Each item the first time it comes. Unlike `dict.fromkeys`, it takes items only as needed."""
+    seen: set[T] = set()
+    for item in items:
+        if item not in seen:
+            seen.add(item)
+            yield item
+
+
 def _run(work: Callable[[T], R], item: T, mailbox: threads.Mailbox[Outcome[R]]) -> None:
     try:
         result = work(item)

@@ -19,6 +19,8 @@ from sursa_inbox_tools.wording import moment as moment_text
 T = TypeVar("T")
 
 SOURCES = ("delivery", "feed")
+# A time is kept a year inside `datetime`'s range, so that adding or subtracting days cannot overflow.
+EARLIEST, LATEST = datetime(2, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC)
 DAYS_BACK = {"TODAY": 0, "YESTERDAY": 1}
 # `fromisoformat` alone misreads: 14.30 as 14:00:00.3, and a date's offset, +02:00, as its time.
 MOMENT = re.compile(
@@ -39,9 +41,9 @@ def read_moment(text: str, now: datetime) -> datetime:
     seconds = text_seconds(re.sub(r"(?i)ago$", "", text))
     try:
         if seconds is not None:
-            return now - timedelta(seconds=seconds)
+            return max(now - timedelta(seconds=seconds), EARLIEST)
         moment = datetime.fromisoformat(_as_iso(text, now))
-        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+        return min(max(moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC), EARLIEST), LATEST)
     except (ValueError, OverflowError):
         raise ValueError(
             f"{text!r} is not a time. Write a span (30d, 2h, 15m), a date (2030-01-31, yesterday) or a time "

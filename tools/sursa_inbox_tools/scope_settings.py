@@ -7,14 +7,14 @@ from sursa_inbox.model.endpoint.scope import Scope
 from sursa_inbox.model.events.masks import read_mask
 from sursa_inbox_tools.pasted import bare
 
-_SCOPE_FIELDS = ("events", "collections", "all_collections", "tags", "admin", "data_profile", "thin")
+SCOPE_FIELDS = ("events", "collections", "all_collections", "tags", "admin", "data_profile", "thin")
 
 
 def make_scope(fields: Mapping[str, Any]) -> Scope:
     """From flags or from samconfig.toml."""
     fields = {name.lower().replace("-", "_"): value for name, value in fields.items()}
-    if unknown := [name for name in fields if name not in _SCOPE_FIELDS]:
-        raise ValueError(f"There is no setting {unknown[0]!r}. The settings are {', '.join(_SCOPE_FIELDS)}.")
+    if unknown := [name for name in fields if name not in SCOPE_FIELDS]:
+        raise ValueError(f"There is no setting {unknown[0]!r}. The settings are {', '.join(SCOPE_FIELDS)}.")
     masks = tuple(
         dict.fromkeys(read_mask(mask) for words in _names(fields, "events") for mask in words.split())
     )

@@ -60,7 +60,7 @@ class NoSuchConsumer(InboxError):
 
 
 class NoDev(InboxError):
-    """It has stopped, or hangs."""
+    """`sursa-inbox dev` has stopped, or hangs."""
 
 
 class RecordedCatalog(Catalog):
@@ -75,7 +75,7 @@ class Stack:
     status: str = "local"
     config: SamConfig | None = None  # None under `dev`
     local_aws: str | None = None  # the stand-in's address, under `dev`
-    simulated: bool = False  # whether its Sursa is
+    simulated: bool = False  # whether it talks to the simulated Sursa
     flags: str = ""  # what a suggested command needs in order to reach this stack
 
     @cached_property
@@ -160,7 +160,7 @@ class Stack:
         return False
 
     def check_dev(self) -> None:
-        """A call to its stand-in for AWS would fail only after boto3's retries, and in AWS's name."""
+        """Fail at once if `dev` has stopped. boto3 would retry first, and its error would blame AWS."""
         try:
             if self.local_aws:
                 urllib3.request("HEAD", self.local_aws, timeout=DEV_TIMEOUT, retries=False)

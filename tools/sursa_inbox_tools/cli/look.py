@@ -4,7 +4,6 @@ import json
 import shlex
 import sys
 from dataclasses import replace
-from itertools import islice
 
 import click
 
@@ -68,12 +67,12 @@ def events(
         limit = SCREENFUL
     shown = 0
     try:
-        for shown, event in enumerate(
-            islice(look.events(stack, selection, follow=follow, bodies=bodies), limit or None), 1
-        ):
+        for shown, event in enumerate(look.events(stack, selection, follow=follow, bodies=bodies), 1):
             if shown == 1 and not as_json:
                 say(f"{'RECEIVED':<21}{'ID':<37}{'TYPE':<20}{'OBJECT':<16}{'SOURCE':<9}STATE")
             click.echo(json.dumps(event) if as_json else _event_line(event))
+            if shown == limit:
+                break
     except KeyboardInterrupt:
         if not follow:  # Ctrl-C is the normal end of --follow
             raise

@@ -42,7 +42,7 @@ COMMANDS = {
 
 class Commands(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """The imports make many objects and little garbage, and looking at them again at the exit takes long."""
+        """Spare the garbage collector the many long-lived objects that the imports make, also at the exit."""
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
         return super().__call__(*args, **kwargs)

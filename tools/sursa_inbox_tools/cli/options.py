@@ -95,7 +95,7 @@ stack_options = stacked(
 
 
 def take_stack(options: dict[str, Any]) -> Callable[[], stack_lookup.Stack]:
-    """Remove the stack's options from `options`. The result reaches the stack."""
+    """Remove the stack's options from `options`. Returns a function that looks the stack up."""
     local, environment, *rest = (
         options.pop(n) for n in ("local", "config_env", "stack_name", "profile", "region")
     )
@@ -128,7 +128,7 @@ def with_scope(command: Command) -> Command:
 
     @wraps(command)
     def call(**options: Any) -> None:
-        names = ("events", "collections", "all_collections", "tags", "admin", "data_profile", "thin")
+        names = scope_settings.SCOPE_FIELDS
         flags = {name: value for name in names if (value := options.pop(name)) not in (None, False, ())}
         try:
             scope = scope_settings.make_scope(flags) if flags else None
@@ -181,7 +181,11 @@ def with_selection(command: Command) -> Command:
             metavar="STATE",
             help=", ".join(STATES),
         ),
-        filter_option("--text", type=Parsed("text", str.strip), help="In the body, in any letter case."),
+        filter_option(
+            "--text",
+            type=Parsed("text", str.strip),
+            help="In the body, an error message or a step's result, in any letter case.",
+        ),
     )(call)
 
 

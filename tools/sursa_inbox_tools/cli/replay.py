@@ -56,6 +56,9 @@ def replay(
       sursa-inbox replay --consumer search-index --handled-since 3h --handled-until 20m
       sursa-inbox replay --consumer new-consumer --rate 20
     """
+    # An unset shell variable must not turn into a replay of everything.
+    if "" in (event_id, selection.text):
+        raise click.UsageError(f"{'The ID' if event_id == '' else '--text'} is empty. Nothing was replayed.")
     rate = rate or default_rate(stack)
     options.check_span(handled_since, handled_until)
     if event_id and (selection != Selection() or handled_since or handled_until):

@@ -20,7 +20,7 @@ JSON_TOKEN = re.compile(
     r'(?P<key>"(?:[^"\\]|\\.)*+"(?=:))|(?P<string>"(?:[^"\\]|\\.)*+"?)|(?P<literal>[-\w.+]+)|(?P<plain>[^-\w.+"]+)'
 )
 TONES = {
-    "good": ("done", "closed", "running", "active", "on", "finished", "up to date"),
+    "good": ("done", "closed", "running", "up to date"),
     "bad": (
         "parked",
         "unreadable",
@@ -34,7 +34,7 @@ TONES = {
         "missed",
         "no record",
     ),
-    "warn": ("retrying", "resting", "paused", "withheld", "off", "not given", "breaker-open"),
+    "warn": ("retrying", "resting", "paused", "withheld", "not given"),
     "busy": (
         "new",
         "wait",

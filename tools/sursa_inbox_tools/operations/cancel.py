@@ -73,7 +73,7 @@ def apply(plan: Plan) -> Plan:
             found, cancelled=True, objects=found.all_objects, total=found.total - len(done.stopped)
         )
 
-    # Or the next comparison would add the rest of a sync.
+    # Withdraw a sync's consent, or the next comparison would add the objects that it had left.
     inbox.mirrors.record(plan.job.consumer).update(lambda found: found.without_consent_of(plan.job.id))
     job = inbox.jobs[plan.job.id].update(lambda found: found if found.cancelled else cancelled(found))
     if job and not job.is_starting_tasks:

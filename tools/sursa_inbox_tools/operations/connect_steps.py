@@ -29,7 +29,7 @@ NEEDS_ADMIN_KEY = (
 
 @dataclass(frozen=True)
 class ConnectOptions:
-    """What the person asked for. None: as it is."""
+    """What the person asked for. None leaves a setting as it is."""
 
     scope: Scope | None
     url: str | None
@@ -166,7 +166,7 @@ class Connector:
         return outputs["WebhookUrl"]
 
     def _new_address(self) -> str | None:
-        """If the endpoint is to move. One that was changed in Sursa's admin interface has moved already."""
+        """The address to move to, if any. An endpoint changed in Sursa's admin interface has moved already."""
         stored, endpoint, url = self._stored, self._endpoint, self._url()
         if not (stored and stored.live and endpoint and endpoint.id == stored.endpoint_id):
             return None
@@ -236,8 +236,10 @@ class Connector:
         wiring.mirror_keeper(self._inbox).note_key_fits(self._access.reader_key(), self.connection.scope)
 
     def _secret_is_new(self) -> bool:
+        connection = self._stored
+        is_adopted = connection and connection.live and connection.endpoint_id == self._options.adopt
         if not self._options.secret:
-            if self._stored and self._stored.live and self._stored.endpoint_id == self._options.adopt:
+            if is_adopted:
                 return False
             raise SecretError("Adopting needs the endpoint's secret: set SURSA_WEBHOOK_SECRET.")
         pasted = read_secrets(self._options.secret)[0].text
@@ -245,16 +247,16 @@ class Connector:
             stored = [each.text for each in read_secrets(self._inbox.signing_secret.read())]
         except SecretError:
             return True
-        if not (self._stored and self._stored.live and self._stored.endpoint_id == self._options.adopt):
+        if not (connection and is_adopted):
             return pasted != stored[0]
         # During a rotation's overlap an old secret would pass the test, and take the new one's place.
         last = (self._inbox.setup.rotation.read() or Rotation()).last
-        replaced = (*self._stored.replaced_secrets, *(last.retirement.fingerprints if last else ()))
+        replaced = (*connection.replaced_secrets, *(last.retirement.fingerprints if last else ()))
         return pasted not in stored and fingerprint(pasted) not in replaced
 
     @property
     def _token(self) -> str | None:
-        """Of a registration that was cut short."""
+        """The token of a registration that was cut short. Its endpoint's description contains it."""
         if (stored := self._stored) is None:
             return None
         return stored.move.token if stored.move else stored.pending
@@ -327,7 +329,7 @@ class Connector:
         )
 
     def _note_endpoint(self) -> None:
-        """This counts as a look, if Sursa was asked. It also decides whether receipts are owed."""
+        """Record for recovery how the endpoint was seen, if Sursa was asked, and whether receipts are owed."""
         wanted, endpoint, now = self.connection, self._endpoint, clock.now()
         stored = self._stored or wanted
         before = stored if stored.endpoint_id else wanted
@@ -365,7 +367,7 @@ class Connector:
         )
 
     def _identified(self) -> Connection:
-        """The connection with its organization, which a quiet one first shows in the test event."""
+        """The connection with its organization's id. If the feed is empty, only the test event shows that."""
         key, stored = self._access.admin_key(), self._stored
         return replace(
             self.connection,

@@ -98,8 +98,8 @@ def plan_object(stack: Stack, object_type: str, object_id: str) -> Plan:
 def plan_many(
     stack: Stack,
     selection: Selection,
-    listed: Sequence[str | tuple[str, str]] | None = None,
-    report: Callable[[str], None] = lambda _: None,
+    listed: Sequence[str | tuple[str, str]] | None,
+    report: Callable[[str], None],
 ) -> Plan:
     """The events that match, among those `listed` by id or by object. An object with no filter goes whole."""
     # An unset shell variable must not widen an erasure.

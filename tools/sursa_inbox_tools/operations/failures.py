@@ -37,7 +37,7 @@ class Group:
     message: str | None  # the latest error, whole. None if these lanes have none.
     examples: tuple[tuple[str, str | None], ...]  # the object, and the event at which it stands
     states: dict[str, int]  # lanes by state
-    retriable: bool  # and worth it, which a wait that the handler asked for is not
+    retriable: bool  # False also if the lanes only wait because their handler asked for that
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,9 @@ def groups(stack: Stack, consumer: str | None = None, *, most_lanes: int | None 
     resting = any(waits.counted_as(Lane("", head.consumer)) == BlockReason.RETRYING for head in heads)
     kinds = KINDS if resting else (WorkKind.PARKED, WorkKind.COMMAND, WorkKind.RETRY)
     lanes = survey.lanes(consumer and names.stored(consumer), kinds)
-    found = grouped(filter(waits.is_retriable, islice(lanes, most_lanes)), waits, names)
+    found = _grouped(filter(waits.is_retriable, islice(lanes, most_lanes)), waits, names)
     _check_name(stack, consumer, survey, names)
-    return Failures(found, complete=next(lanes, None) is None)
+    return Failures([group for group, _ in found], complete=next(lanes, None) is None)
 
 
 def of_all_lanes(
@@ -70,7 +70,7 @@ def of_all_lanes(
         lanes.append(lane)
         report(f"Reading: {count(len(lanes), 'lane')}")
     _check_name(stack, consumer, survey, names)
-    found = _with_lanes(lanes, waits, names)
+    found = _grouped(lanes, waits, names)
     shown = [(group.key, lane) for group, own in found[:most_groups] for lane in own[:EXAMPLES]]
     examples = defaultdict(list)
     for (key, _), view in zip(
@@ -95,11 +95,7 @@ def lane_views(stack: Stack, lanes: Iterable[Lane], waits: Waits, names: Names) 
     return overlapped(view, tallied(stack.inbox, lanes))
 
 
-def grouped(lanes: Iterable[Lane], waits: Waits, names: Names) -> list[Group]:
-    return [group for group, _ in _with_lanes(lanes, waits, names)]
-
-
-def _with_lanes(lanes: Iterable[Lane], waits: Waits, names: Names) -> list[tuple[Group, list[Lane]]]:
+def _grouped(lanes: Iterable[Lane], waits: Waits, names: Names) -> list[tuple[Group, list[Lane]]]:
     by_key: defaultdict[str, list[Lane]] = defaultdict(list)
     for lane in lanes:
         by_key[key_of(lane, waits)].append(lane)
@@ -129,7 +125,7 @@ def _cause(lane: Lane, waits: Waits) -> str | None:
 
 
 def latest_failure(lane: Lane, waits: Waits) -> Failure | None:
-    """If that is what stops it."""
+    """None unless a failure is what stops the lane."""
     attempts = lane.attempts.get(lane.block.event) if lane.block else None
     if not (attempts and attempts.failures) or waits.lane_state(lane) == POSTPONED:
         return None

@@ -191,7 +191,7 @@ def trace(stack: Stack, event_id: str) -> View:
 
 
 def ask_sursa(stack: Stack, event_id: str) -> tuple[str, Trace]:
-    """With the id in the letter case in which Sursa knows it."""
+    """Returns the id, in the letter case in which Sursa knows it, and what Sursa says of the event."""
     try:
         stack.check_version()
         found = _ask(stack, event_id)

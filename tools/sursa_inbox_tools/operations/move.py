@@ -44,14 +44,13 @@ class Mover:
             if old.move is None or old.move.url != url:
                 self._check_address(url)
             fence_rotations(setup, endpoint_ends=False)
-            secret.write(
-                secret.read()
-            )  # Sursa shows a secret only once, so first check that it can be stored
+            # Sursa shows a secret only once, so first check that it can be stored.
+            secret.write(secret.read())
             move = replace(move, url=url)
             self._take_over(old, move)
         moved = self._connection()
         setup.progress.update(lambda found: found.after_move(moved))
-        # Its refusals pause it, if the move took days.
+        # If the move took days, Sursa has paused the new endpoint because its deliveries were refused.
         if self.admin.endpoint(moved.endpoint_id).status == "paused":
             with setup.expected_events.own_call():
                 self.admin.resume(moved.endpoint_id)

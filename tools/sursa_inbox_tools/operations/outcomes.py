@@ -1,4 +1,4 @@
-"""What planning an operation returns when it would change nothing."""
+"""The two ways in which an operation ends with nothing changed."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,10 @@ from sursa_inbox.errors import InboxError
 
 @dataclass(frozen=True)
 class NothingToDo:
+    """What planning returns in place of a plan."""
+
     message: str
 
 
 class Refused(InboxError):
-    """Found only when a plan is applied, but before anything is changed."""
+    """Raised before anything is changed, so the record of the operator's action is removed again."""

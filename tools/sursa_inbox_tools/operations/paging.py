@@ -58,15 +58,14 @@ def _by_time(inbox: Inbox, selection: Selection, start: Cursor | None) -> Iterat
     until: datetime | None = min(filter(None, (selection.until, start and start.received_at)), default=None)
     arrivals = inbox.history.received(selection.since, until, newest_first=True)
     for received_at, tied in groupby(arrivals, lambda each: each.received_at):
-        for each in sorted(
-            tied, key=lambda each: each.key, reverse=True
-        ):  # DynamoDB promises no order in a tie
+        # DynamoDB promises no order in a tie.
+        for each in sorted(tied, key=lambda each: each.key, reverse=True):
             if not start or received_at != start.received_at or each.key < start.key:
                 yield Cursor(each.key, received_at), selection.may_match(each)
 
 
 def _by_number(inbox: Inbox, selection: Selection, start: Cursor | None) -> Iterator[tuple[Cursor, bool]]:
-    """These lists change as events finish. If the cursor's has left, repeating some beats leaving some out."""
+    """These lists change as events finish. If the cursor's event is gone, start again rather than skip any."""
     keys = selection.candidates(inbox)
     passed = 0
     if start:

@@ -31,7 +31,7 @@ def stored(inbox: Inbox, first: date, last: date) -> dict[date, Receipt | None]:
 
 
 def calendar(inbox: Inbox, first: date, last: date) -> dict[date, Receipt | None]:
-    """With the possible losses that are noted now, in the place of those that were then."""
+    """Like `stored`, but each receipt has the possible losses as they stand now, not as they did then."""
     ledger, days = wiring.ledger(inbox), stored(inbox, first, last)
     days = {day: receipt and without_noted(ledger, receipt) for day, receipt in days.items()}
     for finding in noted_findings(ledger, Span.of_day(first).start, Span.of_day(last).end):
@@ -82,7 +82,7 @@ def noted_findings(ledger: Ledger, start: datetime | None, end: datetime) -> Ite
 
 
 def without_noted(ledger: Ledger, receipt: Receipt) -> Receipt:
-    """Less what `noted_findings` answers for, and with its other losses judged again."""
+    """The receipt without the findings that `noted_findings` reports, and with its other losses judged again."""
     noted = ledger.noted(each.created_at for each in receipt.findings if each.kind in LOSSES)
     findings, failing = [], receipt.failing - receipt.noted
     for finding in receipt.findings:

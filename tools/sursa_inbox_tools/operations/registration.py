@@ -42,5 +42,5 @@ def listed(admin: Admin) -> list[Endpoint]:
 
 
 def strays(admin: Admin, token: str, endpoint_id: str) -> list[str]:
-    """Those from runs with other settings that were cut short."""
+    """Other endpoints with this token, which an interrupted run with other settings has left."""
     return [each.id for each in listed(admin) if each.id != endpoint_id and token in each.description]

@@ -26,7 +26,7 @@ class Plan:
     events_behind: int
     accepts_absence: bool
     run: str  # the event's id, or that of its timer
-    others: int = 0
+    others: int = 0  # lanes that can run once this retry has closed the circuit breaker
 
     @property
     def label(self) -> str:
@@ -85,7 +85,8 @@ def apply(plan: Plan) -> Command:
 
 def also_released(lanes: int) -> str:
     """Any retry closes its consumer's circuit breaker, and ends a hold."""
-    return f" The consumer also stops resting, which lets {count(lanes, 'other lane')} run." if lanes else ""
+    text = f" This also ends the consumer's open circuit breaker or hold, so {count(lanes, 'other lane')} can run."
+    return text if lanes else ""
 
 
 def doubts_absence(lane: Lane) -> bool:

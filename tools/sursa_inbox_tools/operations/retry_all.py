@@ -27,9 +27,9 @@ class Plan:
     rate: float
     doubted: int  # the lanes that are parked because their object looks gone
     accept_gone: bool
-    exact: bool = True  # the number of events
+    exact: bool = True  # whether the number of events is
     cause: str | None = None  # in words that quote no event, since the summary is kept on record
-    error: str | None = None  # the first line of the latest, which may
+    error: str | None = None  # the latest error's first line. It may quote an event, so it is only shown.
     others: int = 0  # the lanes that are not retried, but run once the circuit breaker is closed
 
     @property

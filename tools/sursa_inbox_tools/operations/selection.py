@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import chain
-from typing import TypeVar
 
 from sursa_inbox import clock
 from sursa_inbox.errors import InboxError
@@ -20,7 +19,7 @@ from sursa_inbox.storage.table import Key
 from sursa_inbox_tools.operations.survey import KINDS, Survey
 from sursa_inbox_tools.operations.text_search import TextSearch
 from sursa_inbox_tools.operations.waiting import Waits
-from sursa_inbox_tools.overlap import batches, overlapped
+from sursa_inbox_tools.overlap import batches, overlapped, unique
 
 STUCK = ("retrying", "parked")  # the event at the head of such a lane
 STATES = (*(state.value for state in State), *(outcome.value for outcome in Outcome), *STUCK, "erased")
@@ -30,7 +29,6 @@ DUE_CATEGORIES = {
     "withheld": DueCategory.WITHHELD,
     "unreadable": DueCategory.UNREADABLE,
 }
-T = TypeVar("T")
 FOLLOW_BACK = timedelta(seconds=30)  # for the index's lag, and for a state that comes a moment later
 
 
@@ -60,7 +58,6 @@ class Selection:
 
     def among(self, inbox: Inbox, keys: Iterable[Key]) -> Iterator[StoredEvent]:
         """Those of the events that match, in the order given."""
-
         search = TextSearch(inbox, self.text) if self.text is not None else None
 
         def read(batch: list[Key]) -> list[StoredEvent]:
@@ -101,9 +98,9 @@ class Selection:
                 for lane in Survey(inbox).lanes(self.consumer, kinds)
                 if waits.counted_as(lane) == self.state and (head := waits.stopped_at(lane))
             )
-            yield from _unique(heads)
+            yield from unique(heads)
         elif self.state == State.WAIT:
-            partitions = _unique(
+            partitions = unique(
                 lane.partition for lane in Survey(inbox).lanes(self.consumer, planned=True) if lane.backlog
             )
             for keys in overlapped(partial(_waiting_on, inbox), partitions, width=32):
@@ -113,7 +110,7 @@ class Selection:
             yield from (each.key for each in arrivals if self.may_match(each))
 
     def may_match(self, event: Arrival | StoredEvent) -> bool:
-        """By what the index holds."""
+        """Judged only by the fields that the index by time holds, so that no row is read for it."""
         return (
             (not self.masks or any(covers(mask, event.type) for mask in self.masks))
             and (not self.subject or event.key[0] == object_key(*self.subject))
@@ -159,11 +156,3 @@ def read_events(inbox: Inbox, keys: list[Key]) -> list[StoredEvent]:
 
 def _waiting_on(inbox: Inbox, partition: str) -> list[Key]:
     return [(partition, event_sort(each.order_key.id)) for each in inbox.events.open(partition, State.WAIT)]
-
-
-def _unique(things: Iterable[T]) -> Iterator[T]:
-    seen: set[T] = set()
-    for thing in things:
-        if thing not in seen:
-            seen.add(thing)
-            yield thing

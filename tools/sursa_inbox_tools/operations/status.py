@@ -91,7 +91,7 @@ def _if_overdue(due_times: list[datetime | None]) -> str | None:
 def _undispatched_since(inbox: Inbox) -> tuple[datetime | None, datetime | None]:
     """Since when any new event is overdue, and when the oldest came.
 
-    An old due time shows a stopped sweeper. An event that it has postponed shows a stopped processor.
+    An old due time shows a stopped sweeper. An event for which it has sent a reminder shows a stopped processor.
     """
     new = list(islice(inbox.due_index.list(DueCategory.EVENTS, page=NEW_EVENTS_SAMPLED), NEW_EVENTS_SAMPLED))
     firsts = [*new[:1], *islice(inbox.due_index.list(DueCategory.UNLOADED, page=1), 1)]

@@ -20,19 +20,15 @@ from sursa_inbox.storage.legacy.lanes import FORMAT_1_CATEGORIES
 from sursa_inbox.storage.legacy.migrate import is_migrated
 from sursa_inbox.storage.table import Key
 from sursa_inbox_tools.operations.waiting import CATCHING_UP, Waits
-from sursa_inbox_tools.overlap import batches, begin, overlapped
+from sursa_inbox_tools.overlap import batches, begin, overlapped, unique
 from sursa_inbox_tools.wording import count
 
 MOST_LISTED = 5000
 MOST_READ_TO_COUNT = 300  # of each consumer and kind
 KEYS_IN_A_PAGE = 1000
 KINDS = (WorkKind.PARKED, WorkKind.COMMAND, WorkKind.RETRY, WorkKind.TIMER, WorkKind.LIVE, WorkKind.BULK)
-UNREAD_KINDS = (
-    WorkKind.PARKED,
-    WorkKind.TIMER,
-    WorkKind.LIVE,
-    WorkKind.BULK,
-)  # the kind alone gives such a lane's state
+# The kind alone gives such a lane's state, so it is counted without being read.
+UNREAD_KINDS = (WorkKind.PARKED, WorkKind.TIMER, WorkKind.LIVE, WorkKind.BULK)
 
 
 @dataclass
@@ -44,7 +40,7 @@ class Survey:
 
     @cached_property
     def heads(self) -> list[Work]:
-        """The index is walked in stretches, side by side: one for each consumer that is known."""
+        """The first lane of each consumer and kind. The index is read in parallel, split at the known names."""
         known = []
         with suppress(InboxError):  # a newer version's row, which must not keep anyone from looking
             known = list(deployment.specs) if (deployment := self.inbox.deployments.read()) else []
@@ -72,7 +68,7 @@ class Survey:
     ) -> Iterator[Lane]:
         """The lanes that have work, parked ones first. Those of format 1 have no kind, and always come.
 
-        With `planned`, those that wait on purpose come too.
+        With `planned`, those that only wait for a debounce or a timer come too.
         """
         names = [name for name in self.consumers if name.lower() == (consumer or name).lower()]
         distant = (
@@ -83,7 +79,7 @@ class Survey:
         return self._read(chain(self._keys(names, kinds), distant), planned=planned)
 
     def of_object(self, partition: str, consumer: str | None) -> Iterator[Lane]:
-        """Its lanes that have work, also those that wait on purpose."""
+        """Its lanes that have events or commands waiting, or a call running. A debounced event counts."""
         for name, lane in sorted(self.inbox.lanes.of(partition).items()):
             if (lane.backlog or lane.commands or lane.call(clock.now())) and name.lower() == (
                 consumer or name
@@ -173,7 +169,8 @@ class Survey:
         return chain(list(islice(listing, 1)), listing)
 
     def _read(self, keys: Iterable[Key], *, planned: bool = False) -> Iterator[Lane]:
-        for lanes in overlapped(self.inbox.lanes.get_many, batches(_unique(keys)), width=6):
+        # A lane that moves to a later kind during the listing is listed twice.
+        for lanes in overlapped(self.inbox.lanes.get_many, batches(unique(keys)), width=6):
             yield from (lane for lane in lanes if _has_work(lane) and (planned or not _is_planned(lane)))
 
 
@@ -184,12 +181,3 @@ def _has_work(lane: Lane) -> bool:
 def _is_planned(lane: Lane) -> bool:
     until = lane.planned_until
     return until is not None and until > clock.now() and not lane.timers.stranded_since
-
-
-def _unique(keys: Iterable[Key]) -> Iterator[Key]:
-    """A lane may move to a later kind while they are listed."""
-    seen: set[Key] = set()
-    for key in keys:
-        if key not in seen:
-            seen.add(key)
-            yield key

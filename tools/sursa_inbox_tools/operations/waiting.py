@@ -38,7 +38,7 @@ POSTPONED = "postponed"  # it will be tried again, but nothing has failed
 PROCESSOR = "the processor"  # counts as a module that does not load, if it does not answer
 FRESH_FOR = timedelta(seconds=2)
 CALL_MAY_LAG = timedelta(minutes=1)  # past that, something other than the rate holds it back
-MOST_RETRYING = 3000  # that are searched for those which opened a circuit breaker
+MOST_RETRYING = 3000  # retrying lanes, searched for those that opened a circuit breaker
 HEAD_AMONG = 50  # the index is by time, and among close events the sequence decides
 BLOCKS = {
     BlockReason.PARKED: "the consumer gave up, so it waits for `retry` or `skip`",
@@ -63,7 +63,7 @@ def only_event(lane: Lane) -> str | None:
 
 
 def _asked_at(lane: Lane) -> datetime | None:
-    """If the lane's last call ended in `RetryLater`."""
+    """When the lane's last call asked for a wait, as with `RetryLater`. None if it did not."""
     is_retrying = lane.block and lane.block.reason is BlockReason.RETRYING
     attempts = lane.attempts.get(lane.block.event) if lane.block and is_retrying else None
     return (attempts.asked_at or attempts.put_off_at) if attempts else None
@@ -249,7 +249,7 @@ class Waits:
         return head and split_run_id(head)[0]
 
     def stranded(self, lane: Lane) -> str | None:
-        """Why, if all that it waits for is a timer that is no longer deployed."""
+        """The explanation, if the lane waits only for a timer that is no longer deployed."""
         names = (
             each.name for each in lane.timers.listed if each.hold is Hold.NOT_DEPLOYED and not lane.backlog
         )
@@ -327,7 +327,7 @@ class Waits:
         return None if state.allows_call(clock.now()) else BlockReason.BREAKER_OPEN.value
 
     def _fresh_flags(self) -> ConsumerFlags:
-        """`events --follow` goes on for hours."""
+        """Read again every few seconds, since `events --follow` goes on for hours."""
         if self._read_at is None or clock.now() - self._read_at > FRESH_FOR:
             self._flags, self._read_at = self._inbox.flags.read(), clock.now()
             self._schedules, self._batches = {}, {}

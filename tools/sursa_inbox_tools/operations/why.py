@@ -253,7 +253,7 @@ def _lacking(event_id: str, trace: Trace) -> Line:
 
 
 def _ask(stack: Stack, inquiry: Inquiry) -> Lacking | str:
-    """Or why Sursa cannot be asked. What the inbox knows is worth having without it."""
+    """What the feed has and the inbox lacks, or why Sursa cannot be asked. The rest is shown either way."""
     try:
         stack.check_version()
         if stack.access.own_admin_key:
@@ -264,7 +264,7 @@ def _ask(stack: Stack, inquiry: Inquiry) -> Lacking | str:
 
 
 def _read_at_sursa(stack: Stack, subject: tuple[str, str]) -> Line | None:
-    """An object may have had no event for 30 days, or ever."""
+    """Whether an object with no stored event exists. The feed cannot tell, if it has not changed for 30 days."""
     connection = stack.inbox.setup.connection.read()
     try:
         if not (connection and (reader := stack.access.reader(connection))):
