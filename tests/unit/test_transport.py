@@ -5,6 +5,8 @@ import pytest
 from sursa_inbox.sursa.transport import retry_after
 
 
-@pytest.mark.parametrize("header", ["9" * 5000, "9" * 30, "Fri, 31 Dec 9999 23:59:59 GMT"], ids=len)
+@pytest.mark.parametrize(
+    "header", ["9" * 5000, "9" * 30, "31536000.5", "Fri, 31 Dec 9999 23:59:59 GMT"], ids=len
+)
 def test_a_huge_retry_after_is_a_wait_of_hours(header):
     assert 3600 <= retry_after(header) <= 86400

@@ -9,6 +9,8 @@ import urllib3
 from sursa_inbox import http
 from sursa_inbox.errors import InboxError, SursaUnavailable
 
+LONGEST_WAIT_SECONDS = 6 * 3600  # so that one wrong Retry-After cannot stop recovery for long
+
 
 @dataclass(frozen=True)
 class Response:
@@ -45,11 +47,12 @@ def send(method: str, url: str, headers: Mapping[str, str], body: bytes | None, 
 
 
 def retry_after(header: str | None) -> float | None:
+    """In seconds, or None if the header is missing or cannot be read."""
+    # The standard allows neither a fraction nor a repeated header, but servers send both.
+    if seconds := re.fullmatch(r"\s*(\d{1,9}(?:\.\d*)?)\s*(?:,[\d\s.,]*)?", header or ""):
+        return min(float(seconds[1]), LONGEST_WAIT_SECONDS)
     try:
-        # The standard allows neither a fraction nor the header twice.
-        if seconds := re.fullmatch(r"\s*(\d{1,9}(?:\.\d*)?)\s*(?:,[\d\s.,]*)?", header or ""):
-            return float(seconds[1]) if "." in seconds[1] else urllib3.Retry().parse_retry_after(seconds[1])
-        # Every date fits, and `int` refuses thousands of digits.
-        return urllib3.Retry().parse_retry_after(header[:40]) if header else None
+        # Every date fits in 40 characters, and `int` refuses thousands of digits.
+        return min(urllib3.Retry().parse_retry_after(header[:40]), LONGEST_WAIT_SECONDS) if header else None
     except urllib3.exceptions.InvalidHeader:
         return None
