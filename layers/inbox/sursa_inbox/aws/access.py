@@ -1,4 +1,4 @@
-"""IAM and KMS, which only an operator asks."""
+"""IAM and KMS, which only the commands call."""
 
 import json
 from collections.abc import Iterator

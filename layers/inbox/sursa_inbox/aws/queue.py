@@ -39,7 +39,7 @@ class ProcessorQueue:
         )
 
     def delete(self, receipts: Sequence[str]) -> None:
-        """One that stays may block its FIFO group for a while, and the sweeper goes past that."""
+        """A message that fails to go may block its FIFO group for a while. The sweeper's reminders pass that."""
         entries = [{"Id": str(number), "ReceiptHandle": receipt} for number, receipt in enumerate(receipts)]
         self._clients["sqs"].delete_message_batch(QueueUrl=self._url, Entries=entries)
 

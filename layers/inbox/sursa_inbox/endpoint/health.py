@@ -27,9 +27,10 @@ PAUSED = "The endpoint is paused."
 
 @dataclass(frozen=True)
 class Look:
-    connection: (
-        Connection  # with what Sursa says of the endpoint. If it cannot be read, the last reading stands.
-    )
+    """One reading of the endpoint from Sursa."""
+
+    # With what Sursa says of the endpoint. If that cannot be read, the last reading stands.
+    connection: Connection
     endpoint: Endpoint | None = None
     error: InboxError | None = None  # Sursa did not say whether the endpoint is there
 

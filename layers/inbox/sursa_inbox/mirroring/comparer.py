@@ -13,18 +13,17 @@ from sursa_inbox.model.lanes.job import Task
 from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.model.mirrors import differences
 from sursa_inbox.model.mirrors.differences import ListedItem
-from sursa_inbox.model.mirrors.mirror_comparison import Difference, Method, MirrorComparison
+from sursa_inbox.model.mirrors.mirror_comparison import NEED_A_READ, Difference, Method, MirrorComparison
 from sursa_inbox.model.mirrors.reader_view import ReaderView
 from sursa_inbox.storage.comparisons import ListedIds, short_id
-from sursa_inbox.storage.lanes import PREFIX, Lanes
+from sursa_inbox.storage.lanes import Lanes
 from sursa_inbox.sursa import replies
 from sursa_inbox.sursa.api import Reader
 
 # Each step is saved, so these set how many AWS calls an object costs.
 ITEMS_IN_A_STEP, LANES_IN_A_STEP = 800, 5000
 LANES_AT_ONCE = 100
-NO_LIST = (403, 404, 405)
-READ = (Difference.NEW, Difference.CHANGED, Difference.UNLISTED)
+NO_LIST = (403, 404, 405)  # to the first page, these mean that the type cannot be listed
 
 
 @dataclass(frozen=True)
@@ -102,8 +101,7 @@ class MirrorComparer:
         """An object with an id too long for a key cannot be read by its lane alone, and is left to its events."""
         readable = filter(object_of, partitions)
         while portion := list(islice(readable, LANES_AT_ONCE)):
-            keys = [(partition, PREFIX + self.mirror) for partition in portion]
-            stored = {lane.partition: lane for lane in self.lanes.get_many(keys)}
+            stored = {lane.partition: lane for lane in self.lanes.of_consumer(self.mirror, portion)}
             yield from (stored.get(each) or Lane(each, self.mirror) for each in portion)
 
 
@@ -111,7 +109,7 @@ def _step(comparison: MirrorComparison, ids: list[bytes], found: Iterable[_Found
     counts, tasks = Counter(comparison.found), []
     for partition, difference, mark in found:
         counts.update([difference] if difference else [])
-        if difference in READ:
+        if difference in NEED_A_READ:
             unlisted = difference is Difference.UNLISTED and comparison.method is Method.LIST
             tasks.append(Task(partition, mark=mark, unlisted=unlisted))
     return Step(replace(comparison, found=dict(counts)), ids, tasks)

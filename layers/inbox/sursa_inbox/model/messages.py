@@ -8,7 +8,7 @@ MOST_LANES = 100  # in one wake-up. The index lists the rest.
 
 
 class Slot(Enum):
-    """The queue that has invoked a processor, and one of whose few places it takes up."""
+    """The queue that has invoked a processor. Each queue may have only a few invocations at a time."""
 
     NOTICES = auto()
     WAKE_UPS = auto()

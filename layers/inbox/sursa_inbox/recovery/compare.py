@@ -52,9 +52,8 @@ class Comparer:
     events: Events
     history: History
     changes: EndpointChanges
-    all_deliveries: (
-        Deliveries | None
-    )  # however old. It is read only for an event that the feed has forgotten.
+    # However old. It is read only for an event that the feed has forgotten.
+    all_deliveries: Deliveries | None
 
     def steps(self, comparison: Comparison, until: datetime) -> Iterator[Step]:
         """What each step checked, and where to go on from. It takes one step at least."""

@@ -156,9 +156,8 @@ class DailyPass:
         if comparison.stage != "done":
             return replace(state, comparison=comparison, drafts=tuple(drafts.values()))
         for draft in drafts.values():
-            if (
-                midnight(draft.day) >= clock.now() - FEED_KEEPS
-            ):  # or the feed has forgotten some of it meanwhile
+            # The feed may have forgotten part of the day meanwhile, and then no receipt is written.
+            if midnight(draft.day) >= clock.now() - FEED_KEEPS:
                 self.receipts.put(draft)
         return replace(state, days=state.days[DAYS_AT_ONCE:], comparison=None, drafts=())
 
@@ -203,6 +202,6 @@ def _is_for_recovery(checked: Checked, *, for_mirrors: bool) -> bool:
         return for_mirrors and not checked.has_row
     if checked.finding and checked.outcome is Outcome.WITHHELD:
         return not checked.finding.noted and (checked.finding.fails or not checked.has_row)
-    if checked.finding and checked.outcome is Outcome.ACCEPTED:  # what can still be recovered, is
+    if checked.finding and checked.outcome is Outcome.ACCEPTED:  # recovery may still bring it
         return not (checked.finding.noted or checked.has_row)
     return checked.outcome is Outcome.MISSING

@@ -22,9 +22,8 @@ class Request:
 
     def first_window(self, progress: Progress, now: datetime) -> Window:
         window = replace(progress.next_window(self.since, now), by_operator=True)
-        if (
-            end := now if self.up_to_now else self.trust_until
-        ):  # no delivery will come for a blind span either
+        # The last minutes are usually left to deliveries, but none will come in either of these cases.
+        if end := now if self.up_to_now else self.trust_until:
             window = replace(window, end=max(window.end, min(end, now)))
         if not (self.trust_scope and self.since):
             return window

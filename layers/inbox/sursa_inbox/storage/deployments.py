@@ -12,7 +12,7 @@ ATTRIBUTE = "deployment"
 
 
 def deployment_in(flags: ConsumerFlags) -> Deployment | None:
-    """None until a processor of this version has run."""
+    """None until a processor has stored the list, which that of 0.1.0 never did."""
     return _load(flags.item[ATTRIBUTE]) if ATTRIBUTE in flags.item else None
 
 

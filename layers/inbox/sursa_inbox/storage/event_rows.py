@@ -44,7 +44,7 @@ class DueCategory(StrEnum):
     PARKED = "parked"
     PAUSED = "paused"
     HELD = "held"  # events from the feed, by the number of their window, then oldest first
-    WITHHELD = "withheld"  # the next three, by the time at which they expire
+    WITHHELD = "withheld"  # this and the next two, by the time at which they expire
     UNREADABLE = "unreadable"
     LARGE = "large"  # closed events with a body in S3
     HANDLED = "handled"  # events that got a result long after they came, by when. It is for `RecentCalls`.
@@ -128,7 +128,7 @@ def filing(record: StoredEvent, now: datetime, retention: timedelta, window: int
 
 
 def as_handled(read: StoredEvent, changed: StoredEvent, now: datetime) -> Item:
-    """For a row with a new result that the index by arrival does not lead to. This takes no call of its own."""
+    """The attributes that list a row as HANDLED, if it has a new result that its time of arrival does not lead to."""
     if changed.state not in (State.WAIT, State.CLOSED) or (changed.in_s3 and not changed.is_unfinished):
         return {}  # it is listed otherwise
     if changed.source is not Source.SYNC and now - changed.received_at <= HANDLED_SOON:

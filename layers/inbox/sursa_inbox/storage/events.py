@@ -22,6 +22,7 @@ from sursa_inbox.model.events.stored_event import (
 )
 from sursa_inbox.model.keys import digest, object_name, stamp
 from sursa_inbox.storage import event_rows as rows
+from sursa_inbox.storage.due_index import STILL_DUE
 from sursa_inbox.storage.objects import Objects
 from sursa_inbox.storage.table import (
     ABSENT,
@@ -35,12 +36,11 @@ from sursa_inbox.storage.table import (
 )
 from sursa_inbox.telemetry import logger
 
-SCRUB_AFTER = timedelta(minutes=15)  # longer than any function runs
+SCRUB_AFTER = timedelta(minutes=15)  # no function runs longer
 SCRUB_PREFIX = "erased#"
 
 OPEN_RANGE = "#pk = :partition AND #open_key BETWEEN :first AND :last"
 STILL_IN_STATE = "#state = :state"
-STILL_EXPIRED = "#due_at = :due AND #agenda = :category"
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Events:
                     self.delete_body(record.key)  # an earlier try may have died between the two writes
                 return found
             self._put_body(record)
-        elif record.erased:  # likewise, and Sursa may not try again
+        elif record.erased:  # an earlier try may have left a body in S3, and Sursa may not try again
             self._schedule_scrub({"pk": record.partition, "sk": SCRUB_PREFIX + record.sort})
         try:
             self._table.put(item, ABSENT)
@@ -248,9 +248,9 @@ class Events:
         """Remove an unreadable row past its retention, with its body. After a crash it is still listed."""
         with suppress(ConditionFailed):
             changes = {"erased": True, "version": new_version()}
-            if self._table.update(key, changes, STILL_EXPIRED, category=category, due=due).get("in_s3"):
+            if self._table.update(key, changes, STILL_DUE, category=category, due=due).get("in_s3"):
                 self.delete_body(key)
-            self._table.delete(key, STILL_EXPIRED, category=category, due=due)
+            self._table.delete(key, STILL_DUE, category=category, due=due)
 
     def _schedule_scrub(self, note: Item) -> None:
         self._table.put(note | {"agenda": rows.DueCategory.SCRUB, "due_at": stamp(clock.now() + SCRUB_AFTER)})

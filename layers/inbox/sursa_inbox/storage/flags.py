@@ -9,7 +9,7 @@ from sursa_inbox.storage import event_rows
 from sursa_inbox.storage.table import FORMAT, Item, Key, Table
 
 KEY = ("inbox", "controls")
-MOST_EVENTS_READ = 50  # with it, in one call
+MOST_EVENTS_READ = 50  # in one call with this row
 
 
 @dataclass(frozen=True)

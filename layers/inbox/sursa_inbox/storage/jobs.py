@@ -23,7 +23,7 @@ class Jobs:
         self._table = table
 
     def __getitem__(self, job_id: str) -> Document[Job]:
-        """A job that has ended or was cancelled has no row."""
+        """A job that has ended has no row. One that is cancelled keeps it until it is ended."""
         return Document(self._table, (PARTITION, job_id), formats.processing.JOB)
 
     def running(self) -> list[Job]:
@@ -33,7 +33,7 @@ class Jobs:
         ]
 
     def submit(self, action: Action, consumer: str, tasks: Sequence[Task], rate: float) -> Job:
-        """Store a job, unless the same one is still starting its tasks. One that only waits gives way to it."""
+        """Store a job, unless the same one is still starting its tasks. One that has started them all is ended."""
         fingerprint = digest(repr((action, consumer, list(tasks))))[:16]
         for same in (job for job in self.running() if job.fingerprint == fingerprint and not job.cancelled):
             if same.is_starting_tasks:
@@ -60,7 +60,7 @@ class Jobs:
         self[job.id].change(lambda _: replace(job, began_at=clock.now()))
 
     def end(self, job: Job) -> bool:
-        """Unless it has changed. Its counts are kept, for whoever asks what became of it."""
+        """False if it has changed since it was read. Its counts are kept, for whoever asks what became of it."""
         expiry = int((clock.now() + KEPT_AFTER_PLANNED_END).timestamp())
         row = {"pk": f"job#{job.id}", "sk": ENDED, "expires_at": expiry}
         self._table.put(row | {"document": formats.processing.JOB.dump(job)})

@@ -125,9 +125,8 @@ def _to_item(lane: Lane, now: datetime) -> Item:
     item["since"] = stamp(since)
     if lane.consumer == UNLOADED:
         return item | {"agenda": DueCategory.UNLOADED, "due_at": stamp(now + IMPORT_RETRY)}
-    item |= (
-        {"notices": lane.queued_to_run} if lane.queued_to_run > 1 else {}
-    )  # the one number that the index carries
+    # `notices` is the one number that the index carries, so a lane puts its count of events there.
+    item |= {"notices": lane.queued_to_run} if lane.queued_to_run > 1 else {}
     sort_key = work_index.distant_key if planned and since > now + HORIZON else work_index.sort_key
     return item | {"agenda": DueCategory.WORK, "due_at": sort_key(lane.consumer, kind, due)}
 

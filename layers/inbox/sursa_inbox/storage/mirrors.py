@@ -28,7 +28,7 @@ class Mirrors:
         return Document(self._table, (setup.PARTITION, f"mirror#{mirror}"), formats.mirrors.MIRROR_RECORD)
 
     def deployed(self) -> dict[str, Spec] | None:
-        """None until a processor of this version has run."""
+        """None until a processor has stored the list, which that of 0.1.0 never did."""
         if (deployment := deployment_in(self._row.read())) is None:
             return None
         return {name: spec for name, spec in deployment.specs.items() if spec.mirrors}

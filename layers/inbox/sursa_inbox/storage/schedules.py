@@ -1,4 +1,4 @@
-"""The row with a consumer's lease."""
+"""The row with a consumer's lease, its wake-ups and the time of its last paced call."""
 
 from sursa_inbox.model.consumers.schedule import Schedule
 from sursa_inbox.storage import formats

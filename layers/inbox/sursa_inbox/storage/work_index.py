@@ -50,8 +50,8 @@ class WorkIndex:
         since_by = stamp(now) if kind in PLANNED else None
         return self._index.count(DueCategory.WORK, *_bounds(consumer, kind, None, None), since_by=since_by)
 
-    def distant(self, last: datetime | None = None, page: int = 1000) -> Iterator[Work]:
-        return map(_work, self._distant(last, page))
+    def distant(self, page: int = 1000) -> Iterator[Work]:
+        return map(_work, self._distant(None, page))
 
     def bring_near(self, last: datetime) -> Iterator[Callable[[], None]]:
         """For each distant lane that is due by then, the write that lists it with its consumer's work."""

@@ -193,10 +193,6 @@ def location(fields: Any) -> Location:
     return Location(collection if isinstance(collection, str) else None, tuple(tags or ()) if named else None)
 
 
-def version(fields: dict[str, Any]) -> object:
-    return fields.get("version")
-
-
 def webhook_of(event: Envelope) -> str | None:
     """The id of the endpoint that the event is about."""
     return event.object[1] if event.object and event.object[0].lower() == WEBHOOK else None

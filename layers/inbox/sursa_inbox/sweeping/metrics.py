@@ -17,7 +17,7 @@ from sursa_inbox.storage.deployments import deployment_in
 from sursa_inbox.storage.due_index import DueIndex
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.flags import ConsumerFlags
-from sursa_inbox.storage.lanes import PREFIX, Lanes
+from sursa_inbox.storage.lanes import Lanes
 from sursa_inbox.storage.pauses import resumed_at
 from sursa_inbox.storage.recent_calls import RecentCalls
 from sursa_inbox.storage.schedules import schedule_of
@@ -94,7 +94,7 @@ class Backlogs:
         # A command keeps the time from which its lane has had work, but is due from when it was left.
         yield from (_latest(lane.since, lane.due) for lane in lanes if lane.kind is WorkKind.COMMAND)
         tried = {lane.partition: lane.since for lane in lanes if lane.kind is WorkKind.RETRY}
-        for lane in self.lanes.get_many([(partition, PREFIX + spec.name) for partition in tried]):
+        for lane in self.lanes.of_consumer(spec.name, list(tried)):
             since = tried[lane.partition]
             if any(each.total > len(each.failures) for each in lane.attempts.values()):
                 yield since  # it has failed more often than a lane remembers
@@ -105,7 +105,7 @@ class Backlogs:
 
 
 def _first_setback(lane: Lane) -> datetime | None:
-    """A call that is running is stored as a failure."""
+    """Its first failure or `RetryLater`. A call that is running is stored as a failure, and so counts."""
     failures = (each.failures[0].at for each in lane.attempts.values() if each.failures)
     waits = (each.put_off_at for each in lane.attempts.values() if each.put_off_at)
     return min((*failures, *waits), default=None)

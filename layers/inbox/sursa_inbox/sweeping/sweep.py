@@ -35,7 +35,7 @@ SWEEP_EVERY = timedelta(minutes=1)
 MOST_NOTICES = 1000  # in one run, so that a large backlog reaches the queue in portions
 MOST_EXPIRIES = 100
 EXPIRY_TIME = timedelta(seconds=25)  # enough for about 1,500 bodies
-MOVING_TIME = timedelta(seconds=20)  # and for about 3,500 lanes whose timers have come near
+MOVING_TIME = timedelta(seconds=20)  # enough for about 3,500 lanes whose timers have come near
 
 
 @dataclass(frozen=True)

@@ -38,10 +38,9 @@ class Evidence:
     hidden_noted_at: datetime | None = None  # when the feed showed that event
     hidden_by_move: bool = False  # that event places it outside the collections or tags
     told_gone_at: datetime | None = None  # `gone_as_of`, if the consumer was told so and has not had it since
-    placed_outside_at: datetime | None = (
-        None  # the newer of this event and the last read has its collection outside
-    )
-    narrowed_at: datetime | None = None  # the endpoint's role or data profile
+    # Set if the newer of the event in hand and the last read puts its collection outside the scope.
+    placed_outside_at: datetime | None = None
+    narrowed_at: datetime | None = None  # when the endpoint's role or data profile was narrowed
 
     # How far the inbox's knowledge reaches
     checkpoint: datetime | None = None  # of the feed. None without an admin key in AWS.
@@ -102,9 +101,8 @@ def _scope_holds(it: Evidence) -> bool:
     """Whether the scope was read while the object was absent, and after the last event that was sent."""
     if it.checkpoint is None:  # it is never read, and only a widening sends an event from outside it
         return it.sent_at is None or it.sent_from_inside
-    looked_at = max(
-        it.looked_at or it.checkpoint, it.checkpoint
-    )  # each reading of the feed starts with a look
+    # Each reading of the feed starts with a look.
+    looked_at = max(it.looked_at or it.checkpoint, it.checkpoint)
     return looked_at > max(it.since, it.sent_at or it.since)
 
 

@@ -45,9 +45,8 @@ class Reading:
 @dataclass(frozen=True)
 class Copy:
     is_mirror: bool = False
-    fingerprint: str | None = (
-        None  # of what the mirror has. None: not known, as during or after a failed call.
-    )
+    # Of what the mirror has. None: not known, as during a call or after a failed one.
+    fingerprint: str | None = None
     gone: bool = False  # the consumer was told so, and has not been given the object since
     left_by_scope: bool = False  # the mirror had it, until its collection or tags took it out of sight
     sighting: Sighting | None = None
@@ -90,7 +89,7 @@ class Copy:
         )
 
     def given(self, reading: Reading, before: Self) -> Self:
-        """The consumer has what was read. `before` is this as it was then."""
+        """The consumer has what was read. `before` is this copy as it was when the read was made."""
         gone = reading.sighting is None
         left = before.left_by_scope if before.gone else reading.left_by_scope and before.sighting is not None
         same_item = before.read_for if reading.whole == before.whole else None

@@ -78,7 +78,7 @@ def _is_busy(lane: Lane) -> bool:
 
 
 def _may_have_left(listed: Location, lane: Lane, basis: Basis, view: ReaderView) -> bool:
-    """By the list's word on its place, and the last read's for the rest.
+    """Whether it may be out of scope: by the list's collection and tags, or else by the last read's.
 
     A narrowed role or data profile explains a 404 until a read has found the object, so that calls for one too.
     """

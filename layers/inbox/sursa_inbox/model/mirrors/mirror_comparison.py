@@ -23,6 +23,9 @@ class Difference(StrEnum):
     UNEXPLAINED = "unexplained"  # the mirror holds it, and the list is empty
 
 
+NEED_A_READ = (Difference.NEW, Difference.CHANGED, Difference.UNLISTED)
+
+
 class Correction(StrEnum):
     """What came of a read that a comparison asked for."""
 
@@ -66,9 +69,7 @@ class MirrorComparison:
 
     @property
     def reads(self) -> int:
-        return sum(
-            self.found.get(each, 0) for each in (Difference.NEW, Difference.CHANGED, Difference.UNLISTED)
-        )
+        return sum(self.found.get(each, 0) for each in NEED_A_READ)
 
     @property
     def problem(self) -> str | None:
@@ -86,9 +87,8 @@ class Consent:
 
     access_changes: int  # it ends with the next change of key, role or data profile
     object_type: str
-    deployed_at: (
-        datetime | None
-    )  # the mirror. One that was removed leaves no consent to the next of its name.
+    # When the mirror was first deployed, so that a removed one leaves no consent to the next of its name.
+    deployed_at: datetime | None
     job: str | None = None  # which brings in what was listed then
 
 

@@ -6,7 +6,7 @@ from typing import Self
 
 from sursa_inbox.model.endpoint.scope import Scope
 
-Rights = tuple[bool, str | None]
+Rights = tuple[bool, str | None]  # whether the role is admin, and the data profile
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,8 @@ class ReaderView:
     # Each admin role and data profile from which the endpoint was narrowed while it had this key
     former_rights: tuple[Rights, ...] = ()
     next_key: str | None = None  # one that `connect` was about to store, so it is older than any later scope
-    key_collections: tuple[str, ...] | None = (
-        None  # the endpoint's when the key was given. None: as in `scope`
-    )
+    # The endpoint's collections when the key was given. None: those of `scope`.
+    key_collections: tuple[str, ...] | None = None
 
     @property
     def key_is_outdated(self) -> bool:
@@ -40,7 +39,10 @@ class ReaderView:
         return self.scope.collections if self.key_collections is None else self.key_collections
 
     def key_may_lack_part_of(self, scope: Scope) -> bool:
-        """Whether that has a collection for which the key was not given. Sursa's list would not show a lack."""
+        """Whether `scope` has a collection that the endpoint lacked when the key was given.
+
+        Sursa's list leaves out what the key does not see, without a sign. No collections means all of them.
+        """
         given, wanted = set(self._collections_of_key), set(scope.collections)
         return bool(self.key and given) and not (wanted and wanted <= given)
 
@@ -68,9 +70,8 @@ class ReaderView:
         )
         if is_narrowed:
             return replace(changed, narrowed_at=now, outdated_key=self.key)
-        if rights != before and not any(
-            _lacks(rights, each) for each in changed.former_rights
-        ):  # widened again
+        # Widened again, to all that it was narrowed from.
+        if rights != before and not any(_lacks(rights, each) for each in changed.former_rights):
             return replace(changed, outdated_key=None, narrowed_at=self._followed_at(key, now))
         return replace(changed, narrowed_at=now) if self.key_is_outdated and not same_key else changed
 

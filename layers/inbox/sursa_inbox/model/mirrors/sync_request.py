@@ -20,7 +20,7 @@ class SyncRequest:
     unlisted: bool = False  # that comparison's list lacked the object
 
     def corrections(self, copy: Copy, reading: Reading) -> list[Correction]:
-        """What it comes to, when a mirror with that copy is given that reading."""
+        """What this request corrects, when a mirror with that copy is given that reading."""
         found = [Correction.STILL_THERE] if self.unlisted and reading.sighting else []
         if copy.matches(reading):
             return found

@@ -1,4 +1,7 @@
-"""The periods in which the endpoint was seen live. All other time is blind."""
+"""The periods in which the endpoint was seen live. All other time is blind.
+
+A look is one reading of the endpoint's status and settings from Sursa.
+"""
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -78,9 +81,8 @@ class Coverage:
     periods: tuple[Period, ...] = ()  # oldest first. The last ends at the last look that counts.
     looks: tuple[datetime, ...] = ()  # the latest, so that a change withdraws no more than it must
     ended: BlindReason | None = None  # why the next look cannot continue the last period
-    changes: tuple[
-        datetime, ...
-    ] = ()  # the latest that were taken into account, as the feed lists them again
+    # The latest changes that were taken into account. They are kept because the feed lists them again.
+    changes: tuple[datetime, ...] = ()
     final_until: datetime | None = None  # the inbox noted no own calls up to then, so events prove no change
 
     @property

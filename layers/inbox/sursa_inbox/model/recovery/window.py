@@ -120,7 +120,7 @@ class Progress(Leasable):
     failing_since: datetime | None = None
     watched_from: datetime | None = None  # later than `began` if 0.1.0 read the feed up to then
     unattended: tuple[Span, ...] = ()  # the daily pass could not run: no admin key in AWS, or no endpoint
-    attended_until: datetime | None = None  # when the present such time began
+    attended_until: datetime | None = None  # when the present unattended span began
 
     @property
     def watch_began(self) -> datetime:
@@ -181,7 +181,7 @@ class Progress(Leasable):
         return tuple(each for each in changes if self.coverage.changed_at(each) != self.coverage)
 
     def attended(self, before: Connection, after: Connection, now: datetime) -> Self:
-        """Note whether the daily pass can run from now on."""
+        """Note whether the daily pass can run from now on, as the connection changes from `before` to `after`."""
         if before.recovers_by_itself == after.recovers_by_itself:
             return self
         if before.recovers_by_itself:
