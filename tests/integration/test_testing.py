@@ -155,6 +155,25 @@ def test_retries_must_be_a_count(retries):
         run(Consumer("app", late="skip"), [], retries=retries)
 
 
+@pytest.mark.parametrize(
+    ("option", "value"), [("attempt", 0), ("attempt", "2"), ("attempt", 1.5), ("source", "webhook")]
+)
+def test_a_wrong_option_is_named(option, value):
+    app = Consumer("app", late="skip")
+    app.on("*")(lambda event, context: None)
+    with pytest.raises(InboxError, match=f"{option} is {value!r}"):
+        run(app, [make_event("card.updated")], **{option: value})
+
+
+@pytest.mark.parametrize("until", [None, "1h"])
+def test_events_must_be_a_list_of_events(until):
+    app = Consumer("app", late="skip")
+    app.on("*")(lambda event, context: None)
+    for events in (make_event("card.updated"), [{"id": "evt_1"}]):
+        with pytest.raises(InboxError, match="a list of events"):
+            run(app, events, until=until)
+
+
 def test_batches_run_when_full_and_at_the_end_with_each_object_in_order():
     app, batches = Consumer("app", late="skip"), []
     app.batch("card.*", size=3, wait="1h")(lambda batch: batches.append([event for event, _ in batch]))

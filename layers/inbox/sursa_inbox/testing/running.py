@@ -33,7 +33,7 @@ class Ran:
     order: Order | None = None
     errors: tuple[BaseException, ...] = ()  # of each try that failed, or asked for a wait
     at: timedelta | None = field(default=None, compare=False)  # with `until`: when it succeeded
-    steps: tuple[str, ...] = field(default=(), compare=False)  # those that finished
+    steps: tuple[str, ...] = field(default=(), compare=False)  # the names of the steps that finished
     timers: "Mapping[str, Ran]" = field(default_factory=dict, compare=False)  # by name
 
 
@@ -63,6 +63,11 @@ def run(
         raise InboxError(
             f"retries is {retries!r}. Give the most times that an event is tried again, such as 1."
         )
+    if type(attempt) is not int or attempt < 1:
+        raise InboxError(f"attempt is {attempt!r}. Give the number of each event's first try, from 1 on.")
+    if source not in tuple(Source):
+        raise InboxError(f'source is {source!r}. Give "delivery" or "feed".')
+    events = map(_checked, events)
     spec, keeps_time = consumer.spec, until is not None
     table = Table(
         spec,
@@ -84,6 +89,15 @@ def run(
         executor.run_what_is_due()
     executor.run_the_rest()
     return [_ran(each.event, each, None) for each in entries]
+
+
+def _checked(event: object) -> Event:
+    if not isinstance(event, Event):
+        raise InboxError(
+            'Give `run` a list of events: run(consumer, [make_event("card.updated")]). '
+            "`Event.from_body` makes one from JSON text."
+        )
+    return event
 
 
 def _run_until(table: Table, executor: Executor, events: list[Event], until: timedelta) -> list[Ran]:
