@@ -59,7 +59,7 @@ def item(number, current=None):
 
 def call_batch(pool, *items):
     runner = pool.reserve("a", 30)
-    runner.start(BatchCall("a", items, 30))
+    runner.start(BatchCall("a", items))
     try:
         while isinstance(reply := runner.wait(30), ReadRequest):
             runner.answer({"read": [reply.item, reply.object_id]})
@@ -175,7 +175,7 @@ def test_on_failure_hears_of_no_success_or_wait(start, reports, body):
     assert reports() == []
 
 
-ONE_EVENT = [Call("a", BODY, None, CONTEXT, 30), BatchCall("a", (BatchItem(BODY, None, CONTEXT),), 30)]
+ONE_EVENT = [Call("a", BODY, None, CONTEXT), BatchCall("a", (BatchItem(BODY, None, CONTEXT),))]
 TIMED_OUT = Failed("stopped after 30 s", "It was stopped after 30 s.", timed_out=True)
 
 

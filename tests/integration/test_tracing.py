@@ -91,7 +91,7 @@ def call_twice(folder, source):
         assert pool.catalog(complete=True).broken == {}
         for header in HEADERS:
             runner = pool.reserve("app", 30)
-            runner.start(Call("app", body, None, CONTEXT, 30, trace=header))
+            runner.start(Call("app", body, None, CONTEXT, trace=header))
             assert runner.wait(30) == Done()
             runner.release()
     finally:
@@ -128,7 +128,7 @@ from sursa_inbox.consumers.calls import Call
 from tests.support.real_processes import BODY, CONTEXT
 pool = processor.handlers()
 runner = pool.reserve(*pool.catalog(complete=True).specs, 30)
-runner.start(Call("app", BODY, None, CONTEXT, 30, trace=sys.argv[1]))
+runner.start(Call("app", BODY, None, CONTEXT, trace=sys.argv[1]))
 print(runner.wait(30))
 runner.release()
 pool.close()

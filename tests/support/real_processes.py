@@ -24,7 +24,7 @@ def module(name, body="pass", after=""):
 
 def started(pool, name, body=BODY, **options):
     runner = pool.reserve(name, 30, **options)
-    runner.start(Call(name, body, None, CONTEXT, 30))
+    runner.start(Call(name, body, None, CONTEXT))
     return runner
 
 

@@ -39,12 +39,12 @@ def in_a_task_group(name, *errors):
 )
 def test_a_task_of_a_group_may_give_up_or_ask_for_a_wait(errors, reply):
     registry = Registry([in_a_task_group("tasks", *errors)])
-    assert registry.attempt(Call("tasks", BODY, None, CONTEXT, 30), None).reply == reply
+    assert registry.attempt(Call("tasks", BODY, None, CONTEXT), None).reply == reply
 
 
 def test_a_task_groups_error_is_the_error_itself():
     consumer = in_a_task_group("tasks", RetryLater(5), KeyError("title"))
-    reply = Registry([consumer]).attempt(Call("tasks", BODY, None, CONTEXT, 30), None).reply
+    reply = Registry([consumer]).attempt(Call("tasks", BODY, None, CONTEXT), None).reply
     assert reply.message.startswith("KeyError: 'title'") and "in fail" in reply.message
     with pytest.raises(KeyError):
         run(consumer, [make_event("card.updated")])
@@ -87,7 +87,7 @@ def test_failures_that_a_batch_handler_returns_fail_the_call(result):
     ],
 )
 def test_any_other_result_of_a_batch_handler_is_a_success(result):
-    call = BatchCall("bulk", (BatchItem(BODY, None, CONTEXT),), 30)
+    call = BatchCall("bulk", (BatchItem(BODY, None, CONTEXT),))
     assert Registry([returning(lambda _: result)]).attempt(call, None).reply == Done()
 
 

@@ -1,4 +1,7 @@
-"""The one source of concurrency. Use it as `threads.start(...)`, so that a test can schedule the threads."""
+"""Threads and locks. Use them as `threads.start(...)`, so that a test can schedule the threads.
+
+Only `consumers/`, which deals with real processes, starts threads of its own.
+"""
 
 import queue
 import threading

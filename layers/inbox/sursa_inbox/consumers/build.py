@@ -12,7 +12,7 @@ RUNTIME_NAMES = {"LANG", "LD_LIBRARY_PATH", "PATH", "PWD", "PYTHONPATH", "SHLVL"
 
 
 def build_digest(folder: Path) -> str:
-    """Of the Python files in and beside `folder`, the packages installed there, the inbox and the settings.
+    """A hash of the Python files in and beside `folder`, the packages installed there, the inbox and the settings.
 
     A layer may add variables of its own to each instance, so only those that the code names count as settings.
     """

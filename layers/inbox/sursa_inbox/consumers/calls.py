@@ -42,7 +42,6 @@ class Call:
     body: bytes = field(repr=False)
     sequence: int | None
     context: Context
-    timeout: float
     timer: str | None = None
     trace: str | None = None
 
@@ -59,7 +58,6 @@ class BatchItem:
 class BatchCall:
     consumer: str
     items: tuple[BatchItem, ...]
-    timeout: float
     trace: str | None = None
 
 

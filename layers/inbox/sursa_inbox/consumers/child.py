@@ -23,9 +23,10 @@ from sursa_inbox.consumers.consumer import Consumer, declared
 from sursa_inbox.consumers.event_loop import event_loop
 from sursa_inbox.consumers.failures import import_failure, plain_str
 from sursa_inbox.consumers.leaks import LeakCheck
-from sursa_inbox.consumers.modules import PACKAGE, Declared, refuse_other_encodings
+from sursa_inbox.consumers.modules import Declared, refuse_other_encodings
 from sursa_inbox.consumers.registry import TOO_LATE_TO_READ, Registry
 from sursa_inbox.errors import ConsumerError
+from sursa_inbox.model.consumers.deployment import PACKAGE
 
 
 def run(descriptor: int, folder: Path) -> None:

@@ -20,13 +20,14 @@ class Context:
     order: Order
     """`next`; `late` if a newer event was handled first; `unsure` if nothing can tell."""
     source: Source
-    """`delivery`, or `feed` if the reconciler recovered the event."""
+    """`delivery`, or `feed` if the reconciler recovered the event. For a mirror also `sync`."""
     attempt: int
     """1 on the first try."""
     replay: str | None
     """The id of the replay that asked for this run."""
     idempotency_key: str
-    """The same for this consumer and event, across retries and replays."""
+    """The same for this consumer and event in every run. With late="skip", a replay or a tie's correction has
+    its own, since it is there to apply the state again."""
     body: bytes = field(default=b"", repr=False)
     """The event's bytes as they are stored."""
     _read: Callable[[], dict[str, Any] | None] | None = field(default=None, repr=False, compare=False)

@@ -9,9 +9,9 @@ from pathlib import Path
 from sursa_inbox.consumers.calls import Catalog, Failed
 from sursa_inbox.consumers.failures import import_failure
 from sursa_inbox.errors import ConsumerError
+from sursa_inbox.model.consumers.deployment import PACKAGE
 from sursa_inbox.model.consumers.spec import MOST_CONSUMERS, Spec
 
-PACKAGE = "consumers"
 # Tests, and the names that editors and file managers give to copies: "a.old", "a copy", "a (1)", "#a#".
 PASSED_OVER = re.compile(r"[^\w-]|^test_|_test$|^tests$|^conftest$")
 LOOKS_LIKE_PYTHON = re.compile(r"\.py(\.[^.]+)?$", re.IGNORECASE)  # also "A.PY" and "a.py.txt"

@@ -43,7 +43,7 @@ class Process:
         return self.consumer == consumer if self.consumer else self.module == module
 
     def load(self, seconds: float) -> Imported:
-        """Fork, and import the module."""
+        """Fork, and import the module. Returns what it declares, or why that failed."""
         try:
             self._pipe, theirs = Pipe()
             with theirs:

@@ -86,7 +86,7 @@ class Registry:
         return Attempt(reply or Done(replies), consumer, unreported)
 
     def lost_attempt(self, report: FailureReport) -> Attempt:
-        """One that another process made, and did not live to report."""
+        """An attempt that another process made, and did not live to report."""
         consumer, failure = self._consumers.get(report.call.consumer), report.failure
         if consumer is None or consumer.failure_hook is None:
             return Attempt(failure)

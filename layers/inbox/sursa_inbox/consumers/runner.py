@@ -49,7 +49,7 @@ class ProcessRunner:
             self._process.send(result)
 
     def report(self, report: FailureReport) -> None:
-        """In place of a call, from its start to its release."""
+        """Runs `on_failure` in place of a call, and releases the process."""
         ends = time.monotonic() + REPORT_SECONDS
         try:
             self.start(report)

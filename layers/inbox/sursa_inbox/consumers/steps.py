@@ -15,7 +15,7 @@ LONGEST_NAME = 100
 
 
 class Steps:
-    """Those of one call."""
+    """The steps of one call."""
 
     def __init__(self, ask: Ask) -> None:
         self._ask = ask
@@ -23,7 +23,7 @@ class Steps:
         self._coroutines: dict[str, Coroutine[Any, Any, Any]] = {}
 
     def check_awaited(self) -> None:
-        """Once the handler has returned."""
+        """Once the handler has returned, refuse any async step that it did not await."""
         for name, coroutine in self._coroutines.items():
             if inspect.getcoroutinestate(coroutine) == inspect.CORO_CREATED:
                 coroutine.close()

@@ -17,8 +17,8 @@ Setback = Failed | Later | GaveUp
 
 
 class Verdict(NamedTuple):
-    done: int  # of the lane's events in the call
-    setback: Setback | None  # of the next
+    done: int  # how many of the lane's events in the call have succeeded, from its first on
+    setback: Setback | None  # of the event after those
 
 
 def verdicts(reply: Reply, sizes: Sequence[int]) -> list[Verdict]:
@@ -43,7 +43,7 @@ def next_batch_limit(reply: Reply, limit: int | None) -> int | None:
 
 
 def hold_until(reply: Reply, now: datetime) -> datetime | None:
-    """If the handler has asked that its whole consumer wait."""
+    """Until when the handler has asked its whole consumer to wait, if it has."""
     replies = reply.failures.values() if isinstance(reply, Done) else [reply]
     waits = [each.seconds for each in replies if isinstance(each, Later) and each.whole_consumer]
     return now + timedelta(seconds=max(waits)) if waits else None

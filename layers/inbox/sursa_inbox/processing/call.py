@@ -107,9 +107,9 @@ class HandlerCall:
             timer = split_run_id(self._turns[0].event.id)[1]
             first, trace = items[0], self._trace()
             self._call = (
-                BatchCall(spec.name, tuple(items), spec.timeout, trace)
+                BatchCall(spec.name, tuple(items), trace)
                 if spec.batch_size and not timer
-                else Call(spec.name, first.body, first.sequence, first.context, spec.timeout, timer, trace)
+                else Call(spec.name, first.body, first.sequence, first.context, timer, trace)
             )
             if clock.now() <= not_after:
                 self._reply = LOST_TOUCH

@@ -31,7 +31,7 @@ class StoredCancellers:
         self._listed_at = LONG_AGO
 
     def filed(self, lane: Lane, created_at: datetime) -> Cancellers:
-        """For an event of that time. One from before the `unless` was deployed needs the object's history."""
+        """What may cancel an event of that time. One older than the `unless` needs the object's history."""
         if created_at > self._noted_from:
             return lane.cancellers
         if self._history is None:
@@ -44,7 +44,7 @@ class StoredCancellers:
         return self._with(self.filed(lane, created_at), self._unfiled)
 
     def ending_of(self, run: StoredEvent, lane: Lane, *, reread: bool = False) -> Ending | None:
-        """Just before an attempt at a timer or a debounced event."""
+        """Whether a timer or a debounced event is cancelled. It is asked just before each attempt."""
         spec, timer = self._spec, Timer.of_run(run, lane.consumer)
         rule = spec.timer(timer.name) if timer else debounce.rule_of(run, spec)
         if not (rule and rule.unless):

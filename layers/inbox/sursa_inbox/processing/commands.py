@@ -14,6 +14,7 @@ from sursa_inbox.model.events.stored_event import (
     CORRECTION,
     ERASED,
     RETIRED,
+    SKIPPED,
     Outcome,
     Result,
     State,
@@ -29,7 +30,7 @@ from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.model.lanes.timers import Timer, Timers, waiting_timers
 from sursa_inbox.processing.invocation import Consumers, Invocation
 from sursa_inbox.processing.step_log import without_steps
-from sursa_inbox.processing.timers import SKIPPED, LaneTimers
+from sursa_inbox.processing.timers import LaneTimers
 from sursa_inbox.storage.steps import USED_BY
 from sursa_inbox.telemetry import logger
 

@@ -106,7 +106,7 @@ class StoredLease:
         return [self._held(written, must_list=self._must_list_again)]
 
     def release(self, release: Release, booking: _Booking) -> tuple[str, ...] | None:
-        """Returns the lanes that others have named since the last check. None if no one has called."""
+        """Returns the lanes that others have named since the last check. None if no wake-up is owed."""
 
         def step(row: Schedule | None) -> Schedule | None:
             found = self._found = row or Schedule()

@@ -53,15 +53,14 @@ def open_lanes(invocation: Invocation, told: OpenLanes) -> list[News]:
         return drain.give_up()
 
     side_by_side(attempt, drains)
-    if (
-        spec := consumers.deployment.specs.get(told.consumer)
-    ) and not spec.batch_size:  # a batch reads when it is claimed
+    # A batch reads its events when it is claimed.
+    if (spec := consumers.deployment.specs.get(told.consumer)) and not spec.batch_size:
         read_first_rows(invocation, drains)
     return [LanesReturned.of(told.consumer, [drain.report() for drain in drains])]
 
 
 def read_first_rows(invocation: Invocation, drains: Sequence["Drain"]) -> None:
-    """Together, which saves each lane a call. After an error, each reads its own."""
+    """Reads each lane's next event, all together, which saves each a call. After an error, each reads its own."""
     unread = [each for each in drains if each.pending and each.fresh_first_row is None]
     with invocation.surviving_errors():
         rows = invocation.read_rows([each.key(each.pending[0].id) for each in unread])
@@ -250,7 +249,7 @@ class Drain:
                     return
 
     def _rows(self, at_once: int) -> Iterator[Row]:
-        """Those of the pending events, read as they are needed."""
+        """The rows of the pending events, read as they are needed."""
         keys, first, self.first_row = [self.key(each.id) for each in self.pending], self.fresh_first_row, None
         if first:
             yield first

@@ -21,12 +21,12 @@ class Gathering:
     def __init__(self, invocation: Invocation, spec: Spec, *, probe: bool) -> None:
         self._invocation, self._spec, self._probe = invocation, spec, probe
         self.budget = ByteBudget()
-        self.unreadable: list[Share] = []  # a mirror's objects
+        self.unreadable: list[Share] = []  # those of a mirror whose object could not be read
         self.is_throttled = False  # by Sursa, which holds the consumer
         self._began = clock.now()
 
     def gather(self, rooms: Sequence[tuple[OpenLane, int]]) -> list[tuple[OpenLane, Share]]:
-        """With each lane goes the most events that it may put in."""
+        """`rooms` pairs each lane with the most events that it may put in."""
         if len(rooms) > 1:
             read_first_rows(self._invocation, [lane for lane, _ in rooms if isinstance(lane, Drain)])
         # The first lane has the first claim on the bytes, so that a large event is not left out for ever.

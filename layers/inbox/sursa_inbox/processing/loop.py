@@ -59,7 +59,10 @@ class Loop:
         self._unstarted.append(task)
 
     def _carry_out(self, it: told.Instruction) -> None:
-        """Those without news for an error catch their own, since only they know which lanes it has touched."""
+        """After the work comes the news to send if it raises.
+
+        The steps of a `HandlerCall` catch their own errors, since only they know which lanes an error has touched.
+        """
         invocation, start = self._invocation, self._start
         match it:
             case told.Claim():

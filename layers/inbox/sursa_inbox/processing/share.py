@@ -39,7 +39,7 @@ from sursa_inbox.processing.step_log import StepLog
 from sursa_inbox.processing.stopwatch import Stopwatch
 from sursa_inbox.storage.flags import ConsumerFlags
 
-RECORD_AGAIN_AFTER = (0.1, 0.5, 1, 2, 4)  # seconds, and the last again and again
+RECORD_AGAIN_AFTER = (0.1, 0.5, 1, 2, 4)  # seconds between tries of a write. The last repeats.
 UNCHANGED = "the mirror has the object as it is"
 
 

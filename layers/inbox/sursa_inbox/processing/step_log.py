@@ -15,7 +15,7 @@ from sursa_inbox.telemetry import explain
 
 
 class StepLog:
-    """Those of one attempt. `lane` is as it was before the attempt."""
+    """The steps of one attempt. `lane` is as it was before the attempt."""
 
     def __init__(self, inbox: Inbox, flags: ConsumerFlags, lane: Lane, run: StoredEvent) -> None:
         self._inbox, self._lane, self._run = inbox, lane, run
@@ -73,13 +73,13 @@ class StepLog:
 def remove_steps(
     inbox: Inbox, flags: ConsumerFlags, lane: Lane, run_id: str, *, has_run: bool = False
 ) -> tuple[str, ...]:
-    """Those of a run that ends outside a call. `lane` is from before its end. Returns their names."""
+    """For a run that ends outside a call. `lane` is from before its end. Returns the steps' names."""
     if lane.consumer in flags.members(USED_BY) and (has_run or lane.may_have_tried(run_id)):
         return inbox.steps.remove_run(lane.partition, run_id, lane.consumer)
     return ()
 
 
 def without_steps(inbox: Inbox, flags: ConsumerFlags, lane: Lane, run_id: str, result: Result) -> Result:
-    """The same, with their names in the result."""
+    """Removes the run's steps, and returns the result with their names."""
     names = remove_steps(inbox, flags, lane, run_id, has_run=bool(result.attempts or result.rerun))
     return replace(result, steps=names) if names else result

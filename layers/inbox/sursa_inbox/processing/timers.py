@@ -10,7 +10,15 @@ from functools import partial
 
 from sursa_inbox import clock
 from sursa_inbox.model.consumers.spec import Spec
-from sursa_inbox.model.events.stored_event import Outcome, Result, Source, State, StoredEvent, event_sort
+from sursa_inbox.model.events.stored_event import (
+    SKIPPED,
+    Outcome,
+    Result,
+    Source,
+    State,
+    StoredEvent,
+    event_sort,
+)
 from sursa_inbox.model.lanes import timer_rules as rules
 from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.model.lanes.timers import Timer, waiting_timers
@@ -20,11 +28,10 @@ from sursa_inbox.processing.invocation import Consumers, Invocation
 from sursa_inbox.processing.step_log import without_steps
 
 LIST_AGAIN_AFTER = timedelta(seconds=5)
-SKIPPED = "an operator skipped it"
 
 
 class LaneTimers:
-    """`lane` follows its writes. Only `end` works for a consumer that is not deployed."""
+    """`lane` follows its writes. Only `waiting` and `end` work for a consumer that is not deployed."""
 
     def __init__(self, invocation: Invocation, consumers: Consumers, lane: Lane) -> None:
         self._invocation, self._inbox, self._consumers = invocation, invocation.inbox, consumers
@@ -61,7 +68,7 @@ class LaneTimers:
         return self._stored()[0] if timers.rest_from else list(timers.listed)
 
     def due(self) -> list[Timer]:
-        """Those that may run now. The lane is told when to look at the others again."""
+        """The timers that may run now. The lane is told when to look at the others again."""
         if (rest_from := self.lane.timers.rest_from) and rest_from <= clock.now():
             self._list_the_rest()
         now = clock.now()
@@ -75,7 +82,7 @@ class LaneTimers:
         return sorted((each for each in judged if not each.hold), key=lambda each: each.due)
 
     def end(self, results: Mapping[Timer, Result]) -> None:
-        """Without a call. One that has fired keeps that result."""
+        """End these timers without a call. One that has fired keeps that result."""
         inbox, lane, ended, now = self._inbox, self.lane, list[str](), clock.now()
         keys = dict.fromkeys((lane.partition, event_sort(timer.event.id)) for timer in results)
         rows = {row.id: row for row in inbox.history.read(keys)}

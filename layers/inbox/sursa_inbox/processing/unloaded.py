@@ -38,7 +38,7 @@ def marked(lane: Lane, deployment: Deployment) -> Lane:
 
 
 def offer_ahead_of(inbox: Inbox, lane: Lane, deployment: Deployment) -> None:
-    """Before a consumer's backlog is listed. New events hold back the newer ones that wait."""
+    """Before a consumer's backlog is listed, make kept events new again, so that they hold back newer ones."""
     if lane.catalog and is_outdated(kept := inbox.lanes.get(lane.partition, UNLOADED), deployment):
         offer_again(inbox, kept)
 

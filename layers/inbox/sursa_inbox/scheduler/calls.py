@@ -42,7 +42,7 @@ class Call:
     lanes_leased_until: datetime = LONG_AGO
     renew_at: datetime | None = None  # None while a renewal is under way
     stop_at: datetime | None = None
-    too_slow: bool = False
+    too_slow: bool = False  # its events could not be read again within `FRESH_FOR`
 
     @property
     def takes_a_slot(self) -> bool:

@@ -29,10 +29,10 @@ class Shared:
     random: Random
     calls_left: int
     bytes_left: float
-    may_ask_for_help: bool
+    may_ask_for_help: bool  # by a wake-up, so that another invocation shares a long backlog
     retired: bool = False  # it starts nothing more
     importing: bool = False
-    last_call: int = 0
+    last_call: int = 0  # its number
 
 
 class ConsumerWork:
@@ -53,11 +53,11 @@ class ConsumerWork:
         self.attended_at = LONG_AGO
         self.lease: ConsumerLease | None = None
         self.changing_lease = False  # it is being taken or given up
-        self._filed_meanwhile: list[Work] = []  # its holder has not been told of these
+        self._filed_meanwhile: list[Work] = []  # while the lease changes, so its holder was not told
         self.to_read: tuple[str, ...] = ()  # the lanes that others have named to the lease's holder
         self.to_list: tuple[str, ...] | None = None  # a listing is owed, with these lanes by name
         self.listing = self.listed_for_probe = self.has_asked_for_help = False
-        self.probe: str | None = None  # the partition of the lane that is open for one
+        self.probe: str | None = None  # the partition of the lane that is open to probe the breaker
 
     @property
     def is_idle(self) -> bool:
@@ -69,7 +69,7 @@ class ConsumerWork:
         return self.to_list is not None or bool(self.to_read)
 
     def let_go(self) -> None:
-        """Of all but its calls."""
+        """Forget its lease and its due lanes. Calls that are under way go on."""
         self.lanes.due.forget(PRIORITY)
         self.lanes.has_own_work, self.lanes.due.centre = False, None
         self.lease, self.to_list, self.to_read, self.listed_for_probe = None, None, (), False

@@ -65,7 +65,7 @@ class FileEvent:
     partition: str
     handle: Any
     ended: tuple[str, ...]  # the consumers whose calls on it have ended
-    go_on: bool = True
+    go_on: bool = True  # False if there is no time to read the object's next event
 
 
 # Lanes
@@ -79,7 +79,7 @@ class ListLanes:
     named: tuple[str, ...] = ()  # these are read themselves, since the index lags
     kinds: tuple[WorkKind, ...] | None = None  # None: all, and from the start
     centre: datetime | None = None  # list those that are due nearest to this, and not the oldest
-    page: int | None = None
+    page: int | None = None  # only for a probe: how many to list, including those listed before
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,6 +173,8 @@ class Attend:
 
 @dataclass(frozen=True, slots=True)
 class Release:
+    """Part of `Leave`, and no instruction itself: what the lease's next holder must know."""
+
     handle: Any
     last_call_at: datetime | None
     next_probe_at: datetime | None
@@ -189,9 +191,8 @@ class Leave:
     release: Release | None
     wake_at: datetime | None
     lanes: tuple[str, ...]
-    listed_from: (
-        datetime  # the index has these lanes by then, so any wake-up between that and `wake_at` will do
-    )
+    # The index has these lanes by then, so any wake-up between that and `wake_at` will do.
+    listed_from: datetime
 
 
 Instruction = (

@@ -47,7 +47,7 @@ class Lanes:
         self._taken[work.partition] = work, now
 
     def take(self, work: Work, now: datetime) -> None:
-        """For an offer or a call."""
+        """Set the lane aside for an offer or a call, until `free`."""
         self.ready.pop(work.partition, None)
         self._taken.setdefault(work.partition, (work, now))
 

@@ -18,7 +18,7 @@ class Moment:
         self.instructions.append(instruction)
 
     def has_come(self, time: datetime) -> bool:
-        """If it has not, the scheduler plans again at that time. So no rule can wait without a timer."""
+        """Whether that time has come. If not, it sets `again_at`, so that no rule can wait without a timer."""
         if time <= self.now:
             return True
         if self.again_at is None or time < self.again_at:

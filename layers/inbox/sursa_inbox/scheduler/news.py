@@ -129,7 +129,7 @@ class Claimed:
 class Rechecked:
     consumer: str
     call: int
-    read_at: datetime | None  # None if an event has been erased, or could not be read
+    read_at: datetime | None  # None if an event has been erased or cancelled, or could not be read
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,7 +170,7 @@ class CallEnded:
     consumer: str
     call: int
     succeeded: bool = False
-    called: bool = True
+    called: bool = True  # False if it has tried nothing, so that a probe is still owed
 
 
 # A consumer's lease

@@ -45,7 +45,7 @@ def plan_listing(consumer: ConsumerWork, moment: Moment) -> None:
 
 
 def plan_opening(consumer: ConsumerWork, moment: Moment) -> None:
-    """More than can run at once, so that a call need not wait for its lanes to be read."""
+    """Opens more lanes than can run at once, so that a call need not wait for its lanes to be read."""
     if consumer.changing_lease or len(consumer.lanes.opening) >= 3 * tuning.PAGE:
         return
     chosen = list(islice(_lanes_to_open(consumer, moment), tuning.PAGE))

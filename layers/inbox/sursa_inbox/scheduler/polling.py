@@ -37,7 +37,7 @@ class Polling:
         self._deleting = False
 
     def plan(self, moment: Moment, *, stays: bool, wants_work: bool, forwards: bool) -> None:
-        """To forward, it only glances at the queue, and so finds just what no free slot has taken."""
+        """To forward messages it uses short polls, and so finds just what no free slot has taken."""
         if self._slot is None:
             return
         expiring = [each for each, at in self._polled.items() if moment.has_come(at + tuning.KEEP_POLLED_FOR)]

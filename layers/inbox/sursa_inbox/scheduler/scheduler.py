@@ -1,4 +1,4 @@
-"""One invocation's scheduler. It has one method, which takes news and returns instructions.
+"""One invocation's scheduler. Its `handle` takes news and returns instructions.
 
 Work has two sources. A notice leads to an object's new events (`objects.py`), each of which is offered to its
 consumers, so that an event on an idle lane needs no backlog. A wake-up leads to a consumer's due lanes. Both
@@ -20,7 +20,7 @@ from sursa_inbox.scheduler.moment import LONG_AGO, Moment
 from sursa_inbox.scheduler.objects import Objects
 from sursa_inbox.scheduler.polling import Polling
 
-WELL = ConsumerState()
+WELL = ConsumerState()  # not paused, held or failing
 
 
 class Scheduler:
@@ -151,7 +151,7 @@ class Scheduler:
         return self._began + timedelta(seconds=spec.timeout) < self._last_write
 
     def _set_retirement(self) -> None:
-        """While there is still time for a whole call of any consumer that it may serve."""
+        """It retires while there is still time for a whole call of any consumer that it may serve."""
         woken = {name for name, each in self._consumers.items() if each.woken}
         timeouts = [
             spec.timeout

@@ -11,16 +11,15 @@ def _seconds(number: float) -> timedelta:
 # calls, only past one of these limits.
 MOST_OFFERS = 20  # that wait for a free slot of one consumer
 LONGEST_OFFER = _seconds(5)
-HELD_BACK_AT_MOST = _seconds(
-    0.25
-)  # in all, for which one consumer may keep an object's next events from others
+# In all, for which one consumer's calls may keep an object's next events from the other consumers.
+HELD_BACK_AT_MOST = _seconds(0.25)
 
 # An invocation with work older than this keeps its queue's slot from Lambda, and so polls that queue itself.
 OVERDUE = _seconds(0.5)
 POLL_SECONDS = 1
 # A polled notice of a busy object would show again after 30 s, and end as a dead letter. Its events have due times.
 KEEP_POLLED_FOR = _seconds(15)
-MOST_OBJECTS_IN_IO = 10  # with more, it has all that it can compute
+MOST_OBJECTS_IN_IO = 10  # being read or filed. From that many on, it polls for no more messages.
 
 # An invocation stops taking work at a random point of this part of its time, so that they do not all stop at once.
 RETIRES_BETWEEN = (0.6, 1.0)
@@ -42,10 +41,14 @@ RATE_MARGIN = 1.02  # on the interval, since a call takes a varying time to reac
 
 PAGE = 100  # of the index, and the most lanes that are opened together
 INDEX_LAG = _seconds(5)  # as a rule, at most
-MOST_KNOWN = 2000  # lanes of one kind that it has filed. The index has the rest.
-PROBE_AMONG = 1000
+MOST_KNOWN = 2000  # due lanes of one consumer. Further ones that it files are left to the index.
+PROBE_AMONG = 1000  # the newest lanes, from which a random probe is drawn
 TIME_SLICE = _seconds(5)  # then a lane with a long backlog goes to the back of the queue
-STALL_WAITS = (_seconds(1), _seconds(1), _seconds(60))  # for a lane that fails to move
+STALL_WAITS = (
+    _seconds(1),
+    _seconds(1),
+    _seconds(60),
+)  # after a lane's first, second and later failures to move
 
 # Past these, only a consumer that has no call starts one.
 MOST_CALLS = 200  # each takes a thread and a process, of which Lambda allows 1,024

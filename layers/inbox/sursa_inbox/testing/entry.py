@@ -28,7 +28,7 @@ class Entry:
 
 
 class Item(NamedTuple):
-    """One that can run."""
+    """An entry that can run."""
 
     entry: Entry
     order: Order

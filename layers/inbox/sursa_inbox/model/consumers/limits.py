@@ -44,7 +44,10 @@ def fills_at(spec: Spec, waiting: Iterable[Work], now: datetime) -> datetime | N
 
 
 def batch_due_at(spec: Spec, untried: Iterable[Work]) -> datetime | None:
-    """At the latest. The index tells when each lane began to wait, but not when its later events came."""
+    """When the next batch runs at the latest.
+
+    The index tells when each lane began to wait, but not when its later events came.
+    """
     starts = sorted(max(lane.due, lane.since or lane.due) for lane in untried)
     if not spec.batch_size or not starts:
         return None

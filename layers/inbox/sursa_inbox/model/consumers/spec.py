@@ -47,7 +47,7 @@ class Spec:
 
     @property
     def has_limits(self) -> bool:
-        """Those that hold over all processors, and so need the consumer's lease."""
+        """Whether it has limits that hold over all processors, and so need the consumer's lease."""
         return bool(self.interval or self.concurrency or self.batch_size)
 
     @property

@@ -109,7 +109,7 @@ def advance(position: Position | None, event: OrderKey, order: Order) -> Positio
 
 
 def is_newer(event: OrderKey, other: OrderKey) -> bool | None:
-    """None in a tie that nothing orders."""
+    """Whether `event` happened after `other`. None in a tie that nothing orders."""
     if event.created_at != other.created_at:
         earlier, later = sorted((event, other), key=lambda each: each.created_at)
         return (event is later) != _came_first(later, dated_earlier=earlier)

@@ -15,6 +15,7 @@ RETIRED = "the consumer was retired"  # the note on what `retire` skips
 UNLOADED = "*"  # stands for the consumers of modules that fail to import, whose names nobody knows
 CORRECTION = "tie-"  # starts the id of a rerun that corrects a tie
 ERASED = "the event was erased"
+SKIPPED = "an operator skipped it"
 REMEMBERED_RUNS = 4  # before the last, for each consumer
 
 
@@ -27,7 +28,7 @@ class Source(StrEnum):
 class State(StrEnum):
     NEW = "new"  # the processor has not dispatched it yet
     HELD = "held"  # from the feed, until its whole window is read
-    WAIT = "wait"  # only stuck lanes still need it
+    WAIT = "wait"  # it waits in the backlog of one or more lanes
     CLOSED = "closed"
     WITHHELD = "withheld"  # in the feed, with no proof that the endpoint may see it
     UNREADABLE = "unreadable"
@@ -77,7 +78,7 @@ class Result:
     rerun: str | None = None
     failures: tuple[Failure, ...] = ()
     by: str | None = None  # the event that superseded or cancelled it
-    steps: tuple[str, ...] = ()  # the names of those that finished
+    steps: tuple[str, ...] = ()  # the names of the steps that finished
     time: CallTime | None = None  # of the attempt that succeeded
     # Only an event's row has these two.
     run: int = 1  # each replay or correction is the next
@@ -271,7 +272,7 @@ def split_run_id(run: str) -> tuple[str, str | None]:
 
 
 def event_sort(run: str) -> str:
-    """Of an event's row, which also holds its timers."""
+    """The sort key of the row of an event or of its timer, since one row holds both."""
     return f"event#{run.partition('@')[0]}"
 
 

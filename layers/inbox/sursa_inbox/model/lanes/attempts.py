@@ -19,9 +19,8 @@ class BlockReason(StrEnum):
     CONFIRMING = "confirming"  # the object looks gone, and the feed may yet explain that
     NOT_LOADED = "not-loaded"
     DEBOUNCING = "debouncing"
-    # Only format 1 has these three. They are now the consumer's state, and such a lane is read as unblocked.
+    # No lane is stored with these two. They are the consumer's state, which operators are shown as the lane's.
     BREAKER_OPEN = "resting"
-    POSTPONED = "postponed"
     PAUSED = "paused"
 
 
@@ -32,8 +31,8 @@ class Block:
     reason: BlockReason
     event: str
     until: datetime | None = None
-    latest: datetime | None = None  # of a debounce, however many events follow
-    is_debounced: bool = False  # the event is, so a newer one may end it
+    latest: datetime | None = None  # a debounce ends by then, however many events follow
+    is_debounced: bool = False  # the event has a debounced handler, so a newer one may end it
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,5 @@ class Backlog:
     bulk: bool = False  # it is all a job's work
     batch_limit: int | None = None  # after a setback in a batch, the most events in its next
     burst: Burst | None = None
-    first: str | None = field(
-        default=None, compare=False
-    )  # its oldest, if known. It saves an operator a call.
+    # The id of its oldest event, if known. It saves the operator's commands a query.
+    first: str | None = field(default=None, compare=False)

@@ -45,7 +45,7 @@ class Claim:
         now: datetime,
         last: OrderKey | None = None,
     ) -> Lane:
-        """Unless the lane has changed since it was read: then the decision is out of date.
+        """The lane with the lease, or as found if it has changed since it was read, which outdates the decision.
 
         The claim presumes that the call, of `size` events, fails, so that a crash counts. An event that is alone
         in its call loses an attempt, and a larger batch is split.
@@ -75,9 +75,8 @@ class Claim:
         lane = found.released().with_attempts(first, self.read.attempts.get(first))
         if not called:
             lane = replace(lane, copy=replace(self.read.copy, asked_for=found.copy.asked_for))
-            lane = (
-                lane.amended(ready_at=self.read.backlog.ready_at) if self.read.backlog else lane
-            )  # its place
+            # It gets back its place in the consumer's queue.
+            lane = lane.amended(ready_at=self.read.backlog.ready_at) if self.read.backlog else lane
         return lane if split else lane.amended(batch_limit=self.read.batch_limit)
 
     def recorded(
@@ -127,9 +126,8 @@ class Claim:
             if reading := each.reading:
                 copy = lane.copy.given(reading, self.read.copy)
                 lane = replace(lane, copy=replace(copy, synced_at=reading.at) if self.spec.mirrors else copy)
-            if (
-                each.event.origin
-            ):  # a timer is alone in its call, moves no position, and has its result already
+            # A timer is alone in its call, moves no position, and has its result already.
+            if each.event.origin:
                 return lane.without_timers([each.event.id])
             lane = lane.ran(each.event, each.order, self.spec.late)
         lane = lane.amended(events=max(lane.queued - len(successes), 0))

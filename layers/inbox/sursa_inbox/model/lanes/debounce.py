@@ -23,7 +23,7 @@ class Debounced:
 
 
 def rule_of(event: StoredEvent, spec: Spec) -> Debounce | None:
-    """A mirror's removals, reruns and sync requests count as those of another handler."""
+    """The event's debounce, if it has one. A mirror's removals, reruns and sync requests have none."""
     if spec.mirrors and (event.source is Source.SYNC or is_removal(event.type) or spec.name in event.reruns):
         return None
     return spec.debounce_of(event.type)

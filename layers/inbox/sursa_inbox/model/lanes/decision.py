@@ -5,7 +5,15 @@ from datetime import datetime, timedelta
 
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.order import Order, OrderKey
-from sursa_inbox.model.events.stored_event import CORRECTION, ERASED, Outcome, Result, Source, StoredEvent
+from sursa_inbox.model.events.stored_event import (
+    CORRECTION,
+    ERASED,
+    SKIPPED,
+    Outcome,
+    Result,
+    Source,
+    StoredEvent,
+)
 from sursa_inbox.model.keys import object_of
 from sursa_inbox.model.lanes.attempts import Attempts, Block
 from sursa_inbox.model.lanes.lane import Lane
@@ -63,7 +71,7 @@ def decide(event: StoredEvent, lane: Lane, spec: Spec, given: Circumstances) -> 
     if lane.is_leased(given.now):
         return Wait()
     if event.id in lane.skipped:
-        return finish(Outcome.SKIPPED, "an operator skipped it")
+        return finish(Outcome.SKIPPED, SKIPPED)
     if event.source is Source.SYNC and not spec.mirrors:
         return finish(Outcome.SKIPPED, "the consumer is no longer a mirror")
     # A mirror needs no body, and the erased event may have been the object's removal.
@@ -86,7 +94,7 @@ def decide(event: StoredEvent, lane: Lane, spec: Spec, given: Circumstances) -> 
 
 
 def may_be_superseded(event: StoredEvent, spec: Spec) -> bool:
-    """Once it has failed. A mirror tries again instead."""
+    """Whether a newer event may end this one after it has failed. A mirror tries again instead."""
     return not (event.origin or spec.mirrors) and spec.debounce_of(event.type) is not None
 
 

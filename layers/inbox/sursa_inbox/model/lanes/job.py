@@ -35,16 +35,15 @@ class Job:
     total: int
     fingerprint: str  # the same for the same request
     next_at: datetime
-    started: int = 0  # tasks
+    started: int = 0  # how many tasks
     changes_only: bool = False  # a comparison's sync
     objects: int = 0  # 0 if each task is one
     began_at: datetime | None = None
     claimed: int = 0  # the tasks up to this one may be starting
-    open: dict[str, int] = field(
-        default_factory=dict
-    )  # the objects that have yet to run, with their last task
+    # The objects that have yet to run, each with its last task.
+    open: dict[str, int] = field(default_factory=dict)
     ran: int = 0  # objects
-    parked: int = 0  # those are left to an operator
+    parked: int = 0  # objects, which are left to an operator
     cancelled: bool = False  # `total` then ends with the last object that it had begun
 
     @property

@@ -40,13 +40,11 @@ class WorkKind(StrEnum):
     RETRY = "retry"
     TIMER = "timer"
     BULK = "bulk"  # a job's work, which gives way to the others
-    PARKED = "parked"  # a person
+    PARKED = "parked"  # an operator's decision
 
 
-UNTRIED = (
-    WorkKind.LIVE,
-    WorkKind.BULK,
-)  # these wait for a batch to fill. A retry or a timer has waited already.
+# These wait for a batch to fill. A retry or a timer has waited already.
+UNTRIED = (WorkKind.LIVE, WorkKind.BULK)
 PLANNED = (WorkKind.LIVE, WorkKind.TIMER)  # such a lane waits on purpose while its `since` is ahead
 
 
@@ -67,12 +65,12 @@ class Finished:
 class Running:
     """The call that has the lane's lease."""
 
-    event: str  # its first on this lane
+    event: str  # the call's first event on this lane
     since: datetime
-    last: OrderKey | None = None  # if it has several
+    last: OrderKey | None = None  # and its last, if it has several
 
     def has(self, event: OrderKey) -> bool:
-        """For an event that waits on the lane."""
+        """Whether the call includes this event, which must be one that waits on the lane."""
         return event.id == self.event or (self.last is not None and is_newer(event, self.last) is not True)
 
 
@@ -128,7 +126,7 @@ class Lane(Leasable):
 
     @property
     def queued_to_run(self) -> int:
-        """Of a burst, only the newest will."""
+        """How many of the waiting events will run. Of a debounced burst, only the newest will."""
         return min(self.queued, 1) if self.is_debouncing else self.queued
 
     @property
@@ -285,9 +283,8 @@ class Lane(Leasable):
         if (backlog := self.backlog) is None:
             return self
         since = backlog.since and min(backlog.since, now)
-        start = (
-            min(start, backlog.end.created_at) if backlog.end else start
-        )  # a timer may be due after all events
+        # A timer may be due after all events.
+        start = min(start, backlog.end.created_at) if backlog.end else start
         backlog = replace(backlog, start=max(start, backlog.start), ready_at=now, since=since, first=None)
         return replace(self, backlog=backlog, block=None)
 

@@ -28,7 +28,7 @@ def why_not_replayable(record: StoredEvent, consumer: str) -> str | None:
 
 
 def setting_timers(spec: Spec, chosen: Collection[str], rows: Iterable[StoredEvent]) -> list[StoredEvent]:
-    """Of the rows from the first chosen one on. One that is still to be filed sets its timers then."""
+    """The events that set timers, from the first chosen one on. One still to be filed sets its timers then."""
     events = dropwhile(lambda row: row.id not in chosen, oldest_first(filter(is_event, rows)))
     return [row for row in events if row.offered and spec.timers_for(row.type)]
 

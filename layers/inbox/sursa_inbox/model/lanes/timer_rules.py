@@ -46,7 +46,7 @@ def canceller(timer: Timer, spec: Spec, known: Cancellers) -> OrderKey | None:
 
 
 def with_canceller(lane: Lane, event: StoredEvent, spec: Spec, now: datetime) -> Lane:
-    """Once this is written, nothing that the event cancels can be claimed."""
+    """Notes an event of an `unless` on the lane. Once that is written, nothing that it cancels can be claimed."""
     if not spec.is_cancelled_by(event.type):
         return lane
     known = with_event(lane.cancellers, event.type, event.order_key)
@@ -62,7 +62,7 @@ def with_canceller(lane: Lane, event: StoredEvent, spec: Spec, now: datetime) ->
 
 
 def with_timers(lane: Lane, event: StoredEvent, spec: Spec) -> Lane:
-    """With those that wait on the event's row."""
+    """The lane, also listing the timers that wait on the event's row."""
     new = [each for each in waiting_timers(event, spec.name) if not lane.timers.get(each.id)]
     if not new:
         return lane
@@ -70,7 +70,7 @@ def with_timers(lane: Lane, event: StoredEvent, spec: Spec) -> Lane:
 
 
 def may_be_held(timers: Iterable[Timer], spec: Spec) -> list[Timer]:
-    """Those whose hold depends on the deliveries."""
+    """The timers with an `unless`, whose hold depends on the deliveries."""
     return [each for each in timers if (rule := spec.timer(each.name)) and rule.unless]
 
 
