@@ -39,7 +39,7 @@ acceptance: setup
 	@if $(MAKE) --silent .tools/bin/python3.13; then $(MAKE) --silent tools; fi
 	$(BIN)/pytest -ra tests/acceptance
 
-# 200,000 events under faults. SEED=N plays one, PART=2/4 the second quarter, and EVENTS=N that many events.
+# 200,000 events under faults. SEED=N plays one schedule, PART=2/4 the second quarter, and EVENTS=N that many events.
 soak: setup
 	$(BIN)/python -m tests.simulation.soak $(if $(SEED),--first $(SEED) --events 1) \
 		$(if $(PART),--part $(PART)) $(if $(EVENTS),--events $(EVENTS))

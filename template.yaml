@@ -21,7 +21,7 @@ Parameters:
     Default: 5
     MinValue: 2
     MaxValue: 1000
-    Description: Processors at once. A new account may run 10 functions in all, and the receiver needs some.
+    Description: Processors at once for new events; two more serve the rest. A new account may run 10 functions in all, and the receiver needs some.
   ProcessorMemory:
     Type: Number
     Default: 1024
@@ -157,7 +157,7 @@ Globals:
         INBOX_SURSA_URL: !Ref SursaApiUrl
         INBOX_AWS_ENDPOINT: ""  # for `sam local invoke`, which sets only the variables named here
         INBOX_TRACING: !If [IsTraced, "true", !Ref AWS::NoValue]
-        # Or Powertools' tracer would copy what a function returns or raises, which may quote an event, to X-Ray.
+        # Otherwise Powertools' tracer would copy what a function returns or raises, which may quote an event, to X-Ray.
         POWERTOOLS_TRACER_CAPTURE_RESPONSE: !If [IsTraced, "false", !Ref AWS::NoValue]
         POWERTOOLS_TRACER_CAPTURE_ERROR: !If [IsTraced, "false", !Ref AWS::NoValue]
 
@@ -221,7 +221,7 @@ Resources:
             - {AttributeName: received_at, KeyType: RANGE}
           Projection: {ProjectionType: INCLUDE, NonKeyAttributes: [type, source]}
 
-  # No lifecycle rule: an open event never expires, so the sweeper deletes each body with its row.
+  # No lifecycle rule: an open event never expires, so the sweeper deletes each body when its event does.
   Bodies:
     Type: AWS::S3::Bucket
     DeletionPolicy: RetainExceptOnCreate
@@ -264,7 +264,7 @@ Resources:
       Description: A Sursa key with the endpoint's role, data profile and collections, for reading objects.
       KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
-  # ---------------------------------------------------------------- shared code and the queue
+  # ---------------------------------------------------------------- shared code and the queues
 
   InboxLayer:
     Type: AWS::Serverless::LayerVersion
@@ -276,7 +276,7 @@ Resources:
       CompatibleArchitectures: [arm64, x86_64]
       RetentionPolicy: Delete
 
-  # cryptography is large, and the processor needs the room for your packages.
+  # The cryptography package, for the receiver alone: it is large, and the processor needs the room for your packages.
   ReceiverLayer:
     Type: AWS::Serverless::LayerVersion
     Metadata:
@@ -666,7 +666,7 @@ Resources:
     Properties:
       CodeUri: functions/rotator
       Handler: rotator.handle
-      Timeout: 80  # less than its lock
+      Timeout: 80  # less than the 90 s for which a rotation holds its lease
       MemorySize: 256
       Role: !GetAtt RotatorRole.Arn
       LoggingConfig: {LogGroup: !Ref RotatorLogs}
@@ -1093,7 +1093,8 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: !Sub >-
-        Events of a time that nothing vouches for have not run, and may be lost. Bring them in, or accept the loss.
+        Events from a time when the endpoint was not known to be live have not run, and may be lost.
+        Bring them in, or accept the loss.
         Next: sursa-inbox status --stack-name ${AWS::StackName}
       AlarmActions: [!If [MakesTopic, !Ref AlarmTopic, !Ref AlarmTopicArn]]
       Namespace: SursaInbox

@@ -17,6 +17,8 @@ import urllib3
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.demo.story import Story
 from sursa_inbox_tools.dev.consumers import DebuggedPool
+from sursa_inbox_tools.dev.stack import LocalStack
+from sursa_inbox_tools.project import SHIPPED
 from sursa_inbox_tools.simulator import Sursa, new_secret, post, serve, sign
 from tests.support.command import dev, run
 from tests.support.real_processes import module
@@ -310,3 +312,28 @@ def test_data_with_a_collection_or_tags_of_another_shape_is_sent_as_before(tmp_p
     assert {
         each: done.stdout + done.stderr for each, done in results.items() if done.stdout[:3] != "204"
     } == {}
+
+
+def test_doctor_calls_a_triggered_delivery_exhausted_only_if_it_was_missed(tmp_path):
+    def deliveries(stack):
+        return next(line for line in stack.run("doctor").stdout.splitlines() if "assumed: Delivery" in line)
+
+    with dev("--consumers", tmp_path) as stack:
+        stack.run("trigger", "card.updated", "--late", "--duplicate")
+        assert deliveries(stack).startswith("ok")
+        stack.run("trigger", "card.updated", "--missed")
+        assert "2 succeeded, 1 exhausted" in deliveries(stack)
+
+
+def test_dev_passes_over_what_a_user_adds_to_the_table(tmp_path):
+    added = (
+        "      TableName: !Sub ${AWS::StackName}-events\n"
+        "      Tags: [{Key: stack, Value: !Ref AWS::StackName}]\n"
+        "      DeletionProtectionEnabled: !If [HasKey, true, false]\n"
+    )
+    billing = "      BillingMode: PAY_PER_REQUEST\n"
+    edited = (SHIPPED / "template.yaml").read_text().replace(billing, billing + added)
+    (tmp_path / "template.yaml").write_text(edited)
+    assert added in edited
+    with LocalStack(tmp_path / "template.yaml", tmp_path, print).running():
+        pass

@@ -219,7 +219,7 @@ class Story:
 
 
 def _read(journal: Path) -> list[list[str]]:
-    """Each line has a consumer, an event's id, and the time of the call."""
+    """The words of each line, as `note` in the demo's consumers writes them."""
     return [line.split() for line in journal.read_text().splitlines()]
 
 

@@ -60,7 +60,7 @@ def narrate(name: str, fields: Fields) -> str | None:
         return None
     word, text = LINES[name]
     if name == "visit_failed" and fields.get("consumer"):
-        text = "the pass of {consumer}: {cause}"
+        text = "in {consumer}: {cause}"
     return line(word, text.format_map(defaultdict(str, fields)))
 
 

@@ -44,7 +44,11 @@ def gateway(invoke: Invoke, describe: Callable[[], dict[str, Any]]) -> App:
 def aws(
     invoke: Invoke, after: Callable[[str], None], own: Callable[[Request], Response | None] = lambda _: None
 ) -> App:
-    """moto, but for what `own` answers, and Lambda's Invoke, for which moto needs Docker. `after` gets each target."""
+    """Stands in for AWS. `own` answers what it can, and moto the rest.
+
+    Lambda's Invoke goes to `invoke`, since moto needs Docker for it.
+    `after` gets the X-Amz-Target of each call that moto has answered.
+    """
     moto = DomainDispatcherApplication(create_backend_app)
     one_at_a_time = Lock()  # moto's conditional writes are not atomic between threads
 
@@ -64,9 +68,8 @@ def aws(
             return response
         environ = request.environ | {"wsgi.input": BytesIO(body), "CONTENT_LENGTH": str(len(body))}
         target = request.headers.get("X-Amz-Target", "")
-        with (
-            nullcontext() if target == "AmazonSQS.ReceiveMessage" else one_at_a_time
-        ):  # it may be a long poll
+        may_be_a_long_poll = target == "AmazonSQS.ReceiveMessage"
+        with nullcontext() if may_be_a_long_poll else one_at_a_time:
             response = Response.from_app(moto, environ, buffered=True)
         after(target)
         return response

@@ -34,7 +34,7 @@ from sursa_inbox_tools.dev.triggers import Triggers
 from sursa_inbox_tools.simulator import Sursa, new_secret, serve
 from sursa_inbox_tools.stack_lookup import FAKE_AWS, Stack, local_stack, loopback_without_proxy
 
-OWN = ("SURSA_ADMIN_KEY", "SURSA_WEBHOOK_SECRET")  # consumers do not get these in AWS either
+KEPT_FROM_CONSUMERS = ("AWS_", "SURSA_ADMIN_KEY", "SURSA_WEBHOOK_SECRET")  # prefixes of the shell's variables
 
 
 class LocalStack:
@@ -70,7 +70,9 @@ class LocalStack:
                 servers.serving(servers.aws(self.invoke, self._after_call, self._stores.over_http))
             )
             # Nothing in this process or in a consumer can reach a real account.
-            kept = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", *OWN))}
+            kept = {
+                name: value for name, value in os.environ.items() if not name.startswith(KEPT_FROM_CONSUMERS)
+            }
             local = {"AWS_ENDPOINT_URL": self._aws_url, "INBOX_AWS_ENDPOINT": ""}
             local |= loopback_without_proxy() | {
                 name: os.environ[name] for name in CA_VARIABLES if name in os.environ
@@ -101,6 +103,7 @@ class LocalStack:
             self._functions.modules["Processor"].handlers = lambda: self._pool
             self._pool.refresh()
 
+            self.triggers = Triggers(self.sursa, scope or EVERYTHING, self._newest_of)
             gateway = servers.gateway(self.invoke, self._describe)
             self.url = stack.enter_context(servers.serving(gateway, port)) + "/sursa"
             if link is None:
@@ -108,7 +111,6 @@ class LocalStack:
                     self.sursa, api_url, self.url, secrets[0], scope or EVERYTHING
                 )
             link.store(self.inbox)
-            self.triggers = Triggers(self.sursa, scope or EVERYTHING, self._newest_of)
             jobs: list[Callable[[], None]] = [self._watch, self._sweep, self._reconcile]
             for queue, slots in self._template.event_sources().items():
                 jobs += [
@@ -138,6 +140,7 @@ class LocalStack:
         return local_stack(urlsplit(self.url).port or 80)
 
     def invoke(self, name: str, payload: Any) -> Any:
+        """A function of the template, its state machine, or one of the two that exist only for `trigger`."""
         if name == "Trigger":
             return self.triggers.make(**payload)
         if name == "Adopt":
@@ -145,14 +148,17 @@ class LocalStack:
             return {}
         if name == "Rotation":
             return self._rotate(payload)
-        return self._functions.invoke(name, payload)
+        reply = self._functions.invoke(name, payload)
+        if name == "Receiver" and reply["statusCode"] == 204:
+            self.triggers.accepted(payload["headers"].get("webhook-id", ""))
+        return reply
 
     def _after_call(self, target: str) -> None:
         if "PutSecretValue" in target:  # so that a retired secret is refused at once
             self.inbox.cached_signing_secret.forget()
 
     def _rotate(self, execution: dict[str, Any]) -> None:
-        """The state machine."""
+        """Stands in for the rotation's state machine."""
         retirement = self.invoke("Rotator", execution | {"step": "rotate"})
         timer = Timer(
             retirement["wait_seconds"], self.invoke, ("Rotator", {"step": "retire", "request": retirement})

@@ -1,4 +1,4 @@
-"""The local stack's table and queues. moto would slow down with every row and message, so they are kept apart."""
+"""The local stack's table and queues. moto would slow down with every row and message, so they are in memory_aws."""
 
 import json
 import time
@@ -81,7 +81,7 @@ class Stores:
             except Refusal as refusal:
                 return 400, {"Error": {"Code": refusal.code}, **refusal.fields}
             finally:
-                if operation.startswith(("SendMessage", "DeleteMessage")):  # the second frees a FIFO group
+                if operation.startswith(("SendMessage", "DeleteMessage")):  # a delete frees a FIFO group
                     self._changed.notify_all()
 
     def _wait_for(self, queue: Queue, receive: Callable[[], list[Any]], seconds: float | None) -> list[Any]:

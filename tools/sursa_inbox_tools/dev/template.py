@@ -20,6 +20,8 @@ PSEUDO_PARAMETERS = {
     "AWS::URLSuffix": "amazonaws.com",
     "AWS::NoValue": None,
 }
+# Any other property of the table, such as tags that a user adds, matters only in AWS.
+TABLE_SHAPE = ("AttributeDefinitions", "KeySchema", "LocalSecondaryIndexes", "GlobalSecondaryIndexes")
 
 
 class _Loader(yaml.SafeLoader):
@@ -68,10 +70,10 @@ class Template:
         }
 
     def create(self, clients: Clients, stack: str = STACK) -> None:
-        """Make the table, queue, bucket and secrets, and remember what a `!Ref` to each gives."""
+        """Make the table, queues, bucket and secrets, and remember what a `!Ref` to each gives."""
         table = self.resources("DynamoDB::Table")["Table"]
-        shape = {name: value for name, value in table.items() if not name.endswith("Specification")}
-        clients["dynamodb"].create_table(TableName=stack, **shape)
+        shape = {name: table[name] for name in TABLE_SHAPE if name in table}
+        clients["dynamodb"].create_table(TableName=stack, BillingMode="PAY_PER_REQUEST", **shape)
         clients["s3"].create_bucket(Bucket=stack)
         queue = self.resources("SQS::Queue")["Queue"]
         attributes = {name: str(queue[name]).lower() for name in ("FifoQueue", "VisibilityTimeout")}
@@ -134,7 +136,7 @@ class Template:
 
 
 def _is_from_parameter_store(parameter: dict[str, Any]) -> bool:
-    """Its value is then only its name there."""
+    """The template then has only the name of the value in Parameter Store."""
     return str(parameter.get("Type")).startswith("AWS::SSM::Parameter::Value")
 
 

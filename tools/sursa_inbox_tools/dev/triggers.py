@@ -9,7 +9,8 @@ from sursa_inbox.model.endpoint.scope import Scope
 from sursa_inbox.model.recovery.window import LEFT_TO_DELIVERIES
 from sursa_inbox_tools.simulator import Sursa
 
-LATE_BY = timedelta(minutes=10)  # closer than 5, its higher sequence would make it the newer one
+# More than SEQUENCE_REACH, within which its higher sequence would make a late event the newer one.
+LATE_BY = timedelta(minutes=10)
 
 
 class Triggers:
@@ -40,9 +41,8 @@ class Triggers:
             times = [newest - LATE_BY] if newest else [now, now - LATE_BY]
         bodies = []
         for created_at in times:
-            changes = (
-                {} if late and created_at < now else _shown(data, object_type)
-            )  # a late one is an old state
+            # A late event shows an old state, so it must not change the object.
+            changes = {} if late and created_at < now else _shown(data, object_type)
             state = self._place | self._sursa.objects.get((object_type, object_id), {}) | changes
             collection, tags = state["collection"], state["tags"]
             event = self._sursa.emit(
@@ -60,6 +60,16 @@ class Triggers:
             if all(entry.audience.values()):
                 bodies.append(event | {"sequence": entry.sequence, "payload": "full", "test": False})
         return bodies
+
+    def accepted(self, event_id: str) -> None:
+        """`trigger` delivers in Sursa's place, so Sursa lists the delivery as exhausted until it is told this."""
+        with self._sursa.lock:
+            if event_id not in self._sursa.feed.by_id:
+                return
+            for endpoint in self._sursa.endpoints.values():
+                delivery = next((d for d in reversed(endpoint.deliveries) if d.event_id == event_id), None)
+                if delivery and delivery.status == "exhausted":
+                    delivery.status = "succeeded"
 
     def adopt(self, type: str, subject: list[str], data: Any) -> None:
         """Give Sursa the object of an event from elsewhere, inside the scope, so that a mirror can read it."""

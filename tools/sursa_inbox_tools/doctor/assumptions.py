@@ -79,7 +79,7 @@ def _location(admin: Admin) -> str:
     named = sum(replies.event_location(card, "card").collection is not None for card in cards)
     if not named:
         raise Warn(f"No card event names its collection, so only the reader key can prove one visible. {SEE}")
-    return f"{named} of {count(len(cards), 'card event')} name their collection"
+    return f"the collection is named in {named} of {count(len(cards), 'card event')}"
 
 
 def _catalog(admin: Admin) -> str:
@@ -98,10 +98,13 @@ def _deliveries(admin: Admin, endpoint_id: str) -> str:
     else:
         order = f"sorted by `created_at`, {'oldest' if times[0] < times[-1] else 'newest'} first"
     statuses = Counter(each.status for each in listed)
-    tally = "Of those listed first, " + ", ".join(f"{number} {status}" for status, number in statuses.items())
+    tally = ", ".join(f"{number} {status}" for status, number in statuses.items())
     if set(statuses) != {"succeeded"}:
-        raise Warn(f"{tally}. If the receiver logs `no secret matched`, run `sursa-inbox rotate`.")
-    return f"{tally.lower()}; {order}"
+        raise Warn(
+            f"Sursa's list of deliveries begins with {tally}. If the receiver logs `no secret matched`, "
+            "run `sursa-inbox rotate`."
+        )
+    return f"Sursa's list of deliveries begins with {tally}; {order}"
 
 
 def _object(reader: Reader, object_type: str) -> str:
@@ -134,4 +137,4 @@ def _time(inbox: Inbox) -> str:
     for older, newer in pairs:
         if timedelta(0) < older.created_at - newer.created_at <= SEQUENCE_REACH:
             raise Warn(f"{newer.id} has a higher sequence than {older.id}, but an earlier time. {SEE}")
-    return f"it holds for {count(len(pairs), 'pair')} of recent events"
+    return f"sequence and time agree in {count(len(pairs), 'pair')} of recent events"

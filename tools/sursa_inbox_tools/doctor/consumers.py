@@ -70,7 +70,7 @@ def _consumer(spec: Spec, scope: Scope | None, types: list[str] | None, has_read
 
 
 def _is_sent(mask: str, scope: Scope, types: list[str] | None) -> bool:
-    """Wholly. Without Sursa's catalog, a wide mask passes if some of it is."""
+    """Whether the scope takes every type of the mask. Without Sursa's catalog, any overlap will do."""
     if types is None:
         return any(covers(mask, other) or covers(other, mask) for other in scope.events)
     return all(scope.takes(name) for name in types if covers(mask, name))

@@ -11,7 +11,7 @@ from sursa_inbox_tools.doctor.findings import Skip, Warn
 from sursa_inbox_tools.stack_lookup import Stack
 
 FUNCTIONS = ("Receiver", "Processor", "Sweeper", "Reconciler", "Rotator")
-Request = Mapping[str, str]  # its context keys, in lower case
+Request = Mapping[str, str]  # a call's IAM context keys, in lower case, with their values
 
 
 def check_key(stack: Stack) -> str:
@@ -104,7 +104,7 @@ def _compare(operator: str, name: str, values: list[str], request: Request) -> b
         for each in values
     ):
         return True
-    # A full name, with its random letters, may be the real one.
+    # A value that differs from the example only in its random letters may be the real name.
     return None if any(each.startswith(request[name].removesuffix("EXAMPLE")) for each in values) else False
 
 

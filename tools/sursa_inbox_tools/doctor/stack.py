@@ -61,7 +61,7 @@ def check_stack(stack: Stack) -> Iterator[Finding]:
         yield check("reader key's scope", partial(compare_with_endpoint, inbox, connection, admin, reader))
     if deployed.status == "ok":
         types = None
-        with suppress(InboxError):  # the catalog has a line of its own
+        with suppress(InboxError):  # "assumed: Catalog" reports it
             types = admin.catalog() if admin else None
         scope = connection.scope if connection else None
         yield from check_consumers(stack.catalog, scope, types, reader_key.status != "warn")
@@ -142,7 +142,7 @@ def _endpoint(stack: Stack, admin: Admin | None, connection: Connection) -> str:
         )
     if checked.trouble:
         raise InboxError(checked.trouble)
-    endpoint = admin.endpoint(connection.endpoint_id)  # `look` lets an outage pass
+    endpoint = admin.endpoint(connection.endpoint_id)  # raises in an outage, which `refresh` does not
     if (
         ".execute-api." in endpoint.url
         and endpoint.url != stack.outputs.get("ApiUrl", stack.outputs["WebhookUrl"])
@@ -174,5 +174,5 @@ def _recovery(stack: Stack, connection: Connection) -> str:
         kind = InboxError if connection.admin_key_in_aws else Warn
         raise kind(f"The checkpoint is {span(age)} old. Run `sursa-inbox reconcile`.")
     if losses := wiring.ledger(stack.inbox).possible_losses(progress):
-        raise Warn("\n".join(blind_spans.in_words(blind_spans.view(span, stack.flags)) for span in losses))
+        raise Warn("\n".join(blind_spans.in_words(blind_spans.view(each, stack.flags)) for each in losses))
     return f"the checkpoint is {span(age)} old"

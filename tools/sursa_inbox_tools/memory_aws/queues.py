@@ -56,7 +56,8 @@ class Queue:
         self.now, self.fifo, self.visibility = now, fifo, visibility
         self.arn = f"arn:aws:sqs:us-east-1:123456789012:{name}"
         self.messages, self.retention = Messages(), inf
-        self.on_change: Callable[[float], object] = lambda _: None  # from then, there may be more to receive
+        # Gets the time from which there may be more to receive.
+        self.on_change: Callable[[float], object] = lambda _: None
 
     def receive(self, most: int, visibility: int | None = None) -> list[Message]:
         """From a FIFO queue, nothing of a group that has a message in flight."""

@@ -30,10 +30,10 @@ class MemoryAws:
         self.objects: dict[str, bytes] = {}
         self.secrets: dict[str, str] = {}
         self.on_send: Callable[[Queue, Message], object] = lambda queue, message: None
-        # Whoever has a clock waits here.
+        # Set by the owner of the clock, to wait for messages. By default a long poll ends at once.
         self.long_poll: Callable[[Queue, Callable[[], list[Json]], int], list[Json]] = lambda *_: []
         self.queue_delay = 0.0  # from a send until the message can be received
-        self.meter: Counter[str] = Counter()
+        self.meter: Counter[str] = Counter()  # calls by operation, and totals such as "read units"
         self.caller = "arn:aws:sts::123456789012:assumed-role/operators/on-call"
 
     @property

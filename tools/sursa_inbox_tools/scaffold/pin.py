@@ -36,8 +36,8 @@ def check_project(folder: Path) -> None:
 def _check_pin(pin: Path) -> None:
     try:
         wanted = Version(pin.read_text(encoding="utf-8-sig", errors="replace"))
-    except (FileNotFoundError, InvalidVersion):
-        raise InboxError(f"{PIN} is missing or damaged. Restore it, or {UPGRADE}.") from None
+    except InvalidVersion:
+        raise InboxError(f"{PIN} is damaged. Restore it, or {UPGRADE}.") from None
     _require(wanted)
 
 

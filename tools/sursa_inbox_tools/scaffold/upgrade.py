@@ -32,8 +32,8 @@ class Upgrade:
     release: Release
     origin: Origin
     changes: dict[str, bytes | None]  # None removes the file
-    edited: list[str]  # among the changes
-    kept: list[str]  # edited too, but the same in both versions
+    edited: list[str]  # the changed files that the user had edited, of which a copy is saved
+    kept: list[str]  # edited by the user and the same in both versions, so left alone
     template: bytes | None  # None if it stays as it is
 
     @property
@@ -125,7 +125,9 @@ def _pristine(project: Path) -> Path:
 
 
 def _resources(template: bytes) -> dict[str, str]:
-    resources = yaml.load(template, yaml.BaseLoader)["Resources"].items()  # it takes any tag for plain text
+    resources = yaml.load(template, yaml.BaseLoader)[
+        "Resources"
+    ].items()  # BaseLoader passes over tags such as !Ref
     return {
         name: each["Type"] + (f", if {each['Condition']}" if "Condition" in each else "")
         for name, each in resources
