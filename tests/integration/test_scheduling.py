@@ -441,7 +441,10 @@ def test_the_newest_event_cannot_be_erased_from_under_a_replay_that_has_yet_to_b
     assert app.done == ids(old, newest, old, newest)
 
 
-def test_a_held_event_does_not_overtake_an_older_one_that_recovery_stores_during_the_listing(world):
+@pytest.mark.parametrize("queries_before", range(3))
+def test_a_held_event_does_not_overtake_an_older_one_that_recovery_stores_during_the_listing(
+    world, queries_before
+):
     app, events = world.consumer(late="deliver"), [world.event() for _ in range(3)]
 
     def hold(event):
@@ -454,7 +457,11 @@ def test_a_held_event_does_not_overtake_an_older_one_that_recovery_stores_during
         world.inbox.events.release(newest.key)
 
     newest, _ = hold(events[2]), hold(events[1])
-    world.after(lambda call: call.function == "Processor" and call.operation == "Query", end_the_window)
+    world.after(
+        lambda call: call.function == "Processor" and call.operation == "Query",
+        end_the_window,
+        queries_before,
+    )
     world.invoke("Processor", queue_batch([Notice(newest.partition).body]))
     world.wait(minutes=2)
     assert app.done == ids(*events)

@@ -37,24 +37,30 @@ def first_portion(entries: Iterable[OpenEvent], at_least: int = 0) -> Listing:
 
 def new_events(events: Events, partition: str, release_before: datetime | None = None) -> Iterator[OpenEvent]:
     """A held event is released early if a newer one is about to run, since it could only be late afterwards."""
-    ahead: set[str] = set()
+    listed: set[str] = set()
     for entry in events.open(partition, State.NEW):
         if entry.state is State.HELD:
             break
-        ahead.add(entry.order_key.id)
+        listed.add(entry.order_key.id)
         yield entry
     else:
         return
     # The bound is read before the listing. Otherwise recovery could store an older event in between, end its
     # window and release a newer one, and the held events that were listed would overtake the older one.
     newest = _newest(events, partition)
-    bound = max(filter(None, (newest.created_at if newest else None, release_before)), default=None)
     for entry in events.open(partition, State.NEW):
+        key = entry.order_key
         if entry.state is State.HELD:
-            if not ((bound and entry.order_key.created_at < bound) or _loses_tie(entry.order_key, newest)):
+            if not ((release_before and key.created_at < release_before) or _goes_before(key, newest)):
                 continue
-            events.release((partition, event_sort(entry.order_key.id)))
-        if entry.order_key.id not in ahead:
+            events.release((partition, event_sort(key.id)))
+        elif not entry.is_sync_request and (newest is None or _goes_before(newest, key)):
+            # It has become new since the bound was read, and would overtake the held events up to it.
+            again = new_events(events, partition, release_before)
+            yield from (each for each in again if each.order_key.id not in listed)
+            return
+        if key.id not in listed:
+            listed.add(key.id)
             yield entry
 
 
@@ -65,7 +71,9 @@ def _newest(events: Events, partition: str) -> OrderKey | None:
     return max(instant, key=lambda key: key.version or 0, default=None)
 
 
-def _loses_tie(event: OrderKey, other: OrderKey | None) -> bool:
-    if other is None or event.version is None or other.version is None:
+def _goes_before(event: OrderKey, other: OrderKey | None) -> bool:
+    if other is None:
         return False
-    return event.created_at == other.created_at and event.version < other.version
+    if event.created_at != other.created_at or event.version is None or other.version is None:
+        return event.created_at < other.created_at
+    return event.version < other.version
