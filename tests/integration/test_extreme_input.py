@@ -23,3 +23,10 @@ def test_an_extreme_time_or_number_gives_no_traceback(world, line):
     world.connect()
     world.deliver(world.event())
     assert world.cli(*line.split(), code=None)
+
+
+@pytest.mark.parametrize("name", ["", " ", '""'])
+def test_an_empty_stack_name_does_not_mean_the_default_stack(world, name):
+    world.consumer()
+    assert "It is empty" in world.cli("pause", "app", "--stack-name", name, "--yes", code=2)
+    assert not world.inbox.pauses.all()

@@ -38,7 +38,7 @@ def test_each_consumer_has_its_state_and_a_next_command_that_works(world):
         ("paused", "paused"),
         ("stuck", "parked"),
         ("well", "up to date"),
-        ("Sursa", "feed"),
+        ("Sursa", "feed searched"),
     ]
     page = Browser(world).text("/object?type=card&id=c1")
     assert all(line["text"].replace("`", "") in page for line in answer) and "no title" in page
@@ -69,7 +69,7 @@ def test_a_mistyped_id_is_not_found_anywhere(world):
     world.deliver(world.event())
     assert states(why(world, "card:C1")) == [
         ("the inbox", "no events"),
-        ("Sursa", "feed"),
+        ("Sursa", "feed searched"),
         ("Sursa", "not found"),
     ]
 
@@ -91,7 +91,7 @@ def test_the_feed_is_searched_further_back_when_asked(world, monkeypatch):
     monkeypatch.setattr(world.sursa, "api", lambda *request: clock.sleep(0.3) or api(*request))
     quick = why(world, "card:c1")
     assert event["id"] not in repr(quick)
-    [command] = [line["next"] for line in quick if line["state"] == "feed"]
+    [command] = [line["next"] for line in quick if line["state"] == "feed searched"]
     assert event["id"] in world.cli(*shlex.split(command)[1:])
 
 
@@ -109,3 +109,13 @@ def test_why_does_not_say_up_to_date_of_a_consumer_that_takes_every_event_and_sk
     world.cli("skip", first["id"], "--consumer=app", "--yes")
     world.run_for(2)
     assert first["id"] in world.cli("why", "card:c1")
+
+
+@pytest.mark.parametrize(
+    ("name", "command"), [("card:quiet", "sursa-inbox sync mirror"), ("card:typo", None)]
+)
+def test_a_sync_is_advised_only_where_it_can_bring_the_object(world, name, command):
+    world.connect()
+    world.mirror()
+    world.sursa.change_quietly("card.created", "card", "quiet", {"collection": "support", "tags": []})
+    assert [line["next"] for line in why(world, name) if line["about"] == "mirror"] == [command]

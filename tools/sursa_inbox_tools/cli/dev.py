@@ -17,7 +17,12 @@ from sursa_inbox_tools.scaffold.pin import check_project
 
 @click.command()
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True, metavar="PORT"
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=DEFAULT_PORT,
+    show_default=True,
+    metavar="PORT",
+    help="For deliveries, and for other commands' --local.",
 )
 @click.option(
     "--consumers",

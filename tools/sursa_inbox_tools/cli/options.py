@@ -83,12 +83,24 @@ def stacked(*options: Callable[[Command], Command]) -> Callable[[Command], Comma
     return apply
 
 
+def _stack_name(text: str) -> str:
+    """A shell variable that is not set must not send a change to the default stack."""
+    if not (name := parse.bare(text)):
+        raise ValueError("It is empty. Give the stack's name, or leave the option out.")
+    return name
+
+
 stack_options = stacked(
     click.option("--local", type=PORT, metavar="PORT", help="Use the `dev` that runs on this port."),
     click.option(
         "--config-env", default="default", metavar="NAME", help="The environment in samconfig.toml."
     ),
-    click.option("--stack-name", metavar="NAME", help="In place of the one in samconfig.toml."),
+    click.option(
+        "--stack-name",
+        type=Parsed("name", _stack_name),
+        metavar="NAME",
+        help="In place of the one in samconfig.toml.",
+    ),
     click.option("--profile", metavar="NAME", help="The AWS profile."),
     click.option("--region", metavar="NAME", help="The AWS region."),
 )
@@ -140,7 +152,13 @@ def with_scope(command: Command) -> Command:
         click.option(
             "--events", multiple=True, metavar="MASK", help='Types to receive, as in "card.*". Repeatable.'
         ),
-        click.option("--collection", "collections", multiple=True, metavar="NAME", help="Repeatable."),
+        click.option(
+            "--collection",
+            "collections",
+            multiple=True,
+            metavar="NAME",
+            help="A collection to receive. Repeatable.",
+        ),
         click.option("--all-collections", is_flag=True, help="In place of --collection."),
         click.option(
             "--tag", "tags", multiple=True, metavar="NAME", help="Only cards with this tag. Repeatable."

@@ -1,7 +1,7 @@
 """Where one object stands for each consumer, and what Sursa has on it that the inbox lacks. It shows no body."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -28,7 +28,7 @@ from sursa_inbox_tools.payloads import from_payload, to_payload
 from sursa_inbox_tools.stack_lookup import Stack
 from sursa_inbox_tools.wording import count, moment
 
-UP_TO_DATE = "up to date"
+UP_TO_DATE, NOT_FOUND, OUT_OF_SCOPE = "up to date", "not found", "out of scope"
 SURSA, INBOX = "Sursa", "the inbox"
 REASONS = {
     Answer.OUT_OF_SCOPE: ("is outside the endpoint's scope", "doctor"),
@@ -62,7 +62,7 @@ def explain(stack: Stack, subject: tuple[str, str], since: datetime | None = Non
     read = begin(lambda: None if events else _read_at_sursa(stack, subject))
     specs = waits.deployment.specs | catalog().specs
     names = {*specs, *(name for name, lane in lanes().items() if lane.backlog or lane.timers)}
-    about = _Object(stack, waits, partition, rows)
+    about = _Object(stack, waits, partition, rows, read)
     consumers = overlapped(
         lambda name: about.consumer(specs.get(name), lanes().get(name) or Lane(partition, name)),
         sorted(names, key=Names(stack).label),
@@ -83,6 +83,7 @@ class _Object:
     waits: Waits
     partition: str
     rows: Sequence[StoredEvent]
+    at_sursa: Callable[[], Line | None]  # for an object without events
 
     @property
     def events(self) -> list[StoredEvent]:
@@ -173,7 +174,9 @@ class _Object:
     def _mirrored(self, spec: Spec, lane: Lane) -> Line:
         copy, at = lane.copy, lane.copy.checked_at
         if not copy.is_mirror or copy.was_never_given:
-            return Line(spec.label, "not given", "It has never had this object.", f"sync {spec.label}")
+            is_beyond_sync = (found := self.at_sursa()) and found.state in (NOT_FOUND, OUT_OF_SCOPE)
+            command = None if is_beyond_sync else f"sync {spec.label}"
+            return Line(spec.label, "not given", "It has never had this object.", command)
         if copy.fingerprint is None or at is None:
             return Line(
                 spec.label,
@@ -227,7 +230,7 @@ class _Object:
         )
         text = f"Its feed has {count(found.listed, 'event')} of this object {span}"
         text += f", of which the inbox has no record of {found.total:,}." if found.total else "."
-        yield Line(SURSA, "feed", text, None if is_whole else f"why {self.argument} --since 30d")
+        yield Line(SURSA, "feed searched", text, None if is_whole else f"why {self.argument} --since 30d")
 
 
 def _is_left_out(event: StoredEvent, spec: Spec) -> bool:
@@ -274,11 +277,11 @@ def _read_at_sursa(stack: Stack, subject: tuple[str, str]) -> Line | None:
         text = (
             "The reader key gets a 404 for it: the id is wrong, or it is deleted or hidden from the endpoint."
         )
-        return Line(SURSA, "not found", text) if refusal.not_found else Line(SURSA, "not read", str(refusal))
+        return Line(SURSA, NOT_FOUND, text) if refusal.not_found else Line(SURSA, "not read", str(refusal))
     except (InboxError, *AWS_ERRORS) as error:
         return None if is_access_denied(error) else Line(SURSA, "not read", str(error))
     if connection.current_scope.excludes(subject[0], place):
-        return Line(SURSA, "out of scope", "It exists, outside the endpoint's collections or tags.", "doctor")
+        return Line(SURSA, OUT_OF_SCOPE, "It exists, outside the endpoint's collections or tags.", "doctor")
     return Line(
         SURSA,
         "exists",
