@@ -33,7 +33,8 @@ After every step, no work may be without a due time.
   ends.
 - Once: A success is repeated only if its processor died, or its write was still failing in the last 5 s of
   the lease or the invocation.
-- Ordered: With `late="skip"`, the replay of an event also runs each newer one that had run.
+- Ordered: With `late="skip"`, the replay of an event also runs each newer one that had run. It is refused
+  if a newer one is erased before it starts.
 - Once, a step: Its function is not called again in a retry once `context.step` has returned, and no result is
   left at the end.
 - Timely: No timer or debounced event starts early, or over 2 s after what cancels it was stored. Each that

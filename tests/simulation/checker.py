@@ -56,9 +56,20 @@ def check(journal, consumer, withheld):
             and not journal.may_be_erased(event)
         ):
             ran = any(run.event is event and run.tick > tick for run in runs[event.object])
-            require(ran, "P2", "the replay of {} in {} was lost", event, consumer)
+            refused = "skip" in journal.lates[consumer] and _newer_is_erased_after(journal, event, tick)
+            require(ran or refused, "P2", "the replay of {} in {} was lost", event, consumer)
             if journal.lates[consumer] == {"skip"}:
                 _replayed_onwards(journal, runs[event.object], event, tick)
+
+
+def _newer_is_erased_after(journal, event, tick):
+    """Then a replay that has yet to start is refused. An earlier erasure is no excuse: the command must see it."""
+    earlier = {each.event for each in journal.erasures if each.ended < tick}
+    return any(
+        other.object == event.object and other.second >= event.second and journal.may_be_erased(other)
+        for other in journal.events.values()
+        if other not in earlier
+    )
 
 
 def _replayed_onwards(journal, runs, first, tick):
