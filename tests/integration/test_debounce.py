@@ -1,5 +1,7 @@
 """A burst of events makes one call, on its newest, and order holds around it."""
 
+from datetime import timedelta
+
 import pytest
 
 from sursa_inbox import Consumer, GiveUp, Mirror
@@ -120,6 +122,25 @@ def test_a_tie_from_the_feed_ends_on_its_true_newest(world, calls, order, sequen
         world.post(event)
     world.run_for(130)
     assert (calls.ids[-1], len(calls) <= 2, world.unfinished()) == (tie[-1]["id"], True, [])
+
+
+@pytest.mark.parametrize("ties", [1, 2])
+def test_a_superseded_tie_makes_only_those_events_late_that_are_older_than_one_that_ran(world, calls, ties):
+    world.connect(admin=True)
+    world.sursa.id_only_data = True
+    too_old, ran, *older = (
+        world.event("card.verified", gap=gap, feed_delay=timedelta(hours=1)) for gap in (1, 1, 1, 0)
+    )
+    world.deliver(ran)
+    saves = [world.event(gap=gap) for gap in (1, 0) * ties]
+    world.time.advance(minutes=16)
+    world.invoke("Reconciler", {})
+    world.run_for(5)
+    assert outcomes(world, *saves).count("superseded") == len(saves) - 1
+    world.deliver(too_old, *older)
+    world.run_for(130)
+    assert (calls.ids[:-1], outcomes(world, too_old)) == (ids(ran, *older), ["late"])
+    assert (calls.ids[-1] in ids(*saves[-2:]), world.unfinished()) == (True, [])
 
 
 def test_a_batch_gets_the_newest_of_each_object(world):

@@ -38,6 +38,9 @@ class Position:
     last: str
     unsure: bool = False
     versions: dict[str, int] = field(default_factory=dict)  # of those handled events that have one
+    # A debounce has superseded the events in `handled`, and none of this instant has run yet.
+    is_provisional: bool = False
+    before: "Position | None" = None  # of what has run, while this one is provisional
 
     def with_sequence(self, event: OrderKey) -> Self:
         """Take in the sequence that a delivery has added to an event from the feed."""
@@ -65,8 +68,19 @@ class Position:
 
 
 def compare(event: OrderKey, position: Position | None) -> Order:
-    if position is None:
-        return Order.NEXT
+    if position and _slips_in_before(event, position):
+        position = position.before
+    return _compare(event, position) if position else Order.NEXT
+
+
+def _slips_in_before(event: OrderKey, position: Position) -> bool:
+    """Only an event that has run makes older ones late."""
+    if not position.is_provisional or (position.before and event.id in position.before.handled):
+        return False
+    return event.created_at < position.at and _compare(event, position) is Order.LATE
+
+
+def _compare(event: OrderKey, position: Position) -> Order:
     if event.id == position.last:  # unless it has run, it has superseded one that it ties with
         return Order.NEXT if event.id in position.handled else Order.UNSURE
     gap = event.created_at - position.at
@@ -95,6 +109,8 @@ def _by_version(event: OrderKey, position: Position) -> Order:
 
 def advance(position: Position | None, event: OrderKey, order: Order) -> Position:
     """The position once `event` has run. It only moves forward."""
+    if position and _slips_in_before(event, position):
+        return replace(position, before=advance(position.before, event, order))
     unsure = order is Order.UNSURE
     version = {} if event.version is None else {event.id: event.version}
     if position is None or event.created_at > position.at:
@@ -106,6 +122,15 @@ def advance(position: Position | None, event: OrderKey, order: Order) -> Positio
     handled = dict(others) | {event.id: sequence}
     versions = {name: each for name, each in position.versions.items() if name in handled} | version
     return Position(position.at, handled, event.id, position.unsure or unsure, versions)
+
+
+def with_superseded(position: Position | None, event: OrderKey, by: str) -> Position:
+    """The position once `event` has given way to another of its instant."""
+    tied = replace(advance(position, event, Order.UNSURE), last=by)
+    if position and position.is_provisional:
+        return replace(tied, is_provisional=True, before=position.before)
+    has_run_one = position and position.at == event.created_at
+    return tied if has_run_one else replace(tied, is_provisional=True, before=position)
 
 
 def is_newer(event: OrderKey, other: OrderKey) -> bool | None:

@@ -8,7 +8,16 @@ from typing import Any, Self
 
 from sursa_inbox.errors import Busy
 from sursa_inbox.model.consumers.spec import Late
-from sursa_inbox.model.events.order import Order, OrderKey, Position, advance, compare, is_newer, sort_key
+from sursa_inbox.model.events.order import (
+    Order,
+    OrderKey,
+    Position,
+    advance,
+    compare,
+    is_newer,
+    sort_key,
+    with_superseded,
+)
 from sursa_inbox.model.events.stored_event import (
     CORRECTION,
     Outcome,
@@ -353,7 +362,7 @@ class Lane(Leasable):
             return self
         if is_newer(by, event.order_key) and not (position and position.last == event.id):
             return self
-        return replace(self, position=replace(advance(position, event.order_key, Order.UNSURE), last=by.id))
+        return replace(self, position=with_superseded(position, event.order_key, by.id))
 
     def must_record(self, event: StoredEvent) -> bool:
         """Whether the event's result goes on the lane even without a call. A timer's never does."""

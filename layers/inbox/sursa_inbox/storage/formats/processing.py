@@ -19,7 +19,7 @@ from sursa_inbox.storage.formats.format import Format, stored_as
 stored_as(CallTime, "waited ran for_process events")
 stored_as(Failure, "at message time")
 stored_as(Result, "outcome at attempts order note rerun failures by steps time run earlier")
-stored_as(Position, "at handled last unsure versions")
+stored_as(Position, "at handled last unsure versions is_provisional before")
 stored_as(OrderKey, "id created_at sequence version")
 stored_as(Command, "id action events")
 stored_as(Block, "event until latest is_debounced", reason="why")
