@@ -173,6 +173,21 @@ def test_a_removal_says_nothing_of_a_card_that_is_back_where_the_endpoint_has_ju
     assert (copy.removals, copy, world.unfinished()) == ([], {"c1": 3}, [])
 
 
+@pytest.mark.parametrize(("collection", "removals"), [("sales", ["c1"]), ("support", [])])
+def test_the_newest_waiting_event_can_place_a_card_in_a_collection_that_is_lost(
+    world, copy, collection, removals
+):
+    world.deliver(world.event())
+    world.cli("pause", "mirror", "--yes")
+    world.deliver(world.event(gap=5), world.event(collection=collection))
+    world.endpoint.collections.remove("sales")
+    store_key(world, "support" if removals else "sales")
+    world.time.advance(60)
+    world.cli("resume", "mirror", "--yes")
+    run_schedules(world)
+    assert (copy.removals, reason(world)) == (removals, None if removals else "parked")
+
+
 def test_a_card_that_was_outside_at_a_look_may_go_and_returns_with_the_scope(world, copy):
     narrow(world)
     run_schedules(world, 15)

@@ -18,6 +18,7 @@ class MirrorReport:
     fields: tuple[str, ...] | None
     listed_fields: frozenset[str] | None
     listable: bool
+    events_have_data: bool
     parked: set[str]
     problem: object
     may_lack: object
@@ -122,9 +123,18 @@ class CardHistory:
             return "parked for a stale key"
         if self.vanished_unexplained():
             return "parked for a card that vanished"
+        if self.moved_unseen_to_a_lost_collection():
+            return "parked for a move that no event shows"
         if self.was_out_of_scope(since, NEVER) and journal.feed_unread(since, LONGEST_WAIT_FOR_THE_FEED):
             return "parked for want of the feed"
         return None
+
+    def moved_unseen_to_a_lost_collection(self):
+        """Events without data do not say where it went, and the key can no longer look there."""
+        states, kept = during(self.states, self.got_at), self.journal.keys[-1].collections
+        places = [state.place.collection for state in states if state.fields]
+        is_lost = states[-1].fields and kept and places[-1] not in kept
+        return not self.report.events_have_data and is_lost and any(each in kept for each in places)
 
     def vanished_unexplained(self):
         key, states = self.journal.keys[-1], during(self.states, self.got_at)

@@ -122,6 +122,7 @@ class MirrorStory(ConsumerStory):
             fields=self.fields,
             listed_fields=self.sursa.listed_fields,
             listable="card" not in self.sursa.unlistable_types,
+            events_have_data=not (self.sursa.id_only_data or world.endpoint.payload == "thin"),
             parked={lane["object"].removeprefix("card:") for lane in lanes if lane["state"] == "parked"},
             problem=entry["problem"],
             may_lack=entry["may_lack"],

@@ -1,7 +1,7 @@
 """Reads an object for a mirror or for `context.current()`, and gathers the evidence if it looks gone."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -16,7 +16,7 @@ from sursa_inbox.model.endpoint.connection import Connection
 from sursa_inbox.model.endpoint.rotation import fingerprint
 from sursa_inbox.model.endpoint.scope import Location, Scope
 from sursa_inbox.model.events.masks import is_removal
-from sursa_inbox.model.events.stored_event import Source, State, StoredEvent
+from sursa_inbox.model.events.stored_event import Source, State, StoredEvent, event_sort
 from sursa_inbox.model.lanes.attempts import Absence, Attempts
 from sursa_inbox.model.lanes.decision import CLOCK_SKEW, needs_call
 from sursa_inbox.model.lanes.lane import Lane
@@ -95,9 +95,12 @@ class ObjectReader:
             return None
         self.absence = self._absence(request.object_type, scope, None if state is None else location)
         evidence = self._evidence(
-            request.object_type, connection, scope, self.absence.since, outside=bool(whole)
+            request.object_type, connection, scope, self.absence.since, outside=whole is not None
         )
         self.belief = absence.judge(evidence)
+        if self.belief is Belief.DOUBT and scope.collections and evidence.sent_at != self.event.created_at:
+            evidence = self._with_newest_place(evidence, request.object_type, scope)
+            self.belief = absence.judge(evidence)
         if self.belief is Belief.GONE:
             self.reading = Reading(
                 began,
@@ -197,6 +200,20 @@ class ObjectReader:
             checkpoint=progress.checkpoint if progress else None,
             looked_at=connection.seen_at if connection else None,
         )
+
+    def _with_newest_place(self, evidence: Evidence, object_type: str, scope: Scope) -> Evidence:
+        """A newer event that waits may show a move. It costs more reads, so it is tried just before a person is."""
+        events, partition, sent_at = self.inbox.events, self.event.partition, evidence.sent_at
+        if sent_at is None or (evidence.found_at and evidence.found_at > sent_at):
+            return evidence
+        for state in (State.NEW, State.WAIT):
+            for entry in events.open(partition, state, sent_at):
+                row = events.get((partition, event_sort(entry.order_key.id)))
+                if row and is_event(row) and (body := events.body(row)):
+                    said = replies.event_location(json.loads(body), object_type)
+                    if scope.excludes(object_type, Location(said.collection)):
+                        return replace(evidence, placed_outside_at=row.created_at)
+        return evidence
 
     def _newest_events(self) -> tuple[datetime | None, datetime | None]:
         """Of the object's open events from this one on: the time of the newest removal, and of any other.
