@@ -153,6 +153,10 @@ def upgrade(version: str, ministack: MiniStack, home: Path, api_url: str, sursa:
 
     eventually(lambda: has_run(len(replayed), replayed=True), "the job to end", every=1)
     retried = {"consumer": "fragile", "object": "retrying", "failed": False}
+    if (
+        len(new.runs(**retried | {"failed": True})) > 3
+    ):  # on a slow machine. The next backoff is over 4 minutes.
+        stack.cli("retry", ids_on(sursa, "retrying")[0], "--consumer", "fragile", "--yes")
     eventually(lambda: has_run(3, **retried), "the retry", seconds=120, every=1)
     runs_before_repairs = new.runs()
 
