@@ -103,7 +103,9 @@ class Coverage:
         else:
             latest = [replace(last, end=now, endpoint_id=endpoint_id)]
         looks = (*(each for each in self.looks if each < now), now)
-        return replace(self, periods=_bounded([*earlier, *latest]), looks=looks[-MOST_LOOKS:], ended=None)
+        # A look may be stored after a later change was taken into account, which is not done a second time.
+        ended = BlindReason.CHANGED if any(now < each + SECOND for each in self.changes) else None
+        return replace(self, periods=_bounded([*earlier, *latest]), looks=looks[-MOST_LOOKS:], ended=ended)
 
     def taken_over_by(self, endpoint_id: str) -> Self:
         """That endpoint was live at the last look too, with the same scope, so no time is blind between them."""
