@@ -143,6 +143,16 @@ def test_a_superseded_tie_makes_only_those_events_late_that_are_older_than_one_t
     assert (calls.ids[-1] in ids(*saves[-2:]), world.unfinished()) == (True, [])
 
 
+def test_a_new_event_that_supersedes_a_replay_still_waits(world, calls):
+    old = send(world, "card.updated", then=700)
+    world.cli("pause", "rag", "--yes")
+    world.cli("replay", old["id"], "--consumer", "rag", "--yes")
+    new = send(world, "card.updated")
+    world.cli("resume", "rag", "--yes")
+    world.run_for(130)
+    assert calls[1:] == [("embed", new["id"], 700 + 120)]
+
+
 def test_a_batch_gets_the_newest_of_each_object(world):
     batches, consumer = [], Consumer("rag", late="skip")
     consumer.batch("card.*", size=3, wait="1m", debounce="10s")(

@@ -67,7 +67,8 @@ def debounced(
         behind = range(place + 1, len(runnable) if was_tried else min(place + 2, len(runnable)))
         if heir := next((runnable[each] for each in behind if rules[each] == rule), None):
             endings[event.id] = Ending(Outcome.SUPERSEDED, heir.order_key)
-            began[heir.id] = heir.received_at if was_tried else start
+            has_waited_before = was_tried or spec.name in event.reruns
+            began[heir.id] = heir.received_at if has_waited_before else start
             burst = Burst(heir.id, began[heir.id])
         elif not (behind or was_tried or spec.name in event.reruns):
             wait = _wait(event, rule, start + rule.max_wait)
