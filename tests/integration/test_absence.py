@@ -188,6 +188,29 @@ def test_the_newest_waiting_event_can_place_a_card_in_a_collection_that_is_lost(
     assert (copy.removals, reason(world)) == (removals, None if removals else "parked")
 
 
+def test_without_a_feed_a_waiting_event_from_outside_may_be_a_widening(world):
+    world.connect(collections=("support",))
+    without_a_feed(world)
+    copy = Copy(world)
+    world.deliver(world.event())
+    world.endpoint.collections.append("sales")
+    world.deliver(world.event(gap=60), world.event(collection="sales"))
+    run_schedules(world)
+    assert (copy.removals, reason(world)) == ([], "parked")
+
+
+def test_a_move_that_is_undone_in_the_same_second_explains_no_404(world, copy):
+    world.deliver(world.event())
+    world.cli("pause", "mirror", "--yes")
+    world.deliver(world.event(gap=5), world.event(collection="sales"), world.event(gap=0))
+    world.endpoint.collections.remove("sales")
+    store_key(world, "sales")
+    world.time.advance(60)
+    world.cli("resume", "mirror", "--yes")
+    run_schedules(world)
+    assert (copy.removals, reason(world)) == ([], "parked")
+
+
 def test_a_card_that_was_outside_at_a_look_may_go_and_returns_with_the_scope(world, copy):
     narrow(world)
     run_schedules(world, 15)

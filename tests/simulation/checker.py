@@ -56,7 +56,9 @@ def check(journal, consumer, withheld):
             and not journal.may_be_erased(event)
         ):
             ran = any(run.event is event and run.tick > tick for run in runs[event.object])
-            refused = "skip" in journal.lates[consumer] and _newer_is_erased_after(journal, event, tick)
+            refused = (consumer, event.object) in journal.refused_replays and _newer_is_erased_after(
+                journal, event, tick
+            )
             require(ran or refused, "P2", "the replay of {} in {} was lost", event, consumer)
             if journal.lates[consumer] == {"skip"}:
                 _replayed_onwards(journal, runs[event.object], event, tick)

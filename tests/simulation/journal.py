@@ -192,6 +192,9 @@ class Journal:
     administered: list[datetime] = field(default_factory=list)  # when a person acted on the endpoint
     leaps: list[int] = field(default_factory=list)  # the ticks at which the clock skipped an idle time
     pauses: list[Pause] = field(default_factory=list)
+    refused_replays: set[tuple[str, str]] = field(
+        default_factory=set
+    )  # as logged: the consumer and the object
     erasures: list[Erasure] = field(default_factory=list)
     # These two include commands that were cut short.
     maybe_erased: set[Sent] = field(default_factory=set)

@@ -134,7 +134,11 @@ class CardHistory:
         states, kept = during(self.states, self.got_at), self.journal.keys[-1].collections
         places = [state.place.collection for state in states if state.fields]
         is_lost = states[-1].fields and kept and places[-1] not in kept
-        return not self.report.events_have_data and is_lost and any(each in kept for each in places)
+        if self.report.events_have_data or not is_lost or not any(each in kept for each in places):
+            return False
+        # An explanation counts only if no event was sent after it.
+        since_sent = takewhile(lambda state: not was_sent(state), reversed(states))
+        return not any(self.explains_absence(state.event) for state in since_sent if state.event)
 
     def vanished_unexplained(self):
         key, states = self.journal.keys[-1], during(self.states, self.got_at)

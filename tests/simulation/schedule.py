@@ -12,7 +12,7 @@ from unittest.mock import patch
 from sursa_inbox.consumers.consumer import declared
 from sursa_inbox.model.consumers import limits
 from sursa_inbox.model.keys import object_key
-from sursa_inbox.processing import listing
+from sursa_inbox.processing import commands, listing
 from sursa_inbox.storage import lanes as lane_rows
 from sursa_inbox.storage.table import decode
 from sursa_inbox_tools.memory_aws.expressions import plain
@@ -40,10 +40,17 @@ def play(seed, **settings):
         setattr(next(each for each in owners if hasattr(each, name)), name, value)
     entropy = random.Random(seed).randbytes
     random.seed(seed)
+    log_refusal = commands.log_refusal
+
+    def note_refusal(lane, reason):
+        schedule.journal.refused_replays.add((lane.consumer, lane.partition.rpartition(":")[2]))
+        log_refusal(lane, reason)
+
     with (
         TemporaryDirectory() as folder,
         chdir(folder),  # `connect` would write its scope to the project's samconfig.toml
         schedule.world.running(),
+        patch.object(commands, "log_refusal", note_refusal),
         patch.object(os, "urandom", entropy),
         patch.object(random.SystemRandom, "randbytes", staticmethod(entropy)),
         patch.object(listing, "PORTION", schedule.rng.choice((2, listing.PORTION))),

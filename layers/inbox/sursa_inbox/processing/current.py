@@ -204,16 +204,19 @@ class ObjectReader:
     def _with_newest_place(self, evidence: Evidence, object_type: str, scope: Scope) -> Evidence:
         """A newer event that waits may show a move. It costs more reads, so it is tried just before a person is."""
         events, partition, sent_at = self.inbox.events, self.event.partition, evidence.sent_at
+        if (
+            evidence.checkpoint is None
+        ):  # the scope is never read, so such an event may show a widening instead
+            return evidence
         if sent_at is None or (evidence.found_at and evidence.found_at > sent_at):
             return evidence
+        are_outside = []  # several in a tie, of which any may be the newest
         for state in (State.NEW, State.WAIT):
             for entry in events.open(partition, state, sent_at):
-                row = events.get((partition, event_sort(entry.order_key.id)))
-                if row and is_event(row) and (body := events.body(row)):
-                    said = replies.event_location(json.loads(body), object_type)
-                    if scope.excludes(object_type, Location(said.collection)):
-                        return replace(evidence, placed_outside_at=row.created_at)
-        return evidence
+                if (row := events.get((partition, event_sort(entry.order_key.id)))) and is_event(row):
+                    said = replies.event_location(json.loads(events.body(row) or "{}"), object_type)
+                    are_outside.append(scope.excludes(object_type, Location(said.collection)))
+        return replace(evidence, placed_outside_at=sent_at) if are_outside and all(are_outside) else evidence
 
     def _newest_events(self) -> tuple[datetime | None, datetime | None]:
         """Of the object's open events from this one on: the time of the newest removal, and of any other.
