@@ -20,9 +20,8 @@ from sursa_inbox_tools.stack_lookup import Stack
 
 EVENTS_PER_TASK = 200  # a command is kept on its lane, which must stay small
 FEW_OBJECTS = 100  # up to this, each is read by itself
-LISTED_PER_OBJECT = (
-    100  # with more stored events than this for each chosen object, each is read by itself too
-)
+# With more stored events than this for each chosen object, each is read by itself too.
+LISTED_PER_OBJECT = 100
 
 
 @dataclass(frozen=True)

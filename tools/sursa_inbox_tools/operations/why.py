@@ -22,7 +22,7 @@ from sursa_inbox.recovery.inquiry import MOST_JUDGED, Inquiry, Lacking, inquire
 from sursa_inbox.sursa import replies
 from sursa_inbox_tools.operations import causes, views
 from sursa_inbox_tools.operations.names import Names
-from sursa_inbox_tools.operations.waiting import Waits
+from sursa_inbox_tools.operations.waiting import POSTPONED, Waits
 from sursa_inbox_tools.overlap import begin, overlapped
 from sursa_inbox_tools.payloads import from_payload, to_payload
 from sursa_inbox_tools.stack_lookup import Stack
@@ -62,7 +62,7 @@ def explain(stack: Stack, subject: tuple[str, str], since: datetime | None = Non
     read = begin(lambda: None if events else _read_at_sursa(stack, subject))
     specs = waits.deployment.specs | catalog().specs
     names = {*specs, *(name for name, lane in lanes().items() if lane.backlog or lane.timers)}
-    about = _Object(stack, waits, partition, rows, read)
+    about = _Object(stack, waits, partition, rows, events, read)
     consumers = overlapped(
         lambda name: about.consumer(specs.get(name), lanes().get(name) or Lane(partition, name)),
         sorted(names, key=Names(stack).label),
@@ -83,11 +83,8 @@ class _Object:
     waits: Waits
     partition: str
     rows: Sequence[StoredEvent]
+    events: Sequence[StoredEvent]  # those of the rows that are handed to consumers
     at_sursa: Callable[[], Line | None]  # for an object without events
-
-    @property
-    def events(self) -> list[StoredEvent]:
-        return [row for row in self.rows if is_event(row)]
 
     @property
     def argument(self) -> str:
@@ -116,7 +113,7 @@ class _Object:
         state, event, consumer = view["state"], view["event"], self.waits.consumer_state(lane.consumer)
         text = f"{count(view['waiting'], 'event')} waiting, " if view["waiting"] else ""
         text += f"at {event}: {view['why']}." if event else f"{view['why']}."
-        text += f" {causes.headline(view['error'])}" if view["error"] and state != "postponed" else ""
+        text += f" {causes.headline(view['error'])}" if view["error"] and state != POSTPONED else ""
         if lane.consumer == UNLOADED or consumer == "not loaded":
             command = "status"
         elif consumer in ("paused", "removed"):

@@ -125,9 +125,8 @@ def _pristine(project: Path) -> Path:
 
 
 def _resources(template: bytes) -> dict[str, str]:
-    resources = yaml.load(template, yaml.BaseLoader)[
-        "Resources"
-    ].items()  # BaseLoader passes over tags such as !Ref
+    # BaseLoader passes over tags such as !Ref.
+    resources = yaml.load(template, yaml.BaseLoader)["Resources"].items()
     return {
         name: each["Type"] + (f", if {each['Condition']}" if "Condition" in each else "")
         for name, each in resources

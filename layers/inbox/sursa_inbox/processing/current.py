@@ -204,9 +204,8 @@ class ObjectReader:
     def _with_newest_place(self, evidence: Evidence, object_type: str, scope: Scope) -> Evidence:
         """A newer event that waits may show a move. It costs more reads, so it is tried just before a person is."""
         events, partition, sent_at = self.inbox.events, self.event.partition, evidence.sent_at
-        if (
-            evidence.checkpoint is None
-        ):  # the scope is never read, so such an event may show a widening instead
+        # Without a feed the scope is never read, so such an event may show a widening instead.
+        if evidence.checkpoint is None:
             return evidence
         if sent_at is None or (evidence.found_at and evidence.found_at > sent_at):
             return evidence

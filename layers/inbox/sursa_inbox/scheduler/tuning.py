@@ -44,11 +44,8 @@ INDEX_LAG = _seconds(5)  # as a rule, at most
 MOST_KNOWN = 2000  # due lanes of one consumer. Further ones that it files are left to the index.
 PROBE_AMONG = 1000  # the newest lanes, from which a random probe is drawn
 TIME_SLICE = _seconds(5)  # then a lane with a long backlog goes to the back of the queue
-STALL_WAITS = (
-    _seconds(1),
-    _seconds(1),
-    _seconds(60),
-)  # after a lane's first, second and later failures to move
+# After a lane's first, second and later failures to move.
+STALL_WAITS = (_seconds(1), _seconds(1), _seconds(60))
 
 # Past these, only a consumer that has no call starts one.
 MOST_CALLS = 200  # each takes a thread and a process, of which Lambda allows 1,024
