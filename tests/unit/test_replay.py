@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from sursa_inbox.model.events.order import Order, oldest_first
-from sursa_inbox.model.events.stored_event import Source, State
+from sursa_inbox.model.events.stored_event import Outcome, Result, Source, State
 from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.model.lanes.replay import Refused, through_newest, why_not_replayable
 from sursa_inbox.model.mirrors.copy import Copy
@@ -45,6 +45,12 @@ def test_a_waiting_event_is_replayed_only_if_it_has_already_run():
     rows = [E1, event(2, **WAITING)]
     assert replay({"e1"}, rows, lane_after(E1)) == ["e1"]
     assert replay({"e1"}, rows, lane_after(E2)) == ["e1", "e2"]
+
+
+def test_a_replay_includes_an_event_of_a_batch_whose_result_is_only_on_the_lane():
+    rows = [E1, event(2, **WAITING), event(3, **WAITING)]
+    lane = lane_after(E3).finish_all([(row, Result(Outcome.DONE, at(9))) for row in rows[1:]])
+    assert replay({"e1"}, rows, lane) == ["e1", "e2", "e3"]
 
 
 @pytest.mark.parametrize("newest", [[], [event(2, erased=True)], [event(2, type="tag.added")]])

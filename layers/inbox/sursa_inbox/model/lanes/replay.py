@@ -53,8 +53,9 @@ def through_newest(
     def again(row: StoredEvent) -> bool:
         if row.id in lane.skipped and row.id not in chosen and not (position and row.id == position.last):
             return False
-        # One that is still to come runs anyway. But a crash may have left a row open that has run.
-        return not row.awaits(lane.consumer) or lane.consumer in row.reruns or row.id in handled
+        # One that is still to come runs anyway. But only the lane may know yet that an open row has run.
+        has_run = row.id in handled or lane.result_of(row) is not None
+        return not row.awaits(lane.consumer) or lane.consumer in row.reruns or has_run
 
     runs = [row for row in events if row.id in onwards and again(row)]
     # A new consumer has no position, but the other lanes may remember a newer event.
