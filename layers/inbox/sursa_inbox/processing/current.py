@@ -1,7 +1,7 @@
 """Reads an object for a mirror or for `context.current()`, and gathers the evidence if it looks gone."""
 
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -98,9 +98,6 @@ class ObjectReader:
             request.object_type, connection, scope, self.absence.since, outside=whole is not None
         )
         self.belief = absence.judge(evidence)
-        if self.belief is Belief.DOUBT and scope.collections and evidence.sent_at != self.event.created_at:
-            evidence = self._with_newest_place(evidence, request.object_type, scope)
-            self.belief = absence.judge(evidence)
         if self.belief is Belief.GONE:
             self.reading = Reading(
                 began,
@@ -166,16 +163,19 @@ class ObjectReader:
         self, object_type: str, connection: Connection | None, scope: Scope, since: datetime, *, outside: bool
     ) -> Evidence:
         inbox, copy, event = self.inbox, self.lane.copy, self.event.origin or self.event
-        removed_at, sent_at = self._newest_events()
+        removed_at, sent_at, sent_last = self._newest_events()
         facts, view = inbox.objects.facts(event.partition), inbox.mirrors.view.read()
         has_feed = connection is not None and connection.live and connection.admin_key_in_aws
         progress = inbox.setup.progress.read() if has_feed else None
         said = replies.event_location(json.loads(self.body), object_type)
-        place, placed_at, seen = said, event.created_at, copy.sighting
+        places, placed_at, seen = [said], event.created_at, copy.sighting
         if seen and (said == Location() or seen.read_at > event.created_at):
-            place, placed_at = seen.location, max(seen.read_at, event.created_at)
+            places, placed_at = [seen.location], max(seen.read_at, event.created_at)
+        # A newer event may show a move. Without a feed the scope is never read, so it may show a widening instead.
+        if progress and scope.collections and sent_at and sent_at > placed_at:
+            places, placed_at = [self._place_in(each, object_type) for each in sent_last], sent_at
         # A key has collections and no tags, so only the collection can be why it answers 404.
-        is_placed_outside = scope.excludes(object_type, Location(place.collection))
+        is_placed_outside = all(scope.excludes(object_type, Location(each.collection)) for each in places)
         # A mirror's call covers events that are newer than its own, and these do not move the position.
         told_at = (
             self.lane.position.at if self.lane.position else None,
@@ -201,39 +201,32 @@ class ObjectReader:
             looked_at=connection.seen_at if connection else None,
         )
 
-    def _with_newest_place(self, evidence: Evidence, object_type: str, scope: Scope) -> Evidence:
-        """A newer event that waits may show a move. It costs more reads, so it is tried just before a person is."""
-        events, partition, sent_at = self.inbox.events, self.event.partition, evidence.sent_at
-        # Without a feed the scope is never read, so such an event may show a widening instead.
-        if evidence.checkpoint is None:
-            return evidence
-        if sent_at is None or (evidence.found_at and evidence.found_at > sent_at):
-            return evidence
-        are_outside = []  # several in a tie, of which any may be the newest
-        for state in (State.NEW, State.WAIT):
-            for entry in events.open(partition, state, sent_at):
-                if (row := events.get((partition, event_sort(entry.order_key.id)))) and is_event(row):
-                    said = replies.event_location(json.loads(events.body(row) or "{}"), object_type)
-                    are_outside.append(scope.excludes(object_type, Location(said.collection)))
-        return replace(evidence, placed_outside_at=sent_at) if are_outside and all(are_outside) else evidence
+    def _place_in(self, event_id: str, object_type: str) -> Location:
+        row = self.inbox.events.get((self.event.partition, event_sort(event_id)))
+        body = row and self.inbox.events.body(row)
+        return replies.event_location(json.loads(body), object_type) if body else Location()
 
-    def _newest_events(self) -> tuple[datetime | None, datetime | None]:
+    def _newest_events(self) -> tuple[datetime | None, datetime | None, list[str]]:
         """Of the object's open events from this one on: the time of the newest removal, and of any other.
 
+        With them come the ids of the others of that time, since any event of a tie may be the newest.
         For a timer or a debounced event the closed ones count too, since they have passed it while it waited.
         """
         inbox, event = self.inbox, self.event.origin or self.event
         if self.event.origin or (self.spec.debounce_of(event.type) and not self.spec.mirrors):
             rows = (row for row in inbox.history.of_object(event.partition) if is_event(row))
-            found = [(row.type, row.created_at) for row in rows if row.created_at >= event.created_at]
+            found = [(row.type, row.order_key) for row in rows if row.created_at >= event.created_at]
         else:
             found = [
-                (entry.type, entry.order_key.created_at)
+                (entry.type, entry.order_key)
                 for state in (State.NEW, State.WAIT)
                 for entry in inbox.events.open(event.partition, state, event.created_at)
                 if not entry.is_sync_request
             ]
         removals, others = (
-            [at for kind, at in found if is_removal(kind) == wanted] for wanted in (True, False)
+            [key for kind, key in found if is_removal(kind) == wanted] for wanted in (True, False)
         )
-        return max(removals, default=None), max(others, default=None)
+        removed_at, sent_at = (
+            max((key.created_at for key in keys), default=None) for keys in (removals, others)
+        )
+        return removed_at, sent_at, [key.id for key in others if key.created_at == sent_at]

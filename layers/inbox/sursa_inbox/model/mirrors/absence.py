@@ -38,7 +38,7 @@ class Evidence:
     hidden_noted_at: datetime | None = None  # when the feed showed that event
     hidden_by_move: bool = False  # that event places it outside the collections or tags
     told_gone_at: datetime | None = None  # `gone_as_of`, if the consumer was told so and has not had it since
-    # Set if the newer of the event in hand and the last read puts its collection outside the scope.
+    # Set if the newest of the unfinished events and the last read puts its collection outside the scope.
     placed_outside_at: datetime | None = None
     narrowed_at: datetime | None = None  # when the endpoint's role or data profile was narrowed
 
