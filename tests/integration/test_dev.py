@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -13,11 +14,13 @@ from unittest.mock import Mock
 
 import pytest
 import urllib3
+from moto import mock_aws
 
 from sursa_inbox.errors import InboxError
 from sursa_inbox_tools.demo.story import Story
 from sursa_inbox_tools.dev.consumers import DebuggedPool
 from sursa_inbox_tools.dev.stack import LocalStack
+from sursa_inbox_tools.dev.template import Template
 from sursa_inbox_tools.project import SHIPPED
 from sursa_inbox_tools.simulator import Sursa, new_secret, post, serve, sign
 from tests.support.command import dev, run
@@ -325,6 +328,22 @@ def test_doctor_calls_a_triggered_delivery_exhausted_only_if_it_was_missed(tmp_p
         assert "2 succeeded, 1 exhausted" in deliveries(stack)
 
 
+def start_and_stop(template):
+    """moto keeps the secrets of a whole process, and forgets them around `mock_aws`."""
+    with (
+        mock_aws(config={"core": {"reset_boto3_session": False}}),
+        LocalStack(template, template.parent, print).running(),
+    ):
+        pass
+
+
+def edited_template(folder, pattern, replacement=""):
+    edited, changes = re.subn(pattern, replacement, (SHIPPED / "template.yaml").read_text())
+    assert changes
+    (folder / "template.yaml").write_text(edited)
+    return folder / "template.yaml"
+
+
 def test_dev_passes_over_what_a_user_adds_to_the_table(tmp_path):
     added = (
         "      TableName: !Sub ${AWS::StackName}-events\n"
@@ -332,8 +351,24 @@ def test_dev_passes_over_what_a_user_adds_to_the_table(tmp_path):
         "      DeletionProtectionEnabled: !If [HasKey, true, false]\n"
     )
     billing = "      BillingMode: PAY_PER_REQUEST\n"
-    edited = (SHIPPED / "template.yaml").read_text().replace(billing, billing + added)
-    (tmp_path / "template.yaml").write_text(edited)
-    assert added in edited
-    with LocalStack(tmp_path / "template.yaml", tmp_path, print).running():
-        pass
+    start_and_stop(edited_template(tmp_path, billing, billing + added))
+
+
+def test_dev_takes_aws_defaults_for_settings_that_a_template_leaves_out(tmp_path):
+    path = edited_template(tmp_path, r" +(Timeout|VisibilityTimeout|ScalingConfig): .*\n")
+    assert set(Template(path).timeouts().values()) == {3}
+    assert Template(path).event_sources() == {"Queue": 5, "WakeQueue": 5}
+    start_and_stop(path)
+
+
+def test_dev_works_out_a_timeout_that_is_a_parameter(tmp_path):
+    template = Template(edited_template(tmp_path, "      Timeout: 900", "      Timeout: !Ref RetentionDays"))
+    template.override({"RetentionDays": "45"})
+    assert template.timeouts()["Processor"] == 45
+
+
+@pytest.mark.parametrize("name", ["Table", "Queue", "WakeQueue", "Processor"])
+def test_dev_names_a_resource_that_the_template_lacks(tmp_path, name):
+    path = edited_template(tmp_path, f"\n  {name}:\n", "\n  Renamed:\n")
+    with pytest.raises(InboxError, match=f"lacks the resource {name} "):
+        start_and_stop(path)

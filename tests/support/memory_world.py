@@ -44,8 +44,7 @@ class MemoryWorld(World):
         [self.table] = self.aws.tables.values()
         self.notices, self.wakes = self.aws.queues.values()
         self.wakes.retention = self.template.resources("SQS::Queue")["WakeQueue"]["MessageRetentionPeriod"]
-        functions = self.template.resources("Serverless::Function")
-        self.timeouts = {name: properties["Timeout"] for name, properties in functions.items()}
+        self.timeouts = self.template.timeouts()
         self.pollers = Pollers(self, seed)
 
     @property

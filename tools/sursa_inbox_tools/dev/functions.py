@@ -23,12 +23,11 @@ class Invocation:
 
 class Functions:
     def __init__(self, template: Template, processor_seconds: float | None = None) -> None:
-        self._timeouts: dict[str, float] = {}
+        self._timeouts = dict[str, float](template.timeouts())
         self.modules: dict[str, Any] = {}
-        for name, properties in template.resources("Serverless::Function").items():
+        for name in self._timeouts:
             path = SHIPPED / "functions" / name.lower() / f"{name.lower()}.py"
             if path.is_file() and (spec := spec_from_file_location(name.lower(), path)) and spec.loader:
-                self._timeouts[name] = properties["Timeout"]
                 self.modules[name] = module_from_spec(spec)
                 spec.loader.exec_module(self.modules[name])
         if processor_seconds:

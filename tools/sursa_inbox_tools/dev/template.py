@@ -22,6 +22,9 @@ PSEUDO_PARAMETERS = {
 }
 # Any other property of the table, such as tags that a user adds, matters only in AWS.
 TABLE_SHAPE = ("AttributeDefinitions", "KeySchema", "LocalSecondaryIndexes", "GlobalSecondaryIndexes")
+QUEUES = {"Queue": ".fifo", "WakeQueue": "-wake"}  # by logical id, what follows the stack's name
+DEFAULT_TIMEOUT, DEFAULT_VISIBILITY = 3, 30  # AWS's own, in seconds
+DEFAULT_CONCURRENCY = 5  # what Lambda starts with on a queue that has no limit
 
 
 class _Loader(yaml.SafeLoader):
@@ -41,6 +44,7 @@ _Loader.add_multi_constructor("!", _intrinsic)
 
 class Template:
     def __init__(self, path: Path) -> None:
+        self._path = path
         try:
             self.document: dict[str, Any] = yaml.load(path.read_bytes(), _Loader)
         except yaml.YAMLError as error:
@@ -71,33 +75,45 @@ class Template:
 
     def create(self, clients: Clients, stack: str = STACK) -> None:
         """Make the table, queues, bucket and secrets, and remember what a `!Ref` to each gives."""
-        table = self.resources("DynamoDB::Table")["Table"]
+        table = self._required("DynamoDB::Table", "Table")
         shape = {name: table[name] for name in TABLE_SHAPE if name in table}
         clients["dynamodb"].create_table(TableName=stack, BillingMode="PAY_PER_REQUEST", **shape)
         clients["s3"].create_bucket(Bucket=stack)
-        queue = self.resources("SQS::Queue")["Queue"]
-        attributes = {name: str(queue[name]).lower() for name in ("FifoQueue", "VisibilityTimeout")}
-        url = clients["sqs"].create_queue(QueueName=f"{stack}.fifo", Attributes=attributes)["QueueUrl"]
-        self.refs |= {"Table": stack, "Bodies": stack, "Queue": url}
-        visibility = {
-            "VisibilityTimeout": str(self.resources("SQS::Queue")["WakeQueue"]["VisibilityTimeout"])
-        }
-        wake = clients["sqs"].create_queue(QueueName=f"{stack}-wake", Attributes=visibility)
-        self.refs["WakeQueue"] = wake["QueueUrl"]
+        self.refs |= {"Table": stack, "Bodies": stack}
+        for name, suffix in QUEUES.items():
+            queue = self._required("SQS::Queue", name)
+            attributes = {
+                "VisibilityTimeout": str(self._number(queue.get("VisibilityTimeout"), DEFAULT_VISIBILITY))
+            }
+            attributes |= {"FifoQueue": "true"} if suffix == ".fifo" else {}
+            self.refs[name] = clients["sqs"].create_queue(QueueName=stack + suffix, Attributes=attributes)[
+                "QueueUrl"
+            ]
         self.refs |= {name: name for name in self.resources("Serverless::Function")}
         for name in self.resources("SecretsManager::Secret"):
             self.refs[name] = clients["secretsmanager"].create_secret(Name=f"{stack}-{name}")["ARN"]
 
+    def timeouts(self) -> dict[str, int]:
+        """Each function's, in seconds."""
+        shared = self.document.get("Globals", {}).get("Function", {}).get("Timeout")
+        return {
+            name: self._number(properties.get("Timeout", shared), DEFAULT_TIMEOUT)
+            for name, properties in self.resources("Serverless::Function").items()
+        }
+
     def event_sources(self) -> dict[str, int]:
         """For each of the processor's queues, how many invocations it may have at once."""
-        events = self.resources("Serverless::Function")["Processor"]["Events"].values()
+        events = self._required("Serverless::Function", "Processor").get("Events", {}).values()
         limits = {
-            each["Properties"]["Queue"]["GetAtt"].removesuffix(".Arn"): each["Properties"]["ScalingConfig"][
-                "MaximumConcurrency"
-            ]
+            queue: each.get("Properties", {}).get("ScalingConfig", {}).get("MaximumConcurrency")
             for each in events
+            for queue in QUEUES
+            if each.get("Properties", {}).get("Queue")
+            in ({"GetAtt": f"{queue}.Arn"}, {"GetAtt": [queue, "Arn"]})
         }
-        return {queue: int(limit) for queue, limit in self._resolve(limits).items()}
+        if missing := [queue for queue in QUEUES if queue not in limits]:
+            raise InboxError(f"In {self._path}, the Processor has no event for the queue {missing[0]}.")
+        return {queue: self._number(limit, DEFAULT_CONCURRENCY) for queue, limit in limits.items()}
 
     def variables(self) -> dict[str, str]:
         """The environment of all functions together. Where they differ, it is the processor's."""
@@ -116,7 +132,8 @@ class Template:
 
     def _processor_variables(self) -> dict[str, Any]:
         return _variables(
-            self.document["Globals"]["Function"], self.resources("Serverless::Function")["Processor"]
+            self.document.get("Globals", {}).get("Function", {}),
+            self._required("Serverless::Function", "Processor"),
         )
 
     def outputs(self) -> dict[str, str]:
@@ -124,6 +141,15 @@ class Template:
             return {"If": [spec["Condition"], spec["Value"], None]} if "Condition" in spec else spec["Value"]
 
         return self._resolve({name: value(spec) for name, spec in self.document["Outputs"].items()})
+
+    def _required(self, kind: str, name: str) -> dict[str, Any]:
+        if (properties := self.resources(kind).get(name)) is None:
+            raise InboxError(f"{self._path} lacks the resource {name} (AWS::{kind}), which the inbox needs.")
+        return properties
+
+    def _number(self, value: Any, default: int) -> int:
+        """`default` stands in for a value that is not set, or that only a deploy can work out."""
+        return default if value is None else int(self._resolve({"": value}).get("", default))
 
     def _resolve(self, values: dict[str, Any]) -> dict[str, str]:
         """What only a deploy can work out is left out."""
