@@ -12,6 +12,7 @@ from typing import TypeVar
 from sursa_inbox.model.events.masks import read_mask
 from sursa_inbox.model.keys import from_printed
 from sursa_inbox.spans import text_seconds
+from sursa_inbox_tools.operations.jobs import HIGHEST_RATE, LOWEST_RATE
 from sursa_inbox_tools.operations.selection import STATES, Selection
 from sursa_inbox_tools.pasted import bare as bare
 from sursa_inbox_tools.wording import moment as moment_text
@@ -96,9 +97,11 @@ def selection(texts: Mapping[str, list[str]], now: datetime) -> Selection:
 
 def read_rate(text: str) -> float:
     with suppress(ValueError):
-        if 0.01 <= (rate := float(text.strip().lower().removesuffix("/s"))) <= 50:
+        if LOWEST_RATE <= (rate := float(text.strip().lower().removesuffix("/s"))) <= HIGHEST_RATE:
             return rate
-    raise ValueError(f"{text!r} is not a rate. Give from 0.01 to 50 events a second.")
+    raise ValueError(
+        f"{text!r} is not a rate. Give from {LOWEST_RATE:g} to {HIGHEST_RATE:g} events a second."
+    )
 
 
 def check_span(first: datetime | None, last: datetime | None) -> None:

@@ -64,6 +64,7 @@ def install(environment: Environment) -> None:
         moment=lambda when: wording.moment(_time(when)),
         number="{:,}".format,
         object_url=object_url,
+        seconds=wording.seconds,
         tone=tone,
     )
 

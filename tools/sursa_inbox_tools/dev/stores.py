@@ -2,7 +2,7 @@
 
 import json
 import time
-from base64 import b64decode, b64encode
+from base64 import b64encode
 from collections.abc import Callable
 from threading import Condition
 from types import SimpleNamespace
@@ -11,6 +11,7 @@ from typing import Any
 from werkzeug import Request, Response
 
 from sursa_inbox.aws.clients import Clients
+from sursa_inbox.aws.shortcuts import with_bytes
 from sursa_inbox_tools.dev.template import STACK
 from sursa_inbox_tools.memory_aws import MemoryAws, Refusal, lambda_event
 from sursa_inbox_tools.memory_aws.expressions import Json
@@ -45,7 +46,7 @@ class Stores:
         service, _, operation = request.headers.get("X-Amz-Target", "").partition(".")
         if not service.startswith(("DynamoDB_", "AmazonSQS")):
             return None
-        params = json.loads(request.get_data(), object_hook=_with_bytes)
+        params = json.loads(request.get_data(), object_hook=with_bytes)
         is_own = STACK in (params.get("TableName"), *params.get("RequestItems", ()))
         if not (is_own or params.get("QueueUrl") in self._aws.queues):
             return None
@@ -91,7 +92,3 @@ class Stores:
                 return messages
             self._changed.wait(min(ends, queue.next_visible_at(), now + 60) - now)
         return []
-
-
-def _with_bytes(value: Json) -> Json:
-    return {"B": b64decode(value["B"])} if isinstance(value.get("B"), str) else value

@@ -10,7 +10,7 @@ from sursa_inbox.sweeping.commands import leave_command
 from sursa_inbox_tools.operations.actions import note_work
 from sursa_inbox_tools.stack_lookup import Stack
 
-DEFAULT_RATE, HIGHEST_RATE = 5.0, 50.0  # events a second
+LOWEST_RATE, DEFAULT_RATE, HIGHEST_RATE = 0.01, 5.0, 50.0  # events a second
 
 
 def default_rate(stack: Stack) -> float:

@@ -32,7 +32,13 @@ def stored(inbox: Inbox, first: date, last: date) -> dict[date, Receipt | None]:
 
 def calendar(inbox: Inbox, first: date, last: date) -> dict[date, Receipt | None]:
     """Like `stored`, but each receipt has the possible losses as they stand now, not as they did then."""
-    ledger, days = wiring.ledger(inbox), stored(inbox, first, last)
+    return _as_they_stand(inbox, stored(inbox, first, last), first, last)
+
+
+def _as_they_stand(
+    inbox: Inbox, days: dict[date, Receipt | None], first: date, last: date
+) -> dict[date, Receipt | None]:
+    ledger = wiring.ledger(inbox)
     days = {day: receipt and without_noted(ledger, receipt) for day, receipt in days.items()}
     for finding in noted_findings(ledger, Span.of_day(first).start, Span.of_day(last).end):
         if receipt := days.get(day_of(finding.created_at)):
@@ -46,17 +52,16 @@ def calendar(inbox: Inbox, first: date, last: date) -> dict[date, Receipt | None
 def failing_days(inbox: Inbox) -> list[date]:
     """Those of the last two months whose receipts fail, and have not been repaired since."""
     today = day_of(clock.now())
-    found = calendar(inbox, today - RECENT, today) if _any_failed(inbox, today) else {}
+    days = stored(inbox, today - RECENT, today)
+    if not any(receipt and receipt.failing for receipt in days.values()):
+        return []
+    found = _as_they_stand(inbox, days, today - RECENT, today)
     failing = [receipt for receipt in found.values() if receipt and receipt.failing]
     return [
         each.day
         for each, done in zip(failing, overlapped(partial(is_repaired, inbox), failing), strict=True)
         if not done
     ]
-
-
-def _any_failed(inbox: Inbox, today: date) -> bool:
-    return any(receipt and receipt.failing for receipt in stored(inbox, today - RECENT, today).values())
 
 
 def is_repaired(inbox: Inbox, receipt: Receipt) -> bool:

@@ -65,8 +65,9 @@ def _add_other_events(stack: Stack, spool: Spool, most: int, report: Callable[[s
 
 def _from_spool(stack: Stack, spec: Spec, spool: Spool) -> Iterator[Verdict]:
     def with_lanes(partitions: list[str]) -> dict[str, dict[str, Lane]]:
-        lanes = {lane.partition: lane for lane in stack.inbox.lanes.of_consumer(spec.name, partitions)}
-        return {each: {spec.name: lanes[each]} if each in lanes else {} for each in partitions}
+        return {
+            lane.partition: {spec.name: lane} for lane in stack.inbox.lanes.of_consumer(spec.name, partitions)
+        }
 
     # Other consumers' lanes only tell of a newer event that has expired, which takes an object this old.
     long_ago = clock.now() - stack.inbox.retention

@@ -73,7 +73,7 @@ def _parse(operation_model: Any, response_dict: Any, customized_response_dict: A
     response_dict["body"] = b""
 
 
-def _with_bytes(value: dict[str, Any]) -> dict[str, Any]:
+def with_bytes(value: dict[str, Any]) -> dict[str, Any]:
     """A row may have an attribute named B or BS too, but its value is a dictionary."""
     if isinstance(value.get("B"), str):
         value["B"] = b64decode(value["B"])
@@ -83,7 +83,7 @@ def _with_bytes(value: dict[str, Any]) -> dict[str, Any]:
 
 
 _ENCODER = json.JSONEncoder(default=lambda value: b64encode(value).decode())
-_DECODER = json.JSONDecoder(object_hook=_with_bytes)
+_DECODER = json.JSONDecoder(object_hook=with_bytes)
 
 
 def _choose_signer(signature_version: object, **_: Any) -> str | None:

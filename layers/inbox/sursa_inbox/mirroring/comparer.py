@@ -101,8 +101,7 @@ class MirrorComparer:
         """An object with an id too long for a key cannot be read by its lane alone, and is left to its events."""
         readable = filter(object_of, partitions)
         while portion := list(islice(readable, LANES_AT_ONCE)):
-            stored = {lane.partition: lane for lane in self.lanes.of_consumer(self.mirror, portion)}
-            yield from (stored.get(each) or Lane(each, self.mirror) for each in portion)
+            yield from self.lanes.of_consumer(self.mirror, portion)
 
 
 def _step(comparison: MirrorComparison, ids: list[bytes], found: Iterable[_Found]) -> Step:

@@ -60,13 +60,16 @@ class Lanes:
         return found
 
     def of_consumer(self, consumer: str, partitions: Sequence[str]) -> list[Lane]:
-        return self.get_many([(partition, PREFIX + consumer) for partition in partitions])
-
-    def with_flags(self, consumer: str, partitions: Sequence[str]) -> tuple[list[Lane], ConsumerFlags]:
         """A lane for each partition, whether it is stored or not."""
         keys = [(partition, PREFIX + consumer) for partition in partitions]
+        items = self._table.get_many(keys)
+        return [_stored_or_empty(items.get(key), key[0], consumer) for key in keys]
+
+    def with_flags(self, consumer: str, partitions: Sequence[str]) -> tuple[list[Lane], ConsumerFlags]:
+        """As `of_consumer`, with the flags from the same call."""
+        keys = [(partition, PREFIX + consumer) for partition in partitions]
         items = self._table.get_many([*keys, flags.KEY])
-        lanes = [from_item(items[key]) if key in items else Lane(key[0], consumer) for key in keys]
+        lanes = [_stored_or_empty(items.get(key), key[0], consumer) for key in keys]
         return lanes, ConsumerFlags(items.get(flags.KEY, {}))
 
     def containing(self, text: str, start: Key | None) -> tuple[list[Lane], Key | None]:
@@ -75,8 +78,7 @@ class Lanes:
         return [from_item(item) for item in items], cursor
 
     def get(self, partition: str, consumer: str) -> Lane:
-        item = self._table.get((partition, PREFIX + consumer))
-        return from_item(item) if item else Lane(partition, consumer)
+        return _stored_or_empty(self._table.get((partition, PREFIX + consumer)), partition, consumer)
 
     def get_many(self, keys: list[Key]) -> list[Lane]:
         items = self._table.get_many(keys)
@@ -94,7 +96,7 @@ class Lanes:
         """Write `step` of the lane with its due time. `force` writes even if the lane is unchanged."""
 
         def parse(item: Item | None) -> Lane:
-            return from_item(item) if item else Lane(lane.partition, lane.consumer)
+            return _stored_or_empty(item, lane.partition, lane.consumer)
 
         return compare_and_swap(lane, step, self._write, parse, force=force)
 
@@ -129,6 +131,10 @@ def _to_item(lane: Lane, now: datetime) -> Item:
     item |= {"notices": lane.queued_to_run} if lane.queued_to_run > 1 else {}
     sort_key = work_index.distant_key if planned and since > now + HORIZON else work_index.sort_key
     return item | {"agenda": DueCategory.WORK, "due_at": sort_key(lane.consumer, kind, due)}
+
+
+def _stored_or_empty(item: Item | None, partition: str, consumer: str) -> Lane:
+    return from_item(item) if item else Lane(partition, consumer)
 
 
 def from_item(item: Item) -> Lane:

@@ -53,8 +53,7 @@ class JobRunner:
 
     def open_lanes(self, job: Job) -> list[Lane]:
         """Of the objects that it has started, and that have yet to run."""
-        stored = {lane.partition: lane for lane in self.lanes.of_consumer(job.consumer, list(job.open))}
-        lanes = [stored.get(partition) or Lane(partition, job.consumer) for partition in job.open]
+        lanes = self.lanes.of_consumer(job.consumer, list(job.open))
         if job.action is not Action.SYNC:
             return [lane for lane in lanes if not _has_run(lane, job)]
         keys = ((partition, event_sort(f"{job.id}-{number}")) for partition, number in job.open.items())
