@@ -1,7 +1,7 @@
 """Judges the mirror: each of its calls, and the copy that they leave."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import takewhile
 
@@ -117,8 +117,10 @@ class CardHistory:
         journal, since = self.journal, self.got_at
         keys = during(journal.keys, since)
         ends = [key.tick for key in keys[1:]] + [NEVER]
+        # Only a read shows a card's present tags, so they decide nothing where the key cannot read it.
         if any(is_stale(journal, key, end) for key, end in zip(keys, ends, strict=True)) or any(
-            scope.sees(state) and not key.sees(state) for state, scope, key in self.moments(since)
+            replace(scope, tags=()).sees(state) and not key.sees(state)
+            for state, scope, key in self.moments(since)
         ):
             return "parked for a stale key"
         if self.vanished_unexplained():
