@@ -35,6 +35,14 @@ def handled(world, objects=3):
     return app, events
 
 
+def test_a_command_looks_less_often_at_a_job_that_stands_still(world):
+    handled(world)
+    began = world.time.now()
+    world.calls.clear()
+    assert "0 objects ran, 3 waiting" in world.cli("replay", "--consumer", "app", "--yes")
+    assert len(world.calls) < 3 * (world.time.now() - began).total_seconds()
+
+
 def test_a_replay_waits_for_what_is_due_soon_and_says_what_is_left(world):
     app, events = handled(world, 4)
     app.on(events[0], GiveUp("no"))

@@ -83,4 +83,5 @@ def wait(stack: Stack, job: Job, report: Callable[[str], None]) -> View:
         if state.paused or state.breaker_open or is_put_off or now >= moved_at + PATIENCE + one_call:
             return view(stack, waits, job)
         report(f"Ran {job.ran:,} of {count(job.all_objects, 'object')}")
-        clock.sleep(min(max(job.next_at - now, SHORTEST_POLL), LONGEST_POLL).total_seconds())
+        backoff = (now - moved_at) / 8  # it looks less often the longer nothing has moved
+        clock.sleep(min(max(job.next_at - now, backoff, SHORTEST_POLL), LONGEST_POLL).total_seconds())
