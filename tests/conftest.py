@@ -1,3 +1,4 @@
+import gc
 import os
 from datetime import UTC, datetime
 
@@ -10,6 +11,8 @@ from tests.support.time import VirtualClock
 for name in [name for name in os.environ if name.startswith(("AWS_", "SURSA_")) and name != "AWS_CA_BUNDLE"]:
     del os.environ[name]
 os.environ.update(FAKE_AWS, SAM_CLI_TELEMETRY="0")
+
+gc.set_threshold(100_000)  # at the default, collecting takes a twelfth of the tests' time
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")

@@ -1,7 +1,6 @@
 """`make soak`: schedules on every core, until they have played enough events."""
 
 import argparse
-import gc
 import os
 import sys
 import traceback
@@ -9,7 +8,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from math import ceil
 
-import tests.conftest  # noqa: F401 (for its fake credentials)
+import tests.conftest  # noqa: F401 (for its settings)
 from tests.simulation.schedule import play
 from tests.simulation.story import EVENTS
 
@@ -36,7 +35,7 @@ def main():
     total = ceil(options.events / EVENTS)
     seeds = range(options.first, options.first + total)[total * (part - 1) // parts : total * part // parts]
     events, struck, failures = 0, Counter(), 0
-    with ProcessPoolExecutor(options.processes, initializer=gc.set_threshold, initargs=(100_000,)) as pool:
+    with ProcessPoolExecutor(options.processes) as pool:
         for number, (sent, faults, failure) in enumerate(pool.map(try_seed, seeds, chunksize=5), 1):
             events, struck, failures = events + sent, struck + faults, failures + bool(failure)
             if failure or number % 200 == 0:
