@@ -13,12 +13,12 @@ TIED = " tied"
 
 
 def with_event(known: Cancellers, event_type: str, event: OrderKey) -> dict[str, OrderKey]:
-    newest = known.get(event_type := event_type.lower())
-    if newest and not _replaces(event, newest):
-        is_tied = event.id != newest.id and is_newer(event, newest) is None and not event_type.endswith(TIED)
-        return with_event(known, event_type + TIED, event) if is_tied else dict(known)
-    by_time = sorted(({**known, event_type: event}).items(), key=lambda pair: pair[1].created_at)
-    return dict(by_time[-MOST_TYPES:])
+    newest = known.get(event_type := event_type.lower(), event)
+    winner, loser = (event, newest) if _replaces(event, newest) else (newest, event)
+    changed = {**known, event_type: winner}
+    if winner.id != loser.id and is_newer(winner, loser) is None:
+        changed[event_type + TIED] = _covering(known.get(event_type + TIED, loser), loser)
+    return dict(sorted(changed.items(), key=lambda pair: pair[1].created_at)[-MOST_TYPES:])
 
 
 def canceller_of(
@@ -35,6 +35,15 @@ def canceller_of(
         elif name == other_type and _replaces(other, event):
             return other
     return None
+
+
+def _covering(kept: OrderKey, event: OrderKey) -> OrderKey:
+    """A key that cancels all that either does. Without a sequence or a version, one cancels its whole instant."""
+    if kept.id == event.id:
+        return kept
+    if (newer := is_newer(event, kept)) is None:
+        return OrderKey(max(kept.id, event.id), kept.created_at)
+    return event if newer else kept
 
 
 def _replaces(event: OrderKey, other: OrderKey) -> bool:
