@@ -22,6 +22,7 @@ from tests.simulation.faults import RETENTION_DAYS, Endless
 from tests.simulation.journal import NEVER
 from tests.simulation.story import EVENTS, Story
 from tests.simulation.sursa_story import WAYS_OUT, WIDE
+from tests.support.time import Killed
 
 RECONCILER_PERIOD = timedelta(minutes=15)
 SURELY_IN_FEED = timedelta(days=29)
@@ -58,8 +59,10 @@ def play(seed, **settings):
     ):
         try:
             schedule.play()
-        except Endless:
-            raise Violation(f"Seed {seed} (make soak SEED={seed}): P2: a function never stops") from None
+        except (Endless, Killed):  # the second is a command of the checker's that has timed out
+            raise Violation(
+                f"Seed {seed} (make soak SEED={seed}): P2: a function or a command never stops"
+            ) from None
         except Exception as error:
             kind = Violation if isinstance(error, Violation) else RuntimeError
             raise kind(f"Seed {seed} (make soak SEED={seed}): {error}") from error

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 from typing import NoReturn, TypeVar
 
@@ -41,10 +41,10 @@ def overlapped(
 
 
 def begin(work: Callable[[], R]) -> Outcome[R]:
-    """Start a read. Call what this returns to wait for its result."""
+    """Start a read. Call what this returns, from any number of threads, to wait for its result."""
     mailbox: threads.Mailbox[Outcome[R]] = threads.Mailbox()
     threads.start(partial(_run, lambda _: work(), None, mailbox))
-    outcome = cache(lambda: _oldest(deque([mailbox])))
+    outcome = threads.once(lambda: _oldest(deque([mailbox])))
     return lambda: outcome()()
 
 
