@@ -188,6 +188,24 @@ def test_the_newest_waiting_event_can_place_a_card_in_a_collection_that_is_lost(
     assert (copy.removals, reason(world)) == (removals, None if removals else "parked")
 
 
+@pytest.mark.parametrize("moves", [["sales"], ["hr", "sales"]])
+@pytest.mark.parametrize(("gap", "is_delivered"), [(5, False), (0, True)])
+def test_a_card_that_left_a_collection_just_before_that_was_dropped_stays(world, moves, gap, is_delivered):
+    world.connect(collections=("support", "sales", "hr"))
+    copy = Copy(world)
+    world.deliver(world.event())
+    store_key(world, "support")
+    world.time.advance(120)
+    events = [*(world.event(collection=each, gap=5) for each in moves), world.event(collection="hr", gap=gap)]
+    world.deliver(*events if is_delivered else events[:-1])
+    world.time.advance(5)
+    world.sursa.change_endpoint(world.endpoint, collections=["support", "hr"])
+    world.reconcile(1)
+    world.wait(timedelta(minutes=1), minutes=6)
+    run_schedules(world, 90)
+    assert (copy.removals, reason(world)) == ([], "parked")
+
+
 def test_without_a_feed_a_waiting_event_from_outside_may_be_a_widening(world):
     world.connect(collections=("support",))
     without_a_feed(world)
@@ -259,7 +277,7 @@ def test_narrowing_the_endpoint_removes_what_falls_outside(world, copy, key_foll
     if key_follows:
         store_key(world, "support")
     world.time.advance(60)
-    run_schedules(world, 30)
+    run_schedules(world, 45 if key_follows else 30)  # a 404 waits until the feed is read past the change
     assert (copy, world.unfinished()) == ({"c1": 1, "c2": None}, [])
 
 

@@ -95,7 +95,7 @@ def test_cards_that_a_mistaken_narrowing_removed_return_without_a_sync(
     scope(world, "support")
     if key_follows:
         store_key(world, "support")
-    run_stack(world, 30)
+    run_stack(world, 45 if key_follows else 30)
     assert copy.held == {"c1"}
     scope(world, *BOTH)
     store_key(world, *BOTH)

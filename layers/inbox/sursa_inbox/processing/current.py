@@ -171,11 +171,18 @@ class ObjectReader:
         places, placed_at, seen = [said], event.created_at, copy.sighting
         if seen and (said == Location() or seen.read_at > event.created_at):
             places, placed_at = [seen.location], max(seen.read_at, event.created_at)
+        if scope.collections and sent_at == placed_at:
+            tied = (self._place_in(each, object_type) for each in sent_last if each != event.id)
+            places += [each for each in tied if each != Location()]
         # A newer event may show a move. Without a feed the scope is never read, so it may show a widening instead.
-        if progress and scope.collections and sent_at and sent_at > placed_at:
+        elif scope.collections and progress and sent_at and sent_at > placed_at:
             places, placed_at = [self._place_in(each, object_type) for each in sent_last], sent_at
-        # A key has collections and no tags, so only the collection can be why it answers 404.
-        is_placed_outside = all(scope.excludes(object_type, Location(each.collection)) for each in places)
+
+        def is_outside(of: Scope) -> bool:
+            """A key has collections and no tags, so only the collection can be why it answers 404."""
+            return all(of.excludes(object_type, Location(each.collection)) for each in places)
+
+        scopes_read = progress.coverage.scopes_around(progress.checkpoint) if progress else []
         # A mirror's call covers events that are newer than its own, and these do not move the position.
         told_at = (
             self.lane.position.at if self.lane.position else None,
@@ -195,7 +202,8 @@ class ObjectReader:
             hidden_noted_at=facts.hidden_noted_at,
             hidden_by_move=facts.hidden_by_move,
             told_gone_at=max(filter(None, told_at), default=None) if copy.gone else None,
-            placed_outside_at=placed_at if is_placed_outside else None,
+            placed_outside_at=placed_at if is_outside(scope) else None,
+            may_have_moved=not all(map(is_outside, scopes_read)),
             narrowed_at=view.key_narrowed_at if view else None,
             checkpoint=progress.checkpoint if progress else None,
             looked_at=connection.seen_at if connection else None,

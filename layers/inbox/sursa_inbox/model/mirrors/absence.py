@@ -40,6 +40,9 @@ class Evidence:
     told_gone_at: datetime | None = None  # `gone_as_of`, if the consumer was told so and has not had it since
     # Set if the newest of the unfinished events and the last read puts its collection outside the scope.
     placed_outside_at: datetime | None = None
+    may_have_moved: bool = (
+        False  # that collection was still in scope at the checkpoint, so an event may yet come
+    )
     narrowed_at: datetime | None = None  # when the endpoint's role or data profile was narrowed
 
     # How far the inbox's knowledge reaches
@@ -52,7 +55,10 @@ def judge(evidence: Evidence) -> Belief:
         return Belief.GONE
     # Without a feed, only a delivery can still explain it.
     known_through = evidence.checkpoint or evidence.now - LEFT_TO_DELIVERIES
-    has_ended = known_through > evidence.since or evidence.now - evidence.since >= LONGEST_WAIT
+    is_all_known = known_through > evidence.since and not (
+        evidence.placed_outside_at and evidence.may_have_moved
+    )
+    has_ended = is_all_known or evidence.now - evidence.since >= LONGEST_WAIT
     return Belief.DOUBT if has_ended else Belief.WAIT
 
 
@@ -93,7 +99,8 @@ def _explained_at(it: Evidence) -> datetime | None:
     is_hidden = it.hidden_at and _is_news(it.hidden_at + CLOCK_SKEW, it) and _is_news(it.hidden_noted_at, it)
     losses = [it.removed_at, it.told_gone_at, it.hidden_at if is_hidden else None]
     if _scope_holds(it):
-        losses += [it.placed_outside_at, it.narrowed_at if _is_news(it.narrowed_at, it) else None]
+        losses += [None if it.may_have_moved else it.placed_outside_at]
+        losses += [it.narrowed_at if _is_news(it.narrowed_at, it) else None]
     return _latest(*losses)
 
 
