@@ -29,3 +29,7 @@ def test_the_newest_of_a_tie_cancels_whatever_the_ids_the_evidence_and_the_order
 def test_two_that_tie_with_each_other_cancel_no_event_that_is_newer_than_both():
     for views in permutations([key("a", 1, "sequence"), key("b", 2, "version")]):
         assert not is_cancelled(key("save", 3), views)
+
+
+def test_any_number_of_one_version_cancel_no_event_of_a_later_version():
+    assert not is_cancelled(key("save", 6, "version"), [key(name, 5, "version") for name in "abcd"])

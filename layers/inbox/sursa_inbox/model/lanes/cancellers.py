@@ -38,11 +38,13 @@ def canceller_of(
 
 
 def _covering(kept: OrderKey, event: OrderKey) -> OrderKey:
-    """A key that cancels all that either does. Without a sequence or a version, one cancels its whole instant."""
+    """A key that cancels all that either does. Of two that nothing orders, it has only what they share."""
     if kept.id == event.id:
         return kept
     if (newer := is_newer(event, kept)) is None:
-        return OrderKey(max(kept.id, event.id), kept.created_at)
+        sequence = kept.sequence if kept.sequence == event.sequence else None
+        version = kept.version if kept.version == event.version else None
+        return OrderKey(max(kept.id, event.id), kept.created_at, sequence, version)
     return event if newer else kept
 
 
