@@ -58,6 +58,10 @@ def test_a_replay_is_refused_if_the_newest_event_expired_was_erased_or_is_no_lon
     assert replay({"e1"}, [E1, *newest], lane_after(E2)) is Refused
 
 
+def test_a_replay_is_refused_if_the_last_event_that_ran_was_erased_though_a_newer_one_waits():
+    assert replay({"e1"}, [E1, event(2, erased=True), event(3, **WAITING)], lane_after(E2)) is Refused
+
+
 def test_a_new_consumer_is_refused_if_another_lane_but_a_mirrors_knows_a_newer_expired_event():
     assert replay({"e1"}, [E1], lane_after(E2, "other")) is Refused
     assert replay({"e1"}, [E1], lane_after(E2, "other", copy=Copy(is_mirror=True))) == ["e1"]

@@ -70,8 +70,10 @@ def through_newest(
                 "replay would end on an old state"
             )
     ending = [row for row in events if row.id in onwards and (again(row) or row.awaits(consumer))]
-    if runs and ending[-1].erased:
-        return Refused(
-            f"the object's newest event, {ending[-1].id}, was erased, so the replay would end on an old state"
-        )
+    # The one that ran last must run again even if a newer one waits, since that may yet be skipped.
+    for last in (row for row in ending if row is ending[-1] or (position and row.id == position.last)):
+        if runs and last.erased:
+            return Refused(
+                f"the object's newest event, {last.id}, was erased, so the replay would end on an old state"
+            )
     return [row for row in runs if not row.erased]
