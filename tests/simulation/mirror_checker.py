@@ -117,12 +117,12 @@ class CardHistory:
         journal, since = self.journal, self.got_at
         keys = during(journal.keys, since)
         ends = [key.tick for key in keys[1:]] + [NEVER]
-        # Only a read shows a card's present tags, so they decide nothing where the key cannot read it.
         if any(is_stale(journal, key, end) for key, end in zip(keys, ends, strict=True)) or any(
-            replace(scope, tags=()).sees(state) and not key.sees(state)
-            for state, scope, key in self.moments(since)
+            scope.sees(state) and not key.sees(state) for state, scope, key in self.moments(since)
         ):
             return "parked for a stale key"
+        if self.is_outside_by_tags_that_cannot_be_read():
+            return "parked for tags that the key cannot read"
         if self.vanished_unexplained():
             return "parked for a card that vanished"
         if self.moved_unseen_to_a_lost_collection():
@@ -138,9 +138,17 @@ class CardHistory:
         is_lost = states[-1].fields and kept and places[-1] not in kept
         if self.report.events_have_data or not is_lost or not any(each in kept for each in places):
             return False
-        # An explanation counts only if no event was sent after it.
-        since_sent = takewhile(lambda state: not was_sent(state), reversed(states))
-        return not any(self.explains_absence(state.event) for state in since_sent if state.event)
+        return not self.is_explained()
+
+    def is_outside_by_tags_that_cannot_be_read(self):
+        """Only a read shows a card's present tags, and the key lacks its collection though the endpoint has it."""
+        state, scope, key = self.states[-1], self.journal.scopes[-1], self.journal.keys[-1]
+        return replace(scope, tags=()).sees(state) and not key.sees(state) and not self.is_explained()
+
+    def is_explained(self):
+        """An explanation counts only if no event was sent after it."""
+        since_sent = takewhile(lambda state: not was_sent(state), reversed(during(self.states, self.got_at)))
+        return any(self.explains_absence(state.event) for state in since_sent if state.event)
 
     def vanished_unexplained(self):
         key, states = self.journal.keys[-1], during(self.states, self.got_at)
