@@ -262,6 +262,42 @@ def test_a_lane_that_is_paused_just_as_its_consumer_is_resumed_is_woken_by_the_s
     assert app.done == ids(event)
 
 
+def ran_before_a_crash(world):
+    """The processor dies after the lane has the result, and before the event has it."""
+    app, event = world.consumer(late="deliver"), world.event()
+    world.deliver(world.event(object_id="other"))
+    world.cli("pause", "app", "--yes")
+    world.deliver(event)
+    world.cli("resume", "app", "--yes")
+    world.before(lambda call: call.writes("event#") and event["id"] in app.done, Killed())
+    world.sweep()
+    world.process()
+    assert (world.row(event).waiting, app.done.count(event["id"])) == ({"app"}, 1)
+    return app, event
+
+
+@pytest.mark.parametrize("by_id", [True, False])
+def test_the_commands_know_a_result_that_is_only_on_the_lane(memory_world, by_id):
+    app, event = ran_before_a_crash(world := memory_world)
+    world.cli("pause", "app", "--yes")
+    for action in ("skip", "retry"):
+        assert "is done in app" in order(world, action, event, code=None)
+    order(world, "replay", *[event] if by_id else [None, "--object", "card:c1", "--detach"])
+    world.cli("resume", "app", "--yes")
+    world.wait(MINUTE, minutes=5)
+    assert (app.done.count(event["id"]), world.unfinished()) == (2, [])
+
+
+def test_retire_keeps_a_result_that_is_only_on_the_lane(memory_world):
+    _, event = ran_before_a_crash(world := memory_world)
+    del world.consumers["app"]
+    world.consumer("other")
+    world.wait(MINUTE, minutes=5)
+    world.cli("retire", "app", "--yes")
+    world.wait(MINUTE, minutes=5)
+    assert (world.outcome(event), world.unfinished()) == ("done", [])
+
+
 def test_retire_closes_what_waits_for_a_removed_consumer_only(world):
     other = world.consumer("other")
     _, e1, e2 = parked(world)

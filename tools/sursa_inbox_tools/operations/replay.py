@@ -15,6 +15,7 @@ from sursa_inbox.model.lanes.job import Job
 from sursa_inbox.model.lanes.timer_rules import is_set_by_replay
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.actions import Intent
+from sursa_inbox_tools.operations.backlog import with_results_on_lanes
 from sursa_inbox_tools.operations.names import Names
 from sursa_inbox_tools.operations.outcomes import NothingToDo, Refused
 from sursa_inbox_tools.operations.replay_tasks import verdicts
@@ -93,7 +94,7 @@ def plan(
 def plan_one(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
     stack.check_version()
     spec = stack.consumer(consumer)
-    event = find_event(stack.inbox, event_id)[0]
+    [event] = with_results_on_lanes(stack.inbox, spec.name, find_event(stack.inbox, event_id)[:1])
     if reason := rules.why_not_replayable(event, spec.name):
         raise InboxError(f"{event.id} cannot be replayed in {spec.label}: {reason}.")
     if not _is_wanted(event, spec):
@@ -140,7 +141,8 @@ def _filtered(
     until = min(filter(None, (selection.until, last)), default=None)
     # A filter on an outcome means the outcome in this consumer.
     consumer = spec.name if selection.state and selection.state != "closed" else None
-    events = replace(selection, until=until, consumer=consumer).events(stack.inbox)
+    stored = replace(selection, until=until, consumer=consumer).events(stack.inbox)
+    events = with_results_on_lanes(stack.inbox, spec.name, stored)
     return filter(handled_in_span, events) if first or last else events
 
 

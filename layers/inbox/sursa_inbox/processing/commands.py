@@ -157,7 +157,7 @@ class Commands:
             inbox.events.open(read.partition, state) for state in (State.NEW, State.WAIT)
         )
         for row in self._read(entry.order_key.id for entry in entries if read.consumer in entry.waiting):
-            ended = without_steps(inbox, self.consumers.flags, read, row.id, result)
+            ended = without_steps(inbox, self.consumers.flags, read, row.id, read.result_of(row) or result)
             inbox.events.change(row, partial(StoredEvent.finished_by, consumer=read.consumer, result=ended))
             if not self.invocation.has_time_for():
                 return False
