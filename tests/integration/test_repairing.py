@@ -166,7 +166,7 @@ def test_a_replay_that_would_end_on_an_old_state_is_refused(world, fate):
     world.inbox.table.delete(world.row(e2).key) if fate == "expired" else world.inbox.events.erase(
         world.row(e2)
     )
-    assert re.search(f"newest event, {e2['id']}, .*{fate}", order(world, "replay", e1, code=1))
+    assert re.search(f"last event that ran, {e2['id']}, .*{fate}", order(world, "replay", e1, code=1))
     world.process()
     assert (app.done, len(world.logged("replay_refused")), world.unfinished()) == ([], 1, [])
 
@@ -282,10 +282,29 @@ def test_the_commands_know_a_result_that_is_only_on_the_lane(memory_world, by_id
     world.cli("pause", "app", "--yes")
     for action in ("skip", "retry"):
         assert "is done in app" in order(world, action, event, code=None)
-    order(world, "replay", *[event] if by_id else [None, "--object", "card:c1", "--detach"])
+    order(
+        world, "replay", *[event] if by_id else [None, "--object", "card:c1", "--state", "done", "--detach"]
+    )
     world.cli("resume", "app", "--yes")
     world.wait(MINUTE, minutes=5)
     assert (app.done.count(event["id"]), world.unfinished()) == (2, [])
+    assert len(world.row(event).results["app"].runs) == 2
+
+
+@pytest.mark.parametrize("why", ["was erased", "is no longer taken"])
+def test_if_the_last_event_that_ran_cannot_run_again_only_newer_ones_are_replayed(memory_world, why):
+    world = memory_world
+    world.consumer("app", "card.created", "card.updated")
+    first, last, missed = map(world.event, ("card.created", "card.updated", "card.published"))
+    world.deliver(first, last, missed)
+    if why == "was erased":
+        world.cli("erase", last["id"], "--yes")
+    app = world.consumer("app", *["*"] if why == "was erased" else ["card.created", "card.published"])
+    world.wait(MINUTE, minutes=3)
+    assert why in order(world, "replay", first, code=None)
+    assert "1 event" in order(world, "replay", None, "--object", "card:c1", "--detach")
+    world.wait(MINUTE, minutes=3)
+    assert (app.done, world.outcome(first)) == (ids(missed), "done")
 
 
 def test_retire_keeps_a_result_that_is_only_on_the_lane(memory_world):

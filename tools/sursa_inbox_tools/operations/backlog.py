@@ -83,16 +83,11 @@ def waiting_by_lane(stack: Stack, consumer: str, report: Callable[[str], None]) 
         yield pair
 
 
-def with_results_on_lanes(
-    inbox: Inbox, consumer: str, events: Iterable[StoredEvent]
-) -> Iterator[StoredEvent]:
+def with_results_on_lanes(inbox: Inbox, consumer: str, events: list[StoredEvent]) -> list[StoredEvent]:
     """After a crash, a result is on the lane alone until that is next opened, which a pause puts off."""
-    for batch in batches(events):
-        waiting = [event.partition for event in batch if consumer in event.waiting]
-        lanes = {lane.partition: lane for lane in inbox.lanes.of_consumer(consumer, waiting)}
-        for event in batch:
-            result = lanes[event.partition].result_of(event) if event.partition in lanes else None
-            yield event.finished_by(consumer, result) if result else event
+    waiting = [event.partition for event in events if consumer in event.waiting]
+    lanes = {lane.partition: lane for lane in inbox.lanes.of_consumer(consumer, waiting)}
+    return [lanes[each.partition].settled(each) if each.partition in lanes else each for each in events]
 
 
 def why_not_waiting(event: StoredEvent, spec: Spec) -> str | None:

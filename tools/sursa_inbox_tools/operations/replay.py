@@ -141,8 +141,7 @@ def _filtered(
     until = min(filter(None, (selection.until, last)), default=None)
     # A filter on an outcome means the outcome in this consumer.
     consumer = spec.name if selection.state and selection.state != "closed" else None
-    stored = replace(selection, until=until, consumer=consumer).events(stack.inbox)
-    events = with_results_on_lanes(stack.inbox, spec.name, stored)
+    events = replace(selection, until=until, consumer=consumer, lanes_of=spec.name).events(stack.inbox)
     return filter(handled_in_span, events) if first or last else events
 
 

@@ -102,6 +102,11 @@ def _through_newest(
         spec.name, lanes, named, rows, lambda row: spec.takes(row.type, row.partition)
     )
     if isinstance(runs, rules.Refused):
+        # Events that are newer than all that has run take nothing back in time.
+        position = lanes[spec.name].position if spec.name in lanes else None
+        newer = [event for event in chosen if position and event.created_at > position.at]
+        if 0 < len(newer) < len(chosen):
+            return _through_newest(spec, rows, newer, lanes)
         return Verdict(partition, len(ids), runs)
     events = len({row.id for row in runs} | {row.id for row in chosen if spec.timers_for(row.type)})
     return Verdict(partition, len(ids), [Task(partition, named, events)] if events else [])

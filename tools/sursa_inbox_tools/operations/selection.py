@@ -16,6 +16,7 @@ from sursa_inbox.model.lanes.lane import WorkKind
 from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.history import Arrival
 from sursa_inbox.storage.table import Key
+from sursa_inbox_tools.operations.backlog import with_results_on_lanes
 from sursa_inbox_tools.operations.survey import KINDS, Survey
 from sursa_inbox_tools.operations.text_search import TextSearch
 from sursa_inbox_tools.operations.waiting import Waits
@@ -42,6 +43,7 @@ class Selection:
     state: str | None = None
     consumer: str | None = None
     text: str | None = None
+    lanes_of: str | None = None  # a consumer whose results count even if only its lanes have them so far
 
     def events(self, inbox: Inbox) -> Iterator[StoredEvent]:
         """Newest first, except from the indexes of a state, which have an order of their own."""
@@ -61,7 +63,9 @@ class Selection:
         search = TextSearch(inbox, self.text) if self.text is not None else None
 
         def read(batch: list[Key]) -> list[StoredEvent]:
-            records = [record for record in read_events(inbox, batch) if self._matches(record)]
+            records = read_events(inbox, batch)
+            records = with_results_on_lanes(inbox, self.lanes_of, records) if self.lanes_of else records
+            records = [record for record in records if self._matches(record)]
             return search.among(records) if search else records
 
         return chain.from_iterable(overlapped(read, batches(keys), width=8, gradually=True))

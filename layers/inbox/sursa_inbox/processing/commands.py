@@ -57,7 +57,7 @@ class Commands:
             self.lane, lambda lane: lane.with_backlog(start, clock.now(), len(events))
         )
         for event in reversed(events):  # the newest first, so that it cannot expire while the others run
-            inbox.events.change(event, lambda found: found.reopened(name, rerun))
+            inbox.events.change(event, lambda found: self.lane.settled(found).reopened(name, rerun))
             if not self.invocation.has_time_for():
                 return False
         return True

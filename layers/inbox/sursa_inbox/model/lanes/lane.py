@@ -395,6 +395,11 @@ class Lane(Leasable):
             None,
         )
 
+    def settled(self, event: StoredEvent) -> StoredEvent:
+        """The event as it will be once a result that only the lane has so far is written to it."""
+        result = self.result_of(event)
+        return event.finished_by(self.consumer, result) if result else event
+
     def would_stay_behind_without(self, event: StoredEvent) -> bool:
         """A replay takes a copy of state back in time, and this is the event that brings it up to date."""
         newest = self.position is not None and self.position.at == event.created_at

@@ -9,6 +9,8 @@ from sursa_inbox.model.events.order import oldest_first
 from sursa_inbox.model.events.stored_event import OPEN, Source, State, StoredEvent
 from sursa_inbox.model.lanes.lane import Lane
 
+GONE = "has expired or is no longer taken"
+
 
 @dataclass(frozen=True)
 class Refused:
@@ -58,22 +60,21 @@ def through_newest(
         return not row.awaits(lane.consumer) or lane.consumer in row.reruns or has_run
 
     runs = [row for row in events if row.id in onwards and again(row)]
+    # The event that ran last must follow any older one, even if a newer one waits: that may yet be skipped.
+    if position and any(not row.erased and row.created_at <= position.at for row in runs):
+        last = next((row for row in events if row.id == position.last), None)
+        if last is None or last.erased:
+            return _refused("the last event that ran", position.last, "was erased" if last else GONE)
     # A new consumer has no position, but the other lanes may remember a newer event.
     stored = {row.id for row in rows}
-    for each in (other for other in lanes.values() if runs and not other.copy.is_mirror):
-        gone = each.position and each.position.last not in (
-            {row.id for row in events} if each is lane else stored
-        )
-        if gone and each.position and runs[-1].created_at <= each.position.at:
-            return Refused(
-                f"the object's newest event, {each.position.last}, has expired or is no longer taken, so the "
-                "replay would end on an old state"
-            )
+    for other in (each.position for each in lanes.values() if runs and not each.copy.is_mirror):
+        if other and other.last not in stored and runs[-1].created_at <= other.at:
+            return _refused("the object's newest event", other.last, GONE)
     ending = [row for row in events if row.id in onwards and (again(row) or row.awaits(consumer))]
-    # The one that ran last must run again even if a newer one waits, since that may yet be skipped.
-    for last in (row for row in ending if row is ending[-1] or (position and row.id == position.last)):
-        if runs and last.erased:
-            return Refused(
-                f"the object's newest event, {last.id}, was erased, so the replay would end on an old state"
-            )
+    if runs and ending[-1].erased:
+        return _refused("the object's newest event", ending[-1].id, "was erased")
     return [row for row in runs if not row.erased]
+
+
+def _refused(role: str, event_id: str, fate: str) -> Refused:
+    return Refused(f"{role}, {event_id}, {fate}, so the replay would end on an old state")
