@@ -188,22 +188,69 @@ def test_the_newest_waiting_event_can_place_a_card_in_a_collection_that_is_lost(
     assert (copy.removals, reason(world)) == (removals, None if removals else "parked")
 
 
-@pytest.mark.parametrize("moves", [["sales"], ["hr", "sales"]])
-@pytest.mark.parametrize(("gap", "is_delivered"), [(5, False), (0, True)])
-def test_a_card_that_left_a_collection_just_before_that_was_dropped_stays(world, moves, gap, is_delivered):
-    world.connect(collections=("support", "sales", "hr"))
+def with_a_key_that_lacks_hr(world, *collections, **scope):
+    world.connect(collections=("support", "hr", *collections), **scope)
     copy = Copy(world)
     world.deliver(world.event())
     store_key(world, "support")
     world.time.advance(120)
-    events = [*(world.event(collection=each, gap=5) for each in moves), world.event(collection="hr", gap=gap)]
-    world.deliver(*events if is_delivered else events[:-1])
+    return copy
+
+
+def drop_sales(world, **changes):
     world.time.advance(5)
-    world.sursa.change_endpoint(world.endpoint, collections=["support", "hr"])
+    world.sursa.change_endpoint(world.endpoint, collections=["support", "hr"], **changes)
     world.reconcile(1)
     world.wait(timedelta(minutes=1), minutes=6)
     run_schedules(world, 90)
+
+
+@pytest.mark.parametrize("moves", [["sales"], ["hr", "sales"]])
+@pytest.mark.parametrize(("gap", "is_delivered"), [(5, False), (0, True)])
+def test_a_card_that_left_a_collection_just_before_that_was_dropped_stays(world, moves, gap, is_delivered):
+    copy = with_a_key_that_lacks_hr(world, "sales")
+    events = [*(world.event(collection=each, gap=5) for each in moves), world.event(collection="hr", gap=gap)]
+    world.deliver(*events if is_delivered else events[:-1])
+    drop_sales(world)
     assert (copy.removals, reason(world)) == ([], "parked")
+
+
+@pytest.mark.parametrize("why", ["outside the masks", "disabled"])
+def test_a_card_stays_whose_move_out_of_a_dropped_collection_was_not_sent(world, why):
+    copy = with_a_key_that_lacks_hr(world, "sales", events=("card.updated",))
+    world.deliver(world.event(collection="sales", gap=5))
+    world.time.advance(5)
+    if why == "disabled":
+        world.sursa.change_endpoint(world.endpoint, status="disabled")
+    world.event("card.updated" if why == "disabled" else "card.published", collection="hr", gap=5)
+    drop_sales(world, status="active")
+    assert (copy.removals, reason(world)) == ([], "parked")
+
+
+def test_a_card_stays_that_left_a_collection_which_the_endpoint_had_only_since_the_checkpoint(world):
+    copy = with_a_key_that_lacks_hr(world)
+    run_schedules(world, 30)
+    world.reconcile(0)
+    world.time.advance(30)
+    world.sursa.change_endpoint(world.endpoint, collections=["support", "hr", "sales"])
+    world.reconcile(0.5)
+    world.deliver(world.event(collection="sales", gap=60))
+    world.event(collection="hr", gap=5)
+    drop_sales(world)
+    assert (copy.removals, reason(world)) == ([], "parked")
+
+
+def test_dropping_a_collection_removes_a_card_that_has_been_parked_for_over_a_day(world, copy):
+    world.deliver(world.event(collection="sales"))
+    store_key(world, "support")
+    world.deliver(world.event(collection="sales", gap=120))
+    run_schedules(world)
+    assert reason(world) == "parked"
+    for _ in range(15):
+        world.reconcile(100)
+    world.sursa.change_endpoint(world.endpoint, collections=["support"])
+    run_schedules(world, 60)
+    assert (copy, world.unfinished()) == ({"c1": None}, [])
 
 
 def test_without_a_feed_a_waiting_event_from_outside_may_be_a_widening(world):

@@ -24,6 +24,7 @@ class Unsent:
     envelope: Envelope
     explains_absence: bool
     moved_out: bool  # its data places the object outside the collections or tags
+    collection: str | None = None  # in which its data places the object
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,13 @@ class MirrorWatch:
             # First the explanation, since the read that follows may need it.
             for newest in [each for each in unsent if each.explains_absence][-1:]:
                 self.objects.note_hidden(partition, newest.envelope.created_at, by_move=newest.moved_out)
+            placed = [
+                (each.envelope.created_at, each.collection)
+                for each in unsent
+                if each.collection and not each.explains_absence
+            ]
+            if placed:  # it may have moved, so where it was last seen no longer explains a 404
+                self.objects.note_unsent(partition, *placed[-1])
             for name, lane in self.lanes.of(partition).items():
                 if lane.copy.is_mirror and self._may_read(lane, deployed):
                     self._request_read(name, unsent[-1].envelope)

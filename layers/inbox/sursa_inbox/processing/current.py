@@ -16,6 +16,8 @@ from sursa_inbox.model.endpoint.connection import Connection
 from sursa_inbox.model.endpoint.rotation import fingerprint
 from sursa_inbox.model.endpoint.scope import Location, Scope
 from sursa_inbox.model.events.masks import is_removal
+from sursa_inbox.model.events.object_facts import ObjectFacts
+from sursa_inbox.model.events.order import OrderKey
 from sursa_inbox.model.events.stored_event import Source, State, StoredEvent, event_sort
 from sursa_inbox.model.lanes.attempts import Absence, Attempts
 from sursa_inbox.model.lanes.decision import CLOCK_SKEW, needs_call
@@ -163,26 +165,21 @@ class ObjectReader:
         self, object_type: str, connection: Connection | None, scope: Scope, since: datetime, *, outside: bool
     ) -> Evidence:
         inbox, copy, event = self.inbox, self.lane.copy, self.event.origin or self.event
+        has_feed = connection is not None and connection.live and connection.admin_key_in_aws
+        # First, or the checkpoint could vouch for an event that was stored after the others were read.
+        progress = inbox.setup.progress.read() if has_feed else None
         removed_at, sent_at, sent_last = self._newest_events()
         facts, view = inbox.objects.facts(event.partition), inbox.mirrors.view.read()
-        has_feed = connection is not None and connection.live and connection.admin_key_in_aws
-        progress = inbox.setup.progress.read() if has_feed else None
         said = replies.event_location(json.loads(self.body), object_type)
-        places, placed_at, seen = [said], event.created_at, copy.sighting
-        if seen and (said == Location() or seen.read_at > event.created_at):
-            places, placed_at = [seen.location], max(seen.read_at, event.created_at)
-        if scope.collections and sent_at == placed_at:
-            tied = (self._place_in(each, object_type) for each in sent_last if each != event.id)
-            places += [each for each in tied if each != Location()]
-        # A newer event may show a move. Without a feed the scope is never read, so it may show a widening instead.
-        elif scope.collections and progress and sent_at and sent_at > placed_at:
-            places, placed_at = [self._place_in(each, object_type) for each in sent_last], sent_at
+        # Without a feed the scope is never read, so a newer event from outside it may show a widening.
+        is_usable = scope.collections and (progress or sent_at == event.created_at)
+        places, placed_at = self._last_places(object_type, said, facts, sent_last if is_usable else [])
 
         def is_outside(of: Scope) -> bool:
             """A key has collections and no tags, so only the collection can be why it answers 404."""
             return all(of.excludes(object_type, Location(each.collection)) for each in places)
 
-        scopes_read = progress.coverage.scopes_around(progress.checkpoint) if progress else []
+        recent_scopes = progress.coverage.scopes_since(progress.checkpoint) if progress else []
         # A mirror's call covers events that are newer than its own, and these do not move the position.
         told_at = (
             self.lane.position.at if self.lane.position else None,
@@ -203,21 +200,39 @@ class ObjectReader:
             hidden_by_move=facts.hidden_by_move,
             told_gone_at=max(filter(None, told_at), default=None) if copy.gone else None,
             placed_outside_at=placed_at if is_outside(scope) else None,
-            may_have_moved=not all(map(is_outside, scopes_read)),
+            may_have_moved=not all(map(is_outside, recent_scopes)),
             narrowed_at=view.key_narrowed_at if view else None,
             checkpoint=progress.checkpoint if progress else None,
             looked_at=connection.seen_at if connection else None,
         )
+
+    def _last_places(
+        self, object_type: str, said: Location, facts: ObjectFacts, sent_last: list[OrderKey]
+    ) -> tuple[list[Location], datetime]:
+        """Where the object was last known to be, and when. Several if nothing tells which came last."""
+        event, seen = self.event.origin or self.event, self.lane.copy.sighting
+        places, placed_at = [said], event.created_at
+        if seen and (said == Location() or seen.read_at > event.created_at):
+            places, placed_at = [seen.location], max(seen.read_at, event.created_at)
+        if sent_last and (sent_at := sent_last[0].created_at) >= placed_at:
+            others = [self._place_in(each.id, object_type) for each in sent_last if each.id != event.id]
+            if sent_at > placed_at:
+                places, placed_at = others, sent_at
+            else:
+                places += [each for each in others if each != Location()]
+        if facts.unsent_at and facts.unsent_at >= placed_at.replace(microsecond=0):
+            places.append(Location(facts.unsent_from))
+        return places, placed_at
 
     def _place_in(self, event_id: str, object_type: str) -> Location:
         row = self.inbox.events.get((self.event.partition, event_sort(event_id)))
         body = row and self.inbox.events.body(row)
         return replies.event_location(json.loads(body), object_type) if body else Location()
 
-    def _newest_events(self) -> tuple[datetime | None, datetime | None, list[str]]:
+    def _newest_events(self) -> tuple[datetime | None, datetime | None, list[OrderKey]]:
         """Of the object's open events from this one on: the time of the newest removal, and of any other.
 
-        With them come the ids of the others of that time, since any event of a tie may be the newest.
+        With them come the others of that time, since any event of a tie may be the newest.
         For a timer or a debounced event the closed ones count too, since they have passed it while it waited.
         """
         inbox, event = self.inbox, self.event.origin or self.event
@@ -237,4 +252,4 @@ class ObjectReader:
         removed_at, sent_at = (
             max((key.created_at for key in keys), default=None) for keys in (removals, others)
         )
-        return removed_at, sent_at, [key.id for key in others if key.created_at == sent_at]
+        return removed_at, sent_at, [key for key in others if key.created_at == sent_at]

@@ -60,7 +60,9 @@ class Intake:
                     self.ledger.settle(loss, Standing.HANDED_OVER)
             counts[outcome] += 1
             if outcome in (Fate.DROPPED, Fate.WITHHELD) and isinstance(entry.envelope, Envelope):
-                unsent.append(Unsent(entry.envelope, entry.explains_absence, entry.moved_out))
+                unsent.append(
+                    Unsent(entry.envelope, entry.explains_absence, entry.moved_out, entry.said.collection)
+                )
         if not self.dry_run:
             self.mirrors.note_unsent([*unsent, *departures])
         return counts

@@ -43,6 +43,9 @@ class Objects:
             partition, "hidden_at", created_at, hidden_noted_at=stamp(clock.now()), hidden_by_move=by_move
         )
 
+    def note_unsent(self, partition: str, created_at: datetime, collection: str) -> None:
+        self._advance(partition, "unsent_at", created_at, unsent_from=collection)
+
     def _advance(self, partition: str, attribute: str, moment: datetime, **others: object) -> None:
         is_later = f"attribute_not_exists(#{attribute}) OR #{attribute} < :moment"
         changes = {attribute: stamp(moment), "format": FORMAT} | others
@@ -55,4 +58,5 @@ def from_item(item: Item) -> ObjectFacts:
         return datetime.fromisoformat(item[attribute]) if attribute in item else None
 
     times = time("erased_at"), time("newest_erased"), time("hidden_at"), time("hidden_noted_at")
-    return ObjectFacts(*times, frozenset(item.get("erased_ids", ())), item.get("hidden_by_move", False))
+    erased_ids, by_move = frozenset(item.get("erased_ids", ())), item.get("hidden_by_move", False)
+    return ObjectFacts(*times, erased_ids, by_move, time("unsent_at"), item.get("unsent_from"))

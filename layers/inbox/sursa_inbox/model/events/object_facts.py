@@ -1,4 +1,4 @@
-"""What the inbox knows about an object apart from its stored events. It is times and hashes only."""
+"""What the inbox knows about an object apart from its stored events. It is times, hashes and a collection's id."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -16,6 +16,8 @@ class ObjectFacts:
     # Events that were erased while unreadable. No time covers them, and their rows do not hold their ids' place.
     erased_ids: frozenset[str] = frozenset()
     hidden_by_move: bool = False  # that event places the object outside the collections or tags
+    unsent_at: datetime | None = None  # `created_at` of the newest other unsent event that names a collection
+    unsent_from: str | None = None  # that collection
 
     def covers(self, event: StoredEvent) -> bool:
         """Whether an erasure named the event, or its object after it happened."""

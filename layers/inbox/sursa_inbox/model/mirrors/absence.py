@@ -41,7 +41,7 @@ class Evidence:
     # Set if the newest of the unfinished events and the last read puts its collection outside the scope.
     placed_outside_at: datetime | None = None
     may_have_moved: bool = (
-        False  # that collection was still in scope at the checkpoint, so an event may yet come
+        False  # that collection has been in scope since the checkpoint, so an event may yet come
     )
     narrowed_at: datetime | None = None  # when the endpoint's role or data profile was narrowed
 
@@ -53,12 +53,11 @@ class Evidence:
 def judge(evidence: Evidence) -> Belief:
     if evidence.accepted or (_is_outside(evidence) if evidence.outside else _is_lost(evidence)):
         return Belief.GONE
+    if evidence.placed_outside_at and evidence.may_have_moved:
+        return Belief.WAIT  # however long that takes, since the feed will decide it and a person need not
     # Without a feed, only a delivery can still explain it.
     known_through = evidence.checkpoint or evidence.now - LEFT_TO_DELIVERIES
-    is_all_known = known_through > evidence.since and not (
-        evidence.placed_outside_at and evidence.may_have_moved
-    )
-    has_ended = is_all_known or evidence.now - evidence.since >= LONGEST_WAIT
+    has_ended = known_through > evidence.since or evidence.now - evidence.since >= LONGEST_WAIT
     return Belief.DOUBT if has_ended else Belief.WAIT
 
 

@@ -169,6 +169,10 @@ class Coverage:
         periods = [each for each in self.periods if each.holds(moment)] or (before and before + after)
         return [scope for period in periods for scope in period.scopes]
 
+    def scopes_since(self, moment: datetime) -> list[Scope]:
+        later = (scope for period in self.periods if period.start > moment for scope in period.scopes)
+        return [*self.scopes_around(moment), *later]
+
     def may_hide_a_scope(self, span: BlindSpan) -> bool:
         """Whether events of a scope that no look has seen may have been lost in it."""
         return sum(map(span.holds, self.changes)) >= CHANGES_THAT_HIDE_A_SCOPE
