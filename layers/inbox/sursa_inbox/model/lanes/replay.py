@@ -62,7 +62,7 @@ def through_newest(
     runs = [row for row in events if row.id in onwards and again(row)]
     # The event that ran last must follow any older one, even if a newer one waits: that may yet be skipped.
     if position and any(not row.erased and row.created_at <= position.at for row in runs):
-        last = next((row for row in events if row.id == position.last), None)
+        last = next((row for row in rows if row.id == position.last and takes(row)), None)
         if last is None or last.erased:
             return _refused("the last event that ran", position.last, "was erased" if last else GONE)
     # A new consumer has no position, but the other lanes may remember a newer event.
