@@ -231,7 +231,7 @@ FAULTS = {
         2,
     ),
     "nothing is ever late": ((lane, "compare", lambda *_: Order.NEXT), "P[34]", 0),
-    "ties are not corrected": ((Lane, "correction", lambda _: None), "P4", 34),
+    "ties are not corrected": ((Lane, "correction", lambda _: None), "P4", 75),
     "a lane forgets what it has run": ((step, "decide", decide_forgetfully), "P3", 0),
     "a replay stops before the newest": (
         wrapped(replay, "through_newest", lambda runs, *_: runs[:1] if isinstance(runs, list) else runs),
