@@ -9,6 +9,7 @@ from botocore.exceptions import ClientError
 from sursa_inbox import Consumer, GiveUp
 from sursa_inbox.consumers.calls import Failed
 from sursa_inbox.errors import InboxError
+from sursa_inbox.processing import unloaded
 from sursa_inbox_tools.stack_lookup import Stack
 from tests.integration.test_console import Browser, park
 from tests.support.crashes import at_every_call
@@ -167,3 +168,24 @@ def test_a_command_that_needs_the_processor_says_so(world, monkeypatch, code, ca
 def test_any_function_that_is_throttled_is_named():
     with pytest.raises(InboxError, match="throttling the reconciler"):
         Stack("inbox", {}, {"lambda": Refusing("TooManyRequestsException")}).invoke("Reconciler", {})
+
+
+def test_an_event_that_was_listed_before_kept_ones_became_new_again_does_not_overtake_them(world):
+    world.broken = dict(BROKEN)
+    world.deliver(kept := world.event())
+    world.broken, app = {}, world.consumer(late="deliver")
+
+    def another_pass_offers_them_again():
+        unloaded.offer_again(world.inbox, world.lane("*"))
+
+    def reads_lanes(call):
+        return (
+            call.operation == "Query"
+            and ":last" in call.params["ExpressionAttributeValues"]
+            and "IndexName" not in call.params
+        )
+
+    world.before(reads_lanes, another_pass_offers_them_again)
+    world.deliver(newer := world.event())
+    settle(world)
+    assert (app.done, world.unfinished()) == (ids(kept, newer), [])

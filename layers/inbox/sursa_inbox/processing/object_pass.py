@@ -52,11 +52,10 @@ MOST_LANES_BY_KEY = 3  # of an object. A read by key is charged for each lane, a
 
 def read_objects(invocation: Invocation, objects: Sequence[tuple[str, datetime | None]]) -> Sequence[News]:
     """The lanes are read after the listing, so they show whatever another pass has done to events not listed."""
-    passes = [ObjectPass(invocation, partition) for partition, _ in objects]
+    passes = [ObjectPass(invocation, partition, release_before) for partition, release_before in objects]
     names = list(invocation.processes.catalog().specs)
     together = len(passes) > 1 and len(names) <= MOST_LANES_BY_KEY
-    release_before = dict(objects)
-    side_by_side(lambda each: each.list(release_before[each.partition], with_lanes=not together), passes)
+    side_by_side(lambda each: each.list(with_lanes=not together), passes)
     listed, rows = [each for each in passes if each.is_listed], dict[str, Row]()
     with invocation.surviving_errors():
         if together:
@@ -82,9 +81,11 @@ class _Current:
 
 
 class ObjectPass:
-    def __init__(self, invocation: Invocation, partition: str) -> None:
+    def __init__(self, invocation: Invocation, partition: str, release_before: datetime | None) -> None:
         self._invocation, self._inbox = invocation, invocation.inbox
-        self.partition = partition
+        self.partition, self._release_before = partition, release_before
+        self._listed_at = clock.now()  # no later than its listing began
+        self._listed_after = ""  # the version of the lane of kept events, if that was read before the listing
         self.is_listed = self._knows_lanes = self._has_unlisted = False
         self._ids: deque[str] = deque()
         self._current: _Current | None = None
@@ -99,14 +100,17 @@ class ObjectPass:
     def next_key(self) -> Key | None:
         return (self.partition, event_sort(self._ids[0])) if self._ids else None
 
-    def list(self, release_before: datetime | None, *, with_lanes: bool) -> None:
+    def list(self, *, with_lanes: bool) -> None:
         with self._invocation.surviving_errors(self.partition):
-            listing = first_portion(new_events(self._inbox.events, self.partition, release_before))
-            self._ids.extend(entry.order_key.id for entry in listing.entries)
-            self._has_unlisted = listing.rest_from is not None
-            if with_lanes:
-                self.know(*self._inbox.lanes.with_facts(self.partition))
-            self.is_listed = True
+            self._list(with_lanes=with_lanes)
+
+    def _list(self, *, with_lanes: bool) -> None:
+        listing = first_portion(new_events(self._inbox.events, self.partition, self._release_before))
+        self._ids = deque(entry.order_key.id for entry in listing.entries)
+        self._has_unlisted = listing.rest_from is not None
+        if with_lanes:
+            self.know(*self._inbox.lanes.with_facts(self.partition))
+        self.is_listed = True
 
     def know(self, lanes: dict[str, Lane], facts: ObjectFacts, only: Sequence[str] | None = None) -> None:
         self._lanes, self._facts, self._knows_lanes = lanes, facts, True
@@ -138,6 +142,12 @@ class ObjectPass:
     def _go_on(self, row: Row | None) -> Sequence[News]:
         if (key := self.next_key) is None:
             return self._end(again=self._has_unlisted)
+        # Kept events that another pass has made new again are on no lane, so only a later listing shows them.
+        kept = self._lane(UNLOADED)
+        if kept.version != self._listed_after and unloaded.may_have_offered_since(kept, self._listed_at):
+            self._listed_at, self._listed_after = clock.now(), kept.version
+            self._list(with_lanes=True)
+            return self._go_on(None)
         row = row or next(self._invocation.read_rows([key]))
         if self._only is not None and not self._only.issuperset(row.consumers.deployment.specs):
             self.know(*self._inbox.lanes.with_facts(self.partition))

@@ -6,12 +6,14 @@ that those cannot overtake a kept event that a new handler turns out to want.
 
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 
 from sursa_inbox import clock
 from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.consumers.deployment import Deployment
 from sursa_inbox.model.events.stored_event import UNLOADED, State, StoredEvent, event_sort
 from sursa_inbox.model.lanes.attempts import Block, BlockReason
+from sursa_inbox.model.lanes.decision import CLOCK_SKEW
 from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.storage.table import ConditionFailed
 
@@ -19,6 +21,11 @@ from sursa_inbox.storage.table import ConditionFailed
 def is_outdated(lane: Lane, deployment: Deployment) -> bool:
     """Whether the lane keeps events that the deployment's consumers have not been offered."""
     return lane.backlog is not None and lane.catalog != deployment.fingerprint
+
+
+def may_have_offered_since(lane: Lane, moment: datetime) -> bool:
+    """Whether a listing of new events that began then may lack some that were kept."""
+    return lane.offered_again_at is not None and lane.offered_again_at + CLOCK_SKEW >= moment
 
 
 def keep(inbox: Inbox, lane: Lane, event: StoredEvent, deployment: Deployment) -> Lane:
@@ -57,4 +64,6 @@ def offer_again(inbox: Inbox, lane: Lane) -> None:
             inbox.events.save(event, event)
     for event in inbox.history.read(read(State.WAIT)):
         inbox.events.change(event, StoredEvent.offered_again)
-    inbox.lanes.change(lane, lambda found: found.cleared() if found == lane else found)
+    inbox.lanes.change(
+        lane, lambda found: replace(found.cleared(), offered_again_at=clock.now()) if found == lane else found
+    )

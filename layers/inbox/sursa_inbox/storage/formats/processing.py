@@ -46,7 +46,7 @@ stored_as(Finished, "created_at result", dispatch_id="turn")
 stored_as(
     Lane,
     "partition consumer late position finished backlog generation block catalog commands applied skipped copy "
-    "has_forgotten_attempts timers timers_ended running cancellers lease_owner lease_ends version",
+    "has_forgotten_attempts timers timers_ended running cancellers offered_again_at lease_owner lease_ends version",
     attempts="trials",
 )
 stored_as(
