@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from botocore.exceptions import ClientError
 
-from sursa_inbox import Consumer, GiveUp
+from sursa_inbox import Consumer, GiveUp, Mirror
 from sursa_inbox.consumers.calls import Failed
 from sursa_inbox.errors import InboxError
 from sursa_inbox.processing import unloaded
@@ -189,3 +189,21 @@ def test_an_event_that_was_listed_before_kept_ones_became_new_again_does_not_ove
     world.deliver(newer := world.event())
     settle(world)
     assert (app.done, world.unfinished()) == (ids(kept, newer), [])
+
+
+def test_a_mirror_reads_again_for_an_event_that_comes_while_kept_ones_are_offered_again(world):
+    world.connect()
+    world.broken = dict(BROKEN)
+    world.consumer("other")
+    world.deliver(world.event())
+    world.consumers["mirror"], versions = Mirror("mirror", "card"), []
+
+    @world.consumers["mirror"].sync
+    def sync(_, card):
+        versions.append(card["version"])
+        if len(versions) == 1:
+            world.post(world.event(gap=0.05))
+
+    world.deliver(world.event(gap=200))
+    settle(world)
+    assert versions == [2, 3]

@@ -85,7 +85,7 @@ class ObjectPass:
         self._invocation, self._inbox = invocation, invocation.inbox
         self.partition, self._release_before = partition, release_before
         self._listed_at = clock.now()  # no later than its listing began
-        self._listed_after = ""  # the version of the lane of kept events, if that was read before the listing
+        self._listed_after: datetime | None = None  # the `offered_again_at` that was read before the listing
         self.is_listed = self._knows_lanes = self._has_unlisted = False
         self._ids: deque[str] = deque()
         self._current: _Current | None = None
@@ -108,6 +108,7 @@ class ObjectPass:
         listing = first_portion(new_events(self._inbox.events, self.partition, self._release_before))
         self._ids = deque(entry.order_key.id for entry in listing.entries)
         self._has_unlisted = listing.rest_from is not None
+        self._synced.clear()
         if with_lanes:
             self.know(*self._inbox.lanes.with_facts(self.partition))
         self.is_listed = True
@@ -144,8 +145,10 @@ class ObjectPass:
             return self._end(again=self._has_unlisted)
         # Kept events that another pass has made new again are on no lane, so only a later listing shows them.
         kept = self._lane(UNLOADED)
-        if kept.version != self._listed_after and unloaded.may_have_offered_since(kept, self._listed_at):
-            self._listed_at, self._listed_after = clock.now(), kept.version
+        if kept.offered_again_at != self._listed_after and unloaded.may_have_offered_since(
+            kept, self._listed_at
+        ):
+            self._listed_at, self._listed_after = clock.now(), kept.offered_again_at
             self._list(with_lanes=True)
             return self._go_on(None)
         row = row or next(self._invocation.read_rows([key]))
