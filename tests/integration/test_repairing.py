@@ -302,7 +302,8 @@ def test_if_the_last_event_that_ran_cannot_run_again_only_newer_ones_are_replaye
     app = world.consumer("app", *["*"] if why == "was erased" else ["card.created", "card.published"])
     world.wait(MINUTE, minutes=3)
     assert why in order(world, "replay", first, code=None)
-    assert "1 event" in order(world, "replay", None, "--object", "card:c1", "--detach")
+    output = order(world, "replay", None, "--object", "card:c1", "--detach", code=1)
+    assert "Replay 1 event" in output and "Only newer events run" in output
     world.wait(MINUTE, minutes=3)
     assert (app.done, world.outcome(first)) == (ids(missed), "done")
 

@@ -33,7 +33,7 @@ class Plan:
     consumer: str
     tasks: Tasks
     chosen: int
-    refusals: tuple[str, ...]  # one for each object that is left out
+    refusals: tuple[str, ...]  # one for each object that is left out, or whose older events are
     rate: float | None  # None for one named event, which needs no job
     new_keys: bool = False  # the reruns get idempotency keys of their own
 
@@ -167,6 +167,10 @@ def plan_events(
             refusals.append(f"{object_name(verdict.partition)}: {verdict.tasks.reason}.")
         elif verdict.tasks:
             chosen += verdict.chosen
+            if verdict.older:
+                refusals.append(
+                    f"{object_name(verdict.partition)}: {verdict.older.reason}. Only newer events run."
+                )
             for task in verdict.tasks:
                 tasks.add(task)
     if not tasks and not refusals:

@@ -29,6 +29,7 @@ class Verdict:
     partition: str
     chosen: int
     tasks: list[Task] | rules.Refused
+    older: rules.Refused | None = None  # why the tasks have only the newer of the chosen events
 
 
 def verdicts(stack: Stack, spec: Spec, spool: Spool, report: Callable[[str], None]) -> Iterator[Verdict]:
@@ -106,7 +107,7 @@ def _through_newest(
         position = lanes[spec.name].position if spec.name in lanes else None
         newer = [event for event in chosen if position and event.created_at > position.at]
         if 0 < len(newer) < len(chosen):
-            return _through_newest(spec, rows, newer, lanes)
+            return replace(_through_newest(spec, rows, newer, lanes), older=runs)
         return Verdict(partition, len(ids), runs)
     events = len({row.id for row in runs} | {row.id for row in chosen if spec.timers_for(row.type)})
     return Verdict(partition, len(ids), [Task(partition, named, events)] if events else [])
