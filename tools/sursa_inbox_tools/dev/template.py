@@ -53,6 +53,7 @@ class Template:
             raise InboxError(
                 f"{path} lacks Parameters or Resources. `sam validate --lint` checks a template."
             )
+        self._function_globals: dict[str, Any] = self.document.get("Globals", {}).get("Function", {})
         self.refs: dict[str, Any] = PSEUDO_PARAMETERS | {
             name: spec["Default"]
             for name, spec in self.document["Parameters"].items()
@@ -95,7 +96,7 @@ class Template:
 
     def timeouts(self) -> dict[str, int]:
         """Each function's, in seconds."""
-        shared = self.document.get("Globals", {}).get("Function", {}).get("Timeout")
+        shared = self._function_globals.get("Timeout")
         return {
             name: self._number(properties.get("Timeout", shared), DEFAULT_TIMEOUT)
             for name, properties in self.resources("Serverless::Function").items()
@@ -132,7 +133,7 @@ class Template:
 
     def _processor_variables(self) -> dict[str, Any]:
         return _variables(
-            self.document.get("Globals", {}).get("Function", {}),
+            self._function_globals,
             self._required("Serverless::Function", "Processor"),
         )
 

@@ -9,7 +9,7 @@ from sursa_inbox.model.lanes.command import Action, Command
 from sursa_inbox.model.lanes.lane import UNTRIED, Lane, WorkKind
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.actions import Intent
-from sursa_inbox_tools.operations.backlog import describe, why_not_waiting, with_results_on_lanes
+from sursa_inbox_tools.operations.backlog import describe, why_not_waiting
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.selection import find_event
 from sursa_inbox_tools.operations.survey import Survey
@@ -49,11 +49,12 @@ class Plan:
 def plan(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
     stack.check_version()
     spec = stack.recorded_consumer(consumer)
-    [event] = with_results_on_lanes(stack.inbox, spec.name, find_event(stack.inbox, event_id)[:1])
+    stored = find_event(stack.inbox, event_id)[0]
+    lane = stack.inbox.lanes.get(stored.partition, spec.name)
+    event = lane.settled(stored)
     if reason := why_not_waiting(event, spec):
         advice = " To run it again, use `replay`." if spec.takes(event.type, event.partition) else ""
         return NothingToDo(f"There is nothing to retry: {reason}.{advice}")
-    lane = stack.inbox.lanes.get(event.partition, spec.name)
     waits = Waits(stack.inbox)
     if event.offered and spec.name not in event.waiting and waits.stopped_event(lane) != event.id:
         return NothingToDo(

@@ -9,7 +9,7 @@ from sursa_inbox.model.lanes.command import Action, Command
 from sursa_inbox.model.lanes.timers import waiting_timers
 from sursa_inbox_tools.operations import jobs
 from sursa_inbox_tools.operations.actions import Intent
-from sursa_inbox_tools.operations.backlog import describe, why_not_waiting, with_results_on_lanes
+from sursa_inbox_tools.operations.backlog import describe, why_not_waiting
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.selection import find_event
 from sursa_inbox_tools.operations.waiting import Waits, is_to_be_skipped
@@ -60,10 +60,11 @@ class Plan:
 def plan(stack: Stack, consumer: str, event_id: str) -> Plan | NothingToDo:
     stack.check_version()
     spec = stack.recorded_consumer(consumer)
-    [event] = with_results_on_lanes(stack.inbox, spec.name, find_event(stack.inbox, event_id)[:1])
+    stored = find_event(stack.inbox, event_id)[0]
+    lane = stack.inbox.lanes.get(stored.partition, spec.name)
+    event = lane.settled(stored)
     if reason := why_not_waiting(event, spec):
         return NothingToDo(f"There is nothing to skip: {reason}.")
-    lane = stack.inbox.lanes.get(event.partition, spec.name)
     if is_to_be_skipped(lane, event.id):
         return NothingToDo(
             f"{event.id} is skipped in {spec.label} already, which takes effect when its turn comes."

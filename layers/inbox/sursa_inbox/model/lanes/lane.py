@@ -96,9 +96,7 @@ class Lane(Leasable):
     generation: int = 0  # counts the changes to the backlog other than a newer event at its end
     block: Block | None = None
     catalog: str | None = None  # if a module was not imported: the deployment that its backlog was offered to
-    offered_again_at: datetime | None = (
-        None  # when the events that were kept for such a module became new again
-    )
+    offered_again_at: datetime | None = None  # when the events kept for such a module became new again
     commands: tuple[Command, ...] = ()
     applied: tuple[str, ...] = ()  # the ids of the last commands, so that one sent twice is carried out once
     skipped: tuple[str, ...] = ()  # the events that an operator has skipped, which may outlive their rows

@@ -40,9 +40,8 @@ class Evidence:
     told_gone_at: datetime | None = None  # `gone_as_of`, if the consumer was told so and has not had it since
     # Set if the newest of the unfinished events and the last read puts its collection outside the scope.
     placed_outside_at: datetime | None = None
-    may_have_moved: bool = (
-        False  # that collection has been in scope since the checkpoint, so an event may yet come
-    )
+    # That collection has been in scope since the checkpoint, so an event may yet come.
+    may_have_moved: bool = False
     narrowed_at: datetime | None = None  # when the endpoint's role or data profile was narrowed
 
     # How far the inbox's knowledge reaches
