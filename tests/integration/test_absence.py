@@ -215,6 +215,25 @@ def test_a_card_that_left_a_collection_just_before_that_was_dropped_stays(world,
     assert (copy.removals, reason(world)) == ([], "parked")
 
 
+def test_a_checkpoint_that_moves_during_a_read_does_not_vouch_for_the_events_read_before(world):
+    copy = with_a_key_that_lacks_hr(world, "sales")
+    world.deliver(world.event(collection="sales", gap=5))
+    world.event(collection="hr", gap=5)
+    world.time.advance(5)
+    world.sursa.change_endpoint(world.endpoint, collections=["support", "hr"])
+    world.reconcile(1)
+    world.time.advance(minutes=20)
+    # The object's own row is read alone only for the evidence, just after its events.
+    world.after(
+        lambda call: call.operation == "GetItem" and call.sort_key == "lanes",
+        lambda: world.invoke("Reconciler", {}),
+    )
+    world.wait(minutes=1)
+    assert world.unused_faults == []
+    run_schedules(world, 90)
+    assert (copy.removals, reason(world)) == ([], "parked")
+
+
 @pytest.mark.parametrize("why", ["outside the masks", "disabled"])
 def test_a_card_stays_whose_move_out_of_a_dropped_collection_was_not_sent(world, why):
     copy = with_a_key_that_lacks_hr(world, "sales", events=("card.updated",))
@@ -350,6 +369,19 @@ def test_an_old_event_does_not_hide_where_the_last_read_found_the_card(world, co
     world.deliver(old)
     run_schedules(world)
     assert (copy, world.unfinished()) == ({"c1": None}, [])
+
+
+def test_a_read_that_found_a_card_outside_explains_the_404_of_the_next_key(world, copy):
+    world.sursa.id_only_data = True
+    world.deliver(world.event(object_id="other"))
+    event = world.event(collection="sales")
+    world.endpoint.collections.remove("sales")
+    world.reconcile()
+    world.deliver(event)
+    assert reason(world) == "confirming"
+    store_key(world, "support")
+    run_schedules(world)
+    assert (copy.get("c1", "never told"), world.unfinished()) == (None, [])
 
 
 def test_a_tag_that_a_card_once_lacked_explains_no_404(world, copy):

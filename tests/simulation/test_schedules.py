@@ -245,7 +245,7 @@ FAULTS = {
     ),
     "paced calls come a little early": ((tuning, "RATE_MARGIN", 0.99), "rate", 0),
     "concurrency is not read": ((Spec, "most_calls", DEFAULT_CONCURRENCY), "concurrency", 3),
-    "batch.fail does nothing": ((Batch, "fail", lambda *_: None), "P[246]", 15),
+    "batch.fail does nothing": ((Batch, "fail", lambda *_: None), "P[246]", 10),
     "a claim does not notice that its lane has changed": (
         (Lane, "has_only_grown_since", lambda *_: True),
         "P[234]",

@@ -97,7 +97,7 @@ class ObjectReader:
             return None
         self.absence = self._absence(request.object_type, scope, None if state is None else location)
         evidence = self._evidence(
-            request.object_type, connection, scope, self.absence.since, outside=whole is not None
+            request.object_type, connection, scope, self.absence, outside=whole is not None
         )
         self.belief = absence.judge(evidence)
         if self.belief is Belief.GONE:
@@ -162,7 +162,7 @@ class ObjectReader:
         return Absence(clock.now(), found_in)
 
     def _evidence(
-        self, object_type: str, connection: Connection | None, scope: Scope, since: datetime, *, outside: bool
+        self, object_type: str, connection: Connection | None, scope: Scope, first: Absence, *, outside: bool
     ) -> Evidence:
         inbox, copy, event = self.inbox, self.lane.copy, self.event.origin or self.event
         has_feed = connection is not None and connection.live and connection.admin_key_in_aws
@@ -173,7 +173,13 @@ class ObjectReader:
         said = replies.event_location(json.loads(self.body), object_type)
         # Without a feed the scope is never read, so a newer event from outside it may show a widening.
         is_usable = scope.collections and (progress or sent_at == event.created_at)
-        places, placed_at = self._last_places(object_type, said, facts, sent_last if is_usable else [])
+        # An earlier read may have found the object outside the scope, with a key that has been replaced since.
+        seen = (
+            Sighting(first.since, location=first.found_in)
+            if first.found_in and not outside
+            else copy.sighting
+        )
+        places, placed_at = self._last_places(object_type, said, seen, facts, sent_last if is_usable else [])
 
         def is_outside(of: Scope) -> bool:
             """A key has collections and no tags, so only the collection can be why it answers 404."""
@@ -187,7 +193,7 @@ class ObjectReader:
         )
         return Evidence(
             now=clock.now(),
-            since=since,
+            since=first.since,
             outside=outside,
             accepted=self.attempts.absence_accepted,
             found_at=copy.sighting.read_at if copy.sighting else None,
@@ -207,10 +213,15 @@ class ObjectReader:
         )
 
     def _last_places(
-        self, object_type: str, said: Location, facts: ObjectFacts, sent_last: list[OrderKey]
+        self,
+        object_type: str,
+        said: Location,
+        seen: Sighting | None,
+        facts: ObjectFacts,
+        sent_last: list[OrderKey],
     ) -> tuple[list[Location], datetime]:
         """Where the object was last known to be, and when. Several if nothing tells which came last."""
-        event, seen = self.event.origin or self.event, self.lane.copy.sighting
+        event = self.event.origin or self.event
         places, placed_at = [said], event.created_at
         if seen and (said == Location() or seen.read_at > event.created_at):
             places, placed_at = [seen.location], max(seen.read_at, event.created_at)
