@@ -1,7 +1,7 @@
 """Judges a schedule by what Sursa sent, what the operator asked for and what the handlers saw."""
 
 from collections import defaultdict
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import pairwise
 
 from tests.simulation.journal import NEVER
@@ -218,15 +218,8 @@ def check_audit(journal, audit, feed_begins, parked):
 
 
 def _vouched(journal, event):
-    """Sursa dates it to the second, so it may as well have come on either side of a look of that second."""
-    second = datetime.fromisoformat(event.second)
-    same_second = [
-        look.began if look.began < event.emitted else look.ended + 1
-        for look in journal.looks
-        if second <= look.began_at < second + timedelta(seconds=1)
-    ]
-    around = (journal.looks_around(tick) for tick in (event.emitted, *same_second))
-    return all(looks and looks[1] - looks[0] <= LONGEST_BETWEEN_LOOKS for looks in around)
+    looks = journal.looks_around(event)
+    return bool(looks) and all(end - start <= LONGEST_BETWEEN_LOOKS for start, end in looks)
 
 
 def check_erasures(journal, stored):

@@ -203,8 +203,21 @@ class Journal:
     def may_be_erased(self, event):
         return event in self.maybe_erased or event.second <= self.objects_erased.get(event.object, "")
 
-    def looks_around(self, tick):
-        """The two looks that enclose this tick, if the administrator did nothing between them."""
+    def looks_around(self, event):
+        """Each pair of looks that may enclose it, or none if the administrator acted between any pair.
+
+        Sursa dates it to the second, so it may as well have come on either side of a look of that second.
+        """
+        second = datetime.fromisoformat(event.second)
+        same_second = [
+            look.began if look.began < event.emitted else look.ended + 1
+            for look in self.looks
+            if second <= look.began_at < second + SECOND
+        ]
+        pairs = [self._quiet_looks_around(tick) for tick in (event.emitted, *same_second)]
+        return pairs if all(pairs) else []
+
+    def _quiet_looks_around(self, tick):
         before = [look for look in self.looks if look.ended < tick][-1:]
         after = [look for look in self.looks if look.began > tick][:1]
         if not (before and after):

@@ -163,7 +163,7 @@ class CardHistory:
 
     def explains_absence(self, event):
         """It is a removal, or Sursa chose not to send it."""
-        chosen = event.in_masks and not event.in_scope and self.journal.looks_around(event.emitted)
+        chosen = event.in_masks and not event.in_scope and self.journal.looks_around(event)
         return event.type == "card.deleted" or chosen
 
     # Why it may be added
