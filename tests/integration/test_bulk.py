@@ -8,6 +8,7 @@ from sursa_inbox_tools import stack_lookup
 from sursa_inbox_tools.cli import trigger as trigger_command
 from sursa_inbox_tools.operations import replay_tasks, trigger
 from tests.support.console import Browser
+from tests.support.crashes import ran_before_a_crash
 from tests.support.world import ids
 
 pytestmark = pytest.mark.in_memory
@@ -58,6 +59,13 @@ def test_a_file_runs_oldest_first_and_runs_again_when_sent_again(world, send, la
     assert app.done == ids(*events)
     assert "running 3 events again" in send(lines.encode("utf-16"))
     assert app.done == ids(*events, *events)
+
+
+def test_an_event_whose_result_is_only_on_the_lane_runs_again_when_sent_again(world, send):
+    app, event = ran_before_a_crash(world)
+    assert "running 1 event again" in send(json.dumps(event))
+    world.wait(minutes=5)
+    assert app.done.count(event["id"]) == 2
 
 
 def test_sending_a_failed_event_again_retries_it_with_the_edited_body(world, send):

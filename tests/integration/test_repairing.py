@@ -10,7 +10,7 @@ import pytest
 from sursa_inbox import GiveUp
 from sursa_inbox.consumers.calls import Failed
 from sursa_inbox.model.keys import object_key
-from tests.support.crashes import at_every_call
+from tests.support.crashes import at_every_call, ran_before_a_crash
 from tests.support.memory_world import MemoryWorld
 from tests.support.world import Killed, ids
 
@@ -260,20 +260,6 @@ def test_a_lane_that_is_paused_just_as_its_consumer_is_resumed_is_woken_by_the_s
     world.deliver(event := world.event())
     world.wait(minutes=1)
     assert app.done == ids(event)
-
-
-def ran_before_a_crash(world):
-    """The processor dies after the lane has the result, and before the event has it."""
-    app, event = world.consumer(late="deliver"), world.event()
-    world.deliver(world.event(object_id="other"))
-    world.cli("pause", "app", "--yes")
-    world.deliver(event)
-    world.cli("resume", "app", "--yes")
-    world.before(lambda call: call.writes("event#") and event["id"] in app.done, Killed())
-    world.sweep()
-    world.process()
-    assert (world.row(event).waiting, app.done.count(event["id"])) == ({"app"}, 1)
-    return app, event
 
 
 @pytest.mark.parametrize("by_id", [True, False])

@@ -71,3 +71,17 @@ def at_every_call(function, only=lambda call: True, when=("before", "after")):
         return test
 
     return decorate
+
+
+def ran_before_a_crash(world):
+    """The processor dies after the lane has the result, and before the event has it."""
+    app, event = world.consumer(late="deliver"), world.event()
+    world.deliver(world.event(object_id="other"))
+    world.cli("pause", "app", "--yes")
+    world.deliver(event)
+    world.cli("resume", "app", "--yes")
+    world.before(lambda call: call.writes("event#") and event["id"] in app.done, Killed())
+    world.sweep()
+    world.process()
+    assert (world.row(event).waiting, app.done.count(event["id"])) == ({"app"}, 1)
+    return app, event

@@ -16,6 +16,7 @@ from sursa_inbox.model.lanes.command import Action
 from sursa_inbox.model.lanes.replay import is_event, why_not_replayable
 from sursa_inbox.storage.table import ConditionFailed
 from sursa_inbox_tools.operations import jobs, replay, trigger
+from sursa_inbox_tools.operations.backlog import with_results_on_lanes
 from sursa_inbox_tools.operations.outcomes import NothingToDo
 from sursa_inbox_tools.operations.waiting import Waits
 from sursa_inbox_tools.stack_lookup import Stack
@@ -72,7 +73,7 @@ def _with_body_of(stack: Stack, stored: StoredEvent, sent: StoredEvent) -> Store
 
 
 def _run_again(stack: Stack, spec: Spec, events: list[StoredEvent], report: Callable[[str], None]) -> None:
-    waits = Waits(stack.inbox)
+    waits, events = Waits(stack.inbox), with_results_on_lanes(stack.inbox, spec.name, events)
     for partition in dict.fromkeys(event.partition for event in events if spec.name in event.waiting):
         lane = stack.inbox.lanes.get(partition, spec.name)
         if waits.is_retriable(lane) and (head := waits.stopped_at(lane)):
