@@ -1,9 +1,11 @@
 """What a handler's exception, or a batch handler's result, comes to."""
 
 import asyncio
+import json
 from dataclasses import dataclass
 
 import pytest
+from pydantic import create_model
 
 from sursa_inbox import Consumer, GiveUp, Mirror, RetryLater
 from sursa_inbox.consumers.calls import BatchCall, BatchItem, Call, Done, GaveUp, Later
@@ -50,6 +52,14 @@ def test_a_task_groups_error_is_the_error_itself():
         run(consumer, [make_event("card.updated")])
 
 
+@dataclass
+class Report:
+    batch_item_failures: list
+
+
+ReportModel = create_model("ReportModel", batchItemFailures=list)
+
+
 def returning(result):
     consumer = Consumer("bulk", late="skip")
     consumer.batch("*")(lambda batch: result(batch[0][0]))
@@ -67,6 +77,17 @@ def returning(result):
         lambda event: [(event, "no")],
         lambda event: [event.id],
         lambda event: False,
+        lambda event: Report([{"itemIdentifier": event.id}]),
+        lambda event: ReportModel(batchItemFailures=[{"itemIdentifier": event.id}]),
+        lambda event: {
+            "statusCode": 200,
+            "body": json.dumps({"batchItemFailures": [{"itemIdentifier": "1"}]}),
+        },
+        lambda event: {event.id: False},
+        lambda event: {event.object_id: False},
+        lambda event: {"rejected": [event.object_id]},
+        lambda event: {event.object_id: "no title"}.keys(),
+        lambda event: (each for each in [event]),
     ],
 )
 def test_failures_that_a_batch_handler_returns_fail_the_call(result):
@@ -83,6 +104,10 @@ def test_failures_that_a_batch_handler_returns_fail_the_call(result):
         {"batchItemFailures": []},
         {"errors": False},
         [None, "ok"],
+        Report([]),
+        ReportModel(batchItemFailures=[]),
+        '{"errors": false}',
+        "[ok]",
         {"errors": False, "items": [{"index": {"_id": "e1", "found": False}}, {"id": "7"}]},
     ],
 )

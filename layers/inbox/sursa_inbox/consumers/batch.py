@@ -1,15 +1,20 @@
 """What a batch handler is given."""
 
+import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, KeysView, Mapping, Sequence, ValuesView
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from typing import overload
+
+from pydantic import BaseModel
 
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.consumers.failures import meant
 from sursa_inbox.errors import ConsumerError
 from sursa_inbox.model.events.event import Event
 
-FAILURES = re.compile("(?i)fail|error|unprocessed|^itemIdentifier$")
+FAILURES = re.compile("(?i)fail|error|reject|unprocessed|^itemIdentifier$")
 
 
 class Batch(Sequence[tuple[Event, Context]]):
@@ -38,8 +43,12 @@ class Batch(Sequence[tuple[Event, Context]]):
         events = {event.id for event, _ in self._items}
         objects = {event.object.id for event, _ in self._items if event.object}
         # Further down, an object's id or a False is usual in a destination's reply to a success.
-        listed = returned if isinstance(returned, list | tuple | set | frozenset) else [returned]
-        names_some = any(each is False or (isinstance(each, str) and each in objects) for each in listed)
+        returned = _plain(returned)
+        listed = returned if isinstance(returned, list) else [returned]
+        if isinstance(returned, Mapping):
+            listed = [name for name, each in returned.items() if each is False]
+        ids = events | objects
+        names_some = any(each is False or (isinstance(each, str) and each in ids) for each in listed)
         if names_some or _has_failures(returned, events, objects):
             raise ConsumerError(
                 "The batch handler returned failures, but only `batch.fail(event, error)` or an exception reports "
@@ -59,13 +68,29 @@ class Batch(Sequence[tuple[Event, Context]]):
 
 def _has_failures(value: object, events: set[str], objects: set[str], depth: int = 4) -> bool:
     """As a report such as {"batchItemFailures": […]}, or as errors, events or their ids near the top."""
-    if isinstance(value, Mapping):
+    if isinstance(value := _plain(value), Mapping):
         named = (name for name, each in value.items() if each and name not in objects)
         if any(name in events or FAILURES.search(str(name)) for name in named):
             return True
         value = list(value.values())
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, list):
         return depth > 0 and any(_has_failures(each, events, objects, depth - 1) for each in value)
     return isinstance(value, BaseException | Event) or (
         isinstance(value, str) and value in events and depth >= 2
     )
+
+
+def _plain(value: object) -> object:
+    """A record as a mapping, and any other collection as a list."""
+    if isinstance(value, BaseException | Event):
+        return value
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    if isinstance(value, BaseModel):
+        return dict(value)
+    if is_dataclass(value):
+        return {each.name: getattr(value, each.name, None) for each in fields(value)}
+    if isinstance(value, tuple | set | frozenset | KeysView | ValuesView | Generator | map | filter):
+        return list(value)
+    return value
