@@ -113,7 +113,7 @@ def test_the_help_center_has_just_the_verified_cards(downstream):
 
 def test_the_help_center_example_waits_as_a_whole_when_refused(monkeypatch):
     example = pytest.importorskip("consumers.help_center", reason="the example was deleted")
-    with serving(lambda request: Response(status=429, headers={"Retry-After": "7"})) as url:
+    with serving(lambda request: Response(status=429, headers={"Retry-After": "7.0"})) as url:
         monkeypatch.setenv("HELP_CENTER_URL", url)
         monkeypatch.setenv("HELP_CENTER_TOKEN", "t0")
         with pytest.raises(RetryLater) as raised:

@@ -63,7 +63,9 @@ class Endpoint(BaseHTTPRequestHandler):
             self.wfile.write(f"HTTP/1.1 {early} Early\r\nLink: </a.css>\r\n\r\n".encode())
         said = headers.pop("said", b"ok")
         self.send_response(status)
-        for name, value in ({"content-length": str(len(said))} | headers).items():
+        for name, value in (
+            ({} if "transfer-encoding" in headers else {"content-length": len(said)}) | headers
+        ).items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(said)
@@ -371,6 +373,22 @@ def test_a_refusal_keeps_the_start_of_its_explanation(server):
     server.answers.append((422, {"said": b'{"error":\n "no title"} \x1b' + b"x" * 5000}))
     with pytest.raises(ForwardError, match=r"""answered 422: '{"error": "no title"} \\x1bx{200,300}'$"""):
         call(server.forward)
+
+
+@pytest.mark.parametrize(
+    ("status", "reply"),
+    [
+        (422, {"retry-after": "5", "said": b"no title"}),
+        (429, {"retry-after": "soon", "said": b"no title"}),
+        (422, {"transfer-encoding": "chunked", "said": b"2\r\nno\r\n6\r\n title\r\n0\r\n\r\n"}),
+    ],
+)
+def test_any_refusal_that_is_no_wait_keeps_its_explanation_and_its_connection(server, status, reply):
+    server.answers.append((status, dict(reply)))
+    with pytest.raises(ForwardError, match=f"answered {status}: 'no title'$"):
+        call(server.forward)
+    call(server.forward)
+    assert len({address for *_, address in server.requests}) == 1
 
 
 def test_a_reply_that_repeats_the_address_does_not_put_it_into_the_error(server):

@@ -46,7 +46,7 @@ def service(monkeypatch):
 
 def test_the_help_center_is_paced_and_waits_as_a_whole_when_refused(service):
     articles = load(RECIPES["A rate-limited help center"]).articles
-    service.answers = [Response(), Response(status=404), Response(status=429, headers={"Retry-After": "7"})]
+    service.answers = [Response(), Response(status=404), Response(status=429, headers={"Retry-After": "7.0"})]
     with pytest.raises(RetryLater) as raised:
         run(articles, [make_event("card.updated", name) for name in "abc"], objects={"a": {"title": "T"}})
     assert (raised.value.seconds, raised.value.whole_consumer) == (7, True)

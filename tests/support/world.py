@@ -17,6 +17,7 @@ from click.testing import CliRunner
 from sursa_inbox import Consumer, Mirror
 from sursa_inbox.aws.clients import Clients
 from sursa_inbox.errors import InboxError, SursaUnavailable
+from sursa_inbox.http import retry_after
 from sursa_inbox.inbox import Inbox, Resources
 from sursa_inbox.model.endpoint.scope import Scope
 from sursa_inbox.model.keys import object_key
@@ -177,7 +178,7 @@ class World:
         if not answer.status:
             raise SursaUnavailable("No answer.")
         wait = {name.lower(): value for name, value in answer.headers.items()}.get("retry-after")
-        return transport.Response(answer.status, transport.retry_after(wait), answer.body)
+        return transport.Response(answer.status, retry_after(wait), answer.body)
 
     def cold_start(self):
         for module in self.functions.modules.values():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sursa_inbox.sursa.transport import retry_after
+from sursa_inbox.http import retry_after
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,6 @@ import os
 from typing import Any
 from urllib.parse import quote
 
-import urllib3
-
 from sursa_inbox import Mirror, RetryLater, http, secret
 
 help_center = Mirror("help-center", "card", rate="3/s")  # what the help center's API allows
@@ -30,6 +28,6 @@ def send(method: str, card_id: str, article: dict[str, Any] | None = None) -> No
     headers = {"Authorization": f"Bearer {secret('HELP_CENTER_TOKEN')}"}
     reply = http.request(method, url + path, json=article, headers=headers, timeout=10)
     if reply.status == 429:
-        raise RetryLater(urllib3.Retry().get_retry_after(reply) or 30, whole_consumer=True)
+        raise RetryLater(http.retry_after(reply.headers.get("Retry-After")) or 30, whole_consumer=True)
     if reply.status >= 300 and (method, reply.status) != ("DELETE", 404):
         raise ConnectionError(f"The help center answered {reply.status}.")  # so the inbox tries again

@@ -1,8 +1,10 @@
 """HTTP requests that follow the usual proxy and CA variables, which urllib3 by itself does not read."""
 
 import os
+import re
 import ssl
 from contextlib import suppress
+from datetime import timedelta
 from functools import cache
 from http.client import HTTPResponse
 from ipaddress import ip_address
@@ -17,10 +19,12 @@ import urllib3
 from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.exceptions import HTTPError, ProtocolError, ProxyError, ProxySchemeUnknown, SSLError
 
+from sursa_inbox import clock
 from sursa_inbox.errors import InboxError
 
 OPENSSL_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR")  # it reads these by itself
 CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE")
+LONGEST_WAIT_SECONDS = 6 * 3600  # so that one wrong Retry-After cannot stop recovery for long
 # How a kept-alive connection fails if it was dropped while idle.
 DROPPED = (ProtocolError, ProxyError, SSLError)
 
@@ -45,11 +49,27 @@ def new_pool(url: str) -> urllib3.PoolManager:
 
 
 def start_of(reply: Any, most_bytes: int, seconds: float) -> bytes:
-    """As much of a body that is not yet loaded as comes in one piece, and in that time."""
+    """As much of a body that is not yet loaded as comes in that time."""
+    body, deadline = b"", clock.now() + timedelta(seconds=seconds)
     with suppress(HTTPError, OSError):
-        reply._original_response.socket.settimeout(seconds)
-        return bytes(reply.read1(most_bytes, decode_content=False))
-    return b""
+        while len(body) < most_bytes and (left := (deadline - clock.now()).total_seconds()) > 0:
+            reply._original_response.socket.settimeout(left)
+            if not (piece := reply.read1(most_bytes - len(body), decode_content=False)):
+                break
+            body += piece
+    return body
+
+
+def retry_after(header: str | None) -> float | None:
+    """The wait that a `Retry-After` asks for, in seconds, or None if the header is missing or cannot be read."""
+    # The standard allows neither a fraction nor a repeated header, but servers send both.
+    if seconds := re.fullmatch(r"\s*(\d{1,9}(?:\.\d*)?)\s*(?:,[\d\s.,]*)?", header or ""):
+        return min(float(seconds[1]), LONGEST_WAIT_SECONDS)
+    try:
+        # Every date fits in 40 characters, and `int` refuses thousands of digits.
+        return min(urllib3.Retry().parse_retry_after(header[:40]), LONGEST_WAIT_SECONDS) if header else None
+    except urllib3.exceptions.InvalidHeader:
+        return None
 
 
 def explain(error: HTTPError) -> str:

@@ -15,11 +15,11 @@ from sursa_inbox import clock
 from sursa_inbox.consumers import secrets
 from sursa_inbox.consumers.context import Context
 from sursa_inbox.errors import ConsumerError, ForwardError, GiveUp, InboxError, RetryLater, SecretError
-from sursa_inbox.http import DROPPED, basic_auth, explain, new_pool, start_of
+from sursa_inbox.http import DROPPED, basic_auth, explain, new_pool, retry_after, start_of
 from sursa_inbox.model.endpoint.signatures import SigningSecret, read_secrets, signed_headers
 from sursa_inbox.model.events.event import Event
 from sursa_inbox.model.keys import digest
-from sursa_inbox.sursa.transport import checked_url, retry_after
+from sursa_inbox.sursa.transport import checked_url
 from sursa_inbox.unlogged import unlogged
 
 LONGEST_HOLD_SECONDS = 3600
@@ -69,8 +69,7 @@ class Webhook:
         if 200 <= reply.status < 300:
             return
         answered = f"{self._host} answered {reply.status}"
-        wait = retry_after(reply.headers.get("retry-after"))
-        if reply.status in (429, 503) and wait is not None:
+        if (wait := _wait_asked_by(reply)) is not None:
             raise RetryLater(min(max(wait, 1), LONGEST_HOLD_SECONDS), whole_consumer=True)
         if reply.status == 410:
             raise GiveUp(f"{answered}: the endpoint is gone. Change the address, or remove the consumer.")
@@ -122,7 +121,7 @@ class Webhook:
             redirect=False,
             preload_content=False,
         )
-        said = self._explanation(reply) if reply.status >= 400 and "retry-after" not in reply.headers else ""
+        said = self._explanation(reply) if reply.status >= 400 and _wait_asked_by(reply) is None else ""
         # The status is the answer. A short body is read only so that the connection can be used again.
         if reply.length_remaining is not None and reply.length_remaining <= LONGEST_REPLY_BYTES:
             with suppress(HTTPError):
@@ -137,6 +136,10 @@ class Webhook:
         for part in self._private:
             text = text.replace(part, "…")
         return " ".join(text.split())[:LONGEST_EXPLANATION]
+
+
+def _wait_asked_by(reply: urllib3.BaseHTTPResponse) -> float | None:
+    return retry_after(reply.headers.get("retry-after")) if reply.status in (429, 503) else None
 
 
 def _parse(url: object) -> urllib3.util.Url:

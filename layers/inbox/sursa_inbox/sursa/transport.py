@@ -1,6 +1,5 @@
 """One HTTP request: with timeouts, and never following a redirect, which would carry the key along."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -8,8 +7,6 @@ import urllib3
 
 from sursa_inbox import http
 from sursa_inbox.errors import InboxError, SursaUnavailable
-
-LONGEST_WAIT_SECONDS = 6 * 3600  # so that one wrong Retry-After cannot stop recovery for long
 
 
 @dataclass(frozen=True)
@@ -43,16 +40,4 @@ def send(method: str, url: str, headers: Mapping[str, str], body: bytes | None, 
     except urllib3.exceptions.HTTPError as error:
         host = urllib3.util.parse_url(url).netloc
         raise SursaUnavailable(f"{host} gave no answer ({http.explain(error)}).") from None
-    return Response(reply.status, retry_after(reply.headers.get("retry-after")), reply.data)
-
-
-def retry_after(header: str | None) -> float | None:
-    """In seconds, or None if the header is missing or cannot be read."""
-    # The standard allows neither a fraction nor a repeated header, but servers send both.
-    if seconds := re.fullmatch(r"\s*(\d{1,9}(?:\.\d*)?)\s*(?:,[\d\s.,]*)?", header or ""):
-        return min(float(seconds[1]), LONGEST_WAIT_SECONDS)
-    try:
-        # Every date fits in 40 characters, and `int` refuses thousands of digits.
-        return min(urllib3.Retry().parse_retry_after(header[:40]), LONGEST_WAIT_SECONDS) if header else None
-    except urllib3.exceptions.InvalidHeader:
-        return None
+    return Response(reply.status, http.retry_after(reply.headers.get("retry-after")), reply.data)
