@@ -77,6 +77,22 @@ def test_make_event_makes_what_dev_sends(type):
         assert made == sent | {field: made[field] for field in ("id", "created_at", "sequence")}
 
 
+@pytest.mark.parametrize(
+    ("collections", "tags", "expected"),
+    [
+        ((), (), ("finance", ["faq"])),
+        (("support", "finance"), ("public", "faq"), ("finance", ["faq"])),
+        (("sales",), (), ("sales", ["faq"])),
+        ((), ("public",), ("finance", ["public"])),
+    ],
+)
+def test_the_card_of_an_event_from_a_file_is_moved_only_to_bring_it_into_scope(collections, tags, expected):
+    triggers = Triggers(sursa := Sursa(), Scope(("*",), collections, tags))
+    triggers.adopt("card.updated", ["card", "c1"], {"card": {"collection": "finance", "tags": ["faq"]}})
+    card = sursa.objects["card", "c1"]
+    assert (card["collection"], card["tags"]) == expected
+
+
 def test_a_card_that_one_test_archives_is_not_archived_in_the_next():
     make_event("card.archived")
     assert make_event("card.updated").data["card"]["status"] == "published"

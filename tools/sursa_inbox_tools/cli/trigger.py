@@ -25,7 +25,11 @@ from sursa_inbox_tools.typos import typo_warning
     help="In place of TYPE: a body, or what `show --json` or `events --json --bodies` printed. - is standard input.",
 )
 @click.option("--object", "subject", default="c1", show_default=True, metavar="[TYPE:]ID")
-@click.option("--data", metavar="JSON", help="The event's `data`, in place of the made-up one.")
+@click.option(
+    "--data",
+    metavar="JSON",
+    help="The event's `data`, in place of the made-up one. Only --file keeps 10.50 as written.",
+)
 @click.option("--duplicate", is_flag=True, help="Deliver it twice.")
 @click.option("--late", is_flag=True, help="Date it 10 minutes before the object's newest event.")
 @click.option("--thin", is_flag=True, help="Leave `data` out, as a thin endpoint does.")

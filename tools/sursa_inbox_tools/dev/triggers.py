@@ -7,6 +7,7 @@ from typing import Any
 from sursa_inbox import clock
 from sursa_inbox.model.endpoint.scope import Scope
 from sursa_inbox.model.recovery.window import LEFT_TO_DELIVERIES
+from sursa_inbox.sursa import replies
 from sursa_inbox_tools.simulator import Sursa
 
 # More than SEQUENCE_REACH, within which its higher sequence would make a late event the newer one.
@@ -17,7 +18,7 @@ class Triggers:
     def __init__(
         self, sursa: Sursa, scope: Scope, newest_of: Callable[[str, str], datetime | None] = lambda *_: None
     ) -> None:
-        self._sursa, self._newest_of = sursa, newest_of
+        self._sursa, self._scope, self._newest_of = sursa, scope, newest_of
         self._place: dict[str, Any] = {
             "collection": next(iter(scope.collections), "support"),
             "tags": list(scope.tags[:1]),
@@ -74,7 +75,15 @@ class Triggers:
     def adopt(self, type: str, subject: list[str], data: Any) -> None:
         """Give Sursa the object of an event from elsewhere, inside the scope, so that a mirror can read it."""
         object_type, object_id = subject
-        self._sursa.change_quietly(type, object_type, object_id, _shown(data, object_type) | self._place)
+        shown = _shown(data, object_type)
+        said, place = replies.location(shown), dict(self._place)
+        if said.collection is not None and (
+            not self._scope.collections or said.collection in self._scope.collections
+        ):
+            place["collection"] = said.collection
+        if said.tags is not None and (not self._scope.tags or set(said.tags) & set(self._scope.tags)):
+            place["tags"] = list(said.tags)
+        self._sursa.change_quietly(type, object_type, object_id, shown | place)
 
 
 def _shown(data: Any, object_type: str) -> dict[str, Any]:
