@@ -9,12 +9,13 @@ import tomllib
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from shutil import copytree
 
 import pytest
 from click.testing import CliRunner
 
 from sursa_inbox_tools.cli.main import main
-from sursa_inbox_tools.project import SHIPPED
+from sursa_inbox_tools.project import PACKAGE, SHIPPED
 from sursa_inbox_tools.scaffold.create import stack_name
 from sursa_inbox_tools.scaffold.origin import digest
 from sursa_inbox_tools.scaffold.pin import installed_version
@@ -349,6 +350,11 @@ def test_a_project_of_0_1_0_is_refused_until_an_upgrade_makes_it_like_a_new_one(
     assert files(old_project) == files(tmp_path / "new/shop")
     assert not (old_project / EMBEDDED).exists()
     assert "2 passed" in run_in(old_project, "pytest").stdout
+
+
+def test_pytest_does_not_name_the_projects_old_copy_as_the_installed_one(old_project):
+    copytree(PACKAGE, old_project / EMBEDDED, dirs_exist_ok=True)
+    assert f"is installed in {PACKAGE.parent}." in run_in(old_project, "pytest").stderr
 
 
 @pytest.mark.parametrize("name", ["clock.py", "aws/added.py"])

@@ -150,7 +150,8 @@ def test_sync_takes_ids_from_a_file(world, calls, tmp_path):
     (tmp_path / "ids.csv").write_text("a\nb,Refunds\n")
     assert "Line 2" in world.cli("sync", "mirror", "--ids-from", "ids.csv", code=1)
     world.consumer()
-    assert "not a Mirror" in world.cli("sync", "app", code=1)
+    refusal = " ".join(world.cli("sync", "app", code=1).split())
+    assert "not a Mirror" in refusal and 'Mirror("NAME", "card"), and sync that' in refusal
 
 
 def test_a_sync_for_a_mirror_that_is_missing_for_a_while_is_not_lost(world, calls):

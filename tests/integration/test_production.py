@@ -307,6 +307,13 @@ def test_doctor_and_the_build_name_a_consumer_that_is_not_loaded(world, project,
     assert build["passed_over"](CONSUMERS) == passed_over(CONSUMERS) == [Path(name)]
 
 
+def test_the_build_names_a_requirements_file_that_is_utf_16(project, tmp_path):
+    Path("requirements.txt").write_text("requests\n", encoding="utf-16")
+    build = run_path(str(SHIPPED / "functions/processor/sam-build/build_processor.py"))
+    with pytest.raises(SystemExit, match=r"requirements\.txt is UTF-16: save it as UTF-8"):
+        build["main"]("arm64", str(tmp_path / "built"), "Makefile")
+
+
 @pytest.mark.parametrize(("megabytes", "expected"), [(116, "ok"), (180, "warn"), (200, "fail")])
 def test_doctor_says_that_a_build_is_too_large_before_the_deploy_does(world, project, megabytes, expected):
     for name, size in (("Processor/pandas", megabytes), ("InboxLayer/python", 53)):
