@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from sursa_inbox import Consumer
 from sursa_inbox.errors import SursaUnavailable
 from sursa_inbox_tools.simulator import Response
 from tests.support.mirrors import Copy, reason, run_schedules, store_key, without_a_feed
@@ -213,6 +214,51 @@ def test_a_card_that_left_a_collection_just_before_that_was_dropped_stays(world,
     world.deliver(*events if is_delivered else events[:-1])
     drop_sales(world)
     assert (copy.removals, reason(world)) == ([], "parked")
+
+
+@pytest.mark.parametrize("id_only", [False, True])
+@pytest.mark.parametrize("gap", [0.3, 50])
+def test_a_read_does_not_place_a_card_whose_next_event_may_have_moved_it(world, gap, id_only):
+    world.sursa.id_only_data = id_only
+    copy = with_a_key_that_lacks_hr(world, "sales")
+    store_key(world, "support", "sales")
+    event = world.event(collection="sales", gap=120)
+    world.time.advance(0.2)
+    world.deliver(event)
+    world.deliver(world.event(collection="hr", gap=gap))
+    drop_sales(world)
+    assert (copy.removals, reason(world)) == ([], "parked")
+
+
+@pytest.mark.parametrize("id_only", [False, True])
+def test_nor_does_a_read_that_found_it_outside_in_the_second_of_a_move(world, id_only):
+    world.sursa.id_only_data = id_only
+    copy = with_a_key_that_lacks_hr(world)
+    store_key(world, "support", "sales")
+    world.sursa.change_endpoint(world.endpoint, collections=["support", "hr", "sales"])
+    event = world.event(collection="sales", gap=120)
+    world.time.advance(0.2)
+    world.deliver(event)
+    assert reason(world) == "confirming"
+    world.deliver(world.event(collection="hr", gap=0.3))
+    drop_sales(world)
+    assert (copy.removals, reason(world)) == ([], "parked")
+
+
+def test_a_read_that_found_a_card_outside_explains_nothing_once_a_later_one_has_found_it_in_scope(world):
+    world.connect(collections=("support", "hr"))
+    found, app = [], Consumer("mirror", late="deliver")
+    app.on("card.updated")(lambda _, context: found.append((context.current() or {}).get("collection")))
+    world.consumers["mirror"] = app
+    store_key(world, "support", "hr", "finance")
+    older, newer = world.event(gap=120), world.event(gap=5)
+    for collection, event in (("finance", newer), ("hr", older)):
+        world.sursa.change_quietly("card.updated", "card", "c1", {"collection": collection})
+        world.time.advance(1)
+        world.deliver(event)
+    store_key(world, "support")
+    run_schedules(world, 60)
+    assert (found, reason(world)) == (["hr"], "parked")
 
 
 def test_a_checkpoint_that_moves_during_a_read_does_not_vouch_for_the_events_read_before(world):

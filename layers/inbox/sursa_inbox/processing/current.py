@@ -16,7 +16,6 @@ from sursa_inbox.model.endpoint.connection import Connection
 from sursa_inbox.model.endpoint.rotation import fingerprint
 from sursa_inbox.model.endpoint.scope import Location, Scope
 from sursa_inbox.model.events.masks import is_removal
-from sursa_inbox.model.events.object_facts import ObjectFacts
 from sursa_inbox.model.events.order import OrderKey
 from sursa_inbox.model.events.stored_event import Source, State, StoredEvent, event_sort
 from sursa_inbox.model.lanes.attempts import Absence, Attempts
@@ -24,7 +23,7 @@ from sursa_inbox.model.lanes.decision import CLOCK_SKEW, needs_call
 from sursa_inbox.model.lanes.lane import Lane
 from sursa_inbox.model.lanes.replay import is_event
 from sursa_inbox.model.mirrors import absence
-from sursa_inbox.model.mirrors.absence import Belief, Evidence
+from sursa_inbox.model.mirrors.absence import Belief, Evidence, Placed
 from sursa_inbox.model.mirrors.copy import Reading, Sighting, fingerprint_of, with_fields
 from sursa_inbox.model.mirrors.reader_view import ReaderView
 from sursa_inbox.storage.flags import ConsumerFlags
@@ -173,13 +172,9 @@ class ObjectReader:
         said = replies.event_location(json.loads(self.body), object_type)
         # Without a feed the scope is never read, so a newer event from outside it may show a widening.
         is_usable = scope.collections and (progress or sent_at == event.created_at)
-        # An earlier read may have found the object outside the scope, with a key that has been replaced since.
-        seen = (
-            Sighting(first.since, location=first.found_in)
-            if first.found_in and not outside
-            else copy.sighting
-        )
-        places, placed_at = self._last_places(object_type, said, seen, facts, sent_last if is_usable else [])
+        placed = self._placed(object_type, said, None if outside else first, sent_last if is_usable else [])
+        unsent = Placed(facts.unsent_at, Location(facts.unsent_from)) if facts.unsent_at else None
+        places, placed_at = absence.last_places(placed, unsent)
 
         def is_outside(of: Scope) -> bool:
             """A key has collections and no tags, so only the collection can be why it answers 404."""
@@ -205,35 +200,30 @@ class ObjectReader:
             hidden_noted_at=facts.hidden_noted_at,
             hidden_by_move=facts.hidden_by_move,
             told_gone_at=max(filter(None, told_at), default=None) if copy.gone else None,
-            placed_outside_at=placed_at if is_outside(scope) else None,
+            placed_outside_at=max(placed_at, event.created_at) if is_outside(scope) else None,
             may_have_moved=not all(map(is_outside, recent_scopes)),
             narrowed_at=view.key_narrowed_at if view else None,
             checkpoint=progress.checkpoint if progress else None,
             looked_at=connection.seen_at if connection else None,
         )
 
-    def _last_places(
-        self,
-        object_type: str,
-        said: Location,
-        seen: Sighting | None,
-        facts: ObjectFacts,
-        sent_last: list[OrderKey],
-    ) -> tuple[list[Location], datetime]:
-        """Where the object was last known to be, and when. Several if nothing tells which came last."""
-        event = self.event.origin or self.event
-        places, placed_at = [said], event.created_at
-        if seen and (said == Location() or seen.read_at > event.created_at):
-            places, placed_at = [seen.location], max(seen.read_at, event.created_at)
-        if sent_last and (sent_at := sent_last[0].created_at) >= placed_at:
-            others = [self._place_in(each.id, object_type) for each in sent_last if each.id != event.id]
-            if sent_at > placed_at:
-                places, placed_at = others, sent_at
-            else:
-                places += [each for each in others if each != Location()]
-        if facts.unsent_at and facts.unsent_at >= placed_at.replace(microsecond=0):
-            places.append(Location(facts.unsent_from))
-        return places, placed_at
+    def _placed(
+        self, object_type: str, said: Location, first: Absence | None, sent_last: list[OrderKey]
+    ) -> list[Placed]:
+        """Where this event, the newest events and the reads before a 404 have put the object."""
+        event, seen = self.event.origin or self.event, self.lane.copy.sighting
+        placed = [
+            Placed(each.created_at, self._place_in(each.id, object_type))
+            for each in sent_last
+            if each.id != event.id
+        ]
+        if seen:
+            placed.append(Placed(max(seen.read_at, seen.event_at or seen.read_at), seen.location))
+        if first and first.found_in:  # that read was made for this event, so it surely came after it
+            placed.append(Placed(max(first.since, event.created_at), first.found_in))
+        elif event.source is not Source.SYNC or not placed:
+            placed.append(Placed(event.created_at, said))
+        return placed
 
     def _place_in(self, event_id: str, object_type: str) -> Location:
         row = self.inbox.events.get((self.event.partition, event_sort(event_id)))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
+from sursa_inbox.model.endpoint.scope import Location
 from sursa_inbox.model.recovery.expected_event import CLOCK_SKEW
 from sursa_inbox.model.recovery.window import LEFT_TO_DELIVERIES
 
@@ -47,6 +48,25 @@ class Evidence:
     # How far the inbox's knowledge reaches
     checkpoint: datetime | None = None  # of the feed. None without an admin key in AWS.
     looked_at: datetime | None = None  # at the endpoint's settings. None if the last look failed.
+
+
+@dataclass(frozen=True)
+class Placed:
+    """Where a read or an event has put an object. An event without data may have moved it anywhere."""
+
+    at: datetime
+    location: Location
+
+    @property
+    def second(self) -> datetime:
+        """Sursa dates an event to the second, so within one nothing tells which came last."""
+        return self.at.replace(microsecond=0)
+
+
+def last_places(placed: list[Placed], unsent: Placed | None) -> tuple[list[Location], datetime]:
+    """Each place that may be the last, and its time. An event that was not sent only adds a doubt."""
+    last = max(placed, key=lambda each: each.at)
+    return [each.location for each in (*placed, unsent) if each and each.second >= last.second], last.at
 
 
 def judge(evidence: Evidence) -> Belief:

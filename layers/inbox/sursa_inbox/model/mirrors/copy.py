@@ -23,7 +23,7 @@ def fingerprint_of(value: object) -> str:
 
 @dataclass(frozen=True)
 class Sighting:
-    """A read that found the object. A copy remembers the last that found it in scope."""
+    """A read that found the object in scope."""
 
     read_at: datetime
     event_at: datetime | None = None  # `created_at` of the newest event that such a read followed
