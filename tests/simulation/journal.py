@@ -109,6 +109,13 @@ class Scope:
         """The part that no object's fields can show."""
         return self.role, self.data_profile
 
+    def excludes(self, card):
+        """By its collection or its tags, which an event's data shows."""
+        return card.fields is not None and (
+            card.place.collection not in self.collections
+            or bool(self.tags and set(self.tags).isdisjoint(card.place.tags))
+        )
+
     def sees(self, card):
         return (
             card.fields is not None
@@ -211,13 +218,13 @@ class Journal:
         second = datetime.fromisoformat(event.second)
         same_second = [
             look.began if look.began < event.emitted else look.ended + 1
-            for look in self.looks
+            for look in self.looks[1:]  # before the first there was no endpoint
             if second <= look.began_at < second + SECOND
         ]
-        pairs = [self._quiet_looks_around(tick) for tick in (event.emitted, *same_second)]
+        pairs = [self.quiet_looks_around(tick) for tick in (event.emitted, *same_second)]
         return pairs if all(pairs) else []
 
-    def _quiet_looks_around(self, tick):
+    def quiet_looks_around(self, tick):
         before = [look for look in self.looks if look.ended < tick][-1:]
         after = [look for look in self.looks if look.began > tick][:1]
         if not (before and after):

@@ -148,7 +148,7 @@ class CardHistory:
     def is_explained(self):
         """An explanation counts only if no event was sent after it."""
         since_sent = takewhile(lambda state: not was_sent(state), reversed(during(self.states, self.got_at)))
-        return any(self.explains_absence(state.event) for state in since_sent if state.event)
+        return any(self.explains_absence(state) for state in since_sent if state.event)
 
     def vanished_unexplained(self):
         key, states = self.journal.keys[-1], during(self.states, self.got_at)
@@ -159,12 +159,18 @@ class CardHistory:
         unseen = list(takewhile(lambda state: not (key.sees(state) or was_sent(state)), reversed(states)))
         if self.got and len(unseen) == len(states) == 1:  # the card is as it was, so the scope explains it
             return False
-        return unseen and not any(self.explains_absence(state.event) for state in unseen if state.event)
+        return unseen and not any(self.explains_absence(state) for state in unseen if state.event)
 
-    def explains_absence(self, event):
-        """It is a removal, or Sursa chose not to send it."""
-        chosen = event.in_masks and not event.in_scope and self.journal.looks_around(event)
-        return event.type == "card.deleted" or chosen
+    def explains_absence(self, state):
+        """Its event is a removal, or Sursa chose not to send it."""
+        event, journal = state.event, self.journal
+        if event.type == "card.deleted":
+            return True
+        if not event.in_masks or event.in_scope:
+            return False
+        # Then it does not matter on which side of a look it came.
+        is_plain = self.report.events_have_data and all(each.excludes(state) for each in journal.scopes)
+        return journal.quiet_looks_around(event.emitted) if is_plain else journal.looks_around(event)
 
     # Why it may be added
 
