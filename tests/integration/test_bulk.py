@@ -68,6 +68,27 @@ def test_an_event_whose_result_is_only_on_the_lane_runs_again_when_sent_again(wo
     assert app.done.count(event["id"]) == 2
 
 
+def test_an_event_that_is_sent_again_in_its_first_pass_says_why_it_does_not_run_again(world, send):
+    world.consumer()
+    world.post(event := world.event())
+    assert "still being processed" in send(json.dumps(event))
+
+
+def test_a_replay_checks_in_the_table_what_a_lagging_index_makes_it_leave_out(world, monkeypatch):
+    monkeypatch.setattr(replay_tasks, "FEW_OBJECTS", 0)
+    world.consumer("app", "card.updated")
+    first, last, missed = world.event(), world.event(gap=5), world.event("card.published", gap=5)
+    world.deliver(first, missed, last)
+    world.consumer("app", "*")
+    world.wait(minutes=3)
+    history, key = type(world.inbox.history), world.row(last).key
+    received = history.received
+    monkeypatch.setattr(
+        history, "received", lambda *a, **k: (each for each in received(*a, **k) if each.key != key)
+    )
+    assert "Replay 3 events" in world.cli("replay", "--consumer", "app", "--since", "1h", "--dry-run")
+
+
 def test_sending_a_failed_event_again_retries_it_with_the_edited_body(world, send):
     app, event = world.consumer(), world.event(title="Before")
     app.on(event, ValueError("no"))

@@ -78,7 +78,8 @@ def _from_spool(stack: Stack, spec: Spec, spool: Spool) -> Iterator[Verdict]:
             rows, chosen = spool.events(partition)
             verdict = _through_newest(spec, rows, chosen, lanes)
             # The index lags, so an event that seems gone may only just have come.
-            if isinstance(verdict.tasks, rules.Refused) or max(row.created_at for row in chosen) <= long_ago:
+            is_refused = verdict.older or isinstance(verdict.tasks, rules.Refused)
+            if is_refused or max(row.created_at for row in chosen) <= long_ago:
                 doubted.append(chosen)
             else:
                 yield verdict

@@ -10,7 +10,7 @@ from sursa_inbox.errors import InboxError
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.envelope import read_body
 from sursa_inbox.model.events.order import oldest_first
-from sursa_inbox.model.events.stored_event import Source, StoredEvent, stored_event_of
+from sursa_inbox.model.events.stored_event import Source, State, StoredEvent, stored_event_of
 from sursa_inbox.model.keys import object_name, object_of
 from sursa_inbox.model.lanes.command import Action
 from sursa_inbox.model.lanes.replay import is_event, why_not_replayable
@@ -50,6 +50,10 @@ def send(stack: Stack, bodies: list[bytes], report: Callable[[str], None]) -> No
             report("  It was erased here, so it does not run. Restart `dev` to send it anew.")
         elif stored and is_event(stored):
             known.append(_with_body_of(stack, stored, event))
+            if stored.state is State.NEW:
+                report(
+                    "  Sent before, and still being processed. To run it again, send it once that is done."
+                )
     for spec in stack.catalog.specs.values() if known else ():
         _run_again(stack, spec, [each for each in known if spec.takes(each.type, each.partition)], report)
 
