@@ -60,6 +60,11 @@ class Report:
 ReportModel = create_model("ReportModel", batchItemFailures=list)
 
 
+class Array:
+    def __bool__(self):
+        raise ValueError("Like numpy's, it has no truth value.")
+
+
 def returning(result):
     consumer = Consumer("bulk", late="skip")
     consumer.batch("*")(lambda batch: result(batch[0][0]))
@@ -108,6 +113,8 @@ def test_failures_that_a_batch_handler_returns_fail_the_call(result):
         ReportModel(batchItemFailures=[]),
         '{"errors": false}',
         "[ok]",
+        create_model("Uploaded", keys=list)(keys=["cards/c1.json"]),
+        {"vectors": Array()},
         {"errors": False, "items": [{"index": {"_id": "e1", "found": False}}, {"id": "7"}]},
     ],
 )

@@ -69,8 +69,8 @@ class Batch(Sequence[tuple[Event, Context]]):
 def _has_failures(value: object, events: set[str], objects: set[str], depth: int = 4) -> bool:
     """As a report such as {"batchItemFailures": […]}, or as errors, events or their ids near the top."""
     if isinstance(value := _plain(value), Mapping):
-        named = (name for name, each in value.items() if each and name not in objects)
-        if any(name in events or FAILURES.search(str(name)) for name in named):
+        names = (name for name in value if name not in objects)
+        if any(value[name] for name in names if name in events or FAILURES.search(str(name))):
             return True
         value = list(value.values())
     if isinstance(value, list):
@@ -88,7 +88,7 @@ def _plain(value: object) -> object:
         with suppress(ValueError, RecursionError):
             return json.loads(value)
     if isinstance(value, BaseModel):
-        return dict(value)
+        return dict(BaseModel.__iter__(value))  # a model may have its own, or a field named `keys`
     if is_dataclass(value):
         return {each.name: getattr(value, each.name, None) for each in fields(value)}
     if isinstance(value, tuple | set | frozenset | KeysView | ValuesView | Generator | map | filter):
