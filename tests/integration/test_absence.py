@@ -217,12 +217,14 @@ def test_a_card_that_left_a_collection_just_before_that_was_dropped_stays(world,
 
 
 @pytest.mark.parametrize("id_only", [False, True])
-@pytest.mark.parametrize("gap", [0.3, 50])
-def test_a_read_does_not_place_a_card_whose_next_event_may_have_moved_it(world, gap, id_only):
+@pytest.mark.parametrize(("gap", "ahead"), [(0.3, 0), (50, 0), (2, 3)])
+def test_a_read_does_not_place_a_card_whose_next_event_may_have_moved_it(world, gap, ahead, id_only):
     world.sursa.id_only_data = id_only
     copy = with_a_key_that_lacks_hr(world, "sales")
     store_key(world, "support", "sales")
-    event = world.event(collection="sales", gap=120)
+    event = world.event(
+        collection="sales", gap=120, created_at=world.time.now() + timedelta(seconds=120 + ahead)
+    )
     world.time.advance(0.2)
     world.deliver(event)
     world.deliver(world.event(collection="hr", gap=gap))
@@ -259,6 +261,20 @@ def test_a_read_that_found_a_card_outside_explains_nothing_once_a_later_one_has_
     store_key(world, "support")
     run_schedules(world, 60)
     assert (found, reason(world)) == (["hr"], "parked")
+
+
+def test_a_read_places_a_card_although_its_own_event_has_no_data_and_is_of_the_same_second(world, copy):
+    world.sursa.id_only_data = True
+    copy.refuses.add("Bad")
+    event = world.event(collection="sales", title="Bad")
+    world.time.advance(0.2)
+    world.deliver(event)
+    assert reason(world) == "parked"
+    world.sursa.change_endpoint(world.endpoint, collections=["support"])
+    store_key(world, "support")
+    world.time.advance(60)
+    run_schedules(world, 60)
+    assert (copy.removals, reason(world)) == (["c1"], None)
 
 
 def test_a_checkpoint_that_moves_during_a_read_does_not_vouch_for_the_events_read_before(world):

@@ -112,7 +112,7 @@ class Scope:
     def excludes(self, card):
         """By its collection or its tags, which an event's data shows."""
         return card.fields is not None and (
-            card.place.collection not in self.collections
+            bool(self.collections and card.place.collection not in self.collections)
             or bool(self.tags and set(self.tags).isdisjoint(card.place.tags))
         )
 

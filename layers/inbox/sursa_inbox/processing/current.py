@@ -212,18 +212,16 @@ class ObjectReader:
     ) -> list[Placed]:
         """Where this event, the newest events and the reads before a 404 have put the object."""
         event, seen = self.event.origin or self.event, self.lane.copy.sighting
-        placed = [
-            Placed(each.created_at, self._place_in(each.id, object_type))
-            for each in sent_last
-            if each.id != event.id
+        reads = [Placed(seen.read_at, seen.location)] if seen else []
+        reads += [Placed(first.since, first.found_in)] if first and first.found_in else []
+        # A read tells more than an event that had arrived by then, and a sync request tells nothing.
+        is_outdated = any(event.source is Source.SYNC or event.received_at <= read.at for read in reads)
+        others = (each for each in sent_last if each.id != event.id)
+        return [
+            *reads,
+            *([] if is_outdated else [Placed(event.created_at, said)]),
+            *(Placed(each.created_at, self._place_in(each.id, object_type)) for each in others),
         ]
-        if seen:
-            placed.append(Placed(max(seen.read_at, seen.event_at or seen.read_at), seen.location))
-        if first and first.found_in:  # that read was made for this event, so it surely came after it
-            placed.append(Placed(max(first.since, event.created_at), first.found_in))
-        elif event.source is not Source.SYNC or not placed:
-            placed.append(Placed(event.created_at, said))
-        return placed
 
     def _place_in(self, event_id: str, object_type: str) -> Location:
         row = self.inbox.events.get((self.event.partition, event_sort(event_id)))
