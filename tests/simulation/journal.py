@@ -207,6 +207,10 @@ class Journal:
     maybe_erased: set[Sent] = field(default_factory=set)
     objects_erased: dict[str, str] = field(default_factory=dict)  # the last second
 
+    @property
+    def a_card_was_read(self):
+        return any(call.fields for call in self.mirror_calls)
+
     def may_be_erased(self, event):
         return event in self.maybe_erased or event.second <= self.objects_erased.get(event.object, "")
 

@@ -232,6 +232,8 @@ class Schedule(Story):
         world, calls = self.world, self.journal.limited_calls
         rounds, calls_before = 0, len(calls)
         waits = EVENTS * len(self.journal.timers) + 10 * len(self.timed)
+        if self.sursa.unlistable_types and not self.journal.a_card_was_read:
+            waits += timedelta(days=4) // timedelta(minutes=16)  # a job lasts while its reads are retried
         while (
             rounds < 80 + waits + len(calls) - calls_before
         ):  # each timer, or call at a slow rate, takes a round
