@@ -6,7 +6,7 @@ import random
 import pytest
 
 from sursa_inbox import Consumer, GiveUp, RetryLater
-from tests.support.timing import send, shown
+from tests.support.timing import send, shown, skip_to
 from tests.support.world import Killed, aws_error
 
 pytestmark = pytest.mark.in_memory
@@ -100,6 +100,50 @@ def test_a_timer_and_its_event_each_have_their_own(world):
     world.run_for(100)
     assert (pipeline.paid, stored_steps(world)) == (2, [])
     assert shown(world, event)["timers"][0]["steps"] == ["translate", "notify"]
+
+
+def with_a_timer(pipeline):
+    pipeline.consumer.after("question.unanswered", wait=5, unless="question.answered")(pipeline.handle)
+    return pipeline
+
+
+@pytest.mark.parametrize("size", [10, 400_000])
+@pytest.mark.parametrize("end", ["retry", "skip", "cancel"])
+def test_a_timer_leaves_no_text_that_could_outlive_its_event(world, end, size):
+    """The processor dies once the event has the result, and a pause then keeps the others from the lane."""
+
+    def pause_and_die():
+        world.as_function(None, lambda: world.cli("pause", "app", "--yes"))
+        raise Killed
+
+    def has_a_result(call):
+        return call.writes(f"event#{event['id']}") and "outcome" in repr(call.params)
+
+    with_a_timer(Pipeline(world, GiveUp("<the message>"), result=random.Random(1).randbytes(size).hex()))
+    event = send(world, "question.unanswered", "q1", then=2000)
+    assert stored_steps(world) and "<the message>" in repr(world.items())
+    world.after(has_a_result, pause_and_die)
+    if end == "cancel":
+        send(world, "question.answered", "q1")
+    else:
+        world.cli(end, event["id"], "--consumer", "app", "--yes")
+        world.run_for(10)
+    assert world.inbox.pauses.all() == {"app"}
+    assert [item.get("id") for item in world.items() if "<the message>" in repr(item)] == [event["id"]]
+    skip_to(world, days=2)
+    assert stored_steps(world) == []
+
+
+def test_a_timer_keeps_its_results_for_as_long_as_it_is_parked(world):
+    pipeline = with_a_timer(Pipeline(world, GiveUp("down")))
+    event = send(world, "question.unanswered", "q1", then=2000)
+    skip_to(world, days=100)
+    world.calls.clear()
+    world.run_for(3600)
+    assert "step#" not in repr([call.params for call in world.calls])
+    world.cli("retry", event["id"], "--consumer", "app", "--yes")
+    world.run_for(10)
+    assert (pipeline.paid, len(pipeline.got), stored_steps(world)) == (1, 2, [])
 
 
 def test_a_result_of_a_megabyte_is_kept_whole(world):

@@ -89,6 +89,7 @@ def sweeper(inbox: Inbox) -> Sweeper:
         inbox.events,
         Expiry(inbox.table, inbox.due_index, inbox.events),
         inbox.lanes,
+        inbox.steps,
         inbox.flags,
         inbox.queue,
         inbox.wake_queue,

@@ -18,7 +18,6 @@ from sursa_inbox.model.events.stored_event import (
     Result,
     StoredEvent,
     event_sort,
-    split_run_id,
 )
 from sursa_inbox.model.lanes.decision import Circumstances, Finish, Run, decide
 from sursa_inbox.model.lanes.lane import Lane, WorkKind
@@ -31,6 +30,7 @@ from sursa_inbox.processing.open_lane import ByteBudget
 from sursa_inbox.processing.share import Share
 from sursa_inbox.processing.step import Step
 from sursa_inbox.processing.step_log import without_steps
+from sursa_inbox.processing.timers import store_timer_result
 from sursa_inbox.processing.timing import Timing, is_timer
 from sursa_inbox.scheduler.instructions import OpenLanes
 from sursa_inbox.scheduler.news import Candidate, Closed, LanesReturned, News
@@ -281,8 +281,8 @@ class Drain:
     def _settle(self, event: StoredEvent, result: Result) -> None:
         """Write the result to the event. If a delivery has added a sequence, the lane learns that first."""
         inbox, name = self._inbox, self.lane.consumer
-        if event.origin and (timer := split_run_id(event.id)[1]):
-            inbox.events.change(event.origin, lambda found: found.with_timer_result(name, timer, result))
+        if event.origin:
+            self.lane = store_timer_result(inbox, self.lane, event, result)
             self._timing.ended.append(event.id)
             return
         row: StoredEvent | None = event

@@ -22,7 +22,6 @@ from sursa_inbox.model.events.stored_event import (
     Result,
     StoredEvent,
     envelope_body,
-    split_run_id,
 )
 from sursa_inbox.model.keys import object_of
 from sursa_inbox.model.lanes.attempts import DIED, Attempts
@@ -37,6 +36,7 @@ from sursa_inbox.processing.current import ObjectReader
 from sursa_inbox.processing.invocation import Invocation
 from sursa_inbox.processing.step_log import StepLog
 from sursa_inbox.processing.stopwatch import Stopwatch
+from sursa_inbox.processing.timers import store_timer_result
 from sursa_inbox.storage.flags import ConsumerFlags
 
 RECORD_AGAIN_AFTER = (0.1, 0.5, 1, 2, 4)  # seconds between tries of a write. The last repeats.
@@ -187,11 +187,7 @@ class Share:
 
     def _record_timer(self, timer: Success) -> None:
         """It moves no position, so its result can go straight to the event, which saves a write of the lane."""
-        origin, name = timer.event.origin, split_run_id(timer.event.id)[1]
-        assert origin is not None and name is not None
-        self.inbox.events.change(
-            origin, lambda found: found.with_timer_result(self.spec.name, name, timer.result)
-        )
+        self.lane = store_timer_result(self.inbox, self.lane, timer.event, timer.result)
         self.turns[0].steps.remove()
 
     def _change_while_leased(self, step: Callable[[Lane], Lane]) -> None:

@@ -9,6 +9,7 @@ from datetime import timedelta
 from functools import partial
 
 from sursa_inbox import clock
+from sursa_inbox.inbox import Inbox
 from sursa_inbox.model.consumers.spec import Spec
 from sursa_inbox.model.events.stored_event import (
     SKIPPED,
@@ -18,6 +19,7 @@ from sursa_inbox.model.events.stored_event import (
     State,
     StoredEvent,
     event_sort,
+    split_run_id,
 )
 from sursa_inbox.model.lanes import timer_rules as rules
 from sursa_inbox.model.lanes.lane import Lane
@@ -28,6 +30,16 @@ from sursa_inbox.processing.invocation import Consumers, Invocation
 from sursa_inbox.processing.step_log import without_steps
 
 LIST_AGAIN_AFTER = timedelta(seconds=5)
+
+
+def store_timer_result(inbox: Inbox, lane: Lane, run: StoredEvent, result: Result) -> Lane:
+    """The error messages leave the lane first: after a crash, a pause may keep it as it is until the event expires."""
+    origin, name = run.origin, split_run_id(run.id)[1]
+    assert origin is not None and name is not None
+    if result.failures:
+        lane = inbox.lanes.change(lane, lambda found: found.without_messages(run.id))
+    inbox.events.change(origin, lambda found: found.with_timer_result(lane.consumer, name, result))
+    return lane
 
 
 class LaneTimers:
@@ -95,10 +107,7 @@ class LaneTimers:
             )
             result = without_steps(inbox, self._consumers.flags, lane, timer.id, result)
             if row and lane.consumer in (run := row.timer_run(lane.consumer, timer.name)).waiting:
-                step = partial(
-                    StoredEvent.with_timer_result, consumer=lane.consumer, name=timer.name, result=result
-                )
-                inbox.events.change(row, step)
+                self.lane = store_timer_result(inbox, self.lane, run, result)
                 outcomes.log_result(run, self._consumers.deployment.label(lane.consumer), result)
             ended.append(timer.id)
 
@@ -107,7 +116,7 @@ class LaneTimers:
             must_list = ended and left.timers.rest_from and not left.timers.listed  # to learn if any are left
             return replace(left, timers=replace(left.timers, rest_from=now)) if must_list else left
 
-        self.lane = inbox.lanes.change(lane, without_them)
+        self.lane = inbox.lanes.change(self.lane, without_them)
 
     def _set(self, event: StoredEvent, *, only_ahead: bool) -> StoredEvent:
         spec, now = self._spec, clock.now()

@@ -49,6 +49,7 @@ class DueCategory(StrEnum):
     LARGE = "large"  # closed events with a body in S3
     HANDLED = "handled"  # events that got a result long after they came, by when. It is for `RecentCalls`.
     SCRUB = "scrub"  # erased events whose body a late writer may have put into S3 again, by when to look
+    STEPS = "steps"  # the results of timers' steps, by when to look whether the timer has ended
 
 
 def open_key(state: State, created_at: datetime) -> str:

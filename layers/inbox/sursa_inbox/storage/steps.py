@@ -3,16 +3,21 @@
 import zlib
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sursa_inbox import clock
-from sursa_inbox.model.events.stored_event import StoredEvent, split_run_id
+from sursa_inbox.model.events.stored_event import StoredEvent, event_sort, split_run_id
 from sursa_inbox.model.keys import digest, stamp
+from sursa_inbox.storage import event_rows
+from sursa_inbox.storage.event_rows import DueCategory
 from sursa_inbox.storage.table import Item, Key, Table
 
 PREFIX = "step#"
 USED_BY = "steps"  # on the flags row: the consumers that have stored any, so that no other looks for them
 PART_BYTES = 350_000  # within DynamoDB's 400 KB for a row
+# A timer's result goes on its event before its steps are removed. After a crash in between, a pause may keep the
+# processor away until the event has expired, so the sweeper looks at these rows too.
+LOOK_EVERY = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -35,10 +40,13 @@ class Steps:
         packed, sort = zlib.compress(text.encode(), 1), f"{_of_dispatch(run, consumer)}{digest(name)[:16]}"
         first, *rest = (packed[start : start + PART_BYTES] for start in range(0, len(packed), PART_BYTES))
         parts = {f"{sort}#{digest(text)[:16]}#{number}": part for number, part in enumerate(rest)}
+        common: Item = {"pk": run.partition}
+        if run.origin:
+            common |= {"agenda": DueCategory.STEPS, "due_at": stamp(clock.now() + LOOK_EVERY)}
         for part_sort, part in parts.items():
-            self._table.put({"pk": run.partition, "sk": part_sort, "zlib_result": part})
+            self._table.put(common | {"sk": part_sort, "zlib_result": part})
         row = {"name": name, "at": stamp(clock.now()), "zlib_result": first, "parts": list(parts) or None}
-        self._table.put({"pk": run.partition, "sk": sort} | row)
+        self._table.put(common | {"sk": sort} | row)
         return [(run.partition, each) for each in (sort, *parts)]
 
     def of_run(self, run: StoredEvent, consumer: str) -> list[StoredStep]:
@@ -59,6 +67,12 @@ class Steps:
         """Those of every consumer and timer."""
         rows = self._rows(partition, PREFIX)
         self.remove([(partition, each["sk"]) for each in rows if each["sk"].split("#")[1] in event_ids])
+
+    def timer_waits(self, key: Key) -> bool:
+        """Whether the timer that this row belongs to has yet to end."""
+        event_id, consumer, timer = key[1].split("#")[1:4]
+        item = self._table.get((key[0], event_sort(event_id)))
+        return item is not None and consumer in event_rows.from_item(item).timer_run(consumer, timer).waiting
 
     def remove(self, keys: list[Key]) -> None:
         for key in keys:

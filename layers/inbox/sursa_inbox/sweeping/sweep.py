@@ -23,6 +23,7 @@ from sursa_inbox.storage.pauses import paused_in
 from sursa_inbox.storage.recent_calls import RecentCalls
 from sursa_inbox.storage.release import release
 from sursa_inbox.storage.setup import Setup
+from sursa_inbox.storage.steps import LOOK_EVERY, Steps
 from sursa_inbox.storage.work_index import WorkIndex
 from sursa_inbox.sweeping.alerts import Alerts
 from sursa_inbox.sweeping.due_consumers import due_consumers
@@ -45,6 +46,7 @@ class Sweeper:
     events: Events
     expiry: Expiry
     lanes: Lanes
+    steps: Steps
     flags: FlagsRow
     queue: Queue
     wake_queue: WakeQueue
@@ -72,6 +74,7 @@ class Sweeper:
         parts.run("expiry", self.expiry.run, now + EXPIRY_TIME)
         parts.run("unreadable", self._expire_unreadable, now)
         parts.run("erasure", self._scrub, now)
+        parts.run("steps", self._remove_leftover_steps, now)
         parts.run("held", self._release_stragglers)
         if objects or consumers:
             logger.info("notices_sent", objects=objects, consumers=consumers)
@@ -126,6 +129,13 @@ class Sweeper:
     def _scrub(self, now: datetime) -> None:
         for entry in islice(self.due_index.list(DueCategory.SCRUB, last=stamp(now)), MOST_EXPIRIES):
             self.events.scrub(entry.key)
+
+    def _remove_leftover_steps(self, now: datetime) -> None:
+        for entry in islice(self.due_index.list(DueCategory.STEPS, last=stamp(now)), MOST_EXPIRIES):
+            if self.steps.timer_waits(entry.key):
+                self.due_index.move(entry, stamp(now + LOOK_EVERY))
+            else:
+                self.steps.remove([entry.key])
 
     def _release_stragglers(self) -> None:
         """The index lags, so the reconciler may not have seen the events that it stored last."""
