@@ -102,6 +102,43 @@ def test_a_timer_and_its_event_each_have_their_own(world):
     assert shown(world, event)["timers"][0]["steps"] == ["translate", "notify"]
 
 
+def stores_a_result(call):
+    return call.writes("event#") and "outcome" in repr(call.params)
+
+
+def test_a_result_goes_when_its_event_succeeds_behind_another_in_a_batch(world):
+    older = world.event("card.published")
+    Pipeline(world, GiveUp("down"))
+    event = send(world, "card.published", then=200)
+    world.cli("pause", "app", "--yes")
+    world.cli("retry", event["id"], "--consumer", "app", "--yes")
+    world.deliver(older)
+    world.run_for(70)
+    assert stored_steps(world)
+    consumer, sizes = Consumer("app", late="deliver"), []
+    consumer.batch("card.*", size=10, wait=1)(lambda batch: sizes.append(len(batch)))
+    world.consumers["app"] = consumer
+    world.cli("resume", "app", "--yes")
+    world.run_for(300)
+    assert (sizes, stored_steps(world)) == ([2], [])
+
+
+def test_a_retirement_that_is_cut_short_leaves_no_message_and_holds_nothing_back(world):
+    pipeline = Pipeline(world, GiveUp("<the message>"))
+    send(world, "card.published", then=200)
+
+    def deploy_and_die():
+        world.consumers["app"] = pipeline.consumer
+        raise Killed
+
+    del world.consumers["app"]
+    world.after(stores_a_result, deploy_and_die)
+    world.cli("retire", "app", "--yes")
+    world.run_for(600)
+    later = send(world, "card.published", then=10)
+    assert (world.outcome(later), "<the message>" in repr(world.items())) == ("done", False)
+
+
 def with_a_timer(pipeline):
     pipeline.consumer.after("question.unanswered", wait=5, unless="question.answered")(pipeline.handle)
     return pipeline
@@ -116,13 +153,10 @@ def test_a_timer_leaves_no_text_that_could_outlive_its_event(world, end, size):
         world.as_function(None, lambda: world.cli("pause", "app", "--yes"))
         raise Killed
 
-    def has_a_result(call):
-        return call.writes(f"event#{event['id']}") and "outcome" in repr(call.params)
-
     with_a_timer(Pipeline(world, GiveUp("<the message>"), result=random.Random(1).randbytes(size).hex()))
     event = send(world, "question.unanswered", "q1", then=2000)
     assert stored_steps(world) and "<the message>" in repr(world.items())
-    world.after(has_a_result, pause_and_die)
+    world.after(stores_a_result, pause_and_die)
     if end == "cancel":
         send(world, "question.answered", "q1")
     else:
@@ -132,6 +166,13 @@ def test_a_timer_leaves_no_text_that_could_outlive_its_event(world, end, size):
     assert [item.get("id") for item in world.items() if "<the message>" in repr(item)] == [event["id"]]
     skip_to(world, days=2)
     assert stored_steps(world) == []
+
+
+def test_a_timer_that_a_crash_parks_says_so(world):
+    pipeline = with_a_timer(Pipeline(world, ValueError(), retry_for=1))
+    world.before(lambda call: stores_a_result(call) and len(pipeline.got) > 1, Killed())
+    [timer] = shown(world, send(world, "question.unanswered", "q1", then=2000))["timers"]
+    assert timer["outcome"] == "parked" and "The processor died" in repr(timer["errors"])
 
 
 def test_a_timer_keeps_its_results_for_as_long_as_it_is_parked(world):

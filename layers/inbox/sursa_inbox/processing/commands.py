@@ -151,7 +151,12 @@ class Commands:
     def _retire(self) -> bool:
         if self.lane.timers:
             self._end_timers(LaneTimers(self.invocation, self.consumers, self.lane).waiting(), RETIRED)
-        inbox, read = self.invocation.inbox, self.lane
+        # If the consumer is deployed again before this ends, its lane must not stay parked on a closed event.
+        inbox, blocked = self.invocation.inbox, self.lane
+        opened = replace(blocked.without_messages(*blocked.attempts), block=None)
+        read = self.lane = inbox.lanes.change(blocked, lambda found: opened if found == blocked else found)
+        if read != opened:
+            return False
         result = Result(Outcome.SKIPPED, clock.now(), note=RETIRED)
         entries = chain.from_iterable(
             inbox.events.open(read.partition, state) for state in (State.NEW, State.WAIT)

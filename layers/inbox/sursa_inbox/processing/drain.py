@@ -240,7 +240,7 @@ class Drain:
             match decide(event, ahead, spec, self._timing.judged(given, event, ahead)):
                 case Finish(Result(Outcome.SKIPPED) as result, False) if not ahead.must_record(event):
                     outcomes.log_result(event, spec.label, result)
-                    self._settle(event, result)
+                    self._settle(event, without_steps(self._inbox, share.flags, ahead, event.id, result))
                     self._pop(len(share.turns))
                 case Run(order) if len(share.turns) < room and self._add(share, event, order, budget):
                     ahead = ahead.ran(event, order, spec.late)

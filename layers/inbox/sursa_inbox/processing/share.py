@@ -164,7 +164,8 @@ class Share:
         for each in successes:
             outcomes.log_result(each.event, self.spec.label, each.result)
         if self.results and not fired:
-            self.turns[0].steps.remove()
+            for turn in self.turns[: len(self.results)]:  # it may have had steps before it was batched
+                turn.steps.remove()
             self._note_correction()
         if setback and failure:
             outcomes.log_wait(self.inbox.measure, failure[0], self.spec.label, failure[1], setback)

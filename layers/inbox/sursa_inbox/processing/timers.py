@@ -37,7 +37,7 @@ def store_timer_result(inbox: Inbox, lane: Lane, run: StoredEvent, result: Resul
     origin, name = run.origin, split_run_id(run.id)[1]
     assert origin is not None and name is not None
     if result.failures:
-        lane = inbox.lanes.change(lane, lambda found: found.without_messages(run.id))
+        lane = inbox.lanes.change(lane, lambda found: found.without_failures(run.id, result.failures))
     inbox.events.change(origin, lambda found: found.with_timer_result(lane.consumer, name, result))
     return lane
 

@@ -20,6 +20,7 @@ from sursa_inbox.model.events.order import (
 )
 from sursa_inbox.model.events.stored_event import (
     CORRECTION,
+    Failure,
     Outcome,
     Result,
     Source,
@@ -453,6 +454,13 @@ class Lane(Leasable):
         finished = (each.event for each in self.finished if each.result.failures)
         runs = {*self.attempts, *finished, *([self.block.event] if self.block else [])}
         return {split_run_id(each)[0] for each in runs} | {each.event.id for each in self.timers.listed}
+
+    def without_failures(self, run: str, failures: Collection[Failure]) -> Self:
+        """The failure that a claim presumes is in no result, and so stays to explain a crash."""
+        if (attempts := self.attempts.get(run)) is None:
+            return self
+        left = tuple(each for each in attempts.failures if each not in failures)
+        return replace(self, attempts=self.attempts | {run: replace(attempts, failures=left)})
 
     def without_messages(self, *events: str) -> Self:
         attempts = {
