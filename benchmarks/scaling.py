@@ -38,6 +38,7 @@ def _per_event(shape: str, size: int) -> tuple[float, float]:
         if parks:
             stuck.always = None
             world.cli("retry", "--all", "--consumer", "stuck", "--yes")
+            world.sweep()  # no processor ran while the command waited, so its wake-up may have expired
         world.process()
         assert len(app.done) == len(stuck.done) == size
         return world.aws.calls / size, world.aws.meter["bytes read"] / size
